@@ -1,0 +1,31 @@
+"""Trace PyTorch models exactly, and ask what feeds what across all of them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from catalog.client import Client
+    from catalog.errors import CatalogError
+    from catalog.graph.graph import Graph
+    from catalog.tracer.entry import record, trace
+
+__all__ = ["CatalogError", "Client", "Graph", "record", "trace"]
+
+# Loaded on first use, so that `import catalog` stays quick and never loads torch.
+_HOMES = {
+    "CatalogError": "catalog.errors",
+    "Client": "catalog.client",
+    "Graph": "catalog.graph.graph",
+    "record": "catalog.tracer.entry",
+    "trace": "catalog.tracer.entry",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'catalog' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,101 @@
+"""What derives from a document's ops: op edges, and the unit that each op counts in."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from catalog.errors import InvalidInput, unknown
+from catalog.graph.document import Document, Module
+
+Types = str | type | Iterable[str | type]
+# For each op, the path of its unit, or None for an op outside every unit.
+Units = Sequence[str | None]
+
+
+def depth_of(path: str) -> int:
+    return path.count(".") + 1 if path else 0
+
+
+class Structure:
+    """Lookups over one document, each built on first use."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self._scopes: dict[str, tuple[str, ...]] = {}
+
+    @cached_property
+    def modules(self) -> dict[str, Module]:
+        """Each module, by every one of its names."""
+        return {name: m for m in self.document.modules for name in (m.path, *m.aliases)}
+
+    @cached_property
+    def producers(self) -> dict[str, int]:
+        """The op that made each tensor. Inputs and weights have none."""
+        return {name: index for index, op in enumerate(self.document.ops) for name in op.outputs}
+
+    @cached_property
+    def feeding(self) -> list[list[int]]:
+        """For each op, the ops whose results it read."""
+        producers = self.producers
+        return [
+            list({producers[name]: None for name in op.used if name in producers})
+            for op in self.document.ops
+        ]
+
+    @cached_property
+    def fed(self) -> list[list[int]]:
+        """For each op, the ops that read its results."""
+        return reverse(self.feeding)
+
+    @cached_property
+    def scopes(self) -> list[tuple[str, ...]]:
+        """For each op, the modules that hold it, from the root down: item `d` is at depth `d`."""
+        return [self.scope(op.via or op.module) for op in self.document.ops]
+
+    def scope(self, name: str) -> tuple[str, ...]:
+        """Return the first name of each module on the way from the root to `name`."""
+        if name not in self._scopes:
+            above = self.scope(name.rpartition(".")[0]) if name else ()
+            self._scopes[name] = (*above, self.modules[name].path)
+        return self._scopes[name]
+
+    def module(self, name: str) -> Module:
+        """Return the module that answers to `name`, or raise with the nearest names."""
+        if name not in self.modules:
+            raise unknown("layer", name, self.modules)
+        return self.modules[name]
+
+    def units(self, depth: int | None = None, types: Types | None = None) -> Units:
+        """Assign ops to layers, to modules at `depth`, or to the outermost modules of `types`."""
+        if depth is not None and types is not None:
+            raise InvalidInput("Give depth or types, not both.")
+        if types is not None:
+            chosen = self._of_types(types)
+            return [next((path for path in scope if path in chosen), None) for scope in self.scopes]
+        modules = self.modules
+        layers = [op.module if modules[op.module].is_layer else None for op in self.document.ops]
+        if depth is None:
+            return layers
+        if depth < 0:
+            raise InvalidInput(f"Depth counts levels below the root, so it cannot be {depth}.")
+        return [
+            scope[depth] if depth < len(scope) else layer
+            for scope, layer in zip(self.scopes, layers, strict=True)
+        ]
+
+    def _of_types(self, types: Types) -> set[str]:
+        listed = [types] if isinstance(types, str | type) else types
+        names = {kind if isinstance(kind, str) else kind.__name__ for kind in listed}
+        return {
+            module.path
+            for module in self.document.modules
+            if not names.isdisjoint((module.type, *module.bases))
+        }
+
+
+def reverse(neighbours: Sequence[Sequence[int]]) -> list[list[int]]:
+    """Turn every edge of an adjacency list around."""
+    turned: list[list[int]] = [[] for _ in neighbours]
+    for node, others in enumerate(neighbours):
+        for other in others:
+            turned[other].append(node)
+    return turned

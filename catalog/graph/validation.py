@@ -1,0 +1,121 @@
+"""Checks that a document agrees with itself, so that no reader has to."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from catalog.errors import InvalidDocument
+from catalog.graph.document import Backward, Document
+
+# Bounds of the format itself. Neo4j stores 64-bit integers and indexes keys of up to 8 kB.
+MAX_INTEGER = 2**63 - 1
+MAX_NAME_LENGTH = 1024
+MAX_VALUE_NESTING = 8
+
+
+def validate(document: Document) -> None:
+    """Raise InvalidDocument for the first contradiction."""
+    for fault in _faults(document):
+        raise InvalidDocument(f"The graph document is not valid: {fault}. Trace the model again.")
+
+
+def _faults(document: Document) -> Iterator[str]:
+    yield from _tensor_faults(document)
+    tensors = {tensor.name for tensor in document.tensors}
+    yield from _module_faults(document, tensors)
+    yield from _op_faults(document, tensors)
+    yield from _missing(document.outputs + document.output_reads, tensors, "the output list")
+    paths = {module.path for module in document.modules}
+    yield from _missing((spot.module for spot in document.blind_spots), paths, "a blind spot")
+    if document.backward is not None:
+        yield from _backward_faults(document.backward, len(document.ops), tensors)
+
+
+def _tensor_faults(document: Document) -> Iterator[str]:
+    seen = set()
+    for tensor in document.tensors:
+        if tensor.name in seen:
+            yield f"two tensors are named {tensor.name!r}"
+        if len(tensor.name) > MAX_NAME_LENGTH:
+            yield f"a tensor's name is longer than {MAX_NAME_LENGTH} characters"
+        if not _are_counts(tensor.shape):
+            yield f"tensor {tensor.name!r} has an impossible shape"
+        seen.add(tensor.name)
+
+
+def _module_faults(document: Document, tensors: set[str]) -> Iterator[str]:
+    if not document.modules or document.modules[0].path != "":
+        yield 'the first module is not the root, whose path is ""'
+    paths: set[str] = set()
+    names: set[str] = set()
+    for module in document.modules:
+        where = f"module {module.path[:MAX_NAME_LENGTH]!r}"
+        for name in (module.path, *module.aliases):
+            if name in names:
+                yield f"two modules are named {name!r}"
+            names.add(name)
+        if max(map(len, (module.path, module.type, *module.aliases))) > MAX_NAME_LENGTH:
+            yield f"{where} has a name or type longer than {MAX_NAME_LENGTH} characters"
+        if module.path and module.path.rpartition(".")[0] not in paths:
+            yield f"{where} does not come after its parent"
+        paths.add(module.path)
+        totals = (module.params, module.trainable_params, module.flops, module.output_bytes)
+        if not _are_counts((*totals, module.calls, module.uncounted_ops)):
+            yield f"{where} has an impossible total"
+        if not _is_storable(module.settings) or any(
+            not 0 < len(key) <= MAX_NAME_LENGTH or "\0" in key for key in module.settings
+        ):
+            yield f"{where} has a setting that is unnamed, too large or too deeply nested"
+        yield from _missing(module.owns.values(), tensors, where)
+    for name in names - paths:
+        if name.rpartition(".")[0] not in names:
+            yield f"the alias {name!r} has no parent"
+
+
+def _op_faults(document: Document, tensors: set[str]) -> Iterator[str]:
+    modules = {module.path: module for module in document.modules}
+    pending = {name for op in document.ops for name in op.outputs}
+    yield from _missing(sorted(pending - tensors), tensors, "an op")
+    available = tensors - pending
+    for index, op in enumerate(document.ops):
+        module = modules.get(op.module)
+        if module is None:
+            yield f"op {index} is in the unknown module {op.module!r}"
+        elif op.via is not None and op.via not in module.aliases:
+            yield f"op {index} was reached by {op.via!r}, which is no name of its module"
+        if not (available.issuperset(op.inputs) and available.issuperset(op.reads or ())):
+            yield f"op {index} takes a tensor that does not exist before it"
+        for name in op.outputs:
+            if name in available:
+                yield f"tensor {name!r} is made twice"
+            available.add(name)
+        if len(op.name) > MAX_NAME_LENGTH:
+            yield f"op {index} has a name longer than {MAX_NAME_LENGTH} characters"
+        if not _are_counts((op.call, op.flops, op.output_bytes)):
+            yield f"op {index} has an impossible count"
+        if not _is_storable(op.arguments):
+            yield f"op {index} has an argument that is too large or too deeply nested"
+
+
+def _backward_faults(backward: Backward, op_count: int, tensors: set[str]) -> Iterator[str]:
+    for index, node in enumerate(backward.ops):
+        if node.op is not None and not 0 <= node.op < op_count:
+            yield f"backward node {index} belongs to an unknown op"
+        if not all(index < target < len(backward.ops) for target in node.feeds):
+            yield f"backward node {index} feeds a node that does not come after it"
+        yield from _missing(node.leaves, tensors, f"backward node {index}")
+    yield from _missing(backward.unreached + backward.hidden, tensors, "the backward graph")
+
+
+def _missing(names: Iterable[str], known: set[str], where: str) -> Iterator[str]:
+    return (f"{where} refers to the unknown {name!r}" for name in names if name not in known)
+
+
+def _are_counts(values: Iterable[int | None]) -> bool:
+    return all(value is None or 0 <= value <= MAX_INTEGER for value in values)
+
+
+def _is_storable(value: Any, depth: int = 0) -> bool:
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return depth < MAX_VALUE_NESTING and all(_is_storable(item, depth + 1) for item in items)
+    return not isinstance(value, int) or abs(value) <= MAX_INTEGER

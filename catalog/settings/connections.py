@@ -1,0 +1,20 @@
+"""Where the services find the database, the broker and the file store."""
+
+from pydantic import SecretStr
+
+from catalog.settings.base import Section
+
+
+class ConnectionSettings(Section):
+    """Connections"""
+
+    neo4j_url: str = ""
+    """Bolt address of Neo4j. Left empty, `catalog up` runs its own."""
+    neo4j_user: str = "neo4j"
+    """User name for Neo4j."""
+    neo4j_password: SecretStr = SecretStr("")
+    """Password for Neo4j."""
+    redis_url: SecretStr = SecretStr("")
+    """Address of Redis, with its password. Left empty, `catalog up` runs its own."""
+    files_url: str = ""
+    """The file store: a folder, or `s3://bucket/prefix`. Defaults to `CATALOG_HOME/files`."""

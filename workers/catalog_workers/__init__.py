@@ -1,0 +1,1 @@
+"""The Celery worker and the runner. Private: start it with `catalog worker`."""
