@@ -1,0 +1,90 @@
+"""The table of commands. Only the one that was asked for is imported."""
+
+from importlib import import_module
+from typing import Any
+
+import typer
+
+from catalog.cli.terminal import say
+from catalog.errors import unknown
+
+# "module:attribute" in this package: a function with Typer's annotations, or a `typer.Typer` of
+# subcommands. The first line of its docstring, or of its help, is shown by `catalog --help`.
+SECTIONS: dict[str, dict[str, str]] = {
+    "Run a catalog": {
+        "up": "stack:up",
+        "status": "stack:status",
+        "down": "stack:down",
+        "backup": "stack:backup",
+        "restore": "stack:restore",
+        "worker": "worker:worker",
+    },
+}
+COMMANDS = {name: home for section in SECTIONS.values() for name, home in section.items()}
+
+
+def dispatch(arguments: list[str]) -> int:
+    name, *rest = arguments or ["--help"]
+    if name == "help" and rest:
+        return dispatch([*rest, "--help"])
+    if name in ("help", "--help", "-h"):
+        say(_overview())
+        return 0
+    if name == "--version":
+        from importlib.metadata import version
+
+        say(f"torch-catalog {version('torch-catalog')}")
+        return 0
+    if name not in COMMANDS:
+        raise unknown("command", name, COMMANDS, "`catalog --help` lists them all.")
+    try:
+        typer.main.get_command(_application(name))(
+            rest, prog_name=f"catalog {name}", help_option_names=["-h", "--help"]
+        )
+    except SystemExit as end:
+        if isinstance(end.code, str):
+            raise
+        return end.code or 0
+    return 0
+
+
+def group(help: str | None = None) -> typer.Typer:
+    """Return an empty group of subcommands. Without Rich, no text is ever read as markup."""
+    return typer.Typer(help=help, add_completion=False, rich_markup_mode=None, no_args_is_help=True)
+
+
+def _load(name: str) -> Any:
+    module, attribute = COMMANDS[name].split(":")
+    return getattr(import_module(f"catalog.cli.{module}"), attribute)
+
+
+def _application(name: str) -> typer.Typer:
+    command = _load(name)
+    if isinstance(command, typer.Typer):
+        return command
+    application = group()
+    application.command(name)(command)
+    return application
+
+
+def _summary(name: str) -> str:
+    command = _load(name)
+    text = command.info.help if isinstance(command, typer.Typer) else command.__doc__
+    return str(text).strip().splitlines()[0]
+
+
+def _overview() -> str:
+    lines = [
+        "Usage: catalog COMMAND [ARGUMENTS]",
+        "",
+        "Trace PyTorch models exactly, and ask what feeds what across all of them.",
+    ]
+    for title, section in SECTIONS.items():
+        lines += ["", f"{title}:", *(f"  {name:<11} {_summary(name)}" for name in section)]
+    lines += [
+        "",
+        "A MODEL is name, name:3, name@alias or the path of a saved graph's .json file.",
+        "The server is CATALOG_URL, with CATALOG_TOKEN, or else the one that `catalog up` runs.",
+        "`catalog COMMAND --help` tells more.",
+    ]
+    return "\n".join(lines)
