@@ -60,9 +60,7 @@ class Flow:
     def ask(self, question: Question, name: str, depth: int | None = None) -> list[str]:
         """Return the units that answer `question` about a module, in execution order."""
         module = self.structure.module(name)
-        if depth is None and not module.is_layer:
-            depth = depth_of(module.path)
-        units = self._units_around([module.path], depth)
+        units = self.units_for(name, depth)
         step = self.sources if question in ("feeders", "upstream") else self.targets
         direct = question in ("feeders", "consumers")
         own = [node for node, unit in enumerate(units) if unit == module.path]
@@ -76,11 +74,18 @@ class Flow:
                     if not direct or units[node] is None:
                         pending.append(node)
         found = [node for node in reached if units[node] not in (None, module.path)]
-        if direct and depth is None:
+        if direct and depth is None and module.is_layer:
             found += self._met_by_another_call(own, step, units)
         return list(
             dict.fromkeys(unit for node in sorted(found) if (unit := units[node]) is not None)
         )
+
+    def units_for(self, name: str, depth: int | None = None) -> Units:
+        """Return each node's unit in a question about a module."""
+        module = self.structure.module(name)
+        if depth is None and not module.is_layer:
+            depth = depth_of(module.path)
+        return self._units_around([module.path], depth)
 
     def path(self, start: str, end: str) -> list[str]:
         """Return the units on a route with the fewest nodes, or nothing if there is none."""

@@ -1,22 +1,27 @@
-"""The public face of a graph document."""
+"""The public face of a graph document. Methods import their parts, so that this loads quickly."""
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from catalog.errors import NotFound, unknown
 from catalog.graph import codec
 from catalog.graph.document import BlindSpot, Document, Module, Op, Tensor
-from catalog.graph.flow import Flow
+from catalog.graph.flow import Flow, Question
 from catalog.graph.structure import Structure, Types
+
+if TYPE_CHECKING:
+    import networkx
+
+    from catalog.graph import answers
 
 
 class Graph:
     """What fed what in one run of a model. Made by `catalog.trace`, `record` or `from_json`."""
 
     def __init__(self, document: Document, values: Mapping[str, Any] | None = None) -> None:
-        self._document = document
-        self._structure = Structure(document)
+        self.document = document
+        self.structure = Structure(document)
         self._values = values or {}
 
     @classmethod
@@ -26,36 +31,36 @@ class Graph:
 
     def to_json(self) -> str:
         """Return the graph document. The same run always gives the same text."""
-        return codec.encode(self._document).decode()
+        return codec.encode(self.document).decode()
 
     @cached_property
     def id(self) -> str:
         """The hash of the document, which is `$graph` in Cypher."""
-        return codec.graph_id(self._document)
+        return codec.graph_id(self.document)
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the structure alone."""
-        return codec.fingerprint(self._document)
+        return codec.fingerprint(self.document)
 
     @property
     def modules(self) -> list[Module]:
         """Every named module, the root first."""
-        return self._document.modules
+        return self.document.modules
 
     @property
     def ops(self) -> list[Op]:
         """Every op, in execution order."""
-        return self._document.ops
+        return self.document.ops
 
     @property
     def tensors(self) -> list[Tensor]:
-        return self._document.tensors
+        return self.document.tensors
 
     @property
     def blind_spots(self) -> list[BlindSpot]:
         """Where the trace could not follow a value. With none, the graph is exact."""
-        return self._document.blind_spots
+        return self.document.blind_spots
 
     def value(self, name: str) -> Any:
         """Return a tensor that was kept by `keep=`, as it was before any later in-place write."""
@@ -99,13 +104,95 @@ class Graph:
         """Return the layers on a shortest route from `a` to `b`, ends included, or []."""
         return self._flow(grad).path(a, b)
 
+    def related(
+        self, question: Question, layer: str, depth: int | None = None, *, grad: bool = False
+    ) -> "answers.RelatedAnswer":
+        """Answer "feeders", "consumers", "upstream" or "downstream" in full, as HTTP does."""
+        from catalog.graph.questions import related
+
+        return related(self._flow(grad), question, layer, depth, grad=grad)
+
+    def route(self, a: str, b: str, *, grad: bool = False) -> "answers.ModulesAnswer":
+        """Answer `path` in full, as HTTP does."""
+        from catalog.graph.questions import modules_answer
+
+        return modules_answer(self.structure, self.path(a, b, grad=grad))
+
+    def tree(self, module: str = "", depth: int | None = None) -> "answers.TreeAnswer":
+        """Return `module` and all below it, or only `depth` levels of that, with totals."""
+        from catalog.graph.questions import tree
+
+        return tree(self.structure, module, depth)
+
+    def list_ops(self, module: str = "", *, reverse: bool = False) -> "answers.OpsAnswer":
+        """Return the ops that ran inside `module`, in execution order or reversed."""
+        from catalog.graph.questions import list_ops
+
+        return list_ops(self.structure, module, reverse=reverse)
+
+    def op(self, index: int) -> "answers.OpAnswer":
+        """Return one op with its tensors, its aten ops and its neighbours."""
+        from catalog.graph.questions import one_op
+
+        return one_op(self.structure, index)
+
+    def costliest(
+        self, by: "answers.Cost" = "flops", limit: int | None = None
+    ) -> "answers.ModulesAnswer":
+        """Return the layers that have any "params", "flops" or "output_bytes", most first."""
+        from catalog.graph.questions import costliest
+
+        return costliest(self.structure, by, limit)
+
+    def findings(self) -> "answers.FindingsAnswer":
+        """Return what never ran, gets no gradient, is thrown away, is tied or cannot be seen."""
+        from catalog.graph.findings import findings
+
+        return findings(self.structure)
+
+    def diff(self, other: "Graph") -> "answers.Diff":
+        """Return what changed from this graph to `other`."""
+        from catalog.graph.diff import diff
+
+        return diff(self.structure, other.structure)
+
+    def export(
+        self,
+        format: "answers.ExportFormat",
+        depth: int | None = None,
+        types: Types | None = None,
+    ) -> str:
+        """Return the text of a file for another tool. `depth` and `types` choose the nodes."""
+        from catalog.graph.exports import export
+
+        return export(self.structure, format, depth, types)
+
+    def to_networkx(
+        self, depth: int | None = None, types: Types | None = None
+    ) -> "networkx.DiGraph[str]":
+        """Return `edges(depth, types)` as a graph whose nodes are module paths, with details."""
+        from catalog.graph.exports.networks import to_networkx
+
+        return to_networkx(self.structure, depth, types)
+
+    def __repr__(self) -> str:
+        root = self.modules[0]
+        layers = sum(module.is_layer for module in self.modules)
+        return (
+            f"<Graph of {root.type}: {layers} layers, {len(self.ops)} ops, "
+            f"{len(self.blind_spots)} blind spots>"
+        )
+
+    def _repr_svg_(self) -> str:
+        return self.export("svg")
+
     @cached_property
     def _forward(self) -> Flow:
-        return Flow.forward(self._structure)
+        return Flow.forward(self.structure)
 
     @cached_property
     def _backward(self) -> Flow:
-        return Flow.backward(self._structure)
+        return Flow.backward(self.structure)
 
     def _flow(self, grad: bool) -> Flow:
         return self._backward if grad else self._forward

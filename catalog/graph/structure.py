@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from catalog.errors import InvalidInput, unknown
-from catalog.graph.document import Document, Module
+from catalog.graph.document import Document, Module, Tensor
 
 Types = str | type | Iterable[str | type]
 # For each op, the path of its unit, or None for an op outside every unit.
@@ -26,6 +26,10 @@ class Structure:
     def modules(self) -> dict[str, Module]:
         """Each module, by every one of its names."""
         return {name: m for m in self.document.modules for name in (m.path, *m.aliases)}
+
+    @cached_property
+    def tensors(self) -> dict[str, Tensor]:
+        return {tensor.name: tensor for tensor in self.document.tensors}
 
     @cached_property
     def producers(self) -> dict[str, int]:

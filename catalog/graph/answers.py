@@ -1,0 +1,303 @@
+"""The shape of each answer. A `Graph`, the client and HTTP all give these same plain dicts."""
+
+from typing import Any, Literal
+
+# Before Python 3.12, pydantic reads only this TypedDict.
+from typing_extensions import TypedDict
+
+from catalog.graph.document import Mode, Role
+
+Shape = list[int | None]
+Cost = Literal["params", "flops", "output_bytes"]
+ExportFormat = Literal[
+    "json", "layers", "networkx", "graphml", "dot", "mermaid", "model-explorer", "text", "svg"
+]
+FindingKind = Literal["never_ran", "no_gradient", "unused_result", "tied_weights", "blind_spot"]
+
+
+class BlindSpotItem(TypedDict):
+    """A place where the trace could not follow a value."""
+
+    kind: Literal["escape", "untracked_write"]
+    module: str
+    source: str | None
+    detail: str
+
+
+class TensorItem(TypedDict):
+    """One value. `label` is a model input's place in the arguments."""
+
+    name: str
+    shape: Shape
+    dtype: str
+    role: Role
+    label: str | None
+
+
+class ModuleItem(TypedDict):
+    """A module, with totals that include its descendants."""
+
+    path: str
+    type: str
+    is_layer: bool
+    calls: int
+    params: int
+    trainable_params: int
+    flops: int
+    uncounted_ops: int
+    output_bytes: int
+    source: str | None
+
+
+class RelatedItem(ModuleItem):
+    """`through` names the ops between a feeder or consumer and the module asked about.
+
+    Each name is given once, in execution order. It is empty for upstream and downstream.
+    """
+
+    through: list[str]
+
+
+class TreeItem(ModuleItem):
+    """A module in the tree. The root's depth is 0."""
+
+    depth: int
+    aliases: list[str]
+    settings: dict[str, Any]
+
+
+class OpItem(TypedDict):
+    """One torch call. `shapes` are those of `outputs`."""
+
+    index: int
+    name: str
+    module: str
+    call: int
+    inputs: list[str]
+    outputs: list[str]
+    shapes: list[Shape]
+    arguments: dict[str, Any]
+    aten: list[str]
+    flops: int | None
+    output_bytes: int
+    source: str | None
+
+
+class Answer(TypedDict):
+    """`blind_spots` are the whole graph's. `cypher` is null when no database answered."""
+
+    blind_spots: list[BlindSpotItem]
+    cypher: str | None
+
+
+class Listing(Answer):
+    """`next` is the cursor of the next page, or null on the last."""
+
+    next: str | None
+
+
+class RelatedAnswer(Listing):
+    """Feeders, consumers, upstream or downstream, in execution order.
+
+    `inputs` are the model inputs that reach the module: for feeders those with no unit in
+    between, and for upstream all of them. Other questions, and gradients, have none.
+    """
+
+    items: list[RelatedItem]
+    inputs: list[TensorItem]
+
+
+class ModulesAnswer(Listing):
+    """The layers on a path, in order; or the costliest layers, ties in the tree's order."""
+
+    items: list[ModuleItem]
+
+
+class TreeAnswer(Listing):
+    """Modules in the order of `named_modules()`: parents first."""
+
+    items: list[TreeItem]
+
+
+class OpsAnswer(Listing):
+    """Ops in execution order, or reversed."""
+
+    items: list[OpItem]
+
+
+class OpAnswer(Answer):
+    """One op with its tensors, and the indexes of the ops that feed it and that it feeds."""
+
+    op: OpItem
+    inputs: list[TensorItem]
+    outputs: list[TensorItem]
+    feeders: list[int]
+    consumers: list[int]
+
+
+class Finding(TypedDict):
+    """Something to look at. `key` names it in a baseline, and holds no line number.
+
+    `names` are the modules, parameters or ops that it covers.
+    """
+
+    key: str
+    kind: FindingKind
+    module: str
+    source: str | None
+    message: str
+    names: list[str]
+
+
+class FindingsAnswer(Listing):
+    """Findings hold for this `mode` and these `inputs`. `unchecked` says what was not tested."""
+
+    items: list[Finding]
+    mode: Mode
+    inputs: list[TensorItem]
+    unchecked: list[str]
+
+
+class Change(TypedDict):
+    """One property that differs, such as `out_features` or `weight.shape`."""
+
+    what: str
+    before: Any
+    after: Any
+
+
+class Block(TypedDict):
+    """A module that only one version has. Its descendants are not listed again."""
+
+    path: str
+    type: str
+    params: int
+    flops: int
+
+
+class ChangedModule(TypedDict):
+    """A module whose type, settings or weights differ. `path` is its name in the second version."""
+
+    path: str
+    type: str
+    changes: list[Change]
+
+
+class RenamedModule(TypedDict):
+    """A module, with all that it holds, under a new name.
+
+    `count` is above 1 where its next siblings were renumbered along with it.
+    """
+
+    path: str
+    before: str
+    type: str
+    count: int
+
+
+class RewiredEdge(TypedDict):
+    """An edge between layers, ops or inputs of both versions that only one version has."""
+
+    change: Literal["added", "removed"]
+    source: str
+    target: str
+
+
+class ChangedOp(TypedDict):
+    """A functional op. `index` and `module` are the second version's, unless it was removed."""
+
+    change: Literal["added", "removed", "changed"]
+    name: str
+    module: str
+    index: int
+    source: str | None
+    changes: list[Change]
+
+
+class Total(TypedDict):
+    """A total of each version, and the second less the first."""
+
+    before: int
+    after: int
+    change: int
+
+
+class Diff(TypedDict):
+    """What changed between two graphs. `identical` is true only for equal fingerprints.
+
+    `run` holds changes to the mode, the inputs and the outputs.
+    """
+
+    identical: bool
+    added: list[Block]
+    removed: list[Block]
+    changed: list[ChangedModule]
+    renamed: list[RenamedModule]
+    rewired: list[RewiredEdge]
+    ops: list[ChangedOp]
+    run: list[Change]
+    params: Total
+    flops: Total
+    blind_spots: list[BlindSpotItem]
+
+
+# `inside` marks a closed module or run that holds a change.
+ViewChange = Literal["added", "removed", "changed", "renamed", "inside"]
+
+
+class ViewNode(TypedDict):
+    """Something to draw. Pass an expandable node's `id` in `open` to see the nodes inside it.
+
+    A `run` stands for the `repeat` identical blocks in `members`, and `ops` for `repeat` ops in a
+    row. A layer that was called a few times has a node for each `call`. For an op, `path` is its
+    module's and `settings` are its arguments. `shape` is that of the first result.
+    """
+
+    id: str
+    kind: Literal["module", "run", "ops", "op", "input", "output"]
+    parent: str | None
+    label: str
+    type: str
+    path: str
+    open: bool
+    expandable: bool
+    is_layer: bool
+    repeat: int
+    members: list[str]
+    call: int | None
+    op: int | None
+    shape: Shape | None
+    settings: dict[str, Any]
+    params: int
+    flops: int
+    output_bytes: int
+    source: str | None
+    blind_spots: int
+    change: ViewChange | None
+
+
+class ViewEdge(TypedDict):
+    """An edge between nodes that are not open. A `skip` edge passes by a longer route."""
+
+    source: str
+    target: str
+    shape: Shape | None
+    skip: bool
+    change: Literal["added", "removed"] | None
+
+
+class View(TypedDict):
+    """One drawing: nodes in execution order, parents first.
+
+    `open` holds the ids that were drawn open, with those that `reveal` added, and `selected` is the
+    revealed module's node. `hidden` counts nodes over the limit, and `notes` says in words what is
+    not drawn.
+    """
+
+    nodes: list[ViewNode]
+    edges: list[ViewEdge]
+    open: list[str]
+    selected: str | None
+    hidden: int
+    notes: list[str]
+    blind_spots: list[BlindSpotItem]
