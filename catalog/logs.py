@@ -1,0 +1,42 @@
+"""Structured logs for the services: one JSON object a line, on standard error.
+
+Fields go in `extra`: `logger.info("job finished", extra={"job": job_id})`.
+"""
+
+import json
+import logging
+from datetime import UTC, datetime
+
+from catalog.settings.logs import LogSettings
+
+_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+
+
+class JsonFormatter(logging.Formatter):
+    def __init__(self, service: str) -> None:
+        super().__init__()
+        self._service = service
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "service": self._service,
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        entry.update((key, value) for key, value in vars(record).items() if key not in _STANDARD)
+        if record.exc_info:
+            entry["exception"] = self.formatException(record.exc_info)
+        # ASCII escapes keep users' newlines and terminal codes from forging a line.
+        return json.dumps(entry, default=str)
+
+
+def configure_logging(service: str) -> None:
+    """Send every log record and warning of this process to standard error as JSON."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter(service))
+    logging.basicConfig(level=LogSettings.load().log_level.upper(), handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    # The driver logs each failed connection, and at debug level every parameter.
+    logging.getLogger("neo4j").setLevel(logging.CRITICAL)

@@ -1,0 +1,22 @@
+"""How the services use Neo4j and the file store."""
+
+from pydantic import PositiveFloat, PositiveInt
+
+from catalog.settings.base import Section
+
+
+class StoreSettings(Section):
+    """Storage"""
+
+    connect_timeout_seconds: PositiveFloat = 3
+    """How long to wait for a connection to Neo4j before answering 503."""
+    neo4j_connections: PositiveInt = 100
+    """The most connections to Neo4j that one process opens."""
+    lease_seconds: PositiveFloat = 20
+    """How long a process that dies while writing or deleting a graph keeps others waiting."""
+    lease_wait_seconds: PositiveFloat = 300
+    """How long to wait for another process that is writing or deleting the same graph."""
+    collect_interval_seconds: PositiveFloat = 600
+    """How often the API looks for graphs and files that no version refers to."""
+    unused_file_seconds: PositiveFloat = 86_400
+    """How long an upload that no version refers to is kept."""

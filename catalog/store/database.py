@@ -1,0 +1,149 @@
+"""The connection to Neo4j. Rows are plain dicts, and an outage is always `Unavailable`."""
+
+import logging
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol, TypeVar
+
+import neo4j
+from neo4j import exceptions
+
+from catalog.errors import Busy, InvalidInput, Unavailable
+from catalog.settings.connections import ConnectionSettings
+from catalog.settings.store import StoreSettings
+
+T = TypeVar("T")
+Row = dict[str, Any]
+
+# Community has one database. Naming it saves the round trip that asks for the default.
+DATABASE = "neo4j"
+_DISCONNECTED = (exceptions.ServiceUnavailable, exceptions.SessionExpired, ConnectionError)
+_CONTENDED = (
+    "Neo.TransientError.Transaction.DeadlockDetected",
+    "Neo.TransientError.Transaction.Outdated",
+    "Neo.TransientError.Transaction.ConstraintsChanged",
+)
+_CONTENTION_ATTEMPTS = 12
+
+logger = logging.getLogger(__name__)
+
+
+class Reads(Protocol):
+    """A `Database` or a `Transaction`."""
+
+    def read(self, query: str, /, **parameters: Any) -> list[Row]: ...
+
+
+class Transaction:
+    """An open write transaction."""
+
+    def __init__(self, transaction: neo4j.Transaction) -> None:
+        self._transaction = transaction
+
+    def run(self, query: str, /, **parameters: Any) -> list[Row]:
+        return _rows(self._transaction.run(query, parameters))
+
+    read = write = run
+
+
+class Database:
+    """A pool of connections, safe to share between threads. It connects on first use."""
+
+    def __init__(self, connection: ConnectionSettings, settings: StoreSettings) -> None:
+        if not connection.neo4j_url:
+            raise InvalidInput("No Neo4j is set. Run `catalog up`, or set CATALOG_NEO4J_URL.")
+        try:
+            self.driver = neo4j.GraphDatabase.driver(
+                connection.neo4j_url,
+                auth=(connection.neo4j_user, connection.neo4j_password.get_secret_value()),
+                connection_timeout=settings.connect_timeout_seconds,
+                connection_acquisition_timeout=2 * settings.connect_timeout_seconds,
+                max_connection_pool_size=settings.neo4j_connections,
+                notifications_min_severity="OFF",
+                telemetry_disabled=True,
+            )
+        except (exceptions.ConfigurationError, ValueError) as error:
+            raise InvalidInput(f"CATALOG_NEO4J_URL is not a Bolt address: {error}") from None
+
+    def read(self, query: str, /, **parameters: Any) -> list[Row]:
+        """Run one reading statement, in one round trip."""
+        with outages():
+            try:
+                return self._read(query, parameters)
+            except (*_DISCONNECTED, exceptions.TransientError):
+                # A pooled connection may date from before a restart of the server.
+                return self._read(query, parameters)
+            except exceptions.ClientError as error:
+                # Readers take no locks, so a node can be deleted under one.
+                if error.code != "Neo.ClientError.Statement.EntityNotFound":
+                    raise
+                return self._read(query, parameters)
+
+    def write(self, query: str, /, **parameters: Any) -> list[Row]:
+        """Run one statement in a transaction of its own."""
+        return self.transaction(lambda tx: tx.run(query, **parameters))
+
+    def transaction(self, work: Callable[[Transaction], T]) -> T:
+        """Commit all that `work` does, or nothing. After a deadlock, `work` is called again."""
+        reconnected = False
+        with outages():
+            for attempt in range(_CONTENTION_ATTEMPTS):
+                try:
+                    return self._transaction(work)
+                except exceptions.IncompleteCommit:
+                    raise  # It may have been committed, so it must not run again.
+                except _DISCONNECTED:
+                    if reconnected:
+                        raise
+                    reconnected = True
+                except exceptions.TransientError as error:
+                    if error.code not in _CONTENDED:
+                        raise
+                    time.sleep(random.uniform(0, min(0.01 * 2**attempt, 0.5)))
+        raise Busy("Too many changes are competing for the same records. Try again.")
+
+    def close(self) -> None:
+        self.driver.close()
+
+    def _read(self, query: str, parameters: dict[str, Any]) -> list[Row]:
+        with self.driver.session(database=DATABASE, default_access_mode="READ") as session:
+            return _rows(session.run(query, parameters))
+
+    def _transaction(self, work: Callable[[Transaction], T]) -> T:
+        with self.driver.session(database=DATABASE) as session, session.begin_transaction() as tx:
+            return work(Transaction(tx))
+
+
+@contextmanager
+def outages() -> Iterator[None]:
+    """Turn each way in which Neo4j can be out of reach into `Unavailable`."""
+    try:
+        yield
+    except exceptions.AuthError:
+        raise Unavailable(
+            "Neo4j refused the catalog's password. Check CATALOG_NEO4J_USER and "
+            "CATALOG_NEO4J_PASSWORD."
+        ) from None
+    except (exceptions.DriverError, exceptions.Neo4jError, ConnectionError) as error:
+        if not _is_outage(error):
+            raise
+        logger.debug("Neo4j is unavailable: %s", error)
+        raise Unavailable(
+            "Neo4j is not available. Try again shortly; `catalog status` shows the services."
+        ) from error
+
+
+def _is_outage(error: Exception) -> bool:
+    if isinstance(error, (*_DISCONNECTED, exceptions.TransientError)):
+        return True
+    if isinstance(error, exceptions.Neo4jError):
+        # What a server that is starting or stopping says.
+        return (error.code or "").endswith(("DatabaseNotFound", "Terminated", "LockClientStopped"))
+    return type(error).__name__ == "ConnectionAcquisitionTimeoutError"  # New in driver 6.
+
+
+def _rows(result: neo4j.Result) -> list[Row]:
+    keys = result.keys()
+    return [dict(zip(keys, record, strict=True)) for record in result]
