@@ -1,0 +1,97 @@
+"""What the HTTP API says about jobs, workers and uploads."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+JobStatus = Literal["queued", "running", "ready", "failed", "cancelled"]
+Stage = Literal["queued", "preparing", "tracing", "writing", "done"]
+Isolation = Literal["namespaces", "landlock", "none"]
+
+
+class _Shape(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True, frozen=True)
+
+
+class Job(_Shape):
+    """The work of tracing one submitted version."""
+
+    id: str
+    model: str
+    version: int
+    source: str
+    status: JobStatus
+    stage: Stage
+    waiting: str | None
+    """Why a queued job has not started."""
+    error: str | None
+    """Why it failed, with the user's part of the traceback."""
+    notes: list[str]
+    """What happened on the way, such as a fallback from the GPU or a lost worker."""
+    device: str
+    """The device that was asked for."""
+    ran_on: str | None
+    """The device that made the graph. `meta` is weightless."""
+    queue: str
+    attempts: int
+    """How many times a worker has started it."""
+    worker: str | None
+    isolation: Isolation | None
+    submitted_by: str
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class JobLog(_Shape):
+    """What the model printed, from some offset on."""
+
+    text: str
+    offset: int
+    """Pass this as `offset` to get what follows."""
+    done: bool
+    """The job has ended, so nothing follows."""
+
+
+class Submitted(_Shape):
+    """An accepted submission."""
+
+    job: str
+    model: str
+    version: int
+
+
+class Upload(_Shape):
+    """A stored `.py` file or zip."""
+
+    upload: str
+    """Its digest, to pass as `upload` in a submission."""
+    bytes: int
+    kind: Literal["python", "zip"]
+
+
+class Worker(_Shape):
+    """One live slot."""
+
+    id: str
+    host: str
+    device: str
+    device_name: str
+    memory_bytes: int
+    """The memory that a job may use on this device."""
+    queue: str
+    isolation: Isolation
+    isolation_detail: str
+    """Why no stronger level is in force."""
+    job: str | None
+    started_at: datetime
+
+
+class Workers(_Shape):
+    """The live workers, and how much there is for them to do."""
+
+    items: list[Worker]
+    next: None
+    queued: int
+    running: int
