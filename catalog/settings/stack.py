@@ -1,0 +1,44 @@
+"""How `catalog up` installs and runs its services."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StringConstraints, field_validator
+from pydantic_settings import NoDecode
+
+from catalog.settings.base import Section
+
+Device = Annotated[str, StringConstraints(pattern=r"^(cpu|cuda:\d+)$")]
+Role = Literal["api", "worker", "none"]
+
+
+class StackSettings(Section):
+    """The local stack"""
+
+    cache_dir: Path | None = None
+    """Where Java, Neo4j, Redis and Node are installed. Defaults to the user's cache folder."""
+    conda_channel: str = "conda-forge"
+    """The conda channel that they come from: a name, or the address of a mirror."""
+    stack_roles: Annotated[tuple[Role, ...], NoDecode] = ("api", "worker")
+    """What `catalog up` runs beside Neo4j and Redis: `api`, `worker`, both, or `none`."""
+    stack_devices: Annotated[tuple[Device, ...], NoDecode] = ()
+    """The devices that get a worker each, as in `cpu,cuda:1`. Defaults to the CPU and every GPU."""
+    stack_start_seconds: float = Field(300, gt=0)
+    """How long `catalog up` waits for the services to answer."""
+    stack_stop_seconds: float = Field(60, gt=0)
+    """How long a service has to stop by itself before it is killed."""
+    stack_log_bytes: int = Field(20_000_000, gt=0)
+    """The size at which a service's log is cut. The part before the last cut is kept."""
+    neo4j_heap: str = Field("2g", pattern=r"^\d+[mMgG]$")
+    """The most Java heap that the local Neo4j uses."""
+    neo4j_page_cache: str = Field("1g", pattern=r"^\d+[mMgG]$")
+    """The memory in which the local Neo4j caches its files."""
+    neo4j_java_options: str = ""
+    """More options for the local Neo4j's Java."""
+
+    @field_validator("stack_roles", "stack_devices", mode="before")
+    @classmethod
+    def _split_commas(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return tuple(part.strip() for part in value.split(",") if part.strip())
+        return value

@@ -1,0 +1,35 @@
+"""The background process of `catalog up --detach`."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from catalog.errors import CatalogError
+from catalog.stack.control import ALREADY_RUNNING, STARTED, serve
+from catalog.stack.service import log_path
+
+
+def main(home: Path, host: str | None, port: int | None) -> None:
+    def tell(outcome: str) -> None:
+        with suppress(OSError):  # the command that waited for it may have been killed
+            os.write(sys.stdout.fileno(), outcome.encode(errors="replace"))
+
+    def leave_the_terminal() -> None:
+        tell(STARTED)
+        os.chdir(home)
+        with log_path(home, "supervisor").open("ab") as log:
+            os.dup2(log.fileno(), sys.stderr.fileno())
+            os.dup2(log.fileno(), sys.stdout.fileno())
+
+    try:
+        if not serve(home, host, port, leave_the_terminal):
+            tell(ALREADY_RUNNING)
+    except CatalogError as error:
+        tell(str(error))
+    except KeyboardInterrupt:
+        tell("The stack was stopped while it started.")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2] or None, int(sys.argv[3]) or None)

@@ -1,0 +1,75 @@
+"""How the local Neo4j and Redis are set up and run."""
+
+import os
+import shlex
+import subprocess
+from importlib.resources import files
+from pathlib import Path
+
+from catalog.errors import Unavailable
+from catalog.settings.stack import StackSettings
+from catalog.stack import programs
+from catalog.stack.ports import LOOPBACK
+from catalog.stack.service import Service
+from catalog.stack.state import write_private
+
+
+def neo4j_service(home: Path, port: int, password: str, settings: StackSettings) -> Service:
+    """Install Neo4j if need be, and describe a server that keeps its data in `home`."""
+    java = [str(programs.java()), "-cp", f"{programs.neo4j_jars()}/*"]
+    folder = home / "neo4j"
+    (folder / "conf").mkdir(parents=True, exist_ok=True)
+    (folder / "conf/neo4j.conf").write_text(
+        "# Written anew by each `catalog up`.\n"
+        f"{files('catalog.stack').joinpath('neo4j.conf').read_text()}\n"
+        f"server.bolt.listen_address={LOOPBACK}:{port}\n"
+        f"server.memory.pagecache.size={settings.neo4j_page_cache}\n"
+        "internal.dbms.bolt.netty_server_shutdown_quiet_period=0\n"
+    )
+    command = [
+        *java,
+        f"-Xmx{settings.neo4j_heap}",
+        # A query can fill the heap. A server that exits is restarted; one that limps is not.
+        "-XX:+ExitOnOutOfMemoryError",
+        *(f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in _OPENED_PACKAGES),
+        *shlex.split(settings.neo4j_java_options),
+        "org.neo4j.server.CommunityEntryPoint",
+        f"--home-dir={folder}",
+        f"--config-dir={folder / 'conf'}",
+        "--console-mode",
+    ]
+    return Service("neo4j", home, command, prepare=lambda: _set_password(java, folder, password))
+
+
+_OPENED_PACKAGES = ("java.nio", "java.io", "sun.nio.ch")
+
+
+def _set_password(java: list[str], folder: Path, password: str) -> None:
+    if (folder / "data/dbms/auth.ini").exists():
+        return
+    arguments = folder / "arguments"  # in a file, the password stays out of `ps`
+    write_private(
+        arguments,
+        f"org.neo4j.server.startup.Neo4jAdminCommand dbms set-initial-password {password}",
+    )
+    try:
+        done = subprocess.run(
+            [*java, "-XX:TieredStopAtLevel=1", f"@{arguments}"],
+            env={**os.environ, "NEO4J_HOME": str(folder), "NEO4J_CONF": str(folder / "conf")},
+            capture_output=True,
+            text=True,
+            errors="replace",
+            start_new_session=True,
+        )
+    finally:
+        arguments.unlink()
+    if done.returncode:
+        raise Unavailable(f"Could not set up Neo4j in {folder}: {done.stdout}{done.stderr}".strip())
+
+
+def redis_service(home: Path, port: int, password: str) -> Service:
+    """Install Redis if need be, and describe a server that keeps nothing: jobs are in Neo4j."""
+    config = home / "redis.conf"
+    write_private(config, f'bind {LOOPBACK}\nport {port}\nrequirepass {password}\nsave ""\n')
+    # Redis will not start in a locale that the machine lacks.
+    return Service("redis", home, [str(programs.redis_server()), str(config)], {"LC_ALL": "C"})

@@ -1,0 +1,66 @@
+"""Finding and stopping processes that an earlier command started, never one that took their pid."""
+
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from catalog.stack.state import ProcessId
+
+
+def identify(pid: int) -> ProcessId:
+    """Return the identity of the process that has `pid` now."""
+    return {"pid": pid, "birth": _birth(pid)}
+
+
+def find(identity: ProcessId | None) -> psutil.Process | None:
+    """Return the process if it still runs."""
+    if identity is not None:
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(identity["pid"])
+            if _birth(process.pid) == identity["birth"] and _runs(process):
+                return process
+    return None
+
+
+def stop(identities: Iterable[ProcessId | None], seconds: float) -> None:
+    """Ask processes to end, then kill those left after `seconds`, and what they had started."""
+    leaders = [process for process in map(find, identities) if process]
+    everyone = list(leaders)
+    for process in leaders:
+        with suppress(psutil.NoSuchProcess):
+            everyone += process.children(recursive=True)
+            process.terminate()
+            process.resume()  # a suspended process would not see the request
+    _wait(leaders, seconds)
+    for process in everyone:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    _wait(everyone, seconds)
+
+
+def _birth(pid: int) -> str:
+    if sys.platform != "linux":
+        return str(psutil.Process(pid).create_time())
+    # psutil's time of creation moves when the clock is set. Ticks since this boot do not.
+    ticks = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19])
+    return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()}:{ticks}"
+
+
+def _runs(process: psutil.Process) -> bool:
+    """A zombie has ended, once its threads have: in a container, nobody may ever collect it."""
+    try:
+        return process.is_running() and (
+            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        )
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _wait(processes: list[psutil.Process], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while any(map(_runs, processes)) and time.monotonic() < deadline:
+        time.sleep(0.05)

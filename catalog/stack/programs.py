@@ -1,0 +1,44 @@
+"""The programs that the stack runs. Each is installed on first use and found offline after."""
+
+import sys
+from pathlib import Path
+
+from catalog.errors import Unavailable
+from catalog.stack.cache import conda_prefix, installed, say
+
+NEO4J_VERSION = "5.26.30"
+
+
+def _java_prefix() -> Path:
+    return conda_prefix("java-21", "Java", "openjdk 21.*", "maven 3.*")
+
+
+def java() -> Path:
+    return _java_prefix() / "lib/jvm/bin/java"
+
+
+def neo4j_jars() -> Path:
+    """Return the folder of Neo4j Community's jars. It is GPLv3, so it is fetched, not shipped."""
+    prefix = _java_prefix()
+
+    def install(folder: Path) -> None:
+        from catalog.stack.maven import fetch_jars
+
+        fetch_jars(prefix, f"org.neo4j:neo4j:{NEO4J_VERSION}", folder)
+
+    return installed(f"neo4j-{NEO4J_VERSION}", f"Neo4j {NEO4J_VERSION}", install)
+
+
+def redis_server() -> Path:
+    return conda_prefix("redis", "Redis", "redis-server >=7,<9") / "bin/redis-server"
+
+
+def bubblewrap() -> Path | None:
+    """Return bubblewrap, or None where it cannot be had: workers then isolate as they can."""
+    if sys.platform != "linux":
+        return None
+    try:
+        return conda_prefix("bubblewrap", "bubblewrap", "bubblewrap") / "bin/bwrap"
+    except Unavailable as error:
+        say(f"Going on without bubblewrap. {error}")
+        return None

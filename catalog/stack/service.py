@@ -1,0 +1,83 @@
+"""One supervised program: its process and its log."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from catalog.stack.processes import identify
+from catalog.stack.state import ProcessId
+
+_LONGEST_PAUSE = 10.0
+_STEADY_SECONDS = 30.0
+
+
+def log_path(home: Path, name: str) -> Path:
+    return home / "logs" / f"{name}.log"
+
+
+@dataclass
+class Service:
+    """A program that runs in a session of its own, so that Ctrl-C reaches only the supervisor."""
+
+    name: str
+    home: Path
+    command: list[str]
+    env: dict[str, str] = field(default_factory=dict)
+    prepare: Callable[[], object] = lambda: None
+    identity: ProcessId | None = None
+    _process: subprocess.Popen[bytes] | None = None
+    _started: float = 0.0
+    _pause: float = 0.0
+
+    @property
+    def log(self) -> Path:
+        return log_path(self.home, self.name)
+
+    def start(self) -> None:
+        self._started = time.monotonic()
+        self.prepare()
+        with self.log.open("ab") as log:
+            self._process = subprocess.Popen(
+                self.command,
+                cwd=self.home,
+                env={**os.environ, **self.env},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.identity = identify(self._process.pid)
+
+    def ending(self) -> str | None:
+        """Return how the program ended, once, and kill what it left behind; else None."""
+        if self._process is None or (status := self._process.poll()) is None:
+            return None
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process = None
+        return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+
+    def next_pause(self) -> float:
+        """Return how long to wait before a restart: longer each time that it dies young."""
+        young = time.monotonic() - self._started < _STEADY_SECONDS
+        self._pause = min(2 * self._pause + 0.25, _LONGEST_PAUSE) if young else 0.0
+        return self._pause
+
+    def last_words(self, lines: int = 12) -> str:
+        """Return the end of the log, without Java's stack frames, for an error message."""
+        text = self.log.read_bytes()[-20_000:].decode(errors="replace")
+        said = [line for line in text.splitlines() if line.strip() and line[0] != "\t"]
+        return f"The end of {self.log}:\n" + "\n".join(f"  {line[:400]}" for line in said[-lines:])
+
+    def cut_log(self, limit: int) -> None:
+        """Move a long log's text aside. The program appends, so it goes on at the new end."""
+        with suppress(OSError):
+            if self.log.stat().st_size > limit:
+                shutil.copyfile(self.log, self.log.with_suffix(".log.1"))
+                os.truncate(self.log, 0)

@@ -1,0 +1,156 @@
+"""The process that starts a stack's services, restarts those that die, and stops them."""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from catalog.errors import CatalogError, Unavailable
+from catalog.settings.stack import StackSettings
+from catalog.stack import health, processes
+from catalog.stack.cache import say
+from catalog.stack.ownership import DATABASES, stop_services
+from catalog.stack.plan import make_plan
+from catalog.stack.service import Service
+from catalog.stack.state import State, clear_state, write_state
+
+_TICK = 0.2
+
+
+class Supervisor:
+    """Runs the stack of a home that this process owns."""
+
+    def __init__(self, home: Path, host: str, port: int | None) -> None:
+        self._home, self._port = home, port
+        self._settings = StackSettings.load()
+        self._services: list[Service] = []
+        self._stop_asked = False
+        self._state: State = {
+            "phase": "starting",
+            "host": host,
+            "url": None,
+            "connections": {},
+            "supervisor": processes.identify(os.getpid()),
+            "services": {},
+        }
+
+    def run(self, on_ready: Callable[[], None]) -> None:
+        """Serve until a signal asks to stop. One during the start raises KeyboardInterrupt."""
+        try:
+            write_state(self._home, self._state)
+            with _on_stop_signal(signal.default_int_handler):
+                plan = make_plan(self._home, self._state["host"], self._port, self._settings)
+            self._state["url"], self._state["connections"] = plan.url, plan.connections
+            self._state["services"] = dict.fromkeys(DATABASES)
+            self._services = plan.applications + plan.databases
+            # From here a signal only sets a flag, so no process starts without being recorded.
+            with _on_stop_signal(self._ask_to_stop):
+                try:
+                    self._start(plan.databases, plan.applications)
+                    on_ready()
+                    self._watch()
+                finally:
+                    self._stop()
+        finally:
+            clear_state(self._home)
+
+    def _ask_to_stop(self, *_: object) -> None:
+        if self._stop_asked:
+            _report("Still stopping")
+        self._stop_asked = True
+
+    def _start(self, databases: list[Service], applications: list[Service]) -> None:
+        own = {service.name for service in databases}
+        for name in DATABASES:
+            if name not in own and (fault := health.fault(name, self._state)):
+                raise Unavailable(
+                    f"Cannot reach the server in CATALOG_{name.upper()}_URL: {fault.rstrip('.:')}. "
+                    "Start it, or unset the variable to run a local one."
+                )
+        say(f"Starting {', '.join(service.name for service in databases + applications)}")
+        # All at once: the applications import their libraries while Neo4j boots.
+        for service in self._services:
+            self._launch(service)
+        deadline = time.monotonic() + self._settings.stack_start_seconds
+        self._await(databases, deadline)
+        for service in applications:
+            if service.ending():  # it may have tired of waiting for the databases
+                self._launch(service)
+        self._await(applications, deadline)
+        self._state["phase"] = "running"
+        write_state(self._home, self._state)
+
+    def _launch(self, service: Service) -> None:
+        try:
+            service.start()
+        except OSError as error:
+            raise Unavailable(f"Could not start {service.name}: {error}.") from error
+        self._state["services"][service.name] = service.identity
+        write_state(self._home, self._state)
+
+    def _await(self, services: list[Service], deadline: float) -> None:
+        for service in services:
+            while True:
+                if self._stop_asked:
+                    raise KeyboardInterrupt
+                for other in services:
+                    if ending := other.ending():
+                        raise Unavailable(f"{other.name} {ending} at start. {other.last_words()}")
+                fault = health.fault(service.name, self._state)
+                if fault is None:
+                    break
+                if time.monotonic() > deadline:
+                    raise Unavailable(
+                        f"{service.name} did not start within CATALOG_STACK_START_SECONDS "
+                        f"({fault}). {service.last_words()}"
+                    )
+                time.sleep(_TICK)
+
+    def _watch(self) -> None:
+        restarts: dict[str, float] = {}
+        while not self._stop_asked:
+            time.sleep(_TICK)
+            for service in self._services:
+                service.cut_log(self._settings.stack_log_bytes)
+                if ending := service.ending():
+                    _report(f"{service.name} {ending}; restarting it. See {service.log}")
+                    restarts[service.name] = time.monotonic() + service.next_pause()
+                elif restarts.get(service.name, float("inf")) <= time.monotonic():
+                    del restarts[service.name]
+                    try:
+                        self._launch(service)
+                    except (CatalogError, OSError) as error:  # the others go on serving
+                        _report(str(error))
+                        if processes.find(service.identity) is None:
+                            restarts[service.name] = time.monotonic() + service.next_pause()
+
+    def _stop(self) -> None:
+        self._stop_asked = True
+        self._state["phase"] = "stopping"
+        with suppress(OSError):
+            write_state(self._home, self._state)
+        if any(self._state["services"].values()):
+            _report("Stopping")
+        stop_services(self._state, self._settings.stack_stop_seconds)
+        for service in self._services:
+            service.ending()
+
+
+def _report(message: str) -> None:
+    with suppress(OSError):  # the terminal may be gone, or the disk full
+        say(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}")
+
+
+@contextmanager
+def _on_stop_signal(handler: Callable[..., object]) -> Iterator[None]:
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup it stays ignored
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, old in before.items():
+            signal.signal(number, old)

@@ -1,0 +1,40 @@
+"""The real services that tests share. Use model names of your own: the catalog is not empty."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.stacks import Stack, private_stack
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session")
+def services(tmp_path_factory):
+    """Neo4j, Redis and a file store; `.env` reaches them.
+
+    With CATALOG_TEST_HOME set, they live there and stay up for the next run.
+    """
+    kept = os.environ.get("CATALOG_TEST_HOME")
+    home = Path(kept).absolute() if kept else tmp_path_factory.mktemp("services")
+    databases = Stack(home, CATALOG_STACK_ROLES="none")
+    try:
+        databases.up()
+        yield databases
+    finally:
+        if not kept:
+            databases.down()
+
+
+@pytest.fixture(scope="session")
+def stack(services, tmp_path_factory):
+    """The API and a CPU worker, on `services`."""
+    with private_stack(tmp_path_factory.mktemp("stack"), **services.env) as running:
+        yield running
