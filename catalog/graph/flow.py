@@ -88,7 +88,10 @@ class Flow:
         return self._units_around([module.path], depth)
 
     def path(self, start: str, end: str) -> list[str]:
-        """Return the units on a route with the fewest nodes, or nothing if there is none."""
+        """Return the units on a route with the fewest nodes, or nothing if there is none.
+
+        Among equal routes, it takes the earliest node at each step.
+        """
         first, last = self.structure.module(start).path, self.structure.module(end).path
         units = self._units_around([first, last], None)
         came_from: dict[int, int | None] = {
@@ -104,11 +107,30 @@ class Flow:
                     node = came_from[node]
                 return self._visits(reversed(route), units)
             assert node is not None
-            for target in self.targets[node]:
+            for target in sorted(self.targets[node]):
                 if target not in came_from:
                     came_from[target] = node
                     pending.append(target)
         return []
+
+    def loops(self) -> dict[str, tuple[int, int]]:
+        """For each layer that feeds itself: the first of its nodes that feeds, and that is fed."""
+        structure = self.structure
+        units = self._on_nodes(structure.units())
+        own: dict[str, list[int]] = {}
+        calls: dict[str, set[int]] = {}
+        for node, op in enumerate(self.ops):
+            if op is not None:
+                for path in structure.scopes[op]:
+                    if structure.modules[path].is_layer:
+                        own.setdefault(path, []).append(node)
+                        calls.setdefault(path, set()).add(structure.document.ops[op].call)
+        return {
+            path: (min(feeding), min(self._met_by_another_call(nodes, self.targets, units)))
+            for path, nodes in own.items()
+            if len(calls[path]) > 1
+            and (feeding := self._met_by_another_call(nodes, self.sources, units))
+        }
 
     def _on_nodes(self, units: Units) -> Units:
         return [None if op is None else units[op] for op in self.ops]
