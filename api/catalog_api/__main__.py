@@ -1,0 +1,66 @@
+"""Run the API: `python -m catalog_api --host H --port N`."""
+
+import argparse
+import json
+import logging
+import sys
+
+import uvicorn
+
+from catalog.errors import CatalogError
+from catalog.logs import configure_logging
+from catalog.settings.api import ApiSettings
+from catalog.store.store import Store
+from catalog_api.app import create_app, create_routes
+from catalog_api.upkeep import Upkeep
+
+logger = logging.getLogger("catalog_api")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m catalog_api", description="Run the HTTP API.")
+    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--port", type=int, default=8000)
+    parser.add_argument("--openapi", action="store_true", help="print the description, and exit")
+    arguments = parser.parse_args()
+    if arguments.openapi:
+        print(json.dumps(create_routes().openapi(), indent=2))
+        return 0
+    try:
+        configure_logging("api")
+        with Store.open() as store:
+            return _serve(store, arguments.host, arguments.port)
+    except CatalogError as error:
+        logger.error("%s", error)
+        return 2
+
+
+def _serve(store: Store, host: str, port: int) -> int:
+    settings = ApiSettings.load()
+    app = create_app(store, settings, host)
+    upkeep = Upkeep(store, settings, app.state.prepared)
+    config = uvicorn.Config(
+        app,
+        host=host,
+        port=port,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        ws="none",
+        # Longer than clients and proxies keep a connection, so that they are the ones to close it.
+        timeout_keep_alive=125,
+        timeout_graceful_shutdown=5,
+    )
+    server = uvicorn.Server(config)
+    upkeep.start(on_failure=lambda: setattr(server, "should_exit", True))
+    try:
+        server.run()
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        upkeep.stop()
+    return 2 if upkeep.failure else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,81 @@
+"""The application, put together."""
+
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import FastAPI
+
+from catalog.settings.api import ApiSettings
+from catalog.store.store import Store
+from catalog_api.auth import PREFIX, Authentication
+from catalog_api.dashboard import Dashboard
+from catalog_api.limits import BodyLimits
+from catalog_api.metrics import Metrics
+from catalog_api.observe import Observation
+from catalog_api.openapi import describe
+from catalog_api.problems import add_problem_handlers
+from catalog_api.routes import (
+    aliases,
+    health,
+    history,
+    models,
+    session,
+    tokens,
+    versions,
+)
+
+# Routes are tried in this order, so the busiest come first.
+ROUTERS = [
+    models.router,
+    versions.router,
+    aliases.router,
+    history.router,
+    tokens.router,
+    session.router,
+    health.router,
+]
+
+
+def create_routes() -> FastAPI:
+    """Return the routes alone: enough to describe the API, with no database."""
+    app = FastAPI(
+        title="torch-catalog",
+        version=version("torch-catalog"),
+        openapi_url=f"{PREFIX}/openapi.json",
+        docs_url=None,  # These pages load scripts from other hosts.
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        lifespan=_lifespan,
+    )
+    for router in ROUTERS:
+        app.include_router(router, prefix=PREFIX)
+    add_problem_handlers(app)
+    describe(app)
+    return app
+
+
+def create_app(store: Store, settings: ApiSettings, host: str) -> FastAPI:
+    """Return the server. It answers 503 until `app.state.prepared` is set."""
+    app = create_routes()
+    app.router.default = Dashboard(app.router.default)
+    app.state.store = store
+    app.state.settings = settings
+    app.state.host = host
+    app.state.prepared = threading.Event()
+    app.state.metrics = Metrics(store)
+    # The last one added is the first to see a request.
+    app.add_middleware(BodyLimits, settings=settings)
+    app.add_middleware(Authentication, store=store, prepared=app.state.prepared)
+    app.add_middleware(Observation, metrics=app.state.metrics)
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    to_thread.current_default_thread_limiter().total_tokens = app.state.settings.api_threads
+    app.state.publish_slots = CapacityLimiter(app.state.settings.publish_slots)
+    yield

@@ -1,0 +1,109 @@
+"""Who is asking. This runs before routing and before a body is read, so no route can forget it."""
+
+import threading
+import time
+
+from anyio import to_thread
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from catalog.errors import CatalogError, Forbidden, Unauthorized, Unavailable
+from catalog.store import tokens
+from catalog.store.store import Store
+from catalog.store.tokens import Holder
+from catalog_api.problems import problem_of
+
+PREFIX = "/api/v1"
+OPEN_PATHS = (f"{PREFIX}/health", f"{PREFIX}/ready")
+# The login page asks here whether it is signed in, and is told that it is not.
+_WHO_AM_I = ("GET", f"{PREFIX}/session")
+_SAFE_METHODS = ("GET", "HEAD")
+_NO_TOKEN = (
+    "This needs a token. Send `Authorization: Bearer TOKEN`; the CLI and the client read "
+    "CATALOG_TOKEN. An admin makes one with `catalog token create`."
+)
+
+
+class Authentication:
+    """Refuses every API request without a live token or session."""
+
+    def __init__(self, app: ASGIApp, store: Store, prepared: threading.Event) -> None:
+        self._app = app
+        self._store = store
+        self._prepared = prepared
+        self._trusted: dict[tuple[str, bool], tuple[float, Holder]] = {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and is_api(scope["path"]) and scope["path"] not in OPEN_PATHS:
+            try:
+                scope["holder"] = await self._authenticate(HTTPConnection(scope))
+            except CatalogError as error:
+                await problem_of(error)(scope, receive, send)
+                return
+        await self._app(scope, receive, send)
+
+    async def _authenticate(self, request: HTTPConnection) -> Holder | None:
+        if (header := request.headers.get("authorization")) is not None:
+            scheme, _, secret = header.partition(" ")
+            if scheme.lower() != "bearer":
+                raise Unauthorized(_NO_TOKEN)
+            if holder := await self._look_up(secret.strip(), session=False):
+                return holder
+            raise Unauthorized(
+                "This token is unknown or revoked. Check CATALOG_TOKEN, or ask an admin for a new "
+                "one."
+            )
+        cookie = request.cookies.get(cookie_name(request))
+        if cookie and (holder := await self._look_up(cookie, session=True)):
+            if request.scope["method"] not in _SAFE_METHODS:
+                _require_same_origin(request)
+            return holder
+        if (request.scope["method"], request.scope["path"]) == _WHO_AM_I:
+            return None
+        raise Unauthorized("This session has ended. Sign in again." if cookie else _NO_TOKEN)
+
+    async def _look_up(self, secret: str, *, session: bool) -> Holder | None:
+        if not self._prepared.is_set():
+            raise Unavailable("The catalog is waiting for Neo4j. Try again shortly.")
+        digest, now = tokens.digest(secret), time.monotonic()
+        until, holder = self._trusted.get((digest, session), (0.0, None))
+        if now < until:
+            return holder
+        holder = await to_thread.run_sync(
+            lambda: tokens.authenticate(self._store.db, digest, session=session)
+        )
+        self._trusted = {key: entry for key, entry in self._trusted.items() if now < entry[0]}
+        if holder is not None:
+            self._trusted[digest, session] = (now + tokens.TRUST_SECONDS, holder)
+        return holder
+
+
+def is_api(path: str) -> bool:
+    return path == "/api" or path.startswith("/api/")
+
+
+def holder_of(request: HTTPConnection) -> Holder:
+    holder: Holder | None = request.scope.get("holder")
+    if holder is None:
+        raise Unauthorized(_NO_TOKEN)
+    return holder
+
+
+def cookie_name(request: HTTPConnection) -> str:
+    """Cookies ignore ports, so two catalogs on one host would otherwise sign each other out."""
+    port = request.headers.get("host", "").rpartition(":")[2]
+    return f"catalog_session_{port}" if port.isascii() and port.isdigit() else "catalog_session"
+
+
+def _require_same_origin(request: HTTPConnection) -> None:
+    """SameSite lets in other ports and sibling domains, so ask the browser who is calling."""
+    if (site := request.headers.get("sec-fetch-site")) is not None:
+        same = site == "same-origin"
+    else:  # Browsers send that header only over TLS and to loopback.
+        origin = request.headers.get("origin", "")
+        same = bool(origin) and origin.partition("://")[2] == request.headers.get("host")
+    if not same:
+        raise Forbidden(
+            "A session cookie changes things only from the catalog's own pages. From anywhere "
+            "else, send `Authorization: Bearer TOKEN`."
+        )

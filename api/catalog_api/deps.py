@@ -1,0 +1,75 @@
+"""What routes ask for. Those that do no I/O are `async`, which saves a hop to a thread."""
+
+from typing import Annotated
+
+from fastapi import Depends, Header, Path, Query, Request
+
+from catalog.settings.api import ApiSettings
+from catalog.store.access import require_role
+from catalog.store.records import Identity
+from catalog.store.registry.lookup import Resolved, resolve
+from catalog.store.store import Store
+from catalog_api.auth import holder_of
+from catalog_api.paging import Paging
+
+
+async def _store(request: Request) -> Store:
+    store: Store = request.app.state.store
+    return store
+
+
+async def _settings(request: Request) -> ApiSettings:
+    settings: ApiSettings = request.app.state.settings
+    return settings
+
+
+async def _reader(request: Request) -> Identity:
+    return holder_of(request).identity
+
+
+async def _submitter(request: Request) -> Identity:
+    identity = holder_of(request).identity
+    require_role(identity, "submitter")
+    return identity
+
+
+async def _admin(request: Request) -> Identity:
+    identity = holder_of(request).identity
+    require_role(identity, "admin")
+    return identity
+
+
+async def _page(
+    request: Request,
+    limit: Annotated[int | None, Query(ge=1, description="The most items to return.")] = None,
+    cursor: Annotated[str | None, Query(description="`next` from the page before.")] = None,
+) -> Paging:
+    settings: ApiSettings = request.app.state.settings
+    return Paging(min(limit or settings.page_size, settings.max_page_size), cursor)
+
+
+VersionPath = Annotated[str, Path(description="A number, `latest` or an alias.")]
+
+
+def _resolved(request: Request, name: str, version: VersionPath) -> Resolved:
+    return resolve(request.app.state.store.db, name, version)
+
+
+StoreDep = Annotated[Store, Depends(_store)]
+SettingsDep = Annotated[ApiSettings, Depends(_settings)]
+# Every route already needs a token. Ask for `Reader` only to learn whose it is.
+Reader = Annotated[Identity, Depends(_reader)]
+Submitter = Annotated[Identity, Depends(_submitter)]
+Admin = Annotated[Identity, Depends(_admin)]
+Page = Annotated[Paging, Depends(_page)]
+# For a path with `{name}` and `{version}`.
+ResolvedGraph = Annotated[Resolved, Depends(_resolved)]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        min_length=1,
+        max_length=255,
+        description="A retry with the same key and body gets the first answer, and adds nothing.",
+    ),
+]

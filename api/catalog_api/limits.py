@@ -1,0 +1,87 @@
+"""Limits on request bodies, applied before anything parses them."""
+
+import re
+from itertools import accumulate
+
+import msgspec
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from catalog.errors import CatalogError, InvalidInput, TooLarge
+from catalog.settings.api import ApiSettings
+from catalog_api.auth import PREFIX
+from catalog_api.problems import problem_of
+
+# These routes read their own bodies, under larger limits, once the sender's role is known.
+_OWN_LIMIT = re.compile(rf"{PREFIX}/(uploads|models/[^/]+/publish)")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_STEP = dict.fromkeys(b"[{", 1) | dict.fromkeys(b"]}", -1) | {ord('"'): 0}
+_BOM = b"\xef\xbb\xbf"
+
+
+class BodyLimits:
+    """Passes on only bodies that are JSON, of modest size and depth."""
+
+    def __init__(self, app: ASGIApp, settings: ApiSettings) -> None:
+        self._app = app
+        self._settings = settings
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") not in ("POST", "PUT", "PATCH") or _OWN_LIMIT.fullmatch(
+            scope["path"]
+        ):
+            await self._app(scope, receive, send)
+            return
+        try:
+            limit = self._settings.request_bytes
+            body = await read_body(Request(scope, receive), limit, "CATALOG_REQUEST_BYTES")
+            if body:
+                check_nesting(body, self._settings.json_nesting)
+                parse_json(body, object)
+        except CatalogError as error:
+            await problem_of(error)(scope, receive, send)
+            return
+        waiting: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def replay() -> Message:
+            return waiting.pop() if waiting else await receive()
+
+        await self._app(scope, replay, send)
+
+
+async def read_body(request: Request, limit: int, setting: str) -> bytes:
+    """Read up to `limit` bytes. A body that says it is longer is refused unread."""
+    too_large = TooLarge(
+        f"The request body is over the limit of {limit:,} bytes. An admin can raise {setting}."
+    )
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    chunks, size = [], 0
+    try:
+        async for chunk in request.stream():
+            size += len(chunk)
+            if size > limit:
+                raise too_large
+            chunks.append(chunk)
+    except ClientDisconnect:
+        raise InvalidInput("The connection closed before the body ended. Send it again.") from None
+    return b"".join(chunks).removeprefix(_BOM)
+
+
+def check_nesting(body: bytes, limit: int) -> None:
+    """Measure depth from the brackets outside strings, in linear time and without recursion."""
+    marks = body.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+    brackets = re.sub(rb'"[^"]*"', b"", marks.replace(b'""', b""))
+    if any(map(limit.__lt__, accumulate(map(_STEP.__getitem__, brackets)))):
+        raise TooLarge(
+            f"The request body is nested more than {limit} levels deep. An admin can raise "
+            "CATALOG_JSON_NESTING."
+        )
+
+
+def parse_json(body: bytes | msgspec.Raw, kind: object) -> object:
+    """Unlike `json`, this refuses NaN and lone surrogates, which nothing here can store."""
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except (msgspec.MsgspecError, UnicodeError) as error:
+        raise InvalidInput(f"The request body cannot be read as UTF-8 JSON: {error}.") from None

@@ -1,0 +1,68 @@
+"""Lists are `{"items", "next"}`, paged by `limit` and an opaque `cursor`."""
+
+import base64
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+
+from catalog.errors import InvalidInput
+from catalog.store.records import Answer
+
+T = TypeVar("T")
+
+# Cursors come from clients, and their numbers go to Neo4j, whose integers have 64 bits.
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+Integer = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+
+
+class Paged(Answer, Generic[T]):
+    items: list[T]
+    next: str | None = None
+    """The `cursor` of the next page, or null on the last."""
+
+
+@dataclass(frozen=True)
+class Paging:
+    """The page that was asked for.
+
+    A list that can change between pages goes by position: fetch `limit + 1` rows that follow
+    `after(...)`, and `cut` them. One that cannot goes by `offset`, or is `slice`d.
+    """
+
+    limit: int
+    cursor: str | None
+
+    def after(self, kind: Any) -> Any:
+        """Return the position in the cursor, which must be of type `kind`, or None at the start."""
+        if not self.cursor:
+            return None
+        try:
+            return msgspec.json.decode(base64.urlsafe_b64decode(self.cursor + "=="), type=kind)
+        except (ValueError, msgspec.MsgspecError, RecursionError):
+            raise InvalidInput(
+                "This cursor is not from this list. Pass `next` as it came, with the same sort."
+            ) from None
+
+    def cut(self, rows: Sequence[T], position: Callable[[T], Any]) -> tuple[list[T], str | None]:
+        """Return the page's items and the next cursor, given up to `limit + 1` rows."""
+        items = list(rows[: self.limit])
+        return items, encode_cursor(position(items[-1])) if len(rows) > self.limit else None
+
+    @property
+    def offset(self) -> int:
+        return int(self.after(Count) or 0)
+
+    def cut_at_offset(self, rows: Sequence[T]) -> tuple[list[T], str | None]:
+        """The same as `cut`, given up to `limit + 1` rows that start at `offset`."""
+        return self.cut(rows, lambda _: self.offset + self.limit)
+
+    def slice(self, everything: Sequence[T]) -> tuple[list[T], str | None]:
+        """The same as `cut`, given the whole list."""
+        start = self.offset
+        return self.cut_at_offset(everything[start : start + self.limit + 1])
+
+
+def encode_cursor(position: Any) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode(position)).decode().rstrip("=")

@@ -1,0 +1,93 @@
+"""Every error, as an RFC 9457 problem document."""
+
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from catalog.errors import CatalogError, InvalidInput
+from catalog.store.records import Answer
+
+MEDIA_TYPE = "application/problem+json"
+_FAULTS_SHOWN = 5
+_HEADERS = {
+    401: {"WWW-Authenticate": 'Bearer realm="torch-catalog"'},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "2"},
+}
+
+
+class Problem(Answer):
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str
+    """Stays the same from release to release, unlike `detail`."""
+    detail: str
+    """The cause and the fix, for a person."""
+
+
+def problem(
+    status: int, code: str, detail: str, headers: Mapping[str, str] | None = None
+) -> Response:
+    body = Problem(
+        title=HTTPStatus(status).phrase,
+        status=status,
+        code=code,
+        detail=detail.encode(errors="replace").decode(),
+    )
+    return Response(
+        msgspec.json.encode(body.model_dump()),
+        status,
+        {**_HEADERS.get(status, {}), **(headers or {})},
+        MEDIA_TYPE,
+    )
+
+
+def problem_of(error: CatalogError) -> Response:
+    return problem(error.status, error.code, str(error))
+
+
+def invalid(faults: Sequence[Any]) -> InvalidInput:
+    """Put pydantic's faults in a sentence, without the values: one may be huge, or a secret."""
+    shown = [_describe(fault) for fault in faults[:_FAULTS_SHOWN]]
+    if len(faults) > _FAULTS_SHOWN:
+        shown.append(f"and {len(faults) - _FAULTS_SHOWN} more")
+    return InvalidInput(f"The request is not valid. {'; '.join(shown)}.")
+
+
+def _describe(fault: Mapping[str, Any]) -> str:
+    place = [str(part)[:80] for part in fault["loc"]]
+    if len(place) > 1 and place[0] in ("body", "query", "path", "header"):
+        del place[0]
+    message = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    if fault["type"] == "extra_forbidden":
+        message = "There is no such field"
+    elif place == ["body"] and fault["type"] != "value_error":
+        message = "Send a JSON object, with Content-Type: application/json"
+    return f"{'.'.join(place) or 'body'}: {message}"
+
+
+def add_problem_handlers(app: FastAPI) -> None:
+    @app.exception_handler(CatalogError)
+    async def on_catalog_error(_: Request, error: CatalogError) -> Response:
+        return problem_of(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def on_invalid_request(_: Request, error: RequestValidationError) -> Response:
+        return problem_of(invalid(error.errors()))
+
+    @app.exception_handler(HTTPException)
+    async def on_http_error(request: Request, error: HTTPException) -> Response:
+        path = request.scope["path"][:200]
+        details = {
+            404: f"There is no route {path!r}. /api/v1/openapi.json lists them.",
+            405: f"{path!r} does not take {request.method}.",
+        }
+        code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "-")
+        detail = details.get(error.status_code, str(error.detail))
+        return problem(error.status_code, code, detail, error.headers)

@@ -1,0 +1,46 @@
+"""Tokens, for admins."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path
+
+from catalog.store import tokens
+from catalog.store.records import Identity, Label, Request, Role, Token
+from catalog_api.deps import Admin, Page, StoreDep
+from catalog_api.paging import Paged
+
+router = APIRouter(tags=["access"])
+
+
+class NewToken(Request):
+    name: Label
+    """Who uses it, as the history will show. No two live tokens share a name."""
+    role: Role = "reader"
+    team: Label | None = None
+
+
+class CreatedToken(Token):
+    token: str
+    """The secret. It is shown this once."""
+
+
+@router.post("/tokens", status_code=201)
+def create_token(body: NewToken, actor: Admin, store: StoreDep) -> CreatedToken:
+    """Make a token."""
+    token, secret = tokens.create_token(store.db, Identity(**body.model_dump()), actor.name)
+    return CreatedToken(**token.model_dump(), token=secret)
+
+
+@router.get("/tokens")
+def list_tokens(_: Admin, store: StoreDep, page: Page, revoked: bool = False) -> Paged[Token]:
+    """List the live tokens; with `revoked`, those too."""
+    items, cursor = page.slice(tokens.list_tokens(store.db, revoked=revoked))
+    return Paged(items=items, next=cursor)
+
+
+@router.delete("/tokens/{token:path}", status_code=204)
+def revoke_token(
+    token: Annotated[str, Path(description="Its name or id.")], actor: Admin, store: StoreDep
+) -> None:
+    """Revoke a token, and end its sessions."""
+    tokens.revoke_token(store.db, token, actor.name)

@@ -1,0 +1,28 @@
+"""The HTTP API's limits, and its first token."""
+
+from pydantic import PositiveInt, SecretStr
+
+from catalog.settings.base import Section
+
+
+class ApiSettings(Section):
+    """API"""
+
+    admin_token: SecretStr = SecretStr("")
+    """The secret of the token named `admin`: 256 random bits. `catalog up` makes its own."""
+    session_hours: PositiveInt = 24 * 14
+    """How long a sign-in to the dashboard lasts."""
+    request_bytes: PositiveInt = 1 << 20
+    """The largest request body, other than an upload or a published graph."""
+    publish_bytes: PositiveInt = 64 << 20
+    """The largest body of a publish request, which is nearly all graph document."""
+    json_nesting: PositiveInt = 32
+    """How deep arrays and objects can be nested in a request body."""
+    publish_slots: PositiveInt = 4
+    """How many published graphs one API process checks and writes at once. Others wait."""
+    page_size: PositiveInt = 100
+    """How many items a page of a list has when `limit` is not given."""
+    max_page_size: PositiveInt = 1000
+    """The most items that a page has. A larger `limit` gives this many, and `next`."""
+    api_threads: PositiveInt = 64
+    """How many requests one API process works on at once. Others wait."""

@@ -1,0 +1,194 @@
+"""What the registry takes and gives. These are also the bodies of its HTTP routes."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+
+from catalog.graph.document import Mode
+
+Status = Literal["queued", "running", "ready", "failed", "cancelled"]
+Role = Literal["reader", "submitter", "admin"]
+Action = Literal[
+    "model-created",
+    "model-changed",
+    "model-deleted",
+    "version-added",
+    "version-ready",
+    "version-failed",
+    "version-cancelled",
+    "version-changed",
+    "version-deleted",
+    "alias-set",
+    "alias-removed",
+    "token-created",
+    "token-revoked",
+]
+
+
+def _one_line(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("must be one line, without control characters")
+    return text
+
+
+def _distinct(tags: list[str]) -> list[str]:
+    return sorted(set(tags))
+
+
+def _line(longest: int) -> StringConstraints:
+    return StringConstraints(strip_whitespace=True, min_length=1, max_length=longest)
+
+
+Label = Annotated[str, _line(128), AfterValidator(_one_line)]
+Line = Annotated[str, _line(2048), AfterValidator(_one_line)]
+Tags = Annotated[list[Label], Field(max_length=100), AfterValidator(_distinct)]
+Markdown = Annotated[str, StringConstraints(max_length=65_536)]
+
+
+class Request(BaseModel):
+    """A body that a client sends. A misspelt field is an error, never ignored."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class Answer(BaseModel):
+    """A body that the server sends. Every field is always there."""
+
+    model_config = ConfigDict(
+        json_schema_serialization_defaults_required=True, use_attribute_docstrings=True
+    )
+
+
+class Metadata(Request):
+    """What a person says about a new version."""
+
+    description: Markdown | None = None
+    """Markdown. Also the model's, if it has none."""
+    tags: Tags = []
+    """Also added to the model's."""
+    owner: Label | None = None
+    """The model's owner. For a new model, the token's name by default."""
+    team: Label | None = None
+    """The model's team. For a new model, the token's team by default."""
+    git_commit: Label | None = None
+    weights_uri: Line | None = None
+
+
+class Environment(BaseModel):
+    """Where a graph was traced. Its mode and inputs are read from the graph itself."""
+
+    device: Label | None = None
+    libraries: Annotated[dict[Label, Label], Field(max_length=100)] = {}
+
+
+class VersionChanges(Request):
+    """Fields that are left out stay as they are."""
+
+    description: Markdown = ""
+    tags: Tags = []
+    archived: bool = False
+
+
+class ModelChanges(VersionChanges):
+    """Fields that are left out stay as they are; null clears the owner or the team."""
+
+    owner: Label | None = None
+    team: Label | None = None
+
+
+class Model(Answer):
+    name: str
+    description: str = ""
+    tags: list[str] = []
+    owner: str | None = None
+    team: str | None = None
+    archived: bool = False
+    created_at: datetime
+    created_by: str
+    updated_at: datetime
+    versions: int
+    """How many versions it has."""
+    latest: int | None = None
+    """The highest ready version."""
+    status: Status | None = None
+    """The status of the highest version, ready or not."""
+    aliases: dict[str, int] = {}
+    params: int | None = None
+    """Of the latest version, as are `flops` and `layers`."""
+    flops: int | None = None
+    layers: int | None = None
+
+
+class Version(Answer):
+    model: str
+    number: int
+    status: Status
+    error: str | None = None
+    aliases: list[str] = []
+    description: str = ""
+    tags: list[str] = []
+    archived: bool = False
+    git_commit: str | None = None
+    weights_uri: str | None = None
+    source: str | None = None
+    job: str | None = None
+    """The job that traces it. A published version has none."""
+    created_at: datetime
+    created_by: str
+    graph: str | None = None
+    """The graph's id, once the version is ready."""
+    fingerprint: str | None = None
+    params: int | None = None
+    flops: int | None = None
+    layers: int | None = None
+    ops: int | None = None
+    blind_spots: int | None = None
+    mode: Mode | None = None
+    inputs: list[str] = []
+    """As `name=1x3x224x224:float32`."""
+    device: str | None = None
+    libraries: dict[str, str] = {}
+
+
+class Alias(Answer):
+    model: str
+    alias: str
+    version: int
+    graph: str | None = None
+    set_by: str
+    since: datetime
+    until: datetime | None = None
+    """When it was next moved or removed."""
+
+
+class Change(Answer):
+    before: Any = None
+    after: Any = None
+
+
+class Event(Answer):
+    id: str
+    at: datetime
+    actor: str
+    """The name of the token that did it."""
+    action: Action
+    model: str | None = None
+    version: int | None = None
+    alias: str | None = None
+    changes: dict[str, Change] = {}
+
+
+class Identity(Answer):
+    """Whom a token speaks for."""
+
+    name: str
+    role: Role
+    team: str | None = None
+
+
+class Token(Identity):
+    id: str
+    created_at: datetime
+    created_by: str
+    revoked_at: datetime | None = None
