@@ -1,6 +1,7 @@
 """Deciding what a stack runs: its services, their ports and their secrets."""
 
 import json
+import os
 import secrets
 import sys
 from dataclasses import dataclass
@@ -118,8 +119,7 @@ def _read_identity(home: Path) -> dict[str, str]:
 
 
 def _admin_token(home: Path) -> str:
-    token = local_token(home)
-    if token is None:
-        token = secrets.token_hex(32)
-        write_private(home / "token", token)
+    """A catalog has one admin token, so stacks that share a Neo4j must be given the same one."""
+    token = os.environ.get("CATALOG_ADMIN_TOKEN") or local_token(home) or secrets.token_hex(32)
+    write_private(home / "token", token)
     return token

@@ -75,6 +75,6 @@ def local_token(home: Path | None = None) -> str | None:
 
 
 def connection_env(home: Path | None = None) -> dict[str, str]:
-    """Return the `CATALOG_*` variables that reach the local stack's stores; empty when it is down."""
+    """Return the `CATALOG_*` variables that reach the local stack's stores, if it is up."""
     state = read_state(home or catalog_home())
     return state["connections"] if state else {}

@@ -1,0 +1,39 @@
+"""Install what the tests lack, and run them. Arguments go to pytest."""
+
+import os
+import shutil
+import sys
+
+from environment import BIN, PYTHON, ROOT, install, run
+
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+
+
+def install_browser():
+    if any(map(shutil.which, BROWSERS)):
+        return
+    if os.geteuid() == 0 and shutil.which("apt-get") and _is_debian():
+        run("apt-get", "update", "-qq")
+        env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
+        run("apt-get", "install", "-qq", "--no-install-recommends", "chromium", env=env)
+    else:
+        run(PYTHON, "-m", "playwright", "install", "chromium")
+
+
+def _is_debian():
+    import platform
+
+    return platform.freedesktop_os_release()["ID"] == "debian"  # Ubuntu's chromium is a snap
+
+
+def main():
+    os.environ["CATALOG_DASHBOARD"] = "require"
+    install("dev")
+    install_browser()
+    # Each process has a Neo4j of its own. Many tests wait on services, so two fit even two cores.
+    arguments = sys.argv[1:] or ["--numprocesses=2", "--dist=loadfile"]
+    run(BIN / "pytest", *arguments, cwd=ROOT)
+
+
+if __name__ == "__main__":
+    main()
