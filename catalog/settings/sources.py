@@ -10,6 +10,6 @@ class SourceSettings(Section):
 
     max_input_bytes: PositiveInt = 4 * 2**30
     """The most memory that one example input, made from a shape, may take."""
-    weightless_value_bytes: PositiveInt = 64 * 2**20
+    weightless_value_bytes: PositiveInt = 32 * 2**20
     """A weightless trace computes tensors that depend on no weight, such as masks, up to this
     size each. A branch on a larger one is an error."""

@@ -1,0 +1,198 @@
+"""Builds the model that a request names, and traces it."""
+
+import platform
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
+
+from catalog.errors import InvalidInput, NotFound, unknown
+from catalog.graph.graph import Graph
+from catalog.sources import factories, hub
+from catalog.sources.address import Address
+from catalog.sources.example import Example, bind, describe, materialize
+from catalog.sources.extras import import_extra
+from catalog.sources.failures import explained
+from catalog.sources.request import Facts, TraceRequest
+from catalog.sources.seeding import RepeatedDraws, seeded
+from catalog.sources.specs import Inputs, format_inputs, parse_inputs
+from catalog.tracer.entry import trace
+from catalog.tracer.weightless import Weightless
+
+_META = torch.device("meta")
+_LIBRARIES = ("torch", "torchvision", "timm", "transformers", "peft", "lightning")
+
+
+class Traced(NamedTuple):
+    graph: Graph
+    facts: Facts
+
+
+def trace_source(
+    request: TraceRequest,
+    device: str = "cpu",
+    *,
+    folder: Path | None = None,
+    on_stage: Callable[[str], None] = lambda stage: None,
+) -> Traced:
+    """Trace on `device`, or without weights if that is "meta".
+
+    `folder` holds the unpacked upload or the fetched `hf:` config, where there is one.
+    """
+    on_stage("building")
+    with prepared(request, device, folder=folder) as (model, (args, kwargs)):
+        inputs = format_inputs(Inputs(describe(args), describe(kwargs)))
+        on_stage("tracing")
+        with explained("Running the model"):
+            graph = trace(model, args, kwargs, backward=request.backward, method=request.method)
+        facts = Facts(
+            mode="train" if model.training else "eval",
+            inputs=inputs,
+            device="meta" if _is_weightless(model) else str(_device(device)),
+            libraries=_libraries(request.address, model),
+        )
+    return Traced(graph, facts)
+
+
+def weight_bytes(request: TraceRequest, folder: Path | None = None) -> int | None:
+    """The memory that a zoo model's weights will take. A factory is not run, and gives None."""
+    if request.address.runs_code:
+        return None
+    with _source(request, folder, _META) as load, seeded(_META), explained("Building the model"):
+        model = _build(load, request.address, _META).model
+    return sum(tensor.nbytes for tensor in (*model.parameters(), *model.buffers()))
+
+
+def preload() -> None:
+    """Import ahead what traces will need, in a process that forks them."""
+    import_module("catalog.sources.torchvision_models")
+    for optional in (
+        "timm",
+        "transformers.modeling_utils",
+        "transformers.models.auto.modeling_auto",
+    ):
+        with suppress(ImportError):
+            import_module(optional)
+
+
+@contextmanager
+def prepared(
+    request: TraceRequest, device: str = "cpu", *, folder: Path | None = None
+) -> Iterator[tuple[nn.Module, Inputs]]:
+    """Yield the model and its inputs, ready to call, with the random state seeded."""
+    target = _device(device)
+    with seeded(target), _source(request, folder, target) as load:
+        with explained("Building the model"):
+            example = _build(load, request.address, target)
+            model = example.model
+            if request.mode or not request.address.runs_code:
+                model.train(request.mode == "train")
+        # Seeded anew, so that inputs and dropout do not depend on how the weights were made.
+        with seeded(target):
+            with explained("Making the inputs"):
+                inputs = parse_inputs(request.inputs) if request.inputs else example.inputs()
+                inputs = materialize(bind(inputs, _method(model, request.method)), model)
+                if target.type == "cuda" and not _is_weightless(model):
+                    model.to(target)
+                    inputs = tree_map_only(Tensor, lambda tensor: tensor.to(target), inputs)
+            yield model, inputs
+
+
+@contextmanager
+def _source(
+    request: TraceRequest, folder: Path | None, device: torch.device
+) -> Iterator[Callable[[], Example]]:
+    """Do the source's imports and downloads, and yield the function that builds its model."""
+    address, arguments = request.address, request.arguments
+    if request.pretrained and address.runs_code:
+        raise InvalidInput("pretrained is for zoo sources. A factory loads its own weights.")
+    pretrained = request.pretrained and device != _META
+    with ExitStack() as stack:
+        with explained(f"Importing {address.location}"):
+            if address.runs_code:
+                if address.project:
+                    folder = stack.enter_context(_project(address.project, folder))
+                module = stack.enter_context(factories.imported(address, folder))
+                load = partial(factories.load, module, address, arguments)
+            elif address.kind in ("torchvision", "timm"):
+                if address.kind == "timm":
+                    import_extra("timm", "timm")
+                zoo = import_module(f"catalog.sources.{address.kind}_models")
+                load = partial(zoo.load, address.location, arguments, pretrained)
+            else:
+                import_extra("transformers", "hf")
+                if address.kind == "hf-folder":
+                    folder = (folder or Path()) / Path(address.location).expanduser()
+                folder = folder or hub.download(address.location, weights=pretrained)
+                zoo = import_module("catalog.sources.hf_models")
+                load = partial(zoo.load, folder, arguments, pretrained)
+        yield load
+
+
+@contextmanager
+def _project(path: str, folder: Path | None) -> Iterator[Path]:
+    project = (folder or Path()) / Path(path).expanduser()
+    if project.is_dir():
+        yield project
+    elif zipfile.is_zipfile(project):
+        with tempfile.TemporaryDirectory() as unpacked, zipfile.ZipFile(project) as archive:
+            archive.extractall(unpacked)
+            yield Path(unpacked)
+    else:
+        raise NotFound(f"There is no folder or zip {path!r}. Check the path.")
+
+
+def _build(load: Callable[[], Example], address: Address, device: torch.device) -> Example:
+    if device == _META:
+        with Weightless(building=True) as weightless:
+            example = load()
+        weightless.strip(example.model)
+        return example
+    drawing: AbstractContextManager[Any] = nullcontext() if address.runs_code else RepeatedDraws()
+    with drawing:
+        return load()
+
+
+def _device(name: str) -> torch.device:
+    kind, _, index = name.partition(":")
+    if name in ("cpu", "meta"):
+        return torch.device(name)
+    if kind != "cuda" or not (index or "0").isdecimal():
+        raise InvalidInput(
+            f"{name!r} is not a device. Use cpu, cuda, cuda:N, or meta for no weights."
+        )
+    if int(index or 0) >= torch.cuda.device_count():
+        raise InvalidInput(f"torch sees no GPU {name} here. Use cpu, or meta for no weights.")
+    return torch.device("cuda", int(index or 0))
+
+
+def _method(model: nn.Module, name: str) -> Callable[..., Any]:
+    method = getattr(model, name, None)
+    if not callable(method):
+        methods = [key for key in dir(type(model)) if not hasattr(nn.Module, key)]
+        raise unknown(f"method of {type(model).__name__}", name, ["forward", *methods])
+    return method  # type: ignore[no-any-return]
+
+
+def _is_weightless(model: nn.Module) -> bool:
+    return any(parameter.is_meta for parameter in model.parameters())
+
+
+def _libraries(address: Address, model: nn.Module) -> dict[str, str]:
+    """Those that the model is made of: what else is imported differs from process to process."""
+    classes = {base for module in model.modules() for base in type(module).__mro__}
+    used = {base.__module__.partition(".")[0] for base in classes} | {address.kind}
+    return {
+        "python": platform.python_version(),
+        "torch-catalog": metadata.version("torch-catalog"),
+        **{name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in used},
+    }

@@ -1,0 +1,98 @@
+"""A built model, and the inputs to call it with."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
+
+from catalog.errors import InvalidInput, TooLarge, unknown
+from catalog.settings.sources import SourceSettings
+from catalog.sources.specs import MAX_NESTING, Inputs, TensorSpec
+
+
+@dataclass(frozen=True)
+class Example:
+    model: nn.Module
+    # The source's own inputs, as tensors or specs. They are asked for only when the user gave none,
+    # and after the model's mode is set.
+    inputs: Callable[[], Inputs] = lambda: Inputs((), {})
+
+
+def bind(inputs: Inputs, method: Callable[..., Any]) -> Inputs:
+    """Fit what the user typed to the method's parameters, or say what does not fit."""
+    try:
+        signature = inspect.signature(method)
+    except (TypeError, ValueError):
+        return inputs
+    formals = signature.parameters
+    args, kwargs = inputs
+    # A lone JSON object is the keyword arguments, if it names nothing else.
+    if len(args) == 1 and isinstance(args[0], dict) and args[0] and set(args[0]) <= set(formals):
+        args, kwargs = (), args[0] | kwargs
+    if not any(formal.kind is formal.VAR_KEYWORD for formal in formals.values()):
+        for name in sorted(kwargs.keys() - formals.keys()):
+            hint = f"The model takes {', '.join(formals) or 'nothing'}."
+            raise InvalidInput(str(unknown("input", name, formals, hint)))
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise InvalidInput(
+            f"The model takes ({', '.join(formals)}), and the inputs do not fit: {error}. Give "
+            "each as in --input 1x3x224x224, or return (model, args, kwargs) from a factory."
+        ) from None
+    names = [
+        name for name, formal in formals.items() if formal.kind <= formal.POSITIONAL_OR_KEYWORD
+    ]
+    return Inputs(
+        tuple(_typed(value, "".join(names[at : at + 1])) for at, value in enumerate(args)),
+        {name: _typed(value, name) for name, value in kwargs.items()},
+    )
+
+
+def _typed(value: Any, name: str) -> Any:
+    """Where no dtype is given, let the usual names of token inputs decide it."""
+    if isinstance(value, dict):
+        return {key: _typed(item, key) for key, item in value.items()}
+    is_tokens = name.endswith(("_ids", "attention_mask")) or name in ("ids", "tokens")
+    if isinstance(value, TensorSpec) and value.dtype is None and is_tokens:
+        return TensorSpec(value.shape, "int64")
+    return value
+
+
+def materialize(inputs: Inputs, model: nn.Module) -> Inputs:
+    """Make a tensor for each spec, in the model's own float type unless it names another."""
+    floats = (weight.dtype for weight in model.parameters() if weight.is_floating_point())
+    default = next(floats, torch.float32)
+    limit = SourceSettings.load().max_input_bytes
+
+    def make(spec: TensorSpec) -> Tensor:
+        dtype = getattr(torch, spec.dtype) if spec.dtype else default
+        if math.prod(spec.shape) * dtype.itemsize > limit:
+            raise TooLarge(
+                f"The input {spec} would take over {limit:,} bytes. Use a smaller batch, or raise "
+                "CATALOG_MAX_INPUT_BYTES."
+            )
+        if dtype.is_floating_point or dtype.is_complex:
+            # From 0 to 1 suits images, probabilities and logarithms alike.
+            return torch.rand(spec.shape, dtype=dtype)
+        # One is a valid token, class, length and mask.
+        return torch.ones(spec.shape, dtype=dtype)
+
+    return Inputs(*tree_map_only(TensorSpec, make, tuple(inputs)))
+
+
+def describe(value: Any, depth: int = 0) -> Any:
+    """Replace tensors by their specs, and objects that JSON cannot hold by their class's name."""
+    if isinstance(value, Tensor) and not value.is_nested:
+        return TensorSpec(tuple(value.shape), str(value.dtype).removeprefix("torch."))
+    if isinstance(value, Mapping) and depth < MAX_NESTING:
+        return {str(key): describe(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple) and depth < MAX_NESTING:
+        return [describe(item, depth + 1) for item in value]
+    is_plain = value is None or isinstance(value, int | float | str)
+    return value if is_plain else f"<{type(value).__name__}>"

@@ -1,0 +1,151 @@
+"""Sources that are the user's own code: a factory in a file, a project or an installed package."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import chdir, contextmanager, nullcontext
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from torch import nn
+
+from catalog.errors import InvalidInput, NotFound, TraceError, unknown
+from catalog.sources.address import Address
+from catalog.sources.example import Example
+from catalog.sources.specs import Inputs
+
+
+@contextmanager
+def imported(address: Address, project: Path | None) -> Iterator[ModuleType]:
+    """Import the factory's module, and keep local imports and data in reach while it is used.
+
+    Afterwards those modules are forgotten, so the next source may have its own `model.py`.
+    """
+    base = (project or Path.cwd()).resolve()
+    roots = [base, base / "src"]
+    file, name = None, address.location
+    if address.kind == "file":
+        file = _find_file(base, address)
+        home, name = _module_name(file, base)
+        roots = [home, file.parent, *roots] if home == file.parent else [home, *roots, file.parent]
+    before, path = set(sys.modules), list(sys.path)
+    added = [str(root) for root in roots if root.is_dir()]
+    sys.path[:0] = added
+    importlib.invalidate_caches()
+    # A cached file is judged by its time in seconds, and would hide a quick edit.
+    writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        with chdir(project) if project else nullcontext():
+            yield _import_file(file, name) if file else _import_module(name)
+    finally:
+        sys.dont_write_bytecode = writes_bytecode
+        _forget(set(sys.modules) - before, [Path(root) for root in added])
+        sys.path[:] = path
+
+
+def load(module: ModuleType, address: Address, arguments: dict[str, Any]) -> Example:
+    factory: Any = module
+    for name in address.factory.split("."):
+        if not hasattr(factory, name):
+            names = [key for key, value in vars(factory).items() if callable(value)]
+            raise unknown("factory", name, names, f"Check {address.location}.")
+        factory = getattr(factory, name)
+    if isinstance(factory, nn.Module) and not arguments:
+        return Example(factory)
+    if not callable(factory) or isinstance(factory, nn.Module):
+        raise InvalidInput(
+            f"{address} is a {type(factory).__name__}, not a factory. Name a function or class "
+            "that makes the model."
+        )
+    _check_arguments(factory, arguments, address)
+    match factory(**arguments):
+        case nn.Module() as model:
+            return Example(model)
+        case (nn.Module() as model, Mapping() as kwargs):
+            return Example(model, lambda: Inputs((), dict(kwargs)))
+        case (nn.Module() as model, args):
+            return Example(model, lambda: Inputs(_as_args(args), {}))
+        case (nn.Module() as model, args, Mapping() | None as kwargs):
+            return Example(model, lambda: Inputs(_as_args(args), dict(kwargs or {})))
+        case other:
+            raise TraceError(
+                f"{address} returned a {type(other).__name__}. A factory returns a "
+                "torch.nn.Module, or (module, args, kwargs)."
+            )
+
+
+def _as_args(args: Any) -> tuple[Any, ...]:
+    if args is None:
+        return ()
+    return tuple(args) if type(args) in (tuple, list) else (args,)
+
+
+def _check_arguments(factory: Any, arguments: dict[str, Any], address: Address) -> None:
+    signature = inspect.signature(factory)
+    try:
+        signature.bind(**arguments)
+    except TypeError as error:
+        raise InvalidInput(
+            f"{address} takes ({', '.join(signature.parameters)}), and the arguments do not fit: "
+            f"{error}."
+        ) from None
+
+
+def _find_file(base: Path, address: Address) -> Path:
+    file = base / Path(address.location).expanduser()
+    if not file.is_file():
+        beside = (str(Path(address.location).with_name(f.name)) for f in file.parent.glob("*.py"))
+        raise unknown("file", address.location, sorted(beside))
+    return file.resolve()
+
+
+def _module_name(file: Path, base: Path) -> tuple[Path, str]:
+    """Return the folder to import from and the dotted name, so that relative imports work."""
+    home, parts = file.parent, [] if file.stem == "__init__" else [file.stem]
+    while (home / "__init__.py").is_file() and home.name.isidentifier():
+        home, parts = home.parent, [home.name, *parts]
+    return home, ".".join(parts) or file.stem
+
+
+def _import_file(file: Path, name: str) -> ModuleType:
+    if "." in name and "." not in file.stem:
+        return importlib.import_module(name)
+    # A file may share its name with a module in use, as `code.py` and `types.py` do.
+    taken = sys.modules.get(name)
+    if taken is not None and getattr(taken, "__file__", None) != str(file):
+        name += "_"
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _import_module(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise NotFound(
+            f"There is no module {error.name!r} where the model is built. Check the name, install "
+            "its package there, or use `catalog publish` where it is installed."
+        ) from error
+
+
+def _forget(names: set[str], roots: list[Path]) -> None:
+    """Drop the modules that were found through `roots`, but not a virtual environment's there."""
+
+    def is_local(name: str) -> bool:
+        module = vars(sys.modules[name])
+        places = [module["__file__"]] if module.get("__file__") else module.get("__path__", [])
+        folders = {Path(place).parent for place in places}
+        return any(root in folders or root / name in folders for root in roots)
+
+    local = {name for name in names if "." not in name and is_local(name)}
+    for name in names:
+        if name.partition(".")[0] in local:
+            del sys.modules[name]

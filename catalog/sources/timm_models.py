@@ -1,0 +1,34 @@
+"""The `timm:` source."""
+
+from functools import partial
+from typing import Any
+
+from catalog.errors import InvalidInput, unknown
+from catalog.sources.example import Example
+from catalog.sources.extras import import_extra
+from catalog.sources.specs import Inputs, TensorSpec
+
+# A zoo source is trusted to read no file or address of the submitter's choosing.
+_LOADING_ARGUMENTS = {"checkpoint_path", "pretrained_cfg", "pretrained_cfg_overlay", "cache_dir"}
+
+
+def load(name: str, arguments: dict[str, Any], pretrained: bool) -> Example:
+    timm = import_extra("timm", "timm")
+    architecture, _, tag = name.partition(".")
+    if not timm.is_model(architecture):
+        raise unknown("timm model", architecture, timm.list_models())
+    if tag and name not in (tagged := timm.list_models(f"{architecture}.*", include_tags=True)):
+        raise unknown("timm model", name, [architecture, *tagged])
+    for argument in sorted(_LOADING_ARGUMENTS & arguments.keys()):
+        raise InvalidInput(f"A timm: source takes no {argument}. Load weights in a factory.")
+    model = timm.create_model(name, **{"pretrained": pretrained} | arguments)
+    return Example(model, partial(_inputs, model, arguments))
+
+
+def _inputs(model: Any, arguments: dict[str, Any]) -> Inputs:
+    channels, *size = model.pretrained_cfg.get("input_size", (3, 224, 224))
+    size = arguments.get("img_size") or size
+    height, width = (size, size) if isinstance(size, int) else size
+    # In training, batch norm refuses a single value per channel.
+    batch = 2 if model.training else 1
+    return Inputs((TensorSpec((batch, arguments.get("in_chans", channels), height, width)),), {})
