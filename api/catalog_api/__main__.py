@@ -37,10 +37,9 @@ def main() -> int:
 
 def _serve(store: Store, host: str, port: int) -> int:
     settings = ApiSettings.load()
-    app = create_app(store, settings, host)
-    upkeep = Upkeep(store, settings, app.state.prepared)
+    upkeep = Upkeep(store, settings)
     config = uvicorn.Config(
-        app,
+        create_app(store, settings, upkeep, host),
         host=host,
         port=port,
         log_config=None,
@@ -59,7 +58,7 @@ def _serve(store: Store, host: str, port: int) -> int:
         return 130
     finally:
         upkeep.stop()
-    return 2 if upkeep.failure else 0
+    return 2 if upkeep.failed else 0
 
 
 if __name__ == "__main__":

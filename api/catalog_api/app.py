@@ -1,6 +1,5 @@
 """The application, put together."""
 
-import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -22,15 +21,18 @@ from catalog_api.routes import (
     health,
     history,
     models,
+    publish,
     session,
     tokens,
     versions,
 )
+from catalog_api.upkeep import Upkeep
 
 # Routes are tried in this order, so the busiest come first.
 ROUTERS = [
     models.router,
     versions.router,
+    publish.router,
     aliases.router,
     history.router,
     tokens.router,
@@ -58,18 +60,18 @@ def create_routes() -> FastAPI:
     return app
 
 
-def create_app(store: Store, settings: ApiSettings, host: str) -> FastAPI:
-    """Return the server. It answers 503 until `app.state.prepared` is set."""
+def create_app(store: Store, settings: ApiSettings, upkeep: Upkeep, host: str) -> FastAPI:
+    """Return the server. It answers 503 until `upkeep` has prepared the database."""
     app = create_routes()
     app.router.default = Dashboard(app.router.default)
     app.state.store = store
     app.state.settings = settings
     app.state.host = host
-    app.state.prepared = threading.Event()
+    app.state.upkeep = upkeep
     app.state.metrics = Metrics(store)
     # The last one added is the first to see a request.
     app.add_middleware(BodyLimits, settings=settings)
-    app.add_middleware(Authentication, store=store, prepared=app.state.prepared)
+    app.add_middleware(Authentication, store=store, prepared=upkeep.prepared)
     app.add_middleware(Observation, metrics=app.state.metrics)
     return app
 

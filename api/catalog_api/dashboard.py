@@ -43,7 +43,7 @@ _NOT_BUILT = b"""<!doctype html>
 <h1>The catalog is running, without its dashboard</h1>
 <p>The dashboard is built when the package is installed, and Node could not be had then.
 The command line, the Python client and the HTTP API all work.</p>
-<p>To add it, install Node 22 or newer and reinstall torch-catalog. In a checkout, this is enough:</p>
+<p>To add it, install Node 22 or newer and reinstall torch-catalog. In a checkout, run:</p>
 <pre>cd api/dashboard &amp;&amp; npm install &amp;&amp; npm run build</pre>
 <p>Then reload this page.</p>
 </html>

@@ -11,6 +11,7 @@ from catalog.store.registry.lookup import Resolved, resolve
 from catalog.store.store import Store
 from catalog_api.auth import holder_of
 from catalog_api.paging import Paging
+from catalog_api.upkeep import Upkeep
 
 
 async def _store(request: Request) -> Store:
@@ -21,6 +22,11 @@ async def _store(request: Request) -> Store:
 async def _settings(request: Request) -> ApiSettings:
     settings: ApiSettings = request.app.state.settings
     return settings
+
+
+async def _upkeep(request: Request) -> Upkeep:
+    upkeep: Upkeep = request.app.state.upkeep
+    return upkeep
 
 
 async def _reader(request: Request) -> Identity:
@@ -57,6 +63,7 @@ def _resolved(request: Request, name: str, version: VersionPath) -> Resolved:
 
 StoreDep = Annotated[Store, Depends(_store)]
 SettingsDep = Annotated[ApiSettings, Depends(_settings)]
+UpkeepDep = Annotated[Upkeep, Depends(_upkeep)]
 # Every route already needs a token. Ask for `Reader` only to learn whose it is.
 Reader = Annotated[Identity, Depends(_reader)]
 Submitter = Annotated[Identity, Depends(_submitter)]

@@ -2,6 +2,7 @@
 
 import re
 from itertools import accumulate
+from typing import Any
 
 import msgspec
 from starlette.requests import ClientDisconnect, Request
@@ -37,7 +38,7 @@ class BodyLimits:
             body = await read_body(Request(scope, receive), limit, "CATALOG_REQUEST_BYTES")
             if body:
                 check_nesting(body, self._settings.json_nesting)
-                parse_json(body, object)
+                parse_json(body, Any)
         except CatalogError as error:
             await problem_of(error)(scope, receive, send)
             return
@@ -51,21 +52,22 @@ class BodyLimits:
 
 async def read_body(request: Request, limit: int, setting: str) -> bytes:
     """Read up to `limit` bytes. A body that says it is longer is refused unread."""
-    too_large = TooLarge(
-        f"The request body is over the limit of {limit:,} bytes. An admin can raise {setting}."
-    )
     if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
+        raise too_large("The request body", limit, setting)
     chunks, size = [], 0
     try:
         async for chunk in request.stream():
             size += len(chunk)
             if size > limit:
-                raise too_large
+                raise too_large("The request body", limit, setting)
             chunks.append(chunk)
     except ClientDisconnect:
         raise InvalidInput("The connection closed before the body ended. Send it again.") from None
     return b"".join(chunks).removeprefix(_BOM)
+
+
+def too_large(what: str, limit: int, setting: str = "CATALOG_REQUEST_BYTES") -> TooLarge:
+    return TooLarge(f"{what} is over the limit of {limit:,} bytes. An admin can raise {setting}.")
 
 
 def check_nesting(body: bytes, limit: int) -> None:
@@ -79,9 +81,9 @@ def check_nesting(body: bytes, limit: int) -> None:
         )
 
 
-def parse_json(body: bytes | msgspec.Raw, kind: object) -> object:
+def parse_json(body: bytes | msgspec.Raw, kind: Any) -> Any:
     """Unlike `json`, this refuses NaN and lone surrogates, which nothing here can store."""
     try:
         return msgspec.json.decode(body, type=kind)
     except (msgspec.MsgspecError, UnicodeError) as error:
-        raise InvalidInput(f"The request body cannot be read as UTF-8 JSON: {error}.") from None
+        raise InvalidInput(f"The request body is not a JSON object in UTF-8: {error}.") from None

@@ -3,14 +3,22 @@
 from typing import Any
 
 from fastapi import FastAPI
+from pydantic import BaseModel
 
 from catalog_api.auth import OPEN_PATHS
 from catalog_api.problems import MEDIA_TYPE, Problem
 
+_JSON = "application/json"
 _PROBLEM = {
     "description": "A problem document.",
     "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
 }
+
+
+def json_body(model: type[BaseModel]) -> dict[str, Any]:
+    """Return `openapi_extra` for a route that reads its own body."""
+    schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
+    return {"requestBody": {"required": True, "content": {_JSON: {"schema": schema}}}}
 
 
 def describe(app: FastAPI) -> None:
@@ -28,6 +36,8 @@ def describe(app: FastAPI) -> None:
             for operation in operations.values():
                 operation["responses"].pop("422", None)
                 operation["responses"]["default"] = _PROBLEM
+                body = operation.get("requestBody", {}).get("content", {}).get(_JSON, {})
+                schemas.update(body.get("schema", {}).pop("$defs", {}))
                 if path in OPEN_PATHS:
                     operation["security"] = []
         return document

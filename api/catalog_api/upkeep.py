@@ -4,28 +4,34 @@ The server listens meanwhile, and answers 503, so services can start in any orde
 """
 
 import logging
+import socket
 import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from catalog.errors import Busy, CatalogError, Unavailable
+from catalog.home import catalog_home
 from catalog.settings.api import ApiSettings
-from catalog.store import schema, tokens
+from catalog.store import collector, schema, tokens
 from catalog.store.store import Store
 
 logger = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.25
+# How many graphs a delete request removes before it answers. The next round takes the rest.
+_RELEASED_AT_ONCE = 5
 
 
 class Upkeep:
-    def __init__(self, store: Store, settings: ApiSettings, prepared: threading.Event) -> None:
+    def __init__(self, store: Store, settings: ApiSettings) -> None:
         self._store = store
         self._admin_secret = settings.admin_token.get_secret_value().strip()
         if self._admin_secret:
             tokens.check_admin_secret(self._admin_secret)
-        self._prepared = prepared
         self._stopping = threading.Event()
-        self.failure: Exception | None = None
+        self.prepared = threading.Event()
+        self.failed = False
 
     def start(self, on_failure: Callable[[], None]) -> None:
         """`on_failure` is called if this release cannot serve this database."""
@@ -34,14 +40,27 @@ class Upkeep:
     def stop(self) -> None:
         self._stopping.set()
 
+    def release(self, graphs: list[str]) -> None:
+        """Remove graphs whose versions were just deleted, unless other versions have them."""
+        with suppress(Unavailable):  # The deletion itself is committed.
+            for graph in graphs[:_RELEASED_AT_ONCE]:
+                collector.collect_graph(self._store, graph)
+
     def _run(self, on_failure: Callable[[], None]) -> None:
         try:
             self._prepare()
         except Exception as error:
-            self.failure = error
+            self.failed = True
             logger.error("%s", error, exc_info=not isinstance(error, CatalogError))
             on_failure()
             return
+        settings, files_due = self._store.settings, 0.0
+        while not self._stopping.is_set():
+            self._attempt(collector.collect_graphs)
+            if time.monotonic() >= files_due:
+                self._attempt(collector.collect_files)
+                files_due = time.monotonic() + settings.collect_files_seconds
+            self._stopping.wait(settings.collect_graphs_seconds)
 
     def _prepare(self) -> None:
         reported = ""
@@ -49,12 +68,28 @@ class Upkeep:
             try:
                 schema.migrate(self._store)
                 if self._admin_secret:
-                    tokens.ensure_admin(self._store.db, self._admin_secret)
+                    tokens.ensure_admin(self._store.db, self._admin_secret, _deployment())
             except (Unavailable, Busy) as error:
                 if str(error) != reported:
-                    logger.warning("waiting to start: %s", reported := str(error))
+                    reported = str(error)
+                    logger.warning("waiting to start", extra={"reason": reported})
                 self._stopping.wait(_RETRY_SECONDS)
             else:
-                self._prepared.set()
+                self.prepared.set()
                 logger.info("ready")
                 return
+
+    def _attempt(self, chore: Callable[[Store], None]) -> None:
+        if self._stopping.is_set():
+            return
+        try:
+            chore(self._store)
+        except Exception as error:
+            fields = {"chore": chore.__name__, "reason": str(error)}
+            logger.warning("put off", extra=fields, exc_info=not isinstance(error, CatalogError))
+
+
+def _deployment() -> str:
+    """Local stacks that share a database each have their own admin token. Replicas share one."""
+    home = catalog_home()
+    return f"{socket.gethostname()}:{home}" if (home / "token").exists() else "environment"

@@ -16,7 +16,9 @@ class StoreSettings(Section):
     """How long a process that dies while writing or deleting a graph keeps others waiting."""
     lease_wait_seconds: PositiveFloat = 300
     """How long to wait for another process that is writing or deleting the same graph."""
-    collect_interval_seconds: PositiveFloat = 600
-    """How often the API looks for graphs and files that no version refers to."""
+    collect_graphs_seconds: PositiveFloat = 20
+    """How often the API looks for graphs that no version has, such as those that a crash left."""
+    collect_files_seconds: PositiveFloat = 3600
+    """How often the API looks for files that nothing refers to."""
     unused_file_seconds: PositiveFloat = 86_400
     """How long an upload that no version refers to is kept."""

@@ -135,5 +135,5 @@ def _outages() -> Iterator[None]:
     except Exception as error:  # Each fsspec backend raises its own client library's errors.
         cause = getattr(error, "strerror", None) or type(error).__name__
         raise Unavailable(
-            f"The file store is not available ({cause}). Check CATALOG_FILES_URL and its free space."
+            f"The file store is not available ({cause}). Check CATALOG_FILES_URL and free space."
         ) from error

@@ -30,6 +30,7 @@ WITH lease WHERE lease.holder = $holder
 """
 _RENEW = _MINE + "SET lease.until = timestamp() + $milliseconds"
 _RELEASE = _MINE + "DELETE lease"
+_EXPIRED = "MATCH (lease:Lease) WHERE lease.until < timestamp()"
 
 
 class _Held(threading.local):
@@ -57,6 +58,15 @@ def lease(store: Store, key: str, *, wait: bool = True) -> Iterator[None]:
         _held.keys.discard(key)
         done.set()
         claim.release()
+
+
+def delete_expired(store: Store) -> None:
+    """Remove the leases of holders that died."""
+    if store.db.read(f"{_EXPIRED} RETURN lease.key LIMIT 1"):
+        store.db.write(
+            f"{_EXPIRED} SET lease.locked = true "
+            "WITH lease WHERE lease.until < timestamp() DELETE lease"
+        )
 
 
 class _Claim:

@@ -8,12 +8,15 @@ from neo4j.exceptions import ClientError
 from catalog.errors import Conflict
 from catalog.jobs.schema import SCHEMA as JOBS
 from catalog.store.database import Database
+from catalog.store.graphs.schema import SCHEMA as GRAPHS
 from catalog.store.leases import lease
 from catalog.store.store import Store
 
 logger = logging.getLogger(__name__)
 
 Migration = Callable[[Store], None]
+
+_SET_VERSION = "MERGE (s:Schema) ON CREATE SET s.created_at = datetime() SET s.version = $number"
 
 
 def _unique(label: str, *keys: str) -> str:
@@ -46,7 +49,7 @@ REGISTRY = [
 
 
 def _create_indexes(store: Store) -> None:
-    for statement in (*REGISTRY, *JOBS):
+    for statement in (*REGISTRY, *GRAPHS, *JOBS):
         store.db.write(statement)
     store.db.read("CALL db.awaitIndexes()")
 
@@ -65,7 +68,7 @@ def migrate(store: Store) -> None:
         for number in range(_supported_version(store.db) + 1, len(MIGRATIONS) + 1):
             logger.info("migrating the database", extra={"schema": number})
             MIGRATIONS[number - 1](store)
-            store.db.write("MERGE (schema:Schema) SET schema.version = $number", number=number)
+            store.db.write(_SET_VERSION, number=number)
 
 
 def _supported_version(db: Database) -> int:

@@ -99,20 +99,22 @@ def list_tokens(db: Reads, *, revoked: bool) -> list[Token]:
     return [Token.model_validate(row["token"]) for row in rows]
 
 
-def revoke_token(db: Database, name_or_id: str, actor: str) -> None:
+def revoke_token(db: Database, name_or_id: str, actor: str, admin_secret: str) -> None:
     """End a token and its sessions. When this returns, no API process accepts them."""
 
     def revoke(tx: Transaction) -> None:
         live = list_tokens(tx, revoked=False)
-        token = {key: t for t in live for key in (t.name, t.id)}.get(name_or_id)
-        if token is None:
-            raise unknown("live token", name_or_id, [t.name for t in live])
-        if token.name == ADMIN:
-            raise Conflict(
-                f"The token {ADMIN!r} is the server's own. To replace it, start the server with a "
-                "new CATALOG_ADMIN_TOKEN; for the local stack, delete CATALOG_HOME/token first."
-            )
-        _revoke(tx, token.id, token.name, actor)
+        own = authenticate(tx, digest(admin_secret), session=False)
+        chosen = [token for token in live if name_or_id in (token.name, token.id)]
+        if not chosen:
+            raise unknown("live token", name_or_id, [token.name for token in live])
+        for token in chosen:
+            if own is not None and token.id == own.token_id:
+                raise Conflict(
+                    f"The token {ADMIN!r} is this server's own. To replace it, restart with a new "
+                    "CATALOG_ADMIN_TOKEN or, for the local stack, without CATALOG_HOME/token."
+                )
+            _revoke(tx, token.id, token.name, actor)
 
     db.transaction(revoke)
     time.sleep(TRUST_SECONDS)
@@ -126,26 +128,26 @@ def check_admin_secret(secret: str) -> None:
         )
 
 
-def ensure_admin(db: Database, secret: str) -> None:
-    """Make `secret` the token named admin, and revoke the one that had that name before."""
+def ensure_admin(db: Database, secret: str, deployment: str) -> None:
+    """Make `secret` a token named admin, and revoke the one that `deployment` had before."""
+    slot = f"{ADMIN}\n{digest(deployment)}"  # No other token's name has a line break.
 
     def ensure(tx: Transaction) -> None:
         tx.run("MATCH (schema:Schema) SET schema.locked = true")  # Replicas start together.
-        for row in tx.run(
-            "MATCH (t:Token {live_name: $name}) RETURN t.id AS id, t.digest AS digest", name=ADMIN
-        ):
-            if row["digest"] == digest(secret):
-                return
-            _revoke(tx, row["id"], ADMIN, ADMIN)
-        _create(tx, Identity(name=ADMIN, role="admin"), secret, ADMIN)
+        known = authenticate(tx, digest(secret), session=False)
+        if known is not None and known.identity.name != ADMIN:
+            raise InvalidInput(
+                f"CATALOG_ADMIN_TOKEN is the secret of the token {known.identity.name!r}. Make a "
+                "new one with `openssl rand -hex 32`."
+            )
+        for row in tx.run("MATCH (t:Token {live_name: $slot}) RETURN t.id AS id", slot=slot):
+            if known is None or row["id"] != known.token_id:
+                _revoke(tx, row["id"], ADMIN, ADMIN)
+        admin = Identity(name=ADMIN, role="admin")
+        token_id = known.token_id if known else _create(tx, admin, secret, ADMIN).id
+        tx.run("MATCH (t:Token {id: $id}) SET t.live_name = $slot", id=token_id, slot=slot)
 
-    try:
-        db.transaction(ensure)
-    except ConstraintError:
-        raise InvalidInput(
-            "CATALOG_ADMIN_TOKEN is another token's secret. Make a new one with "
-            "`openssl rand -hex 32`."
-        ) from None
+    db.transaction(ensure)
 
 
 def open_session(db: Database, token_id: str, seconds: int) -> str:

@@ -7,7 +7,7 @@ from prometheus_client.exposition import choose_encoder
 
 from catalog.errors import Unavailable
 from catalog.store.records import Answer
-from catalog_api.deps import StoreDep
+from catalog_api.deps import StoreDep, UpkeepDep
 from catalog_api.readiness import check_services
 
 router = APIRouter(tags=["operations"])
@@ -24,11 +24,11 @@ async def get_health() -> Health:
 
 
 @router.get("/ready")
-def get_readiness(request: Request, store: StoreDep) -> Health:
+def get_readiness(store: StoreDep, upkeep: UpkeepDep) -> Health:
     """Say that Neo4j, Redis and the file store answer, or name those that do not."""
     if down := [service for service, healthy in check_services(store).items() if not healthy]:
         raise Unavailable(f"Not available: {', '.join(down)}. `catalog status` says more.")
-    if not request.app.state.prepared.is_set():
+    if not upkeep.prepared.is_set():
         raise Unavailable("The database is being prepared. Try again shortly.")
     return Health()
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from catalog.store.records import Model, ModelChanges
 from catalog.store.registry import deletion, models
 from catalog.store.registry.models import ModelFilter, Sort
-from catalog_api.deps import Page, StoreDep, Submitter
+from catalog_api.deps import Page, StoreDep, Submitter, UpkeepDep
 from catalog_api.paging import Integer, Paged
 
 router = APIRouter(tags=["registry"])
@@ -50,6 +50,6 @@ def change_model(name: str, changes: ModelChanges, actor: Submitter, store: Stor
 
 
 @router.delete("/models/{name}", status_code=204)
-def delete_model(name: str, actor: Submitter, store: StoreDep) -> None:
+def delete_model(name: str, actor: Submitter, store: StoreDep, upkeep: UpkeepDep) -> None:
     """Delete a model with its versions and aliases. Its history stays."""
-    store.db.transaction(lambda tx: deletion.delete_model(tx, name, actor))
+    upkeep.release(store.db.transaction(lambda tx: deletion.delete_model(tx, name, actor)))

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path
 
 from catalog.store import tokens
 from catalog.store.records import Identity, Label, Request, Role, Token
-from catalog_api.deps import Admin, Page, StoreDep
+from catalog_api.deps import Admin, Page, SettingsDep, StoreDep
 from catalog_api.paging import Paged
 
 router = APIRouter(tags=["access"])
@@ -40,7 +40,12 @@ def list_tokens(_: Admin, store: StoreDep, page: Page, revoked: bool = False) ->
 
 @router.delete("/tokens/{token:path}", status_code=204)
 def revoke_token(
-    token: Annotated[str, Path(description="Its name or id.")], actor: Admin, store: StoreDep
+    token: Annotated[str, Path(description="Its name or id.")],
+    actor: Admin,
+    store: StoreDep,
+    settings: SettingsDep,
 ) -> None:
     """Revoke a token, and end its sessions."""
-    tokens.revoke_token(store.db, token, actor.name)
+    tokens.revoke_token(
+        store.db, token, actor.name, settings.admin_token.get_secret_value().strip()
+    )

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 
 from catalog.store.records import Status, Version, VersionChanges
 from catalog.store.registry import deletion, versions
-from catalog_api.deps import Page, StoreDep, Submitter, VersionPath
+from catalog_api.deps import Page, StoreDep, Submitter, UpkeepDep, VersionPath
 from catalog_api.paging import Count, Paged
 
 router = APIRouter(tags=["registry"])
@@ -50,6 +50,10 @@ def change_version(
 
 
 @router.delete("/models/{name}/versions/{version}", status_code=204)
-def delete_version(name: str, version: VersionPath, actor: Submitter, store: StoreDep) -> None:
+def delete_version(
+    name: str, version: VersionPath, actor: Submitter, store: StoreDep, upkeep: UpkeepDep
+) -> None:
     """Delete a version. Its number is never used again."""
-    store.db.transaction(lambda tx: deletion.delete_version(tx, name, version, actor))
+    upkeep.release(
+        store.db.transaction(lambda tx: deletion.delete_version(tx, name, version, actor))
+    )

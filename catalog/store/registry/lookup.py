@@ -57,7 +57,7 @@ def find_version(db: Reads, name: str, version: str | int, columns: str) -> Row:
 def lock_name(tx: Transaction, name: str) -> Row | None:
     """Keep other writers off this name until the commit, and return its model, if any."""
     tx.run(_LOCK, name=name)
-    return next((row["model"] for row in tx.run(_MODEL, name=name)), None)
+    return find_model(tx, name)
 
 
 def lock_model(tx: Transaction, name: str) -> Row:
@@ -67,10 +67,15 @@ def lock_model(tx: Transaction, name: str) -> Row:
     return model
 
 
+def find_model(db: Reads, name: str) -> Row | None:
+    return next((row["model"] for row in db.read(_MODEL, name=name)), None)
+
+
 def model_properties(db: Reads, name: str) -> Row:
-    for row in db.read(_MODEL, name=name):
-        return dict(row["model"])
-    raise no_model(db, name)
+    model = find_model(db, name)
+    if model is None:
+        raise no_model(db, name)
+    return model
 
 
 def no_model(db: Reads, name: str) -> NotFound:
