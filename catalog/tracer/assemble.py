@@ -1,0 +1,290 @@
+"""Turns a finished session into a graph: orders, numbers and names all that it noted."""
+
+import math
+from collections import defaultdict
+from functools import cache
+from typing import NamedTuple
+
+import torch
+
+from catalog.graph import document as doc
+from catalog.graph.graph import Graph
+from catalog.graph.validation import validate
+from catalog.tracer import blind_spots
+from catalog.tracer.log import Call, Leak, Step, Value
+from catalog.tracer.ordering import ordered_calls, ordered_steps
+from catalog.tracer.session import Session
+from catalog.tracer.tree import Tree
+
+
+class _Place(NamedTuple):
+    """Where a call's ops are listed."""
+
+    module: doc.Module
+    number: int
+    route: str
+
+
+def assemble(session: Session) -> Graph:
+    with torch._C.DisableTorchFunction():
+        return _Assembly(session).graph()
+
+
+class _Assembly:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._tree = Tree(session.model, session.snapshot.held)
+        self._steps = ordered_steps(session.lanes)
+        self._calls = ordered_calls(session.lanes)
+        self._places = self._place_calls()
+        self._tensors: dict[Value, doc.Tensor] = {}
+        self._taken = {name for name, _, _ in self._tree.weights.values()}
+        self._next_number = 0
+        # Tensors that modules hold as plain attributes are constants, and never inputs.
+        self._attributes = {
+            entry[1]
+            for held in (session.snapshot.held.values() if self._has_strangers() else ())
+            for attribute in held.attributes.values()
+            if (entry := session.values.external.get(id(attribute)))
+        }
+
+    def graph(self) -> Graph:
+        session = self._session
+        self._name_weights()
+        for value, label in (session.inputs or {}).items():
+            if value not in self._tensors:
+                self._name(value, "input").label = label
+        outputs = [result.value for result in session.results]
+        sources = [source for result in session.results for source in result.sources]
+        self._complete_steps(outputs + sources)
+        ops = [self._op(step) for step in self._steps]
+        self._add_totals(ops)
+        for value in outputs:
+            tensor = self._tensors.get(value) or self._name(value)
+            if tensor.role == "activation":
+                tensor.role = "output"
+        output_reads = self._sorted_names(set(sources))
+        backward = self._backward()
+        document = doc.Document(
+            format=doc.FORMAT,
+            version=doc.VERSION,
+            mode="train" if session.model.training else "eval",
+            modules=list(self._tree.entries.values()),
+            tensors=list(self._tensors.values()),
+            ops=ops,
+            outputs=list(dict.fromkeys(self._names(outputs))),
+            output_reads=output_reads,
+            blind_spots=self._blind_spots(),
+            backward=backward,
+        )
+        validate(document)
+        kept = {t.name: value.kept for value, t in self._tensors.items() if value.kept is not None}
+        return Graph(document, kept)
+
+    def _has_strangers(self) -> bool:
+        return self._session.inputs is None or self._session.wrappers.ran_elsewhere
+
+    def _place_calls(self) -> dict[Call, _Place]:
+        tree = self._tree
+        places = {self._session.outermost: _Place(tree.by_name[""], 0, "")}
+        callers = set()
+        for call in self._calls:
+            assert call.parent is not None
+            caller = places[call.parent]
+            module = tree.entries.get(id(call.module))
+            if module is None:  # It lost its name during the run, so it counts as ops.
+                places[call] = caller
+                continue
+            places[call] = _Place(module, module.calls, tree.route(module, caller.route))
+            module.calls += 1
+            if module is not caller.module:
+                callers.add(caller.module.path)
+        for module in tree.entries.values():
+            module.is_layer = module.calls > 0 and module.path not in callers
+            module.inlined = module.inlined and not module.calls
+        return places
+
+    def _name_weights(self) -> None:
+        values = self._session.values
+        for key, (name, tensor, is_parameter) in self._tree.weights.items():
+            met = values.external.get(key)
+            value = met[1] if met else values.current(tensor)
+            if value in self._tensors:  # Two weights over the same memory.
+                value = values.meet(tensor)
+            value.step = None  # One that was made during the run is a weight all the same.
+            self._tensors[value] = doc.Tensor(
+                name,
+                list(value.shape),
+                _dtype_name(value.dtype),
+                "parameter" if is_parameter else "buffer",
+                trainable=is_parameter and tensor.requires_grad,
+            )
+
+    def _complete_steps(self, results: list[Value]) -> None:
+        """List every value that another step took among its maker's outputs."""
+        live = {value for call in self._calls for value in call.returned}
+        live.update(results)
+        wanted: dict[Step | None, dict[Value, None]] = defaultdict(dict)
+        for value in results:
+            wanted[value.step][value] = None
+        for step in reversed(self._steps):
+            outputs = step.outputs = [value for value in step.outputs if value.step is step]
+            if (later := wanted.pop(step, None)) and not later.keys() <= set(outputs):
+                outputs += sorted(later.keys() - set(outputs), key=_stable_order)
+            reads = step.reads = {value for value in step.reads if value.step is not step}
+            if step.only_views and live.isdisjoint(outputs):
+                # A view that nothing reads, such as the target of an overwrite, uses no values.
+                if self._in_layer(step.call):
+                    reads = step.reads = {v for v in reads if v.step and v.step.call is step.call}
+            else:
+                live.update(reads)
+            for value in (*step.inputs, *reads):
+                if value.step is not None:
+                    wanted[value.step][value] = None
+
+    def _op(self, step: Step) -> doc.Op:
+        place = self._places[step.call]
+        inputs = self._names(step.inputs)
+        reads = None if step.reads == set(step.inputs) else self._sorted_names(step.reads)
+        return doc.Op(
+            step.name,
+            place.module.path,
+            place.number,
+            inputs,
+            self._names(step.outputs),
+            reads,
+            step.arguments,
+            step.aten,
+            step.flops,
+            sum([_bytes_taken(value) for value in step.outputs]),
+            step.source,
+            None if place.route == place.module.path else place.route,
+        )
+
+    def _add_totals(self, ops: list[doc.Op]) -> None:
+        totals: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
+        for op in ops:
+            total = totals[op.via or op.module]
+            total[0] += op.flops or 0
+            total[1] += op.flops is None
+            total[2] += op.output_bytes
+        for name, (flops, uncounted, output_bytes) in totals.items():
+            for module in self._tree.holders(name):
+                module.flops += flops
+                module.uncounted_ops += uncounted
+                module.output_bytes += output_bytes
+
+    def _names(self, values: list[Value]) -> list[str]:
+        tensors = self._tensors
+        return [(tensors.get(value) or self._name(value)).name for value in values]
+
+    def _sorted_names(self, values: set[Value]) -> list[str]:
+        if not self._tensors.keys() >= values:
+            self._names(sorted(values - self._tensors.keys(), key=_stable_order))
+        return sorted(self._names(list(values)), key=lambda name: (len(name), name))
+
+    def _name(self, value: Value, role: doc.Role | None = None) -> doc.Tensor:
+        while (name := f"t{self._next_number}") in self._taken:
+            self._next_number += 1
+        self._next_number += 1
+        if role is None:
+            if value.step is not None:
+                role = "activation"
+            else:
+                is_input = self._session.inputs is None and value not in self._attributes
+                role = "input" if is_input else "constant"
+        tensor = doc.Tensor(name, list(value.shape), _dtype_name(value.dtype), role)
+        self._tensors[value] = tensor
+        return tensor
+
+    def _in_layer(self, call: Call) -> bool:
+        return self._places[call].module.is_layer and call.parent is not None
+
+    def _backward(self) -> doc.Backward | None:
+        session = self._session
+        if session.gradients is None:
+            return None
+
+        def name_of(leaf: torch.Tensor | Value) -> str:
+            if isinstance(leaf, Value):
+                return self._names([leaf])[0]
+            if weight := self._tree.weights.get(id(leaf)):
+                return weight[0]
+            met = session.values.external.get(id(leaf))
+            value = met[1] if met else session.values.current(leaf)
+            return self._names([value])[0]
+
+        ends = session.losses or session.results
+        index_of = {step: index for index, step in enumerate(self._steps)}
+        nodes = session.gradients.read([end.root for end in ends if end.root], index_of, name_of)
+        reached = {name for node in nodes for name in node.leaves}
+        reached.update(self._names([end.value for end in ends]))
+        missed = [t.name for t in self._tensors.values() if t.trainable and t.name not in reached]
+        hidden = self._inside_functions(nodes) if missed else set()
+        return doc.Backward(
+            nodes,
+            unreached=[name for name in missed if name not in hidden],
+            hidden=[name for name in missed if name in hidden],
+        )
+
+    def _inside_functions(self, nodes: list[doc.GradOp]) -> set[str]:
+        """Return the tensors read inside the custom functions that gradients reach."""
+        steps = self._steps
+        inside = {steps[n.op] for n in nodes if n.op is not None and steps[n.op].in_function}
+        read: set[Value] = set()
+        for step in reversed(steps):
+            if step in inside:
+                read |= step.reads
+                inside.update(v.step for v in step.reads if v.step and v.step.in_function)
+        return set(self._sorted_names(read))
+
+    def _blind_spots(self) -> list[doc.BlindSpot]:
+        by_role = defaultdict(set)
+        for value, tensor in self._tensors.items():
+            by_role[tensor.role].add(value)
+        leaks = self._session.leaks + self._made_elsewhere(by_role["constant"])
+        leaks = blind_spots.that_matter(
+            leaks, self._steps, self._in_layer, by_role["input"], by_role["parameter"]
+        )
+        spots = {
+            (self._places[leak.call].module.path, leak.source or "", leak.kind, leak.detail)
+            for leak in leaks
+        }
+        return [
+            doc.BlindSpot(
+                "untracked_write" if kind == "untracked_write" else "escape",
+                module,
+                source or None,
+                detail,
+            )
+            for module, source, kind, detail in sorted(spots)
+        ]
+
+    def _made_elsewhere(self, constants: set[Value]) -> list[Leak]:
+        """Report tensors from nowhere, if a thread that was not followed ran part of the model."""
+        if not self._session.wrappers.ran_elsewhere:
+            return []
+        strangers = constants - self._attributes
+        detail = "made on a thread that was started before the trace"
+        return [
+            Leak("untracked_write", step.call, step.source, detail)
+            for step in self._steps
+            if not strangers.isdisjoint(step.reads)
+        ]
+
+
+def _stable_order(value: Value) -> int:
+    return value.serial
+
+
+def _bytes_taken(value: Value) -> int:
+    """Return the size of a value that has memory of its own or was written, and 0 for a view."""
+    is_view = value.memory.origin.step is not value.step and not value.step.written  # type: ignore[union-attr]
+    if is_view:
+        return 0
+    return math.prod([length or 0 for length in value.shape]) * value.dtype.itemsize
+
+
+@cache
+def _dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")

@@ -1,0 +1,21 @@
+"""The device and library versions of a trace. They belong to a version, not to its document."""
+
+import sys
+from typing import Any
+
+from catalog.tracer.session import Session
+from catalog.tracer.tree import Tree
+
+
+def traced_with(session: Session, tree: Tree) -> dict[str, Any]:
+    """Return the device of the weights, and the version of each package that defines a module."""
+    tensors = [tensor for _, tensor, _ in tree.weights.values()]
+    tensors = tensors or [tensor for tensor, _ in session.values.external.values()]
+    device = "meta" if session.weightless else str(tensors[0].device) if tensors else "cpu"
+    classes = {type(module) for module in session.wrappers.modules.values()}
+    packages = {"torch"} | {kind.__module__.partition(".")[0] for kind in classes}
+    versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in packages}
+    return {
+        "device": device,
+        "libraries": {name: str(versions[name]) for name in sorted(packages) if versions[name]},
+    }

@@ -1,0 +1,88 @@
+"""What each torch function is called, and what it does that the dispatcher does not show."""
+
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+
+class Kind(Enum):
+    ORDINARY = auto()
+    # No op at all.
+    METADATA = auto()
+    # Switches gradients on or off, which is no op either.
+    GRAD_MODE = auto()
+    # Its other tensor arguments lend only shape, dtype or device.
+    BORROWS_SHAPE = auto()
+    # Reads its arguments without the dispatcher.
+    READS_UNSEEN = auto()
+    # Hands values to Python.
+    ESCAPES = auto()
+    # Hands values to Python, in memory that can be written.
+    SHARES = auto()
+    # Hands out an address.
+    POINTER = auto()
+    # Hands out a storage, mostly to be compared with another.
+    STORAGE = auto()
+    # `tensor.data = other`.
+    ASSIGNS = auto()
+    # Runs a backward pass.
+    DIFFERENTIATES = auto()
+
+
+_NAMES = {
+    Kind.METADATA: "shape dim size numel ndim ndimension nelement dtype device layout stride len "
+    "requires_grad grad grad_fn is_leaf base version is_floating_point is_complex is_contiguous "
+    "is_cuda is_cpu is_meta is_nested is_sparse element_size storage_offset repr hash "
+    "register_hook retain_grad set_grad set_requires_grad",
+    Kind.GRAD_MODE: "set_grad_enabled",
+    Kind.READS_UNSEEN: "tensor as_tensor asarray new_tensor deepcopy",
+    Kind.ESCAPES: "item tolist bool int float complex index format reduce_ex apply_ map_ map2_",
+    Kind.SHARES: "numpy array dlpack to_dlpack cuda_array_interface",
+    Kind.POINTER: "data_ptr const_data_ptr",
+    Kind.STORAGE: "untyped_storage storage",
+    Kind.ASSIGNS: "set_data",
+    Kind.DIFFERENTIATES: "backward",
+}
+_KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
+# These are casts as methods, and conversions to Python as dunders.
+_CASTS = {"bool", "int", "float", "complex", "index"}
+_IN_PLACE_OPERATORS = {
+    f"__i{name}__": f"{name}_"
+    for name in "add sub mul div truediv floordiv mod pow and or xor lshift rshift".split()
+}
+
+
+class Function(NamedTuple):
+    name: str
+    kind: Kind
+
+
+FUNCTIONS: dict[Any, Function] = {}
+
+
+def describe(func: Any) -> Function:
+    written = getattr(getattr(func, "_overloadpacket", func), "__name__", type(func).__name__)
+    if written in ("__get__", "__set__"):
+        descriptor = func.__self__
+        attribute = getattr(descriptor, "fget", descriptor).__name__.strip("_")
+        name = attribute if written == "__get__" else f"set_{attribute}"
+    elif written.startswith("__"):
+        name = _IN_PLACE_OPERATORS.get(written) or written.strip("_")
+    else:
+        name = written
+    kind = _KINDS.get(name.lstrip("_"), Kind.ORDINARY)
+    if hasattr(func, "_schema") or hasattr(func, "_qualified_op_name") or written in _CASTS:
+        kind = Kind.ORDINARY
+    elif written == "grad":
+        kind = Kind.ORDINARY  # torch.autograd.grad, and not the attribute.
+    elif kind is Kind.ORDINARY and _borrows_shape(name):
+        kind = Kind.BORROWS_SHAPE
+    function = FUNCTIONS[func] = Function(name, kind)
+    return function
+
+
+def _borrows_shape(name: str) -> bool:
+    return (
+        name in ("to", "new", "broadcast_tensors", "meshgrid")
+        or name.startswith("new_")
+        or name.endswith(("_as", "_as_", "_like"))
+    )
