@@ -7,7 +7,9 @@ from importlib.metadata import version
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI
 
+from catalog.jobs.broker import Broker
 from catalog.settings.api import ApiSettings
+from catalog.settings.uploads import UploadSettings
 from catalog.store.store import Store
 from catalog_api.auth import PREFIX, Authentication
 from catalog_api.dashboard import Dashboard
@@ -20,9 +22,11 @@ from catalog_api.routes import (
     aliases,
     health,
     history,
+    jobs,
     models,
     publish,
     session,
+    submit,
     tokens,
     versions,
 )
@@ -33,6 +37,8 @@ ROUTERS = [
     models.router,
     versions.router,
     publish.router,
+    submit.router,
+    jobs.router,
     aliases.router,
     history.router,
     tokens.router,
@@ -67,6 +73,8 @@ def create_app(store: Store, settings: ApiSettings, upkeep: Upkeep, host: str) -
     app.state.store = store
     app.state.settings = settings
     app.state.host = host
+    app.state.broker = Broker()
+    app.state.upload_settings = UploadSettings.load()
     app.state.upkeep = upkeep
     app.state.metrics = Metrics(store)
     # The last one added is the first to see a request.

@@ -10,8 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Literal
 
-from catalog.errors import CatalogError, InvalidInput, TooLarge
+from catalog.errors import CatalogError, InvalidInput, TooLarge, unknown
 from catalog.settings.uploads import UploadSettings
+from catalog.sources.address import Address
+from catalog.sources.hub import CONFIG
 
 _LONGEST_NAME = 255
 _LONGEST_PATH = 1024
@@ -39,15 +41,40 @@ def list_files(file: IO[bytes], limits: UploadSettings) -> list[PurePosixPath]:
         return list(_members(archive, limits))
 
 
-def unpack(file: IO[bytes], folder: Path, limits: UploadSettings) -> None:
+def unpack(file: IO[bytes], folder: Path, limits: UploadSettings) -> list[PurePosixPath]:
     """Write a zip's files under an empty folder. It makes no links and keeps no modes."""
     with _opened(file, limits) as archive:
-        for path, member in _members(archive, limits).items():
+        members = _members(archive, limits)
+        for path, member in members.items():
             target = folder / path
             target.parent.mkdir(parents=True, exist_ok=True)
             # zipfile stops at the declared size, so a false one fails the checksum.
             with archive.open(member) as packed, target.open("xb") as unpacked:
                 shutil.copyfileobj(packed, unpacked)
+    return list(members)
+
+
+def root_of(address: Address, files: list[PurePosixPath]) -> PurePosixPath:
+    """Return where a source starts: at the zip's root, or in the one folder that was zipped."""
+    tops = {file.parts[0] for file in files}
+    roots = [PurePosixPath(), *(map(PurePosixPath, tops) if len(tops) == 1 else ())]
+    if address.kind == "module":  # Or it is installed on the worker, and the zip is its data.
+        package = address.location.partition(".")[0]
+        starts = {start for file in files for start in (file.with_suffix(""), *file.parents)}
+        return next(
+            (
+                root
+                for root in roots
+                if root / package in starts or root / "src" / package in starts
+            ),
+            roots[0],
+        )
+    wanted = PurePosixPath(address.location, CONFIG if address.kind == "hf-folder" else "")
+    for root in roots:
+        if root / wanted in files:
+            return root
+    alike = (str(file) for file in files if file.suffix == wanted.suffix)
+    raise unknown("uploaded file", str(wanted), alike, "Paths start at the root of the zip.")
 
 
 def inside_path(name: str, limits: UploadSettings) -> PurePosixPath:

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 JobStatus = Literal["queued", "running", "ready", "failed", "cancelled"]
-Stage = Literal["queued", "preparing", "tracing", "writing", "done"]
+Stage = Literal["queued", "preparing", "building", "tracing", "writing", "done"]
 Isolation = Literal["namespaces", "landlock", "none"]
 
 
@@ -76,6 +76,7 @@ class Worker(_Shape):
 
     id: str
     host: str
+    pid: int
     device: str
     device_name: str
     memory_bytes: int

@@ -24,13 +24,15 @@ class WorkerSettings(Section):
     job_result_bytes: PositiveInt = 256 * 1024**2
     """Largest graph document that a job may hand back."""
     job_scratch_bytes: PositiveInt = 2 * 1024**3
-    """Most that a job may write to its temporary folder."""
+    """Most that a job may write to a temporary folder."""
     job_processes: PositiveInt = 128
     """Most processes that a job may run at once."""
     job_attempts: PositiveInt = 3
     """How many times a job may lose its worker or runner before it fails."""
-    lease_seconds: float = Field(default=20, ge=2)
+    job_lease_seconds: float = Field(default=20, ge=2)
     """How long a worker may be silent before its job goes to another."""
+    outage_seconds: PositiveFloat = 600
+    """How long a worker holds on to a job while Neo4j or the file store is away."""
     runner_start_seconds: PositiveFloat = 600
     """Longest that a worker waits for torch to be imported."""
     isolation: Literal["auto", "namespaces", "landlock", "none"] = "auto"

@@ -1,0 +1,60 @@
+"""Following, cancelling and retrying jobs, and the workers that do them."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from catalog.jobs import control, reading
+from catalog.jobs.shapes import Job, JobLog, JobStatus, Workers
+from catalog_api.deps import Page, StoreDep, Submitter
+from catalog_api.paging import Paged
+from catalog_api.routes.submit import BrokerDep, MustIsolate
+
+router = APIRouter(tags=["jobs"])
+
+
+@router.get("/jobs")
+def list_jobs(
+    store: StoreDep,
+    page: Page,
+    status: Annotated[list[JobStatus] | None, Query(description="Any of these.")] = None,
+    model: str | None = None,
+) -> Paged[Job]:
+    """Jobs, the newest first."""
+    rows = reading.list_jobs(store.db, status or [], model, page.after(str), page.limit + 1)
+    rows, cursor = page.cut(rows, lambda row: row[0])
+    return Paged(items=[job for _, job in rows], next=cursor)
+
+
+@router.get("/jobs/{job}")
+def get_job(job: str, store: StoreDep) -> Job:
+    return reading.get_job(store.db, job)
+
+
+@router.get("/jobs/{job}/log")
+def get_job_log(
+    job: str,
+    store: StoreDep,
+    offset: Annotated[int, Query(ge=0, lt=2**31, description="From the answer before.")] = 0,
+) -> JobLog:
+    """What the model has printed."""
+    return reading.read_log(store.db, job, offset)
+
+
+@router.post("/jobs/{job}/cancel")
+def cancel_job(job: str, actor: Submitter, store: StoreDep) -> Job:
+    return control.cancel(store.db, job, actor)
+
+
+@router.post("/jobs/{job}/retry")
+def retry_job(
+    job: str, actor: Submitter, store: StoreDep, broker: BrokerDep, must_isolate: MustIsolate
+) -> Job:
+    """Queue a failed or cancelled job again. It keeps its id and its version."""
+    return control.retry(store.db, broker, job, actor, must_isolate=must_isolate)
+
+
+@router.get("/workers")
+def list_workers(store: StoreDep) -> Workers:
+    """The live workers, each with the isolation that it has in force."""
+    return reading.workload(store.db)

@@ -1,0 +1,120 @@
+"""Handing a model to a worker."""
+
+import ipaddress
+import tempfile
+from typing import IO, Annotated
+
+from anyio import to_thread
+from fastapi import APIRouter, Depends, Request, Response
+from starlette.requests import ClientDisconnect
+
+from catalog.errors import InvalidInput, TooLarge, Unavailable
+from catalog.jobs import archives
+from catalog.jobs.broker import Broker
+from catalog.jobs.shapes import Submitted, Upload
+from catalog.jobs.submission import Submission, submit
+from catalog.settings.uploads import UploadSettings
+from catalog.store.files import digest_of
+from catalog.store.leases import lease
+from catalog.store.store import Store
+from catalog_api.auth import PREFIX
+from catalog_api.deps import IdempotencyKey, StoreDep, Submitter
+
+router = APIRouter(tags=["jobs"])
+
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-proto", "x-real-ip", "via")
+_BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+
+
+async def _broker(request: Request) -> Broker:
+    broker: Broker = request.app.state.broker
+    return broker
+
+
+async def _limits(request: Request) -> UploadSettings:
+    limits: UploadSettings = request.app.state.upload_settings
+    return limits
+
+
+BrokerDep = Annotated[Broker, Depends(_broker)]
+Limits = Annotated[UploadSettings, Depends(_limits)]
+
+
+async def _must_isolate(request: Request, limits: Limits) -> bool:
+    if limits.unisolated_code != "local":
+        return limits.unisolated_code == "refuse"
+    # A server on loopback is still open to the world when a proxy stands in front of it.
+    proxied = any(header in request.headers for header in _PROXY_HEADERS)
+    return proxied or not _is_loopback(request.app.state.host)
+
+
+MustIsolate = Annotated[bool, Depends(_must_isolate)]
+
+
+@router.post("/models/{name}/versions", status_code=202)
+def submit_version(
+    name: str,
+    submission: Submission,
+    actor: Submitter,
+    store: StoreDep,
+    broker: BrokerDep,
+    limits: Limits,
+    must_isolate: MustIsolate,
+    response: Response,
+    key: IdempotencyKey = None,
+) -> Submitted:
+    """Queue a job that traces the source as the model's next version."""
+    submitted = submit(
+        store, broker, name, submission, actor, key=key, must_isolate=must_isolate, limits=limits
+    )
+    response.headers["Location"] = f"{PREFIX}/jobs/{submitted.job}"
+    return submitted
+
+
+@router.post(
+    "/uploads",
+    status_code=201,
+    openapi_extra={"requestBody": {"required": True, "content": _BYTES}},
+)
+async def upload(request: Request, _: Submitter, store: StoreDep, limits: Limits) -> Upload:
+    """Store a `.py` file or a zip, sent as the raw body, for submissions to refer to."""
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise InvalidInput("Send the file's bytes as the body, as `curl --data-binary @FILE` does.")
+    with tempfile.TemporaryFile() as file:
+        await _receive(request, file, limits.upload_bytes)
+        return await to_thread.run_sync(_keep, store, file, limits)
+
+
+async def _receive(request: Request, file: IO[bytes], limit: int) -> None:
+    too_large = TooLarge(
+        f"The upload is over the limit of {limit:,} bytes (CATALOG_UPLOAD_BYTES). Leave out large "
+        "data, or use `catalog publish`."
+    )
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    try:
+        async for chunk in request.stream():
+            if file.tell() + len(chunk) > limit:
+                raise too_large
+            await to_thread.run_sync(file.write, chunk)
+    except ClientDisconnect:
+        raise InvalidInput(
+            "The connection closed before the upload ended. Send it again."
+        ) from None
+    except OSError as error:
+        raise Unavailable(f"The server cannot hold the upload: {error.strerror}.") from error
+
+
+def _keep(store: Store, file: IO[bytes], limits: UploadSettings) -> Upload:
+    size, kind = file.tell(), archives.kind_of(file)
+    if kind == "zip":
+        archives.list_files(file, limits)
+    with lease(store, digest_of(file)):
+        return Upload(upload=store.files.put(file), bytes=size, kind=kind)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,171 @@
+"""A worker's hold on a job.
+
+Celery's own redelivery would run a long job twice and a poisonous one for ever. So a worker claims
+the job here and keeps renewing a lease, and each of its writes names the attempt: a worker that
+was given up for dead can change nothing.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+from catalog.errors import NotFound
+from catalog.graph.graph import Graph
+from catalog.jobs.reading import needs_of
+from catalog.jobs.routing import Needs
+from catalog.jobs.shapes import Stage, Worker
+from catalog.jobs.transitions import lock_job, move
+from catalog.store.database import Database, Row, Transaction
+from catalog.store.records import Environment
+from catalog.store.registry.lifecycle import mark_ready
+
+_START = """
+MATCH (j:Job {id: $id})
+SET j.started_at = timestamp(), j.lease = timestamp() + $milliseconds
+RETURN j.request AS request, j.upload AS upload, j.sent AS sent, size(j.log) AS logged
+"""
+# Cutting at the offset makes it safe to repeat a write whose answer was lost.
+_RENEW = """
+MATCH (j:Job {id: $id}) SET j.locked = true
+WITH j WHERE j.status = 'running' AND j.attempts = $attempt
+SET j.lease = timestamp() + $milliseconds, j.stage = $stage, j.notes = $notes
+FOREACH (_ IN CASE $text WHEN '' THEN [] ELSE [1] END | SET j.log = left(j.log, $offset) + $text)
+RETURN true AS held
+"""
+_EXPIRED = "MATCH (j:Job {status: 'running'}) WHERE j.lease < timestamp() RETURN j.id AS id"
+
+
+@dataclass(frozen=True)
+class Claim:
+    job: str
+    attempt: int
+    needs: Needs
+    # A TraceRequest, as JSON.
+    request: str
+    upload: str | None
+    notes: list[str]
+    # When its message was last sent, and how long its log was.
+    sent: int
+    logged: int
+
+
+def claim(db: Database, job: str, worker: Worker, seconds: float) -> Claim | None:
+    """Take a queued job. None means that the message was stale."""
+
+    def take(tx: Transaction) -> Claim | None:
+        row = _locked(tx, job)
+        if not row or row["status"] != "queued" or not needs_of(row).met_by(worker):
+            return None
+        attempt = row["attempts"] + 1
+        move(tx, row, "running", attempts=attempt, worker=worker.id, isolation=worker.isolation)
+        started = tx.run(_START, id=job, milliseconds=int(seconds * 1000))[0]
+        return Claim(job, attempt, needs_of(row), notes=row["notes"], **started)
+
+    return db.transaction(take)
+
+
+def renew(
+    db: Database,
+    held: Claim,
+    seconds: float,
+    stage: Stage,
+    notes: list[str],
+    offset: int,
+    text: str,
+) -> bool:
+    """Extend the lease and record progress. False once the job is cancelled or someone else's."""
+    return bool(
+        db.write(
+            _RENEW,
+            id=held.job,
+            attempt=held.attempt,
+            milliseconds=int(seconds * 1000),
+            stage=stage,
+            notes=notes,
+            offset=offset,
+            text=text,
+        )
+    )
+
+
+def succeed(db: Database, held: Claim, graph: Graph, facts: Environment) -> bool:
+    """Attach a written graph, unless the job has been taken away."""
+
+    def end(tx: Transaction) -> bool:
+        if row := _still_held(tx, held):
+            mark_ready(tx, row["model"], row["version"], graph, facts)
+            move(tx, row, "ready", ran_on=facts.device)
+        return row is not None
+
+    return db.transaction(end)
+
+
+def fail(db: Database, held: Claim, error: str) -> None:
+    def end(tx: Transaction) -> None:
+        if row := _still_held(tx, held):
+            move(tx, row, "failed", error=error)
+
+    db.transaction(end)
+
+
+def hand_back(db: Database, held: Claim) -> None:
+    """Queue a job again because its worker is stopping. That does not count against it."""
+
+    def end(tx: Transaction) -> None:
+        if row := _still_held(tx, held):
+            _requeue(tx, row, "Its worker was stopped", row["losses"])
+
+    db.transaction(end)
+
+
+def lose(db: Database, held: Claim, reason: str, most_attempts: int) -> None:
+    """Queue a job again after a mishap that need not be the model's fault."""
+
+    def end(tx: Transaction) -> None:
+        if row := _still_held(tx, held):
+            _count_loss(tx, row, reason, most_attempts)
+
+    db.transaction(end)
+
+
+def recover_expired(db: Database, most_attempts: int) -> list[str]:
+    """Take back the jobs whose workers have fallen silent, and return their ids."""
+
+    def recover(tx: Transaction, job: str) -> bool:
+        row = _locked(tx, job)
+        if not row or row["status"] != "running" or not row["expired"]:
+            return False
+        _count_loss(tx, row, f"The worker {row['worker']} stopped answering", most_attempts)
+        return True
+
+    expired = [row["id"] for row in db.read(_EXPIRED)]
+    return [job for job in expired if db.transaction(partial(recover, job=job))]
+
+
+def _count_loss(tx: Transaction, row: Row, reason: str, most_attempts: int) -> None:
+    losses = row["losses"] + 1
+    if losses < most_attempts:
+        _requeue(tx, row, reason, losses)
+        return
+    error = (
+        f"{reason}. The job has now been cut short {losses} times (CATALOG_JOB_ATTEMPTS), which "
+        "most often means that the host runs out of memory. Retry it, or submit it with "
+        "--device meta."
+    )
+    move(tx, row, "failed", error=error, losses=losses)
+
+
+def _requeue(tx: Transaction, row: Row, reason: str, losses: int) -> None:
+    notes = [*row["notes"], f"{reason}, so the job was queued again."]
+    move(tx, row, "queued", notes=notes, losses=losses, worker=None, isolation=None)
+
+
+def _still_held(tx: Transaction, held: Claim) -> Row | None:
+    row = _locked(tx, held.job)
+    return row if row and (row["status"], row["attempts"]) == ("running", held.attempt) else None
+
+
+def _locked(tx: Transaction, job: str) -> Row | None:
+    try:
+        return lock_job(tx, job)
+    except NotFound:  # Cancelled, and its version deleted.
+        return None

@@ -1,0 +1,64 @@
+"""Cancelling and retrying a job."""
+
+from catalog.errors import Conflict
+from catalog.jobs.broker import Broker
+from catalog.jobs.dispatch import dispatch
+from catalog.jobs.reading import UNFINISHED, get_job
+from catalog.jobs.shapes import Job
+from catalog.jobs.transitions import lock_job, move
+from catalog.sources.address import parse_source
+from catalog.store import access
+from catalog.store.database import Database, Row, Transaction
+from catalog.store.records import Identity, Metadata
+from catalog.store.registry.lifecycle import check_may_add
+from catalog.store.registry.lookup import model_properties
+
+
+def cancel(db: Database, job: str, actor: Identity) -> Job:
+    """End a job now. Its worker learns of that when it next renews the lease."""
+
+    def change(tx: Transaction) -> None:
+        row = _lock_own(tx, job, actor, "cancel")
+        if row["status"] in UNFINISHED:
+            move(tx, row, "cancelled", actor=actor.name)
+        elif row["status"] != "cancelled":
+            raise Conflict(f"The job {job} has already ended: it is {row['status']}.")
+
+    db.transaction(change)
+    return get_job(db, job)
+
+
+def retry(db: Database, broker: Broker, job: str, actor: Identity, *, must_isolate: bool) -> Job:
+    """Queue a failed or cancelled job again, for the same version."""
+
+    def change(tx: Transaction) -> None:
+        row = _lock_own(tx, job, actor, "retry")
+        if row["status"] not in ("failed", "cancelled"):
+            raise Conflict(
+                f"The job {job} is {row['status']}. Only a failed or cancelled one can be retried."
+            )
+        check_may_add(actor, model_properties(tx, row["model"]), Metadata())
+        move(
+            tx,
+            row,
+            "queued",
+            notes=[f"Retried by {actor.name}."],
+            needs_isolation=must_isolate and parse_source(row["source"]).runs_code,
+            losses=0,
+            worker=None,
+            isolation=None,
+            started_at=None,
+        )
+
+    broker.check()
+    db.transaction(change)
+    dispatch(db, broker, job)
+    return get_job(db, job)
+
+
+def _lock_own(tx: Transaction, job: str, actor: Identity, doing: str) -> Row:
+    row = lock_job(tx, job)
+    if row["submitted_by"] != actor.name:
+        model = model_properties(tx, row["model"])
+        access.require_manager(actor, model, f"{doing} another's jobs for")
+    return row

@@ -1,0 +1,164 @@
+"""The worker's handle on the process that forks runners."""
+
+import select
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import psutil
+
+from catalog.jobs.shapes import Isolation
+from catalog.settings.worker import WorkerSettings
+from catalog_workers.isolation import view
+from catalog_workers.isolation.namespaces import bubblewrap_command
+from catalog_workers.runner.protocol import READY, Confinement, Order, line
+from catalog_workers.text import plain
+from catalog_workers.workspace import Workspace
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+class RunnerLost(Exception):
+    """The runner or its fork server was ended from outside, so the model may be blameless."""
+
+
+class Stopped(Exception):
+    """The job was cancelled or taken away, or the worker is stopping."""
+
+
+class ForkServer:
+    """Starts on first use, and again after it dies. Use it from one long-lived thread:
+    bubblewrap ends with the thread that started it."""
+
+    def __init__(
+        self, level: Isolation, device: str, workspace: Workspace, settings: WorkerSettings
+    ) -> None:
+        self.confinement = Confinement(
+            level=level,
+            folder=str(workspace.job),
+            scratch=str(workspace.scratch),
+            readable=[*view.readable_paths(device, settings), str(workspace.job)],
+            devices=view.device_files(device),
+            memory_bytes=settings.job_memory_bytes or _host_memory() // 2,
+            scratch_bytes=settings.job_scratch_bytes,
+            processes=settings.job_processes,
+        )
+        self._environment = view.environment(device, workspace.scratch, settings)
+        self._settings = settings
+        self._root = workspace.root
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    def preload(self, modules: Sequence[str], should_stop: Callable[[], bool]) -> None:
+        """Have these imported, for every runner from now on."""
+        if self._running and select.select([self.control], [], [], 0)[0]:  # It died while idle.
+            self.stop()
+        if not self._running:
+            self._start()
+        self._send(Order(list(modules)), [])
+        self.wait_ready(self._settings.runner_start_seconds, should_stop)
+
+    def fork(self, descriptors: list[int]) -> None:
+        """Start a runner, given its output, its reports and its keeper's lifeline."""
+        self._send(Order([]), descriptors)
+
+    @property
+    def control(self) -> socket.socket:
+        """Readable when the runner and all that it started are gone, or the server is."""
+        assert self._running
+        return self._running[1]
+
+    def wait_ready(self, seconds: float, should_stop: Callable[[], bool] = lambda: False) -> None:
+        deadline = time.monotonic() + seconds
+        while not select.select([self.control], [], [], 0.1)[0]:
+            if should_stop():
+                self.stop()
+                raise Stopped
+            if time.monotonic() > deadline:
+                raise self._lost(f"did not answer in {seconds:g} s")
+        try:
+            if self.control.recv(1) == READY:
+                return
+        except ConnectionError:
+            pass
+        raise self._lost("ended")
+
+    def stop(self) -> None:
+        if not self._running:
+            return
+        (process, control), self._running = self._running, None
+        control.close()
+        if process.poll() is None:
+            _kill_tree(process.pid)
+        process.wait()
+
+    def _start(self) -> None:
+        confinement = self.confinement
+        plan = self._root / "confinement.json"
+        plan.write_bytes(msgspec.json.encode(confinement))
+        prefix = []
+        if confinement.level == "namespaces":
+            readable = [*confinement.readable, str(plan)]
+            prefix = bubblewrap_command(
+                self._bubblewrap(), readable, confinement.devices, confinement.scratch
+            )
+        ours, theirs = socket.socketpair()
+        server = [sys.executable, "-P", "-m", "catalog_workers.runner", str(theirs.fileno())]
+        with theirs, (self._root / "server.log").open("wb") as log:
+            try:
+                process = subprocess.Popen(
+                    [*prefix, *server, str(plan)],
+                    # bubblewrap gets no more than the job: its own shows in the sandbox's /proc.
+                    env=self._environment,
+                    cwd="/",
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,
+                )
+            except OSError as error:
+                ours.close()
+                raise RunnerLost(f"The fork server could not be started: {error}") from None
+        self._running = process, ours
+
+    def _bubblewrap(self) -> str:
+        if program := shutil.which(self._settings.bwrap or "bwrap"):
+            return str(Path(program).absolute())
+        raise RunnerLost("bubblewrap was not found (CATALOG_BWRAP)")
+
+    def _send(self, order: Order, descriptors: list[int]) -> None:
+        try:
+            if descriptors:
+                socket.send_fds(self.control, [line(order)], descriptors)
+            else:
+                self.control.sendall(line(order))
+        except OSError:
+            raise self._lost("ended") from None
+
+    def _lost(self, how: str) -> RunnerLost:
+        self.stop()
+        said = plain((self._root / "server.log").read_text(errors="replace")).strip()
+        last_words = f" ({said.splitlines()[-1][:500]})" if said else ""
+        return RunnerLost(f"The fork server {how}{last_words}")
+
+
+def _kill_tree(pid: int) -> None:
+    with suppress(psutil.Error):
+        root = psutil.Process(pid)
+        for process in [*root.children(recursive=True), root]:
+            with suppress(psutil.Error):
+                process.kill()
+
+
+def _host_memory() -> int:
+    limits = [psutil.virtual_memory().total]
+    for file in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # "max" stands for no limit.
+            limits.append(int(Path(file).read_text()))
+    return min(limits)

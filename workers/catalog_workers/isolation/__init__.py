@@ -1,0 +1,1 @@
+"""What keeps submitted code away from credentials, data and the network."""

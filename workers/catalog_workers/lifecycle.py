@@ -1,0 +1,107 @@
+"""One attempt at a job: claim it, gather its files, trace, write the graph, end it."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from catalog.errors import Busy, CatalogError, Unavailable
+from catalog.jobs import attempts
+from catalog.jobs.attempts import Claim
+from catalog.sources.request import TraceRequest
+from catalog.store.graphs import delete_graph, write_graph
+from catalog.store.leases import lease
+from catalog.store.store import Store
+from catalog_workers import materials, placement
+from catalog_workers.forkserver import RunnerLost, Stopped
+from catalog_workers.progress import Progress
+from catalog_workers.sandbox import Sandbox
+from catalog_workers.text import plain
+
+T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
+
+
+class Attempt:
+    def __init__(
+        self, store: Store, sandbox: Sandbox, claim: Claim, stopping: threading.Event
+    ) -> None:
+        self._store = store
+        self._sandbox = sandbox
+        self._claim = claim
+        self._settings = sandbox.settings
+        self._progress = Progress(store.db, claim, sandbox.settings, stopping)
+
+    def run(self) -> str:
+        """Take the job as far as it goes, and return a word on how that went."""
+        db, claim = self._store.db, self._claim
+        with self._progress:
+            try:
+                placed = self._trace()
+                self._progress.reached("writing")
+                return "ready" if self._persist(partial(self._write, placed)) else "taken away"
+            except Stopped:
+                return self._end("stopped", partial(attempts.hand_back, db, claim))
+            except RunnerLost as loss:
+                most = self._settings.job_attempts
+                return self._end("lost", partial(attempts.lose, db, claim, str(loss), most))
+            except CatalogError as error:
+                return self._end("failed", partial(attempts.fail, db, claim, plain(str(error))))
+            except Exception as error:
+                logger.exception("job broke the worker", extra={"job": claim.job})
+                cause = getattr(error, "strerror", None) or type(error).__name__
+                message = f"The worker could not do the job ({cause}). Its own log says more."
+                return self._end("failed", partial(attempts.fail, db, claim, message))
+            finally:
+                self._sandbox.workspace.clear()
+
+    def _trace(self) -> placement.Placed:
+        request = TraceRequest.model_validate_json(self._claim.request)
+        workspace = self._sandbox.workspace
+
+        def gather() -> Path | None:
+            workspace.clear()
+            return materials.gather(self._store.files, request, self._claim.upload, workspace.job)
+
+        folder = self._persist(gather)
+        wanted = self._claim.needs.device
+        return placement.trace(self._sandbox, request, wanted, folder, self._progress)
+
+    def _write(self, placed: placement.Placed) -> bool:
+        if not self._progress.save_all():
+            return False
+        with lease(self._store, placed.graph.id):
+            write_graph(self._store, placed.graph)
+            if attempts.succeed(self._store.db, self._claim, *placed):
+                return True
+            delete_graph(self._store, placed.graph.id)  # It stays if another version has it.
+        return False
+
+    def _end(self, word: str, record: Callable[[], None]) -> str:
+        def save() -> None:
+            self._progress.save_all()
+            record()
+
+        # If it cannot be recorded, the lease runs out and another attempt follows.
+        with suppress(Stopped, RunnerLost):
+            self._persist(save)
+        return word
+
+    def _persist(self, work: Callable[[], T]) -> T:
+        """Wait out an outage, so that finished work is not done again."""
+        deadline = time.monotonic() + self._settings.outage_seconds
+        while True:
+            try:
+                return work()
+            except (Unavailable, Busy) as error:
+                if self._progress.should_stop():
+                    raise Stopped from None
+                if time.monotonic() > deadline:
+                    raise RunnerLost(f"The worker gave up waiting ({error})") from None
+                logger.warning("waiting", extra={"job": self._claim.job, "reason": str(error)})
+                time.sleep(1)

@@ -1,0 +1,89 @@
+"""Tracing a model on the first device that it fits: the GPU, the CPU, or none at all."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from catalog.errors import InvalidDocument, TraceError
+from catalog.graph.graph import Graph
+from catalog.sources.request import TraceRequest
+from catalog.store.records import Environment
+from catalog_workers.runner.protocol import Failed, Outcome, Trace, Traced
+from catalog_workers.running import Observer
+from catalog_workers.sandbox import Sandbox
+from catalog_workers.text import plain
+
+# The optional libraries are loaded when first wanted, and then stay for later jobs.
+_TRANSFORMERS = (
+    "catalog.sources.hf_models",
+    "transformers.modeling_utils",
+    "transformers.models.auto.modeling_auto",
+)
+_LIBRARIES = {
+    "timm": ("catalog.sources.timm_models",),
+    "hf": _TRANSFORMERS,
+    "hf-folder": _TRANSFORMERS,
+}
+# Weights may take this share of a device's memory, which leaves the rest for activations.
+_SHARE_FOR_WEIGHTS = 0.8
+
+
+class Placed(NamedTuple):
+    graph: Graph
+    facts: Environment
+
+
+def trace(
+    sandbox: Sandbox, request: TraceRequest, wanted: str, folder: Path | None, observer: Observer
+) -> Placed:
+    """Raises TraceError, Stopped or RunnerLost."""
+    devices = _ladder(wanted, sandbox.device)
+    shortages: list[str] = []
+    for device, fallback in zip(devices, [*devices[1:], None], strict=True):
+        task = _task(sandbox, request, device, folder)
+        outcome = sandbox.run(task, observer, _LIBRARIES.get(request.address.kind, ()))
+        if not isinstance(outcome, Failed):
+            return _checked(outcome, device)
+        if not (outcome.out_of_memory and fallback):
+            break
+        shortages.append(f"On {device}: {outcome.message}")
+        observer.printed(f"\n{shortages[-1]}\n".encode())
+        shortage = "Out of GPU memory" if device.startswith("cuda") else "Out of memory"
+        instead = "a weightless trace" if fallback == "meta" else "the CPU"
+        observer.noted(f"{shortage} on {device}, so the job fell back to {instead}.")
+    last = f"On {device}: {outcome.message}" if shortages else outcome.message
+    raise TraceError("\n\n".join([*shortages, last]))
+
+
+def _ladder(wanted: str, slot: str) -> list[str]:
+    if wanted in ("cpu", "meta"):
+        return [wanted]
+    return list(dict.fromkeys([slot, "cpu", "meta"]))
+
+
+def _task(sandbox: Sandbox, request: TraceRequest, device: str, folder: Path | None) -> Trace:
+    # A model is built on the CPU and then moved, so it has to fit there too.
+    room = min(sandbox.memory_bytes, sandbox.device_bytes if device == sandbox.device else 2**63)
+    return Trace(
+        request=request.model_dump(mode="json"),
+        # A runner sees its slot's GPU alone.
+        device="cuda:0" if device.startswith("cuda") else device,
+        folder=str(folder) if folder else None,
+        room_bytes=None if device == "meta" else int(room * _SHARE_FOR_WEIGHTS),
+        gpu_bytes=sandbox.settings.job_gpu_bytes,
+    )
+
+
+def _checked(outcome: Outcome, device: str) -> Placed:
+    """Submitted code could have written any of this."""
+    try:
+        if not isinstance(outcome, Traced):
+            raise InvalidDocument("It is not a graph.")
+        facts = Environment(
+            device="meta" if outcome.weightless else device, libraries=outcome.libraries
+        )
+        return Placed(Graph.from_json(bytes(outcome.document)), facts)
+    except (InvalidDocument, ValidationError) as error:
+        fault = plain(str(error))[:1000]
+        raise TraceError(f"The job handed back a result that is not valid. {fault}") from None

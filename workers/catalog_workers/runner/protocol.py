@@ -1,0 +1,99 @@
+"""The messages between a worker and its sandbox, one JSON value a line."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+TASK_FILE = "task.json"
+READY = b"."
+
+
+class Confinement(msgspec.Struct):
+    """How the fork server holds every job."""
+
+    level: Literal["namespaces", "landlock", "none"]
+    folder: str
+    scratch: str
+    readable: list[str]
+    devices: list[str]
+    memory_bytes: int
+    scratch_bytes: int
+    processes: int
+
+
+class Order(msgspec.Struct):
+    """Tells the fork server to start a runner. The task is in a file that it never reads."""
+
+    preload: list[str]
+
+
+class Exit(msgspec.Struct):
+    """The keeper's word on how a runner ended. Submitted code cannot forge it."""
+
+    # Negative for a signal.
+    code: int
+    exceeded: Literal["memory", "processes", "scratch"] | None = None
+
+
+class Probe(msgspec.Struct, tag=True):
+    """Try to read a file and reach a port, both of which the worker made for the purpose."""
+
+    file: str
+    port: int
+
+
+class Describe(msgspec.Struct, tag=True):
+    """Show that torch can compute on a device, and say what that is."""
+
+    device: str
+
+
+class Trace(msgspec.Struct, tag=True):
+    request: dict[str, Any]
+    device: str
+    # The unpacked upload or the fetched config.
+    folder: str | None
+    # Give up before building a model whose weights are known to need more.
+    room_bytes: int | None
+    gpu_bytes: int
+
+
+Task = Probe | Describe | Trace
+
+# What follows comes from a process that runs submitted code, so every part has a bound.
+_Text = Annotated[str, msgspec.Meta(max_length=128)]
+LONGEST_MESSAGE = 16_000
+
+
+class Staged(msgspec.Struct, tag=True):
+    stage: Literal["building", "tracing"]
+
+
+class Probed(msgspec.Struct, tag=True):
+    reached: list[Literal["files", "the network"]]
+
+
+class Described(msgspec.Struct, tag=True):
+    name: _Text
+    # 0 for the CPU.
+    memory_bytes: int
+
+
+class Traced(msgspec.Struct, tag=True):
+    document: msgspec.Raw
+    weightless: bool
+    libraries: Annotated[dict[_Text, _Text], msgspec.Meta(max_length=64)]
+
+
+class Failed(msgspec.Struct, tag=True):
+    message: Annotated[str, msgspec.Meta(max_length=LONGEST_MESSAGE)]
+    # A smaller or weightless run may get past this.
+    out_of_memory: bool = False
+
+
+Outcome = Probed | Described | Traced | Failed
+Report = Staged | Outcome
+
+
+def line(message: msgspec.Struct) -> bytes:
+    return msgspec.json.encode(message) + b"\n"
