@@ -1,7 +1,6 @@
 """The real services that tests share. Use model names of your own: the catalog is not empty."""
 
 import os
-import secrets
 from pathlib import Path
 
 import pytest
@@ -25,7 +24,7 @@ def services(tmp_path_factory):
     """
     kept = os.environ.get("CATALOG_TEST_HOME")
     home = Path(kept).absolute() if kept else tmp_path_factory.mktemp("services")
-    databases = Stack(home, CATALOG_STACK_ROLES="none", CATALOG_ADMIN_TOKEN=secrets.token_hex(32))
+    databases = Stack(home, CATALOG_STACK_ROLES="none")
     try:
         databases.up()
         yield databases

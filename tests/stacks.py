@@ -57,9 +57,8 @@ class Stack:
 
     @property
     def env(self):
-        """The `CATALOG_*` variables with which another process joins this stack's catalog."""
-        token = self.token or self.settings["CATALOG_ADMIN_TOKEN"]
-        return {**connection_env(self.home), "CATALOG_ADMIN_TOKEN": token}
+        """The `CATALOG_*` variables that reach this stack's Neo4j, Redis and file store."""
+        return connection_env(self.home)
 
     @property
     def environ(self):
