@@ -18,7 +18,7 @@ FindingKind = Literal["never_ran", "no_gradient", "unused_result", "tied_weights
 class BlindSpotItem(TypedDict):
     """A place where the trace could not follow a value."""
 
-    kind: Literal["escape", "untracked_write"]
+    kind: Literal["escape", "untracked_write", "unseen_call"]
     module: str
     source: str | None
     detail: str

@@ -118,7 +118,7 @@ class Backward(_Record):
 class BlindSpot(_Record):
     """A place where the trace could not follow a value."""
 
-    kind: Literal["escape", "untracked_write"]
+    kind: Literal["escape", "untracked_write", "unseen_call"]
     module: str
     source: str | None = None
     # What happened, in a few words: "item", "data_ptr".

@@ -23,6 +23,8 @@ class Graph:
         self.document = document
         self.structure = Structure(document)
         self._values = values or {}
+        # The device and library versions, which only the process that traced it knows.
+        self.traced_with: dict[str, Any] | None = None
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Graph":
@@ -184,7 +186,9 @@ class Graph:
         )
 
     def _repr_svg_(self) -> str:
-        return self.export("svg")
+        from catalog.graph.exports.svg import write_to_fit
+
+        return write_to_fit(self.structure)
 
     @cached_property
     def _forward(self) -> Flow:

@@ -11,6 +11,7 @@ from catalog.graph import document as doc
 from catalog.graph.graph import Graph
 from catalog.graph.validation import validate
 from catalog.tracer import blind_spots
+from catalog.tracer.environment import traced_with
 from catalog.tracer.log import Call, Leak, Step, Value
 from catalog.tracer.ordering import ordered_calls, ordered_steps
 from catalog.tracer.session import Session
@@ -79,7 +80,9 @@ class _Assembly:
         )
         validate(document)
         kept = {t.name: value.kept for value, t in self._tensors.items() if value.kept is not None}
-        return Graph(document, kept)
+        graph = Graph(document, kept)
+        graph.traced_with = traced_with(session, self._tree)
+        return graph
 
     def _has_strangers(self) -> bool:
         return self._session.inputs is None or self._session.wrappers.ran_elsewhere
@@ -220,43 +223,43 @@ class _Assembly:
         reached = {name for node in nodes for name in node.leaves}
         reached.update(self._names([end.value for end in ends]))
         missed = [t.name for t in self._tensors.values() if t.trainable and t.name not in reached]
-        hidden = self._inside_functions(nodes) if missed else set()
+        hidden = self._inside_functions(session.gradients.functions) if missed else set()
         return doc.Backward(
             nodes,
             unreached=[name for name in missed if name not in hidden],
             hidden=[name for name in missed if name in hidden],
         )
 
-    def _inside_functions(self, nodes: list[doc.GradOp]) -> set[str]:
+    def _inside_functions(self, functions: set[Step]) -> set[str]:
         """Return the tensors read inside the custom functions that gradients reach."""
-        steps = self._steps
-        inside = {steps[n.op] for n in nodes if n.op is not None and steps[n.op].in_function}
+        inside = set(functions)
         read: set[Value] = set()
-        for step in reversed(steps):
+        for step in reversed(self._steps):
             if step in inside:
                 read |= step.reads
                 inside.update(v.step for v in step.reads if v.step and v.step.in_function)
         return set(self._sorted_names(read))
 
     def _blind_spots(self) -> list[doc.BlindSpot]:
-        by_role = defaultdict(set)
-        for value, tensor in self._tensors.items():
-            by_role[tensor.role].add(value)
-        leaks = self._session.leaks + self._made_elsewhere(by_role["constant"])
-        leaks = blind_spots.that_matter(
-            leaks, self._steps, self._in_layer, by_role["input"], by_role["parameter"]
-        )
+        session = self._session
         spots = {
-            (self._places[leak.call].module.path, leak.source or "", leak.kind, leak.detail)
-            for leak in leaks
+            (module.path, "", "unseen_call", "joined the model without being registered")
+            for key, module in self._tree.entries.items()
+            if key not in session.wrappers.modules and not module.inlined
         }
+        if session.leaks or session.wrappers.ran_elsewhere:
+            by_role = defaultdict(set)
+            for value, tensor in self._tensors.items():
+                by_role[tensor.role].add(value)
+            leaks = session.leaks + self._made_elsewhere(by_role["constant"])
+            for leak in blind_spots.that_matter(
+                leaks, self._steps, self._in_layer, by_role["input"], by_role["parameter"]
+            ):
+                kind = "escape" if leak.kind == "pointer" else leak.kind
+                path = self._places[leak.call].module.path
+                spots.add((path, leak.source or "", kind, leak.detail))
         return [
-            doc.BlindSpot(
-                "untracked_write" if kind == "untracked_write" else "escape",
-                module,
-                source or None,
-                detail,
-            )
+            doc.BlindSpot(kind, module, source or None, detail)  # type: ignore[arg-type]
             for module, source, kind, detail in sorted(spots)
         ]
 
@@ -265,9 +268,9 @@ class _Assembly:
         if not self._session.wrappers.ran_elsewhere:
             return []
         strangers = constants - self._attributes
-        detail = "made on a thread that was started before the trace"
+        detail = "reads the work of a thread that was started before the trace"
         return [
-            Leak("untracked_write", step.call, step.source, detail)
+            Leak("unseen_call", step.call, step.source, detail)
             for step in self._steps
             if not strangers.isdisjoint(step.reads)
         ]

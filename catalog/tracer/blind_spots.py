@@ -15,7 +15,7 @@ def that_matter(
     inputs: Container[Value],
     parameters: Container[Value],
 ) -> list[Leak]:
-    """Return the untracked writes, and the escapes of values that depend on a layer's output."""
+    """Drop the escapes of values that depend on no layer's output."""
     if not leaks:
         return []
     depends: dict[Step, int] = {}
@@ -49,6 +49,6 @@ def that_matter(
     return [
         leak
         for leak in leaks
-        if leak.kind == "untracked_write"
+        if leak.kind in ("untracked_write", "unseen_call")
         or (is_output(leak) and not (leak.kind == "pointer" and leak.call in written))
     ]

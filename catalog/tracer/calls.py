@@ -9,7 +9,7 @@ from torch._C import DisableTorchFunction
 
 from catalog.tracer.containers import labelled_tensors, replace_tensors
 from catalog.tracer.lane import Args, Kwargs, Lane
-from catalog.tracer.log import Call, Step
+from catalog.tracer.log import Call, Leak, Step
 from catalog.tracer.source_lines import current_line
 from catalog.tracer.values import physical
 
@@ -52,8 +52,11 @@ def _run_inside_op(
     args: Args,
     kwargs: Kwargs,
 ) -> Any:
-    # A checkpoint's second run during backward is no call, and a kernel's inside cannot be seen.
-    if torch._C._current_graph_task_id() != -1 or torch._C._is_torch_function_all_disabled():
+    if torch._C._current_graph_task_id() != -1:  # A checkpoint's second run is no call.
+        return forward(*args, **kwargs)
+    if lane.in_higher_order or torch._C._is_torch_function_all_disabled():
+        detail = f"{step.name} calls a {type(module).__name__} from inside a kernel"
+        lane.session.leaks.append(Leak("unseen_call", step.call, step.source, detail))
         return forward(*args, **kwargs)
     lane.add(step)
     lane.step = None

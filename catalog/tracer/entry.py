@@ -109,14 +109,13 @@ def _run(session: Session, method: str, args: tuple[Any, ...], kwargs: dict[str,
     names = _parameter_names(getattr(model, method), len(args))
     with session.observing():
         lane = session.lanes[0]
-        with lane.pause():
-            with torch._C.DisableTorchFunction():
-                session.inputs = {}
-                for label, tensor in labelled_tensors(dict(zip(names, args, strict=True)) | kwargs):
-                    value = session.values.known(tensor) or session.values.meet(tensor)
-                    session.inputs.setdefault(value, label)
-                    if session.outermost.keeps:
-                        value.kept = tensor.detach().clone()
+        with lane.pause(), torch._C.DisableTorchFunction():
+            session.inputs = {}
+            for label, tensor in labelled_tensors(dict(zip(names, args, strict=True)) | kwargs):
+                value = session.values.known(tensor) or session.values.meet(tensor)
+                session.inputs.setdefault(value, label)
+                if session.outermost.keeps:
+                    value.kept = tensor.detach().clone()
         result = run_model(model if method == "forward" else getattr(model, method), args, kwargs)
         with lane.pause(), torch._C.DisableTorchFunction():
             session.results = [session.result_of(tensor) for _, tensor in labelled_tensors(result)]

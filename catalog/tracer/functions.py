@@ -3,6 +3,8 @@
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from torch._ops import HigherOrderOperator
+
 
 class Kind(Enum):
     ORDINARY = auto()
@@ -26,13 +28,16 @@ class Kind(Enum):
     ASSIGNS = auto()
     # Runs a backward pass.
     DIFFERENTIATES = auto()
+    # `torch.cond`, and the other ops that take functions.
+    BRANCHES = auto()
+    HIGHER_ORDER = auto()
 
 
 _NAMES = {
     Kind.METADATA: "shape dim size numel ndim ndimension nelement dtype device layout stride len "
     "requires_grad grad grad_fn is_leaf base version is_floating_point is_complex is_contiguous "
     "is_cuda is_cpu is_meta is_nested is_sparse element_size storage_offset repr hash "
-    "register_hook retain_grad set_grad set_requires_grad",
+    "requires_grad_ detach_ share_memory_ rename_ register_hook retain_grad set_grad set_requires_grad",
     Kind.GRAD_MODE: "set_grad_enabled",
     Kind.READS_UNSEEN: "tensor as_tensor asarray new_tensor deepcopy",
     Kind.ESCAPES: "item tolist bool int float complex index format reduce_ex apply_ map_ map2_",
@@ -70,7 +75,9 @@ def describe(func: Any) -> Function:
     else:
         name = written
     kind = _KINDS.get(name.lstrip("_"), Kind.ORDINARY)
-    if hasattr(func, "_schema") or hasattr(func, "_qualified_op_name") or written in _CASTS:
+    if isinstance(func, HigherOrderOperator):
+        kind = Kind.BRANCHES if name == "cond" else Kind.HIGHER_ORDER
+    elif hasattr(func, "_schema") or hasattr(func, "_qualified_op_name") or written in _CASTS:
         kind = Kind.ORDINARY
     elif written == "grad":
         kind = Kind.ORDINARY  # torch.autograd.grad, and not the attribute.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from torch import Tensor
+from torch.autograd.function import BackwardCFunction
 from torch.utils.checkpoint import CheckpointFunction
 
 from catalog.graph.document import GradOp
@@ -25,6 +26,8 @@ class Gradients:
         self._outside: dict[Node, Value] = {}
         # For each result of a reentrant checkpoint, the node that it had inside.
         self._inside: dict[tuple[Node, int], Node] = {}
+        # After `read`: the last op inside each custom function that gradients reach.
+        self.functions: set[Step] = set()
 
     @staticmethod
     def opens_checkpoint() -> bool:
@@ -100,6 +103,8 @@ class Gradients:
             targets.append(list(nodes))
             leaves.append(list(names))
 
+        custom = (self._steps.get(node) for node in order if isinstance(node, BackwardCFunction))
+        self.functions = {step for step in custom if step is not None and step.in_function}
         ops = [index_of.get(step) if (step := self._steps.get(node)) else None for node in order]
         ranked = _latest_first(targets, ops)
         rank = {node: position for position, node in enumerate(ranked)}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 from torch._C import DisableTorchFunction, DispatchKey
+from torch._ops import HigherOrderOperator
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -52,6 +53,8 @@ class Lane:
         self.step: Step | None = None
         # Set while the tracer itself uses torch.
         self.paused = False
+        # Set while an op that takes functions, such as flex_attention, is running.
+        self.in_higher_order = False
         self.function_mode = _FunctionMode(self)
         self._dispatch_mode = _DispatchMode(self)
 
@@ -235,6 +238,8 @@ class Lane:
         for tensor in results:
             if values.known(tensor) is None:
                 self._place_unseen_result(step, tensor, tensors)
+        if not step.aten and step.name[-1] == "_" and kind is Kind.ORDINARY and results:
+            self._write_unseen(step, results[0], tensors)
         if step.written:
             results += self._written_arguments(step, tensors, results)
         self.give(step, results, has_nodes)
@@ -266,6 +271,13 @@ class Lane:
                 self.values.read(tensor, step)
             if plain and not step.aten:
                 step.flops = None
+
+    def _write_unseen(self, step: Step, target: Tensor, tensors: list[Tensor]) -> None:
+        """Account for an in-place op that ran with the dispatcher hidden."""
+        step.only_views, step.flops = False, None
+        for tensor in tensors:
+            self.values.read(physical(tensor), step)
+        self.values.write(target, step)
 
     def _written_arguments(
         self, step: Step, tensors: list[Tensor], results: list[Tensor]
@@ -331,6 +343,16 @@ class _FunctionMode(TorchFunctionMode):
         if function.kind is Kind.GRAD_MODE:
             gradients = lane.session.gradients
             return func(True if gradients and gradients.opens_checkpoint() else args[0])
+        if function.kind is Kind.BRANCHES:
+            condition, if_true, if_false, given = args
+            with self:  # As the `if` that it stands for, so that the modules in it are seen.
+                return (if_true if condition else if_false)(*given)
+        if function.kind is Kind.HIGHER_ORDER:
+            previous, lane.in_higher_order = lane.in_higher_order, True
+            try:
+                return lane.run_function(func, function, args, kwargs or {})
+            finally:
+                lane.in_higher_order = previous
         return lane.run_function(func, function, args, kwargs or {})
 
 
@@ -356,16 +378,43 @@ class _DispatchMode(TorchDispatchMode):
         self, func: Any, types: Any, args: Args = (), kwargs: Kwargs | None = None
     ) -> Any:
         lane, kwargs = self._lane, kwargs or {}
+        if lane.paused or lane.session.is_closed:
+            return func(*args, **kwargs)
+        effects = EFFECTS.get(func)
+        if effects is None:
+            if isinstance(func, HigherOrderOperator):
+                return self._run_higher_order(func, args, kwargs)
+            effects = effects_of(func)
         with DisableTorchFunction():
-            if lane.paused or lane.session.is_closed or not hasattr(func, "_schema"):
-                return func(*args, **kwargs)
-            effects = EFFECTS.get(func) or effects_of(func)
             if effects.is_metadata:
                 return func(*args, **kwargs)
             if effects.is_composite and not types and _are_dense(args):
                 with self:
                     return func._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
             return lane.run_kernel(func, effects, args, kwargs)
+
+    def _run_higher_order(self, func: Any, args: Args, kwargs: Kwargs) -> Any:
+        """Run an op that takes functions. It reads its operands, and all that they read."""
+        step = self._lane.step
+        if step is None:
+            return func(*args, **kwargs)
+
+        def observed(argument: Any) -> Any:
+            if type(argument) is tuple:
+                return tuple(map(observed, argument))
+            if not callable(argument):
+                return argument
+
+            def run(*args: Any, **kwargs: Any) -> Any:
+                with self:
+                    return argument(*args, **kwargs)
+
+            return run
+
+        step.only_views, step.flops = False, None
+        for tensor in operand_tensors((*args, *kwargs.values())):
+            self._lane.values.read(tensor, step)
+        return func(*observed(args), **kwargs)
 
 
 def _is_number(result: Any) -> bool:

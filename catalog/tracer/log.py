@@ -103,7 +103,7 @@ class Value:
 class Leak(NamedTuple):
     """A place where the trace may have lost a value. `blind_spots` decides whether it matters."""
 
-    kind: Literal["escape", "pointer", "untracked_write"]
+    kind: Literal["escape", "pointer", "untracked_write", "unseen_call"]
     call: Call
     source: str | None
     detail: str
