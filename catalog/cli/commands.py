@@ -11,6 +11,49 @@ from catalog.errors import unknown
 # "module:attribute" in this package: a function with Typer's annotations, or a `typer.Typer` of
 # subcommands. The first line of its docstring, or of its help, is shown by `catalog --help`.
 SECTIONS: dict[str, dict[str, str]] = {
+    "Add models": {
+        "trace": "adding:trace",
+        "submit": "adding:submit",
+        "publish": "adding:publish",
+        "jobs": "jobs:jobs",
+    },
+    "Ask about one model": {
+        "feeders": "flow:feeders",
+        "consumers": "flow:consumers",
+        "upstream": "flow:upstream",
+        "downstream": "flow:downstream",
+        "path": "flow:path",
+        "tree": "contents:tree",
+        "ops": "contents:ops",
+        "op": "contents:op",
+        "costliest": "contents:costliest",
+        "draw": "contents:draw",
+        "export": "contents:export",
+    },
+    "Review a change": {
+        "findings": "review:findings",
+        "check": "review:check",
+        "diff": "review:diff",
+    },
+    "Ask about the catalog": {
+        "search": "search:search",
+        "similar": "search:similar",
+        "totals": "search:totals",
+        "cypher": "cypher:cypher",
+        "schema": "cypher:schema",
+        "query": "cypher:query",
+    },
+    "Keep the registry": {
+        "models": "registry:models",
+        "versions": "registry:versions",
+        "show": "registry:describe",
+        "alias": "aliases:alias",
+        "tag": "registry:tag",
+        "edit": "registry:edit",
+        "archive": "registry:archive",
+        "delete": "registry:delete",
+        "history": "history:history",
+    },
     "Run a catalog": {
         "up": "stack:up",
         "status": "stack:status",
@@ -18,6 +61,8 @@ SECTIONS: dict[str, dict[str, str]] = {
         "backup": "stack:backup",
         "restore": "stack:restore",
         "worker": "worker:worker",
+        "workers": "jobs:workers",
+        "token": "tokens:token",
     },
 }
 COMMANDS = {name: home for section in SECTIONS.values() for name, home in section.items()}

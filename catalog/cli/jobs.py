@@ -1,0 +1,153 @@
+"""Commands for jobs and workers."""
+
+import sys
+import time
+from typing import Annotated
+
+import typer
+
+from catalog.cli.adding import show_ready
+from catalog.cli.answers import Body, show, show_list
+from catalog.cli.commands import group
+from catalog.cli.options import Json
+from catalog.cli.tables import cell, moment, show_fields, size
+from catalog.cli.terminal import note, printable, say
+from catalog.client import Client
+
+jobs = group("List jobs; show, follow, cancel or retry one.")
+
+Job = Annotated[str, typer.Argument(metavar="JOB", help="A job's id, or its version: name:3.")]
+Status = Annotated[str | None, typer.Option(help="queued, running, ready, failed or cancelled.")]
+OfModel = Annotated[str | None, typer.Option("--model", help="Only this model's.")]
+Newest = Annotated[int, typer.Option("--limit", "-n", min=1, help="How many jobs.")]
+
+_FOLLOW_SECONDS = 0.5
+
+
+@jobs.callback(invoke_without_command=True, no_args_is_help=False)
+def default(
+    context: typer.Context,
+    status: Status = None,
+    model: OfModel = None,
+    limit: Newest = 50,
+    json: Json = False,
+) -> None:
+    if context.invoked_subcommand is None:
+        list_jobs(status, model, limit, json)
+
+
+@jobs.command("list")
+def list_jobs(
+    status: Status = None, model: OfModel = None, limit: Newest = 50, json: Json = False
+) -> None:
+    """List jobs, the newest first. `catalog jobs` alone does the same."""
+    show_list(
+        Client().jobs(status=status, model=model, limit=limit),
+        {
+            "JOB": lambda job: job["id"],
+            "VERSION": lambda job: f"{job['model']}:{job['version']}",
+            "STATUS": lambda job: job["stage"] if job["status"] == "running" else job["status"],
+            "DEVICE": lambda job: job["ran_on"] or job["device"],
+            "CREATED": lambda job: moment(job["created_at"]),
+            "WHY": lambda job: job["waiting"] or (job["error"] or "").partition("\n")[0],
+        },
+        "No jobs.",
+        json,
+    )
+
+
+@jobs.command("show")
+def show_job(job: Job, json: Json = False) -> None:
+    """Show a job's stage, and why it waits or failed."""
+    show(Client().job(job), _show_job, json)
+
+
+@jobs.command("log")
+def log(
+    job: Job,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it ends.")] = False,
+) -> None:
+    """Print what a job's model printed."""
+    client, offset = Client(), 0
+    while True:
+        part = client.log(job, offset)
+        sys.stdout.write(printable(part["text"]))
+        sys.stdout.flush()
+        offset = part["offset"]
+        if part["done"] or not follow:
+            break
+        time.sleep(_FOLLOW_SECONDS)
+    if not offset:
+        note("Its model has printed nothing.")
+
+
+@jobs.command("wait")
+def wait(
+    job: Job,
+    timeout: Annotated[float | None, typer.Option(min=0, help="Seconds to wait.")] = None,
+    json: Json = False,
+) -> None:
+    """Follow a job until it ends, and fail if it does."""
+    client = Client()
+    show_ready(client, client.wait(job, timeout=timeout, progress=note), json)
+
+
+@jobs.command("cancel")
+def cancel(job: Job, json: Json = False) -> None:
+    """Stop a job that is queued or running."""
+    show(Client().cancel(job), _show_status, json)
+
+
+@jobs.command("retry")
+def retry(job: Job, json: Json = False) -> None:
+    """Queue a failed or cancelled job again."""
+    show(Client().retry(job), _show_status, json)
+
+
+def workers(json: Json = False) -> None:
+    """List the live workers, with their devices, queues and isolation."""
+    body = Client().workers()
+    show_list(
+        body,
+        {
+            "HOST": lambda worker: worker["host"],
+            "DEVICE": lambda worker: worker["device"],
+            "NAME": lambda worker: worker["device_name"],
+            ">MEMORY": lambda worker: size(worker["memory_bytes"]),
+            "QUEUE": lambda worker: worker["queue"],
+            "ISOLATION": lambda worker: worker["isolation"],
+            "JOB": lambda worker: worker["job"] or "idle",
+            "NOTE": lambda worker: worker["isolation_detail"],
+        },
+        "No worker is live. Start one with: catalog worker --device cpu",
+        json,
+    )
+    if not json:
+        note(f"Jobs: {body['queued']} queued, {body['running']} running.")
+
+
+def _show_status(job: Body) -> None:
+    say(f"Job {job['id']}, for {job['model']}:{job['version']}, is {job['status']}.")
+
+
+def _show_job(job: Body) -> None:
+    show_fields(
+        {
+            "Job": job["id"],
+            "Version": f"{job['model']}:{job['version']}",
+            **{name.replace("_", " ").capitalize(): job[name] for name in _FIELDS},
+            "Created": moment(job["created_at"]),
+            "Started": moment(job["started_at"]),
+            "Finished": moment(job["finished_at"]),
+        }
+    )
+    for line in job["notes"]:
+        say(f"Note: {cell(line)}")
+    if job["error"]:
+        say(f"\n{job['error']}")
+
+
+_FIELDS = (
+    *("source", "status", "stage", "waiting", "device", "ran_on", "queue"),
+    *("attempts", "worker", "isolation", "submitted_by"),
+)

@@ -1,0 +1,210 @@
+"""Commands for models, versions, aliases and their history."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from catalog.cli.answers import Body, show_list, warn_of_blind_spots
+from catalog.cli.options import (
+    Json,
+    Limit,
+    Name,
+    description_text,
+    split_tags,
+)
+from catalog.cli.tables import cell, count, moment, show_fields, show_json
+from catalog.cli.terminal import say
+from catalog.client import Client
+from catalog.client.models import names_a_version
+from catalog.errors import InvalidInput
+from catalog.graph.wording import counted
+
+Target = Annotated[
+    str,
+    typer.Argument(
+        metavar="NAME[:VERSION]", help="A bare name is the model; name:3 or name@alias a version."
+    ),
+]
+Archived = Annotated[bool, typer.Option("--archived", help="Include what is archived.")]
+
+
+def models(
+    text: Annotated[
+        str | None, typer.Argument(metavar="[TEXT]", help="Text in the name or description.")
+    ] = None,
+    tags: Annotated[list[str] | None, typer.Option("--tag", help="It has this tag.")] = None,
+    owner: Annotated[str | None, typer.Option(help="It has this owner.")] = None,
+    team: Annotated[str | None, typer.Option(help="It belongs to this team.")] = None,
+    sort: Annotated[
+        str, typer.Option(help="name, updated, created, params, flops or layers.")
+    ] = "name",
+    descending: Annotated[bool, typer.Option("--desc", help="Largest or newest first.")] = False,
+    archived: Archived = False,
+    limit: Limit = None,
+    json: Json = False,
+) -> None:
+    """List the catalog's models."""
+    filters = {"tag": split_tags(tags), "owner": owner, "team": team, "archived": archived}
+    show_list(
+        Client().models(text, limit=limit, sort=sort, desc=descending, **filters),
+        {
+            "MODEL": lambda model: model["name"],
+            ">LATEST": lambda model: model["latest"],
+            "STATUS": _state,
+            ">PARAMS": lambda model: _count(model["params"]),
+            ">FLOPS": lambda model: _count(model["flops"]),
+            "TEAM": lambda model: model["team"],
+            "UPDATED": lambda model: moment(model["updated_at"]),
+            "ALIASES": lambda model: model["aliases"],
+            "TAGS": lambda model: model["tags"],
+        },
+        "No models. Add one with: catalog submit torchvision:resnet18",
+        json,
+    )
+
+
+def versions(
+    name: Name, archived: Archived = False, limit: Limit = None, json: Json = False
+) -> None:
+    """List a model's versions, the newest first."""
+    show_list(
+        Client().versions(name, archived=archived, limit=limit),
+        {
+            ">VERSION": lambda version: version["number"],
+            "STATUS": _state,
+            ">PARAMS": lambda version: _count(version["params"]),
+            ">FLOPS": lambda version: _count(version["flops"]),
+            ">BLIND SPOTS": lambda version: version["blind_spots"] or None,
+            "CREATED": lambda version: moment(version["created_at"]),
+            "BY": lambda version: version["created_by"],
+            "COMMIT": lambda version: (version["git_commit"] or "")[:12],
+            "ALIASES": lambda version: version["aliases"],
+            "TAGS": lambda version: version["tags"],
+        },
+        "No versions. --archived includes the archived ones.",
+        json,
+    )
+
+
+def describe(target: Target, json: Json = False) -> None:
+    """Show a model, or one of its versions."""
+    client = Client()
+    body = client.version(target) if names_a_version(target) else client.model(target)
+    if json:
+        show_json(body)
+    else:
+        _show_record(body)
+    if body.get("blind_spots"):
+        warn_of_blind_spots(client.tree(_label(body), depth=0)["blind_spots"])
+
+
+def edit(
+    target: Target,
+    description: Annotated[str | None, typer.Option(help="Markdown, or @FILE to read it.")] = None,
+    owner: Annotated[str | None, typer.Option(help="The model's owner; '' for none.")] = None,
+    team: Annotated[str | None, typer.Option(help="The model's team; '' for none.")] = None,
+    json: Json = False,
+) -> None:
+    """Change a description, an owner or a team."""
+    people = {"owner": owner, "team": team}
+    changes = {name: value or None for name, value in people.items() if value is not None}
+    if changes and names_a_version(target):
+        raise InvalidInput("The owner and the team are the model's. Give its name alone.")
+    if description is not None:
+        changes["description"] = description_text(description)
+    if not changes:
+        raise InvalidInput("Say what to change, with --description, --owner or --team.")
+    body = Client().update(target, **changes)
+    _confirm(body, f"Changed the {' and the '.join(changes)} of {_label(body)}.", json)
+
+
+def tag(
+    target: Target,
+    tags: Annotated[list[str], typer.Argument(metavar="TAG...")],
+    remove: Annotated[bool, typer.Option("--remove", help="Remove these tags.")] = False,
+    json: Json = False,
+) -> None:
+    """Add tags to a model or a version, or remove them."""
+    client, names = Client(), split_tags(tags)
+    body = client.tag(target, remove=names) if remove else client.tag(target, *names)
+    _confirm(body, f"Tags of {_label(body)}: {cell(body['tags']) or 'none'}", json)
+
+
+def archive(
+    target: Target,
+    undo: Annotated[bool, typer.Option("--undo", help="Bring it back.")] = False,
+    json: Json = False,
+) -> None:
+    """Hide a model or a version from lists and searches."""
+    body = Client().update(target, archived=not undo)
+    _confirm(body, f"{_label(body)} is {'no longer ' * undo}archived.", json)
+
+
+def delete(
+    target: Target,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+) -> None:
+    """Delete a version, or a model with all its versions."""
+    client = Client()
+    if names_a_version(target):
+        # By number, so that what is deleted is what was asked about.
+        what = target = _label(client.version(target))
+    else:
+        what = f"{target} and its {counted(client.model(target)['versions'], 'version')}"
+    if not yes:
+        if not sys.stdin.isatty():
+            raise InvalidInput(f"This would delete {what} for good. Add --yes to do so.")
+        typer.confirm(f"Delete {what} for good?", abort=True, err=True)
+    client.delete(target)
+    say(f"Deleted {what}.")
+
+
+def _show_record(record: Body) -> None:
+    """A model or a version: each has only some of these fields."""
+    show_fields(
+        {
+            "Version" if "number" in record else "Model": _label(record),
+            "Status": _state(record),
+            "Versions": record.get("versions"),
+            "Latest": record.get("latest"),
+            "Aliases": record["aliases"],
+            "Tags": record["tags"],
+            "Owner": record.get("owner"),
+            "Team": record.get("team"),
+            "Created": f"{moment(record['created_at'])} by {record['created_by']}",
+            "Source": record.get("source"),
+            "Git commit": record.get("git_commit"),
+            "Weights": record.get("weights_uri"),
+            "Layers": record["layers"],
+            "Ops": record.get("ops"),
+            "Parameters": _count(record["params"]),
+            "FLOPs": _count(record["flops"]),
+            **{name.title(): record.get(name) for name in _VERSION_FACTS},
+        }
+    )
+    for text in (record.get("error"), record["description"]):
+        if text:
+            say(f"\n{text}")
+
+
+_VERSION_FACTS = ("mode", "inputs", "device", "libraries", "graph", "fingerprint", "job")
+
+
+def _confirm(body: Body, message: str, json: bool) -> None:
+    if json:
+        show_json(body)
+    else:
+        say(message)
+
+
+def _label(record: Body) -> str:
+    return f"{record['model']}:{record['number']}" if "number" in record else str(record["name"])
+
+
+def _state(record: Body) -> str:
+    return ", ".join(filter(None, (record["status"], "archived" * record["archived"])))
+
+
+def _count(number: int | None) -> str:
+    return "" if number is None else count(number)

@@ -1,0 +1,83 @@
+"""Commands that gate a pull request: findings against a baseline, and two versions compared."""
+
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import typer
+
+from catalog.cli.answers import Body, show, tensor
+from catalog.cli.options import Json, Model
+from catalog.cli.tables import cell
+from catalog.cli.terminal import EXIT_FOUND, note, say
+from catalog.client import Client
+from catalog.errors import InvalidInput
+from catalog.graph.wording import counted, module_name
+
+
+def findings(model: Model, json: Json = False) -> None:
+    """List what never ran, gets no gradient, is thrown away, is tied or cannot be seen."""
+    show(Client().findings(model), _show_findings, json)
+
+
+def check(
+    model: Model,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Findings that are accepted.")
+    ] = None,
+    write_baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Accept today's findings into this file.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Exit with 1 if there are findings that a baseline does not accept."""
+    client = Client()
+    if write_baseline:
+        from catalog.graph.baseline import write_baseline as write
+
+        if baseline:
+            raise InvalidInput("Give --baseline to read one, or --write-baseline to write one.")
+        write(write_baseline, client.findings(model)["items"])
+    body = client.check(model, baseline or write_baseline)
+    show(body, _show_findings, json)
+    if write_baseline:
+        note(f"Wrote {write_baseline}. Check against it with --baseline.")
+    if body["stale"]:
+        note(f"The baseline accepts what is no longer found: {cell(body['stale'])}")
+    if body["unaccepted"]:
+        note(f"To accept what is found, run this with --write-baseline {baseline or 'FILE'}.")
+        raise typer.Exit(EXIT_FOUND)
+
+
+def diff(
+    before: Model,
+    after: Model,
+    exit_code: Annotated[
+        bool, typer.Option("--exit-code", help="Exit with 1 if they differ.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Show what changed between two versions, stored or saved."""
+    from catalog.graph.diff.report import diff_lines
+
+    body = Client().diff(before, after)
+    show(body, lambda body: say("\n".join(diff_lines(cast(Any, body)))), json)
+    if exit_code and not body["identical"]:
+        raise typer.Exit(EXIT_FOUND)
+
+
+def _show_findings(body: Body) -> None:
+    found = body.get("unaccepted", body["items"])
+    for finding in found:
+        place = f" at {cell(finding['source'])}" if finding["source"] else ""
+        say(f"{finding['kind']} in {cell(module_name(finding['module']))}{place}")
+        say(f"  {cell(finding['message'])}")
+    accepted = len(body["items"]) - len(found)
+    inputs = ", ".join(tensor(item) for item in body["inputs"]) or "no tensor inputs"
+    say(
+        "\n" * bool(found)
+        + (counted(len(found), "finding") if found else "No findings")
+        + (f" beyond the {accepted:,} accepted" if accepted else "")
+        + f", in {body['mode']} mode with {inputs}."
+    )
+    for line in body["unchecked"]:
+        note(f"Not checked: {line}")

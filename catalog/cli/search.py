@@ -1,0 +1,137 @@
+"""Commands that ask about the whole catalog."""
+
+from typing import Annotated, Any
+
+import typer
+
+from catalog.cli.answers import Body, show, show_list
+from catalog.cli.options import Json, Limit, Stored, amount, split_tags
+from catalog.cli.tables import count, show_table
+from catalog.cli.terminal import say
+from catalog.client import Client
+from catalog.graph.wording import counted, module_name
+
+_PLACES_SHOWN = 3
+
+
+def _repeated(name: str, help: str) -> Any:
+    return typer.Option(name, help=f"{help} Repeat it to require more.")
+
+
+def search(
+    text: Annotated[
+        str | None, typer.Argument(metavar="[TEXT]", help="Text in the name or description.")
+    ] = None,
+    types: Annotated[list[str] | None, _repeated("--type", "A layer's class: Conv2d.")] = None,
+    settings: Annotated[
+        list[str] | None, _repeated("--setting", "A setting of that layer: kernel_size=7.")
+    ] = None,
+    ops: Annotated[list[str] | None, _repeated("--op", "An op: softmax.")] = None,
+    chain: Annotated[
+        str | None, typer.Option(help="'Conv2d -> BatchNorm2d -> ReLU', or 'matmul -> softmax'.")
+    ] = None,
+    tags: Annotated[list[str] | None, _repeated("--tag", "A tag.")] = None,
+    owner: Annotated[str | None, typer.Option(help="The model's owner.")] = None,
+    team: Annotated[str | None, typer.Option(help="The model's team.")] = None,
+    min_params: Annotated[str | None, typer.Option(metavar="N", help="Such as 25M.")] = None,
+    max_params: Annotated[str | None, typer.Option(metavar="N", help="Such as 1.5B.")] = None,
+    all_versions: Annotated[
+        bool, typer.Option("--all-versions", help="Not only each model's latest.")
+    ] = False,
+    archived: Annotated[bool, typer.Option("--archived", help="Include the archived.")] = False,
+    sort: Annotated[str, typer.Option(help="name, updated, params, flops or layers.")] = "name",
+    descending: Annotated[bool, typer.Option("--desc", help="Largest or newest first.")] = False,
+    limit: Limit = None,
+    json: Json = False,
+) -> None:
+    """Find models by name, tag, owner, size, layer type, setting, op or chain."""
+    body = Client().search(
+        text,
+        type=types,
+        setting=settings,
+        op=ops,
+        chain=chain,
+        tag=split_tags(tags),
+        owner=owner,
+        team=team,
+        min_params=amount(min_params, "--min-params"),
+        max_params=amount(max_params, "--max-params"),
+        all_versions=all_versions,
+        archived=archived,
+        sort=sort,
+        desc=descending,
+        limit=limit,
+    )
+    columns = {
+        "MODEL": _version,
+        ">PARAMS": lambda match: match["version"] and count(match["params"]),
+        ">FLOPS": lambda match: match["version"] and count(match["flops"]),
+        "TEAM": lambda match: match["team"],
+        "TAGS": lambda match: match["tags"],
+        ">MATCHES": lambda match: match["matches"] or None,
+        "PLACES": _places,
+    }
+    show_list(body, columns, f"No model matches. {body['hint'] or ''}".strip(), json)
+
+
+def similar(
+    model: Stored,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="How many models.")] = 10,
+    json: Json = False,
+) -> None:
+    """List the models most like this one, by structure."""
+    columns = {
+        "MODEL": _version,
+        ">SIMILARITY": lambda other: f"{other['similarity']:.3f}",
+        ">PARAMS": lambda other: count(other["params"]),
+        ">FLOPS": lambda other: count(other["flops"]),
+        ">LAYERS": lambda other: other["layers"],
+        "TEAM": lambda other: other["team"],
+    }
+    show_list(Client().similar(model, limit), columns, "There is no other model.", json)
+
+
+def totals(
+    period: Annotated[str, typer.Option(help="day, week, month or year.")] = "month",
+    json: Json = False,
+) -> None:
+    """Show the catalog's totals, by team and over time."""
+    show(Client().totals(period), _show_totals, json)
+
+
+def _show_totals(body: Body) -> None:
+    whole = body["totals"]
+    say(f"{counted(whole['models'], 'model')} in {counted(whole['versions'], 'version')}.")
+    if not whole["models"]:
+        return
+    teams = [
+        (
+            team["team"] or "(no team)",
+            *(team["models"], team["versions"]),
+            *(count(team["params"]), count(team["flops"]), team["findings"]),
+        )
+        for team in [*body["teams"], whole | {"team": "(all)"}]
+    ]
+    say()
+    show_table(["TEAM", ">MODELS", ">VERSIONS", ">PARAMS", ">FLOPS", ">FINDINGS"], teams)
+    say()
+    fields = ("start", "new_models", "new_versions", "models", "versions")
+    show_table(
+        ["FROM", ">NEW MODELS", ">NEW VERSIONS", ">MODELS", ">VERSIONS"],
+        [[period[name] for name in fields] for period in body["over_time"]],
+    )
+
+
+def _version(match: Body) -> str:
+    return f"{match['model']}:{match['version']}" if match["version"] else str(match["model"])
+
+
+def _places(match: Body) -> str:
+    # A chain is long, so one example of it is enough.
+    places = match["places"][: 1 if any(p["steps"] for p in match["places"]) else _PLACES_SHOWN]
+    texts = [
+        " -> ".join(place["steps"])
+        or module_name(place["path"]) + ("" if place["op"] is None else f" #{place['op']}")
+        for place in places
+    ]
+    return ", ".join(texts + ["..."] * (match["matches"] > len(places)))

@@ -1,0 +1,185 @@
+"""Packs the local files of a source into the one file that is uploaded."""
+
+import ast
+import shutil
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from catalog.client.sweep import (
+    HEAD_BYTES,
+    OWN_RULES,
+    Sweep,
+    reason_by_content,
+    reason_by_name,
+    sweep,
+)
+from catalog.errors import InvalidInput, NotFound, TooLarge, unknown
+from catalog.settings.uploads import UploadSettings
+from catalog.sources import hub
+from catalog.sources.address import Address
+
+# Beyond this a file is likely to be weights, which take long to deflate and hardly shrink.
+_DEFLATE_BELOW_BYTES = 4 * 1024**2
+
+
+class Bundle(NamedTuple):
+    path: Path
+    names: list[str]
+    # The reason for each file or folder that stays behind.
+    left_out: dict[str, str]
+
+
+def pack(address: Address, scratch: Path, *, weights: bool = False) -> Bundle | None:
+    """Return what to upload for `address`, written under `scratch` if it had to be made."""
+    path = address.local_path
+    if path is None:
+        return None
+    archive = scratch / "upload.zip"
+    if address.kind == "hf-folder":
+        found = Sweep({file.name: file for file in hub.model_files(path, weights=weights)})
+    elif not path.exists():
+        beside = path.parent.iterdir() if path.parent.is_dir() else ()
+        raise unknown("file or folder", str(path), map(str, beside))
+    elif not address.project:
+        found = _with_local_imports(path)
+    elif path.is_dir():
+        found = sweep(path)
+        _check_entry(address, found)
+    else:
+        return _sifted_zip(path, archive)
+    _check_size(found, path)
+    with zipfile.ZipFile(archive, "w") as target:
+        for name, file in sorted(found.files.items()):
+            entry = _entry(name, file.stat().st_size)
+            with file.open("rb") as source, target.open(entry, "w") as copy:
+                shutil.copyfileobj(source, copy)
+    return Bundle(archive, sorted(found.files), found.left_out)
+
+
+def _entry(name: str, size: int) -> zipfile.ZipInfo:
+    # With no time or mode of its own, so that the same files are stored once.
+    entry = zipfile.ZipInfo(name.encode(errors="replace").decode())
+    entry.file_size = size
+    entry.compress_type = (
+        zipfile.ZIP_DEFLATED if size < _DEFLATE_BELOW_BYTES else zipfile.ZIP_STORED
+    )
+    return entry
+
+
+def _with_local_imports(file: Path) -> Sweep:
+    """A file, and the modules and packages beside it that it imports, however indirectly."""
+    if not file.is_file():
+        raise InvalidInput(f"{file} is not a Python file.")
+    found, root = Sweep({file.name: file}), file.parent.resolve()
+    unread, seen = [file], {file.stem}
+    while unread:
+        names = {name for path in unread for name in _imported(path)} - seen
+        seen |= names
+        more = sweep(root, _code_of(names, root))
+        found.files |= more.files
+        found.left_out |= more.left_out
+        unread = list(more.files.values())
+    return found
+
+
+def _code_of(names: set[str], root: Path) -> Callable[[Path], bool]:
+    def is_wanted(path: Path) -> bool:
+        is_code = path.suffix == ".py" or (path.is_dir() and path.name != "__pycache__")
+        return is_code and (path.parent != root or path.name.removesuffix(".py") in names)
+
+    return is_wanted
+
+
+def _imported(file: Path) -> Iterator[str]:
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (SyntaxError, ValueError, RecursionError):
+        return  # The worker reports this with its line, if the file is ever imported.
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module.partition(".")[0]
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+
+
+def _check_entry(address: Address, found: Sweep) -> None:
+    name = Path(address.location).as_posix()
+    if address.kind != "file" or name in found.files:
+        return
+    for skipped, reason in found.left_out.items():
+        if name == skipped or (skipped.endswith("/") and name.startswith(skipped)):
+            raise NotFound(
+                f"{skipped} would be left out of the upload ({reason}). To send it, add the line "
+                f"!{skipped} to {Path(address.project, OWN_RULES)}."
+            )
+    raise unknown(f"file in {address.project} named", name, found.files)
+
+
+def _check_size(found: Sweep, root: Path) -> None:
+    """Refuse a data set that was swept up by mistake before spending minutes on packing it."""
+    limits = UploadSettings.load()
+    sizes: Counter[str] = Counter()
+    counts: Counter[str] = Counter()
+    for name, file in found.files.items():
+        sizes[name.partition("/")[0]] += file.stat().st_size
+        counts[name.partition("/")[0]] += 1
+    for tally, limit, unit, setting in (
+        (sizes, limits.archive_bytes, "bytes", "CATALOG_ARCHIVE_BYTES"),
+        (counts, limits.archive_files, "files", "CATALOG_ARCHIVE_FILES"),
+    ):
+        if tally.total() > limit:
+            largest = ", ".join(f"{name} ({part:,})" for name, part in tally.most_common(3))
+            raise TooLarge(
+                f"{root} holds {tally.total():,} {unit}, and {setting} allows {limit:,}. Most are "
+                f"in {largest}. List what the model does not need in {OWN_RULES}, or use `publish`."
+            )
+
+
+def _sifted_zip(path: Path, archive: Path) -> Bundle:
+    """A zip goes as it is, unless it holds what a folder's upload would leave out."""
+    try:
+        with zipfile.ZipFile(path) as source:
+            files = [entry for entry in source.infolist() if not entry.is_dir()]
+            left_out = _unwanted(source, files)
+            kept = [entry for entry in files if entry.filename not in left_out]
+            if left_out:
+                _check_expansion(path, kept)
+                with zipfile.ZipFile(archive, "w") as target:
+                    for entry in kept:
+                        fresh = _entry(entry.filename, entry.file_size)
+                        fresh.external_attr = entry.external_attr  # Lets the server spot a link.
+                        with source.open(entry) as data, target.open(fresh, "w") as copy:
+                            shutil.copyfileobj(data, copy)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise InvalidInput(f"{path} is not a folder or a readable zip: {error}.") from None
+    return Bundle(archive if left_out else path, [entry.filename for entry in kept], left_out)
+
+
+def _unwanted(source: zipfile.ZipFile, files: list[zipfile.ZipInfo]) -> dict[str, str]:
+    environments = tuple(
+        entry.filename.removesuffix("pyvenv.cfg")
+        for entry in files
+        if entry.filename.endswith("/pyvenv.cfg")
+    )
+    reasons = {}
+    for entry in files:
+        name = entry.filename.replace("\\", "/").removeprefix("./")
+        if ".." in name.split("/"):
+            continue  # Not hidden, but a fault, for which the server refuses the whole zip.
+        reason = "a virtual environment" if name.startswith(environments) else reason_by_name(name)
+        if not reason:
+            with source.open(entry) as data:
+                reason = reason_by_content(data.read(HEAD_BYTES))
+        if reason:
+            reasons[entry.filename] = reason
+    return reasons
+
+
+def _check_expansion(path: Path, entries: list[zipfile.ZipInfo]) -> None:
+    limit = UploadSettings.load().archive_bytes
+    if sum(entry.file_size for entry in entries) > limit:
+        raise TooLarge(f"{path} expands to over {limit:,} bytes (CATALOG_ARCHIVE_BYTES).")

@@ -1,0 +1,195 @@
+"""Requests to a server: finding it, retrying, joining pages, and turning problems into errors."""
+
+import os
+import ssl
+import time
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from catalog.client.address import Server, find_server
+from catalog.errors import Busy, CatalogError, InvalidInput, TimedOut, Unavailable
+from catalog.settings import client_defaults
+
+Body = dict[str, Any]
+Progress = Callable[[str], None]
+
+# A server with a smaller cap sends what it allows, and a cursor.
+PAGE = 1000
+# Enough to get past a dropped keep-alive connection, and too short to keep anyone waiting.
+_BRIEF_SECONDS = 0.5
+_FIRST_PAUSE_SECONDS = 0.1
+_LONGEST_PAUSE_SECONDS = 2.0
+
+
+class Connection:
+    """Nothing is looked up or opened before the first request, so saved graphs need no server."""
+
+    def __init__(self, url: str | None, token: str | None, timeout: float | None) -> None:
+        self._url, self._token, self._timeout = url, token, timeout
+        self._has_answered = False
+
+    @cached_property
+    def server(self) -> Server:
+        return find_server(self._url, self._token)
+
+    def close(self) -> None:
+        if (http := self.__dict__.pop("_http", None)) is not None:
+            http.close()
+
+    def check(self) -> None:
+        """Raise now if the server is down or refuses the token."""
+        self.get("/models", limit=1)
+
+    def get(self, path: str, **query: Any) -> Body:
+        return self.call("GET", path, query=query)
+
+    def pages(self, path: str, *, limit: int | None = None, **query: Any) -> Body:
+        """Return a list's body with all its pages joined, or with its first `limit` items."""
+        if limit is not None and limit < 1:
+            raise InvalidInput(f"The limit must be 1 or more, not {limit}.")
+        body: Body = {"items": [], "next": None}
+        while True:
+            left = PAGE if limit is None else min(PAGE, limit - len(body["items"]))
+            page = self.get(path, **query, limit=left, cursor=body["next"])
+            body = page | {"items": body["items"] + page["items"]}
+            if not body.get("next") or len(body["items"]) == limit:
+                return body
+
+    def call(self, method: str, path: str, **options: Any) -> Body:
+        """Send a request and return its JSON body."""
+        response = self.send(method, path, **options)
+        if not response.content:
+            return {}
+        try:
+            body: Body = response.json()
+        except ValueError:
+            raise self._not_a_catalog(response) from None
+        return body
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, Any] | None = None,
+        patience: float = 0,
+        progress: Progress | None = None,
+        **options: Any,
+    ) -> httpx.Response:
+        """Send a request. One that is safe to repeat may ask for `patience` seconds of retries."""
+        given = {name: value for name, value in (query or {}).items() if value is not None}
+        deadline, pause = None, _FIRST_PAUSE_SECONDS
+        while True:
+            try:
+                return self._send_once(method, path, params=given, **options)
+            except (Unavailable, Busy):
+                # A server that was never there is more likely a wrong address than an outage.
+                allowed = patience if self._has_answered else min(patience, _BRIEF_SECONDS)
+                if deadline is None:
+                    deadline = time.monotonic() + max(allowed, _BRIEF_SECONDS * (method == "GET"))
+                    if progress and allowed > _BRIEF_SECONDS:
+                        progress(f"The server is not answering. Trying again for {allowed:g} s.")
+                if time.monotonic() + pause > deadline:
+                    raise
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+    def _send_once(self, method: str, path: str, **options: Any) -> httpx.Response:
+        http = self._http
+        try:
+            response = http.request(method, path, **options)
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            raise Unavailable(
+                f"Cannot reach the catalog at {self.server.url}: {error}. {self.server.advice}"
+            ) from None
+        except httpx.TimeoutException:
+            raise TimedOut(
+                f"{self.server.url} gave no answer in {http.timeout.read:g} s. "
+                "Try again, or raise CATALOG_CLIENT_TIMEOUT_SECONDS."
+            ) from None
+        except httpx.HTTPError as error:
+            self._has_answered = True
+            raise Unavailable(
+                f"The connection to {self.server.url} broke ({error}). {self.server.advice}"
+            ) from None
+        except (httpx.InvalidURL, ValueError, TypeError) as error:
+            raise InvalidInput(f"This cannot be sent to the server: {error}.") from None
+        self._has_answered = True
+        if not response.is_success:
+            raise self._error(response)
+        return response
+
+    @cached_property
+    def _http(self) -> httpx.Client:
+        server = self.server
+        read, connect = _timeouts()
+        return httpx.Client(
+            base_url=f"{server.url}/api/v1",
+            headers={"Authorization": f"Bearer {server.token}"} if server.token else {},
+            timeout=httpx.Timeout(self._timeout or read, connect=connect),
+            # Loading certificates takes longer than a question, and plain HTTP has no use for them.
+            verify=_trusted_certificates() if server.url.startswith("https:") else False,
+            # A proxy could not reach this machine's loopback, and would be handed the token.
+            trust_env=not server.is_loopback,
+        )
+
+    def _error(self, response: httpx.Response) -> CatalogError:
+        try:
+            problem = response.json()
+            code, detail = problem["code"], str(problem["detail"])
+        except (ValueError, LookupError, TypeError):
+            return self._not_a_catalog(response)
+        if response.status_code == 401:
+            detail = f"{detail} {self.server.token_advice}"
+        return _error_classes(CatalogError).get(code, CatalogError)(detail)
+
+    def _not_a_catalog(self, response: httpx.Response) -> CatalogError:
+        answered = f"{self.server.url} answered {response.status_code} {response.reason_phrase}"
+        if response.status_code in (502, 503, 504):
+            return Unavailable(f"{answered}: the catalog behind it is down. Try again shortly.")
+        if response.status_code == 413:
+            return CatalogError(f"{answered}. Raise the size limit of the proxy in front of it.")
+        if response.has_redirect_location:
+            return CatalogError(f"{answered}, to {response.headers['location']}. Fix CATALOG_URL.")
+        return CatalogError(f"{answered}, and not as a catalog would. Check CATALOG_URL.")
+
+
+class Connected:
+    """What the parts of `Client` share."""
+
+    _connection: Connection
+
+
+def route(*parts: object) -> str:
+    """Join parts into a path in which no part, such as "a/b" or "..", can name another route."""
+    texts = [str(part) for part in parts]
+    if bad := [text for text in texts if text in ("", ".", "..")]:
+        raise InvalidInput(f"{bad[0]!r} is not a name.")
+    return "".join(f"/{quote(text, safe='', errors='replace')}" for text in texts)
+
+
+def _error_classes(base: type[CatalogError]) -> dict[str, type[CatalogError]]:
+    found = {base.code: base}
+    for child in base.__subclasses__():
+        found = _error_classes(child) | found
+    return found
+
+
+def _timeouts() -> tuple[float, float]:
+    if not any(name.startswith("CATALOG_CLIENT_") for name in os.environ):
+        return client_defaults.TIMEOUT_SECONDS, client_defaults.CONNECT_SECONDS
+    from catalog.settings.client import ClientSettings
+
+    settings = ClientSettings.load()
+    return settings.client_timeout_seconds, settings.client_connect_seconds
+
+
+def _trusted_certificates() -> ssl.SSLContext:
+    context = httpx.create_ssl_context()
+    # A team's own authority is in the system's store, which httpx does not read.
+    context.load_default_certs()
+    return context

@@ -1,0 +1,65 @@
+"""Sends a source's local files to the server."""
+
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from catalog.client.bundle import Bundle, pack
+from catalog.client.connection import Connection, Progress
+from catalog.client.sweep import OWN_RULES
+from catalog.graph.wording import some
+from catalog.sources.address import Address
+
+_CHUNK_BYTES = 1024**2
+_REPORT_SECONDS = 2.0
+_NAMES_SHOWN = 5
+
+
+def upload(
+    connection: Connection, address: Address, weights: bool, patience: float, progress: Progress
+) -> str | None:
+    """Return the upload's digest, or None for a source that has no local files."""
+    with tempfile.TemporaryDirectory(prefix="catalog-upload-") as scratch:
+        bundle = pack(address, Path(scratch), weights=weights)
+        if bundle is None:
+            return None
+        size = bundle.path.stat().st_size
+        _announce(bundle, size, progress)
+        stored = connection.call(
+            "POST",
+            "/uploads",
+            content=_Chunks(bundle.path, size, progress),
+            headers={"Content-Length": str(size), "Content-Type": "application/zip"},
+            patience=patience,
+            progress=progress,
+        )
+    return str(stored["upload"])
+
+
+class _Chunks:
+    """Unlike a generator, this starts again when the request is retried."""
+
+    def __init__(self, path: Path, size: int, progress: Progress) -> None:
+        self._path, self._size, self._progress = path, size, progress
+
+    def __iter__(self) -> Iterator[bytes]:
+        reported = time.monotonic()
+        with self._path.open("rb") as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                yield chunk
+                if time.monotonic() - reported > _REPORT_SECONDS:
+                    self._progress(f"Uploaded {file.tell() / self._size:.0%}")
+                    reported = time.monotonic()
+
+
+def _announce(bundle: Bundle, size: int, progress: Progress) -> None:
+    by_reason = defaultdict(list)
+    for name, reason in bundle.left_out.items():
+        by_reason[reason].append(name)
+    for reason, names in by_reason.items():
+        progress(f"Left out ({reason}): {some(names, _NAMES_SHOWN)}")
+    if by_reason:
+        progress(f"To send one of those, add the line !NAME to the folder's {OWN_RULES}.")
+    progress(f"Uploading {some(bundle.names, _NAMES_SHOWN)} ({size:,} bytes)")
