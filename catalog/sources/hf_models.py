@@ -25,6 +25,8 @@ def load(folder: Path, arguments: dict[str, Any], pretrained: bool) -> Example:
     kernels = {name: fields.pop(name) for name in _KERNEL_CHOICES if name in fields}
     config = config_class.from_dict(fields)
     model_class = _model_class(transformers, config)
+    if model_class.config_class is config.sub_configs.get("text_config", False):
+        config = config.get_text_config()
     if not pretrained:
         model = model_class._from_config(config, **kernels)
     elif any(folder.glob(hub.WEIGHT_PATTERNS[0])):

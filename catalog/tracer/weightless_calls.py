@@ -10,7 +10,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._device import _device_constructors
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from catalog.tracer.weightless_kernels import META, Unknowns, needs_weights
+from catalog.tracer.weightless_kernels import Unknowns, needs_weights
+from catalog.tracer.weightless_shapes import META
 
 CPU = torch.device("cpu")
 
