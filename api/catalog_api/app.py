@@ -76,7 +76,7 @@ def create_app(store: Store, settings: ApiSettings, upkeep: Upkeep, host: str) -
     app.state.broker = Broker()
     app.state.upload_settings = UploadSettings.load()
     app.state.upkeep = upkeep
-    app.state.metrics = Metrics(store)
+    app.state.metrics = Metrics(store, app.state.broker)
     # The last one added is the first to see a request.
     app.add_middleware(BodyLimits, settings=settings)
     app.add_middleware(Authentication, store=store, prepared=upkeep.prepared)

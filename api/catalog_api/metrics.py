@@ -1,6 +1,6 @@
 """Prometheus metrics: this process's requests, and the state of the whole catalog."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
@@ -8,6 +8,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from catalog.errors import Unavailable
+from catalog.jobs.broker import Broker
+from catalog.jobs.reading import workload
 from catalog.store.records import Status
 from catalog.store.store import Store
 from catalog_api.readiness import check_services
@@ -21,10 +23,10 @@ RETURN COUNT { (:Model) } AS models, COUNT { (:Graph) } AS graphs, COLLECT {
 
 
 class Metrics:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, broker: Broker) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        self.registry.register(_CatalogState(store))
+        self.registry.register(_CatalogState(store, broker))
         self._requests = Counter(
             "catalog_http_requests",
             "HTTP requests answered.",
@@ -47,22 +49,30 @@ class Metrics:
 class _CatalogState(Collector):
     """Read at each scrape, so every API process reports the same."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, broker: Broker) -> None:
         self._store = store
+        self._broker = broker
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        up = GaugeMetricFamily("catalog_service_up", "1 if it answers.", labels=["service"])
-        for service, healthy in check_services(self._store).items():
-            up.add_metric([service], healthy)
-        yield up
+        services = check_services(self._store, self._broker)
+        yield _gauge("catalog_service_up", "1 if the service answers.", "service", services)
         try:
-            totals = self._store.db.read(_TOTALS)[0]
+            totals, work = self._store.db.read(_TOTALS)[0], workload(self._store.db)
         except Unavailable:
             return
         yield GaugeMetricFamily("catalog_models", "Models.", totals["models"])
         yield GaugeMetricFamily("catalog_graphs", "Distinct graphs.", totals["graphs"])
-        versions = GaugeMetricFamily("catalog_versions", "Versions.", labels=["status"])
-        counts = dict(totals["versions"])
-        for status in get_args(Status):
-            versions.add_metric([status], counts.get(status, 0))
-        yield versions
+        versions = dict.fromkeys(get_args(Status), 0) | dict(totals["versions"])
+        yield _gauge("catalog_versions", "Versions.", "status", versions)
+        jobs = {"queued": work.queued, "running": work.running}
+        yield _gauge("catalog_jobs", "Unfinished jobs.", "status", jobs)
+        kinds = [worker.device.partition(":")[0] for worker in work.items]
+        workers = {kind: kinds.count(kind) for kind in ("cpu", *kinds)}
+        yield _gauge("catalog_workers", "Live workers.", "device", workers)
+
+
+def _gauge(name: str, help: str, label: str, values: Mapping[str, float]) -> GaugeMetricFamily:
+    gauge = GaugeMetricFamily(name, help, labels=[label])
+    for key, value in values.items():
+        gauge.add_metric([key], value)
+    return gauge

@@ -8,6 +8,7 @@ import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
 from catalog.errors import CatalogError, InvalidInput
 from catalog.store.records import Answer
@@ -83,11 +84,21 @@ def add_problem_handlers(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def on_http_error(request: Request, error: HTTPException) -> Response:
-        path = request.scope["path"][:200]
-        details = {
-            404: f"There is no route {path!r}. /api/v1/openapi.json lists them.",
-            405: f"{path!r} does not take {request.method}.",
-        }
+        path, detail, headers = request.scope["path"][:200], str(error.detail), error.headers
+        if error.status_code == 404:
+            detail = f"There is no route {path!r}. /api/v1/openapi.json lists them."
+        elif error.status_code == 405:
+            headers = {"Allow": ", ".join(_methods_of(request))}
+            detail = f"{path!r} does not take {request.method}. It takes {headers['Allow']}."
         code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "-")
-        detail = details.get(error.status_code, str(error.detail))
-        return problem(error.status_code, code, detail, error.headers)
+        return problem(error.status_code, code, detail, headers)
+
+
+def _methods_of(request: Request) -> list[str]:
+    """Starlette names the methods of only the first route that has this path."""
+
+    def is_routed(method: str) -> bool:
+        scope = {"type": "http", "path": request.scope["path"], "method": method, "headers": []}
+        return any(route.matches(dict(scope))[0] is Match.FULL for route in request.app.routes)
+
+    return [method for method in ("DELETE", "GET", "PATCH", "POST", "PUT") if is_routed(method)]

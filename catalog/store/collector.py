@@ -10,10 +10,13 @@ from contextlib import suppress
 
 from catalog.errors import Busy
 from catalog.store.graphs.remove import delete_graph, sweep_unfinished
-from catalog.store.leases import delete_expired, lease
+from catalog.store.leases import delete_expired, is_held, lease
 from catalog.store.store import Store
 
 logger = logging.getLogger(__name__)
+
+# While a backup holds this lease, nothing is deleted.
+PAUSE = "pause-collector"
 
 _UNUSED_GRAPHS = "MATCH (g:Graph) WHERE NOT EXISTS { ()-[:HAS_GRAPH]->(g) } RETURN g.id AS id"
 _UNUSED_FILES = """
@@ -29,7 +32,7 @@ _BATCH = 1000
 def collect_graph(store: Store, graph: str) -> None:
     """Delete a graph and its document, unless a version has it or is about to."""
     with suppress(Busy), lease(store, graph, wait=False):
-        if delete_graph(store, graph):
+        if not is_held(store, PAUSE) and delete_graph(store, graph):
             store.files.delete(graph)
             logger.info("deleted an unused graph", extra={"graph": graph})
 
@@ -57,6 +60,8 @@ def collect_files(store: Store) -> None:
 
 def _collect_file(store: Store, digest: str, cutoff: float) -> None:
     with suppress(Busy), lease(store, digest, wait=False):
+        if is_held(store, PAUSE):
+            return
         stored = store.files.stored_at(digest)
         if stored and stored < cutoff and store.db.read(_UNUSED_FILES, digests=[digest]):
             store.files.delete(digest)

@@ -59,8 +59,8 @@ class Files:
                 raise NotFound(f"The file store has no file {digest}. Upload it again.") from None
 
     def exists(self, digest: str) -> bool:
-        with _outages():
-            return bool(self._fs.exists(self._path(digest)))
+        # fsspec's own `exists` answers False to every error, an outage too.
+        return self.stored_at(digest) is not None
 
     def delete(self, digest: str) -> None:
         with _outages(), suppress(FileNotFoundError):

@@ -12,7 +12,7 @@ from catalog.store.records import Action, Event
 
 # The database's clock, read while the model is locked, orders a model's events across hosts.
 _RECORD = """
-CREATE (event:Event {at: datetime.realtime('UTC')})
+CREATE (event:Event {at: datetime.realtime()})
 SET event += $properties, event.id = toString(event.at.epochSeconds)
     + right('000000000' + toString(event.at.nanosecond), 9) + '-' + $suffix
 """

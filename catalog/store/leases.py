@@ -13,23 +13,19 @@ from contextlib import contextmanager, suppress
 from neo4j.exceptions import ClientError
 
 from catalog.errors import Busy, CatalogError
+from catalog.store.database import Row, Transaction
 from catalog.store.store import Store
 
-# The first SET takes the node's write lock, so the test that follows sees the newest holder.
+# A lease never changes hands: it is created or deleted. Neo4j lets a statement that waited for a
+# node's lock go on after the node is deleted, so taking one over by SET could give it two holders.
 _TAKE = """
 MERGE (lease:Lease {key: $key})
-SET lease.locked = true
-WITH lease WHERE lease.until IS NULL OR lease.until < timestamp() OR lease.holder = $holder
-SET lease.holder = $holder, lease.until = timestamp() + $milliseconds
-RETURN true AS taken
+ON CREATE SET lease.holder = $holder, lease.until = timestamp() + $milliseconds
+RETURN lease.holder = $holder AS taken, lease.until < timestamp() AS expired
 """
-_MINE = """
-MATCH (lease:Lease {key: $key})
-SET lease.locked = true
-WITH lease WHERE lease.holder = $holder
-"""
-_RENEW = _MINE + "SET lease.until = timestamp() + $milliseconds"
-_RELEASE = _MINE + "DELETE lease"
+_MINE = "MATCH (lease:Lease {key: $key, holder: $holder})"
+_RENEW = f"{_MINE} SET lease.until = timestamp() + $milliseconds"
+_RELEASE = f"{_MINE} DELETE lease"
 _EXPIRED = "MATCH (lease:Lease) WHERE lease.until < timestamp()"
 
 
@@ -60,18 +56,35 @@ def lease(store: Store, key: str, *, wait: bool = True) -> Iterator[None]:
         claim.release()
 
 
+def is_held(store: Store, key: str) -> bool:
+    query = "MATCH (lease:Lease {key: $key}) WHERE lease.until >= timestamp() RETURN true AS held"
+    return bool(store.db.read(query, key=key))
+
+
 def delete_expired(store: Store) -> None:
     """Remove the leases of holders that died."""
-    if store.db.read(f"{_EXPIRED} RETURN lease.key LIMIT 1"):
-        store.db.write(
-            f"{_EXPIRED} SET lease.locked = true "
-            "WITH lease WHERE lease.until < timestamp() DELETE lease"
-        )
+
+    def delete(tx: Transaction) -> None:
+        # Lock, and then look again: a holder may have been renewing its lease just then.
+        if tx.run(f"{_EXPIRED} SET lease.locked = true RETURN true"):
+            tx.run(f"{_EXPIRED} AND lease.locked DELETE lease")
+
+    with _gone_meanwhile():
+        store.db.transaction(delete)
+
+
+@contextmanager
+def _gone_meanwhile() -> Iterator[None]:
+    try:
+        yield
+    except ClientError as error:
+        if error.code != "Neo.ClientError.Statement.EntityNotFound":
+            raise
 
 
 class _Claim:
     def __init__(self, store: Store, key: str) -> None:
-        self._db = store.db
+        self._store = store
         self._seconds = store.settings.lease_seconds
         self._parameters = {
             "key": key,
@@ -82,7 +95,7 @@ class _Claim:
     def take(self, patience: float) -> None:
         deadline = time.monotonic() + patience
         pause = 0.01
-        while not self._run(_TAKE):
+        while not self._try_to_take():
             if time.monotonic() >= deadline:
                 raise Busy("Another process is writing or deleting the same data. Try again.")
             time.sleep(pause)
@@ -97,11 +110,15 @@ class _Claim:
         with suppress(CatalogError):  # It then runs out by itself.
             self._run(_RELEASE)
 
-    def _run(self, query: str) -> bool:
-        try:
-            return bool(self._db.write(query, **self._parameters))
-        except ClientError as error:
-            # The node was released while this statement waited for its lock.
-            if error.code != "Neo.ClientError.Statement.EntityNotFound":
-                raise
-            return False
+    def _try_to_take(self) -> bool:
+        for row in self._run(_TAKE):
+            if row["expired"]:
+                delete_expired(self._store)
+                return any(row["taken"] for row in self._run(_TAKE))
+            return bool(row["taken"])
+        return False
+
+    def _run(self, query: str) -> list[Row]:
+        with _gone_meanwhile():
+            return self._store.db.write(query, **self._parameters)
+        return []

@@ -3,7 +3,14 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+)
 
 from catalog.graph.document import Mode
 
@@ -36,10 +43,16 @@ def _distinct(tags: list[str]) -> list[str]:
     return sorted(set(tags))
 
 
+def _without_zone_name(time: object) -> object:
+    """A Neo4j that is set to a named zone writes `…+01:00[Europe/Paris]`."""
+    return time.partition("[")[0] if isinstance(time, str) else time
+
+
 def _line(longest: int) -> StringConstraints:
     return StringConstraints(strip_whitespace=True, min_length=1, max_length=longest)
 
 
+Time = Annotated[datetime, BeforeValidator(_without_zone_name)]
 Label = Annotated[str, _line(128), AfterValidator(_one_line)]
 Line = Annotated[str, _line(2048), AfterValidator(_one_line)]
 Tags = Annotated[list[Label], Field(max_length=100), AfterValidator(_distinct)]
@@ -104,9 +117,9 @@ class Model(Answer):
     owner: str | None = None
     team: str | None = None
     archived: bool = False
-    created_at: datetime
+    created_at: Time
     created_by: str
-    updated_at: datetime
+    updated_at: Time
     versions: int
     """How many versions it has."""
     latest: int | None = None
@@ -134,7 +147,7 @@ class Version(Answer):
     source: str | None = None
     job: str | None = None
     """The job that traces it. A published version has none."""
-    created_at: datetime
+    created_at: Time
     created_by: str
     graph: str | None = None
     """The graph's id, once the version is ready."""
@@ -157,8 +170,8 @@ class Alias(Answer):
     version: int
     graph: str | None = None
     set_by: str
-    since: datetime
-    until: datetime | None = None
+    since: Time
+    until: Time | None = None
     """When it was next moved or removed."""
 
 
@@ -169,7 +182,7 @@ class Change(Answer):
 
 class Event(Answer):
     id: str
-    at: datetime
+    at: Time
     actor: str
     """The name of the token that did it."""
     action: Action
@@ -189,6 +202,6 @@ class Identity(Answer):
 
 class Token(Identity):
     id: str
-    created_at: datetime
+    created_at: Time
     created_by: str
-    revoked_at: datetime | None = None
+    revoked_at: Time | None = None

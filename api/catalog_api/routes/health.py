@@ -24,9 +24,10 @@ async def get_health() -> Health:
 
 
 @router.get("/ready")
-def get_readiness(store: StoreDep, upkeep: UpkeepDep) -> Health:
+def get_readiness(request: Request, store: StoreDep, upkeep: UpkeepDep) -> Health:
     """Say that Neo4j, Redis and the file store answer, or name those that do not."""
-    if down := [service for service, healthy in check_services(store).items() if not healthy]:
+    services = check_services(store, request.app.state.broker)
+    if down := [service for service, healthy in services.items() if not healthy]:
         raise Unavailable(f"Not available: {', '.join(down)}. `catalog status` says more.")
     if not upkeep.prepared.is_set():
         raise Unavailable("The database is being prepared. Try again shortly.")

@@ -61,10 +61,9 @@ def lock_name(tx: Transaction, name: str) -> Row | None:
 
 
 def lock_model(tx: Transaction, name: str) -> Row:
-    model = lock_name(tx, name)
-    if model is None:
-        raise no_model(tx, name)
-    return model
+    """The same for a model that must exist."""
+    tx.run("MATCH (counter:Counter {name: $name}) SET counter.locked = true", name=name)
+    return model_properties(tx, name)
 
 
 def find_model(db: Reads, name: str) -> Row | None:
@@ -80,7 +79,7 @@ def model_properties(db: Reads, name: str) -> Row:
 
 def no_model(db: Reads, name: str) -> NotFound:
     names = db.read("MATCH (m:Model) RETURN collect(m.name) AS names")[0]["names"]
-    return unknown("model", name, names, "`catalog models` lists them.")
+    return unknown("model", name[:200], names, "`catalog models` lists them.")
 
 
 def not_ready(name: str, version: Row) -> Conflict:
@@ -105,4 +104,6 @@ def _no_version(db: Reads, name: str, version: str) -> CatalogError:
         numbers = ", ".join(str(v["number"]) for v in newest)
         return NotFound(f"The model {name!r} has no version {version}. Its newest: {numbers}.")
     known = [LATEST, *aliases]
-    return unknown("alias", version, known, f"The model {name!r} has: {', '.join(known[:20])}.")
+    return unknown(
+        "alias", version[:200], known, f"The model {name!r} has: {', '.join(known[:20])}."
+    )
