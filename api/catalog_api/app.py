@@ -9,7 +9,11 @@ from fastapi import FastAPI
 
 from catalog.jobs.broker import Broker
 from catalog.settings.api import ApiSettings
+from catalog.settings.connections import ConnectionSettings
+from catalog.settings.queries import CypherSettings, SearchSettings
 from catalog.settings.uploads import UploadSettings
+from catalog.store.cypher.console import Console
+from catalog.store.search.overview import Overviews
 from catalog.store.store import Store
 from catalog_api.auth import PREFIX, Authentication
 from catalog_api.dashboard import Dashboard
@@ -20,11 +24,14 @@ from catalog_api.openapi import describe
 from catalog_api.problems import add_problem_handlers
 from catalog_api.routes import (
     aliases,
+    cypher,
     health,
     history,
     jobs,
     models,
     publish,
+    questions,
+    search,
     session,
     submit,
     tokens,
@@ -34,6 +41,9 @@ from catalog_api.upkeep import Upkeep
 
 # Routes are tried in this order, so the busiest come first.
 ROUTERS = [
+    questions.router,
+    search.router,
+    cypher.router,
     models.router,
     versions.router,
     publish.router,
@@ -75,6 +85,9 @@ def create_app(store: Store, settings: ApiSettings, upkeep: Upkeep, host: str) -
     app.state.host = host
     app.state.broker = Broker()
     app.state.upload_settings = UploadSettings.load()
+    app.state.search_settings = SearchSettings.load()
+    app.state.overviews = Overviews(store.db, app.state.search_settings)
+    app.state.console = Console(store.db, ConnectionSettings.load(), CypherSettings.load())
     app.state.upkeep = upkeep
     app.state.metrics = Metrics(store, app.state.broker)
     # The last one added is the first to see a request.
@@ -89,3 +102,4 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     to_thread.current_default_thread_limiter().total_tokens = app.state.settings.api_threads
     app.state.publish_slots = CapacityLimiter(app.state.settings.publish_slots)
     yield
+    app.state.console.close()

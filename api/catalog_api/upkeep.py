@@ -15,6 +15,7 @@ from catalog.home import catalog_home
 from catalog.settings.api import ApiSettings
 from catalog.store import collector, schema, tokens
 from catalog.store.store import Store
+from catalog.store.warm import warm_plans
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +55,7 @@ class Upkeep:
             logger.error("%s", error, exc_info=not isinstance(error, CatalogError))
             on_failure()
             return
+        self._attempt(warm_plans)
         settings, files_due = self._store.settings, 0.0
         while not self._stopping.is_set():
             self._attempt(collector.collect_graphs)

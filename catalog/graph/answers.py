@@ -1,6 +1,6 @@
 """The shape of each answer. A `Graph`, the client and HTTP all give these same plain dicts."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired
 
 # Before Python 3.12, pydantic reads only this TypedDict.
 from typing_extensions import TypedDict
@@ -88,6 +88,8 @@ class Answer(TypedDict):
 
     blind_spots: list[BlindSpotItem]
     cypher: str | None
+    # Beside a query: what to send with it to `POST /cypher`.
+    parameters: NotRequired[dict[str, Any]]
 
 
 class Listing(Answer):
@@ -111,6 +113,17 @@ class ModulesAnswer(Listing):
     """The layers on a path, in order; or the costliest layers, ties in the tree's order."""
 
     items: list[ModuleItem]
+
+
+class EdgeItem(TypedDict):
+    source: str
+    target: str
+
+
+class EdgesAnswer(Listing):
+    """Edges between units, sorted by source and then target."""
+
+    items: list[EdgeItem]
 
 
 class TreeAnswer(Listing):

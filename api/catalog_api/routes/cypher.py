@@ -1,0 +1,116 @@
+"""Raw Cypher, and saved queries."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from catalog.errors import InvalidQuery
+from catalog.names import parse_reference
+from catalog.store.cypher import saved
+from catalog.store.cypher.console import Console
+from catalog.store.cypher.guide import GUIDE
+from catalog.store.cypher.shapes import (
+    CypherRequest,
+    CypherResult,
+    Guide,
+    QueryArguments,
+    QueryChanges,
+    QueryToSave,
+    SavedQuery,
+)
+from catalog.store.registry.lookup import resolve
+from catalog.store.store import Store
+from catalog_api.deps import Page, StoreDep, Submitter
+from catalog_api.paging import Paged
+
+router = APIRouter(tags=["cypher"])
+
+
+async def _console(request: Request) -> Console:
+    console: Console = request.app.state.console
+    return console
+
+
+ConsoleDep = Annotated[Console, Depends(_console)]
+
+
+@router.post("/cypher", response_model=CypherResult)
+def run_cypher(body: CypherRequest, store: StoreDep, console: ConsoleDep) -> Response:
+    """Run a query that only reads."""
+    return _run(store, console, body.query, body.parameters, body.model)
+
+
+@router.get("/cypher/schema")
+async def cypher_schema() -> Guide:
+    """Give the public labels and relationships, and queries to start from."""
+    return GUIDE
+
+
+@router.get("/queries")
+def list_queries(
+    store: StoreDep, page: Page, pinned: bool | None = None, team: str | None = None
+) -> Paged[SavedQuery]:
+    """List saved queries by name."""
+    found = saved.list_queries(store.db, pinned, team, page.after(str), page.limit + 1)
+    items, cursor = page.cut(found, lambda query: query.name)
+    return Paged(items=items, next=cursor)
+
+
+@router.get("/queries/{name}")
+def get_query(name: str, store: StoreDep) -> SavedQuery:
+    """Give one saved query."""
+    return saved.get_query(store.db, name)
+
+
+@router.put("/queries/{name}")
+def save_query(
+    name: str, body: QueryToSave, actor: Submitter, store: StoreDep, console: ConsoleDep
+) -> SavedQuery:
+    """Save a query for the token's team, or replace one. It must parse, and only read."""
+    saved.check_name(name)
+    console.check(body.query, _bound(store, body.parameters, body.model))
+    return store.db.transaction(lambda tx: saved.save_query(tx, name, actor, body))
+
+
+@router.patch("/queries/{name}")
+def change_query(name: str, changes: QueryChanges, actor: Submitter, store: StoreDep) -> SavedQuery:
+    """Pin or unpin a saved query, or change its description or display."""
+    return store.db.transaction(lambda tx: saved.change_query(tx, name, actor, changes))
+
+
+@router.delete("/queries/{name}", status_code=204)
+def delete_query(name: str, actor: Submitter, store: StoreDep) -> None:
+    """Delete a saved query."""
+    store.db.transaction(lambda tx: saved.delete_query(tx, name, actor))
+
+
+@router.post("/queries/{name}/run", response_model=CypherResult)
+def run_query(
+    name: str, store: StoreDep, console: ConsoleDep, given: QueryArguments | None = None
+) -> Response:
+    """Run a saved query, with other parameters or another model if they are given."""
+    query, given = saved.get_query(store.db, name), given or QueryArguments()
+    parameters = query.parameters | given.parameters
+    return _run(store, console, query.query, parameters, given.model or query.model)
+
+
+def _run(
+    store: Store, console: Console, query: str, parameters: dict[str, Any], model: str | None
+) -> Response:
+    bound = _bound(store, parameters, model)
+    try:
+        return Response(console.run(query, bound), media_type="application/json")
+    except InvalidQuery as error:
+        if (
+            str(error).startswith("Expected parameter")
+            and "$graph" in query
+            and "graph" not in bound
+        ):
+            raise InvalidQuery(f"{error}. Name a model, and its graph becomes $graph.") from None
+        raise
+
+
+def _bound(store: Store, parameters: dict[str, Any], model: str | None) -> dict[str, Any]:
+    if not model:
+        return parameters
+    return parameters | {"graph": resolve(store.db, *parse_reference(model)).graph}

@@ -1,0 +1,93 @@
+"""Questions about the whole catalog."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+
+from catalog.store.search import search as searching
+from catalog.store.search.overview import Overviews
+from catalog.store.search.search import Search, Sort
+from catalog.store.search.shapes import Overview, Period, SearchAnswer, SimilarModel
+from catalog.store.search.similar import similar_models
+from catalog_api.deps import Page, ResolvedGraph, StoreDep
+from catalog_api.paging import Count, Integer, Paged, encode_cursor
+
+router = APIRouter(tags=["catalog"])
+
+Size = Annotated[int | None, Query(ge=0, le=2**63 - 1)]
+_MOST_VALUES = 20
+
+
+def _several(description: str, alias: str | None = None) -> object:
+    return Query(alias=alias, max_length=_MOST_VALUES, description=f"{description} Repeatable.")
+
+
+@router.get("/search")
+def search(
+    request: Request,
+    store: StoreDep,
+    page: Page,
+    q: Annotated[str | None, Query(description="Text in the name or description.")] = None,
+    tag: Annotated[list[str] | None, _several("A tag of the model or version.")] = None,
+    owner: str | None = None,
+    team: str | None = None,
+    min_params: Size = None,
+    max_params: Size = None,
+    types: Annotated[list[str] | None, _several("A module's class or base class.", "type")] = None,
+    setting: Annotated[list[str] | None, _several("`name=value` or `name`, in a `type`.")] = None,
+    op: Annotated[list[str] | None, _several("An op. `add` finds `add_` too.")] = None,
+    chain: Annotated[
+        str | None, Query(description="`Conv2d -> ReLU`, `matmul -> softmax`. `*` is any one op.")
+    ] = None,
+    all_versions: Annotated[bool, Query(description="Not only each model's latest.")] = False,
+    archived: Annotated[bool, Query(description="Include archived ones.")] = False,
+    sort: Sort = "name",
+    desc: bool = False,
+    places: Annotated[int, Query(ge=0, le=10_000, description="The most for each model.")] = 10,
+) -> SearchAnswer:
+    """Find the models that fit every filter, and the places in them."""
+    wanted = Search(
+        q=q,
+        tags=_filled(tag),
+        owner=owner,
+        team=team,
+        min_params=min_params,
+        max_params=max_params,
+        types=_filled(types),
+        settings=_filled(setting),
+        ops=_filled(op),
+        chain=chain,
+        all_versions=all_versions,
+        archived=archived,
+        sort=sort,
+        descending=desc,
+        places=places,
+    )
+    after = page.after(tuple[str, str, Count] if sort == "name" else tuple[Integer, str, Count])
+    seconds = request.app.state.search_settings.search_seconds
+    items, last = searching.search(store, wanted, after, page.limit, seconds)
+    return SearchAnswer(
+        items=items,
+        next=None if last is None else encode_cursor(last),
+        hint=None if items or last or after else searching.hint(store.db, wanted),
+    )
+
+
+@router.get("/models/{name}/versions/{version}/similar")
+def similar(store: StoreDep, resolved: ResolvedGraph, page: Page) -> Paged[SimilarModel]:
+    """List the other models, those most like this version in structure first."""
+    rows = similar_models(store.db, resolved.model, resolved.graph, page.offset, page.limit + 1)
+    items, cursor = page.cut_at_offset(rows)
+    return Paged(items=items, next=cursor)
+
+
+@router.get("/overview")
+def overview(request: Request, period: Period = "day") -> Overview:
+    """Give totals: in all, by team, by `period` and by layer type."""
+    overviews: Overviews = request.app.state.overviews
+    return overviews.get(period)
+
+
+def _filled(values: list[str] | None) -> list[str]:
+    """Drop repeats, and what an empty field of a form sends."""
+    return list(dict.fromkeys(value.strip() for value in values or [] if value.strip()))

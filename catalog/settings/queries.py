@@ -1,0 +1,56 @@
+"""Limits on storing graphs, on searching them and on raw Cypher."""
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from catalog.settings.base import Section
+
+
+class GraphSettings(Section):
+    """Graphs in Neo4j"""
+
+    graph_batch_elements: int = Field(100_000, ge=10)
+    """Nodes and relationships written or deleted in one transaction."""
+    graph_reveal_nodes: PositiveInt = 250_000
+    """Nodes of a larger graph that are made visible in one transaction, once all are written."""
+    graph_module_depth: PositiveInt = 64
+    """How deeply the modules of a stored graph may nest."""
+    graph_setting_names: PositiveInt = 2000
+    """Different setting names in one graph. Neo4j never forgets a property's name."""
+    graph_layer_links: PositiveInt = 20_000_000
+    """Layer edges of one graph, plus the layers behind each op that joins several values."""
+    graph_cache_ops: NonNegativeInt = 200_000
+    """Ops, over all graphs, that the API keeps in memory for drawings, diffs and exports."""
+
+
+class SearchSettings(Section):
+    """Search and overview"""
+
+    search_seconds: PositiveFloat = 5
+    """How long a search for a chain looks before it returns a short page and a cursor."""
+    overview_seconds: NonNegativeFloat = 60
+    """The longest that an overview is reused. Any change to the catalog ends that at once."""
+    overview_points: PositiveInt = 1000
+    """Models in the overview's chart of parameters against FLOPs."""
+    overview_rows: PositiveInt = 50
+    """Layer types, and models with findings, in the overview."""
+
+
+class CypherSettings(Section):
+    """Raw Cypher"""
+
+    cypher_seconds: PositiveFloat = 10
+    """How long a query may run."""
+    cypher_rows: PositiveInt = 10_000
+    """Rows in a result. Further rows are left out, and `truncated` is set."""
+    cypher_bytes: PositiveInt = 8_000_000
+    """Bytes of JSON in a result. Further rows are left out, and `truncated` is set."""
+    cypher_memory_bytes: PositiveInt = 500_000_000
+    """Memory that the process which receives a result may use."""
+    cypher_query_length: PositiveInt = 20_000
+    """Characters in a query."""
+    cypher_concurrency: PositiveInt = 4
+    """Queries that run at once in one API process."""
+    cypher_queue: NonNegativeInt = 12
+    """Queries that may wait for their turn. Further ones get 429."""
+    cypher_wait_seconds: NonNegativeFloat = 10
+    """How long a query waits for its turn before it gets 429."""

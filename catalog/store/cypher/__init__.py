@@ -1,0 +1,1 @@
+"""Raw Cypher from any reader, and the queries that teams save."""

@@ -1,0 +1,79 @@
+"""The nodes and relationships of one graph, declared once for writing, indexes and removal."""
+
+from typing import NamedTuple
+
+# Stamped on each Graph node: the arrangement of nodes that this release writes and reads.
+LAYOUT = 1
+
+# Each label's properties besides `graph`, in the order of a row's values.
+NODES: dict[str, tuple[str, ...]] = {
+    "Op": (
+        *("index", "name", "module", "call", "aten", "flops", "output_bytes", "source"),
+        *("arguments", "scope", "layer"),
+    ),
+    "GradOp": ("index", "name", "scope", "layer"),
+    "Tensor": ("index", "name", "shape", "dtype", "role", "label", "trainable", "gradient"),
+    "Usage": ("kind", "name", "count", "layers", "places"),
+    "Summary": ("version", "settings", "vector", "links", "containers", "findings"),
+    "Module": (
+        *("index", "path", "type", "bases", "aliases", "depth", "is_layer", "calls", "params"),
+        *("trainable_params", "flops", "uncounted_ops", "output_bytes", "source", "settings"),
+        *("first_op", "last_op"),
+    ),
+}
+# A row of this label ends with a map of properties whose names vary.
+OPEN_LABEL = "Module"
+
+# Each relationship type's properties, in the order of a row's values after its two ends.
+RELATIONSHIPS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("HAS_CHILD", "IN_MODULE", "FEEDS", "ENTERS", "EXITS"), ()),
+    **dict.fromkeys(("GRAD_OF", "GRAD_FEEDS", "GRAD_ENTERS", "GRAD_EXITS"), ()),
+    "INPUT_TO": ("position", "used"),
+    "PRODUCES": ("position",),
+    "OWNS": ("name",),
+}
+
+
+class Pass(NamedTuple):
+    """The label and the relationship types of the forward pass, or of the backward one.
+
+    `enters` and `exits` are private. They join a module to the nodes where values come into it
+    and leave it, so that one breadth-first walk from the module covers all of its calls.
+    """
+
+    label: str
+    feeds: str
+    enters: str
+    exits: str
+    # Starts the names of the Module properties that place a layer among its own neighbours.
+    loop: str
+
+
+FORWARD = Pass("Op", "FEEDS", "ENTERS", "EXITS", "loop")
+BACKWARD = Pass("GradOp", "GRAD_FEEDS", "GRAD_ENTERS", "GRAD_EXITS", "grad_loop")
+
+# The one label of a node that no one should see yet.
+DRAFT = "Draft"
+
+# A composite index serves only queries that name all of its properties, and people write
+# `{graph: $graph}` alone. So every label has an index on `graph` too.
+_INDEXES = [
+    *((label, ("graph",)) for label in (*NODES, DRAFT)),
+    ("Module", ("graph", "path")),
+    ("Module", ("graph", "index")),
+    ("Op", ("graph", "index")),
+    ("Usage", ("graph", "kind", "name")),
+    ("Graph", ("graph",)),
+    ("Graph", ("fingerprint",)),
+]
+
+SCHEMA = [
+    "CREATE CONSTRAINT graph_id IF NOT EXISTS FOR (n:Graph) REQUIRE n.id IS UNIQUE",
+    "CREATE CONSTRAINT unfinished_graph IF NOT EXISTS FOR (n:Unfinished) REQUIRE n.graph IS UNIQUE",
+    "CREATE CONSTRAINT saved_query IF NOT EXISTS FOR (n:SavedQuery) REQUIRE n.name IS UNIQUE",
+    *(
+        f"CREATE INDEX {label.lower()}_by_{'_'.join(keys)} IF NOT EXISTS "
+        f"FOR (n:{label}) ON ({', '.join(f'n.{key}' for key in keys)})"
+        for label, keys in _INDEXES
+    ),
+]

@@ -1,0 +1,1 @@
+"""Questions about one stored graph, each answered by one Cypher query."""

@@ -1,0 +1,140 @@
+"""Asks a stored graph, and gives the bodies that `catalog.graph.questions` gives in memory."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from catalog.errors import InvalidInput, NotFound, unknown
+from catalog.graph.answers import Cost
+from catalog.graph.flow import Question
+from catalog.store.database import Reads, Row
+from catalog.store.graphs.schema import BACKWARD, FORWARD, Pass
+from catalog.store.graphs.values import read_shape
+from catalog.store.questions import listings, walks
+from catalog.store.questions.fragments import GRAPH, each_module
+
+_NAMES = f"""\
+{GRAPH}
+RETURN g.ops AS ops, COLLECT {{ {each_module("m")} RETURN [m.path] + m.aliases }} AS names"""
+
+
+class Window(NamedTuple):
+    """Which of a list's items to return."""
+
+    skip: int = 0
+    limit: int = 2**62
+
+
+class StoredGraph(NamedTuple):
+    """Each answer holds its query in `cypher`, and that query's `parameters`."""
+
+    db: Reads
+    graph: str
+    window: Window = Window()
+
+    def related(self, question: Question, of: str, depth: int | None, *, grad: bool) -> Row:
+        _check_depth(depth, "the root")
+        walk = walks.neighbours if question in ("feeders", "consumers") else walks.reachable
+        query = walk(_pass(grad), backwards=question in ("feeders", "upstream"))
+        answer = self._list(query, {"of": of}, depth=depth)
+        _read_shapes(answer["inputs"])
+        return answer
+
+    def path(self, a: str, b: str, *, grad: bool) -> Row:
+        return self._list(walks.path(_pass(grad)), {"a": a, "b": b})
+
+    def edges(self, depth: int | None, types: Sequence[str] | None, *, grad: bool) -> Row:
+        if depth is not None and types is not None:
+            raise InvalidInput("Give depth or types, not both.")
+        _check_depth(depth, "the root")
+        if types is not None:
+            return self._list(walks.unit_edges(_pass(grad), by_type=True), {}, types=list(types))
+        if depth is not None:
+            return self._list(walks.unit_edges(_pass(grad), by_type=False), {}, depth=depth)
+        return self._list(walks.layer_edges(_pass(grad)), {})
+
+    def tree(self, module: str, depth: int | None) -> Row:
+        _check_depth(depth, "the module")
+        answer = self._list(listings.TREE, {"module": module}, depth=depth)
+        for item in answer["items"]:
+            item["settings"] = json.loads(item["settings"])
+        return answer
+
+    def ops(self, module: str, *, reverse: bool) -> Row:
+        answer = self._list(listings.ops(reverse=reverse), {"module": module})
+        for item in answer["items"]:
+            _read_op(item)
+        return answer
+
+    def op(self, index: int) -> Row:
+        answer = self._ask(listings.ONE_OP, {"index": index})
+        if answer is None:
+            count = self._names()["ops"]
+            raise NotFound(f"There is no op {index}. This graph has {count}, numbered from 0.")
+        _read_op(answer["op"])
+        _read_shapes(answer["inputs"] + answer["outputs"])
+        return answer
+
+    def costliest(self, by: Cost) -> Row:
+        return self._list(listings.costliest(by), {})
+
+    def findings(self) -> Row:
+        """Return what was found when the graph was written."""
+        for row in self.db.read(listings.FINDINGS, graph=self.graph):
+            answer: Row = json.loads(row["findings"])
+            answer["items"] = answer["items"][self.window.skip :][: self.window.limit]
+            return answer | {"cypher": listings.FINDINGS, "parameters": {"graph": self.graph}}
+        raise self._gone()
+
+    def _list(self, query: str, modules: dict[str, str], **others: Any) -> Row:
+        others |= self.window._asdict()
+        answer = self._ask(query, modules | others)
+        if answer is None:
+            # Only a module's first name is indexed, so another costs a second try.
+            paths = {name: names[0] for names in self._names()["names"] for name in names}
+            for name in modules.values():
+                if name not in paths:
+                    raise unknown("layer", name, paths)
+            answer = self._ask(query, {key: paths[name] for key, name in modules.items()} | others)
+        if answer is None:
+            raise self._gone()
+        return answer
+
+    def _ask(self, query: str, parameters: dict[str, Any]) -> Row | None:
+        parameters = {"graph": self.graph, **parameters}
+        for row in self.db.read(query, **parameters):
+            if not row.pop("has_backward", True):
+                raise InvalidInput(
+                    "This graph has no backward pass. Trace it with backward=True, outside "
+                    "inference mode."
+                )
+            row["blind_spots"] = json.loads(row["blind_spots"])
+            return row | {"cypher": query, "parameters": parameters}
+        return None
+
+    def _names(self) -> Row:
+        for row in self.db.read(_NAMES, graph=self.graph):
+            return row
+        raise self._gone()
+
+    def _gone(self) -> NotFound:
+        return NotFound(f"There is no graph {self.graph}. Its version may just have been deleted.")
+
+
+def _pass(grad: bool) -> Pass:
+    return BACKWARD if grad else FORWARD
+
+
+def _check_depth(depth: int | None, below: str) -> None:
+    if depth is not None and depth < 0:
+        raise InvalidInput(f"Depth counts levels below {below}, so it cannot be {depth}.")
+
+
+def _read_op(item: Row) -> None:
+    item["arguments"] = json.loads(item["arguments"])
+    item["shapes"] = [read_shape(shape) for shape in item["shapes"]]
+
+
+def _read_shapes(tensors: list[Row]) -> None:
+    for tensor in tensors:
+        tensor["shape"] = read_shape(tensor["shape"])
