@@ -30,7 +30,7 @@ def install(extra=""):
     """Install the checkout in .venv, editable, unless nothing has changed since."""
     if sys.platform == "win32":
         sys.exit("The catalog's Redis does not run on Windows. Run this inside WSL.")
-    stamp = VENV / (".installed-" + (extra or "library"))
+    stamp = _stamp(extra)
     if PYTHON.exists() and stamp.exists() and stamp.stat().st_mtime >= _last_change():
         return
     if not PYTHON.exists():
@@ -41,7 +41,12 @@ def install(extra=""):
     # uv is several times as quick, but pip may know a mirror or a certificate that uv does not.
     if not uv or subprocess.call([*uv, *target], cwd=str(ROOT)):
         run(*_pip(), "install", *target, cwd=str(ROOT))
+    _stamp("").touch()
     stamp.touch()
+
+
+def _stamp(extra):
+    return VENV / (".installed-" + (extra or "library"))
 
 
 def _last_change():

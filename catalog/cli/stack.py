@@ -91,15 +91,22 @@ def backup(
     file: Annotated[Path, typer.Argument(help="The archive to write, as in catalog.zip.")],
 ) -> None:
     """Save the whole catalog to one file, while it runs."""
-    from catalog.stack.backup import back_up
+    from catalog.backup.save import check_target, save
+    from catalog.stack.reach import opened_store
 
-    say(f"Saved {back_up(file)} to {file}")
+    check_target(file)
+    with opened_store(catalog_home(), create=False) as store:
+        say(f"Saved {save(store, file)} to {file}")
 
 
 def restore(
     file: Annotated[Path, typer.Argument(help="An archive that `catalog backup` wrote.")],
 ) -> None:
     """Load a backup into an empty catalog."""
-    from catalog.stack.restore import restore_from
+    from catalog.backup import restore as restoring
+    from catalog.stack.reach import opened_store
 
-    say(f"Restored {restore_from(file)}")
+    manifest = restoring.check_backup(file)
+    with opened_store(catalog_home(), create=True) as store:
+        restoring.restore(store, file, manifest, note)
+    say(f"Restored {manifest}, as of {manifest.created_at:%Y-%m-%d %H:%M %Z}")

@@ -1,9 +1,10 @@
 """Starting and stopping the stack of a home."""
 
+import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from catalog.errors import Conflict, InvalidInput, Unavailable
@@ -35,12 +36,18 @@ def serve(home: Path, host: str | None, port: int | None, on_ready: Callable[[],
         time.sleep(0.2)  # the owner is starting or stopping
 
 
-def detach(home: Path, host: str | None, port: int | None) -> bool:
+def detach(
+    home: Path, host: str | None, port: int | None, settings: Mapping[str, str] = {}
+) -> bool:
     """Run the stack in the background, and return once it answers; False if it already ran."""
     command = [sys.executable, "-P", "-m", "catalog.stack", str(home), host or "", str(port or 0)]
     # The child shows its progress on our stderr, and tells the outcome on its stdout.
     child = subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, start_new_session=True
+        command,
+        env={**os.environ, **settings},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
     )
     assert child.stdout is not None
     with child.stdout as pipe:

@@ -1,14 +1,21 @@
 """Asking each service whether it answers."""
 
+import socket
 from collections.abc import Mapping
+from contextlib import closing
 
 import httpx
 import neo4j
 import redis
 from neo4j.exceptions import AuthError, ConfigurationError, DriverError, Neo4jError
 
-from catalog.errors import InvalidInput
+from catalog.errors import CatalogError, InvalidInput
+from catalog.jobs.presence import live_workers
+from catalog.settings.connections import ConnectionSettings
+from catalog.settings.store import StoreSettings
+from catalog.stack.reach import connection_settings
 from catalog.stack.state import State
+from catalog.store.database import Database
 
 _PATIENCE = 5.0
 
@@ -21,7 +28,20 @@ def fault(name: str, state: State) -> str | None:
         return _redis_fault(state["connections"]["CATALOG_REDIS_URL"])
     if name == "api":
         return _api_fault(f"{state['url']}/api/v1/ready")
-    return None
+    identity = state["services"][name]
+    return worker_fault(
+        connection_settings(state["connections"]), identity["pid"] if identity else None
+    )
+
+
+def worker_fault(connection: ConnectionSettings, pid: int | None = None) -> str | None:
+    """A worker listens on no port. It is healthy while its heartbeat reaches Neo4j."""
+    try:
+        with closing(Database(connection, StoreSettings.load())) as db:
+            here = [worker for worker in live_workers(db) if worker.host == socket.gethostname()]
+    except CatalogError as error:
+        return str(error)
+    return None if any(pid in (None, worker.pid) for worker in here) else "it has no heartbeat"
 
 
 def _neo4j_fault(connections: Mapping[str, str]) -> str | None:

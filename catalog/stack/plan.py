@@ -1,7 +1,6 @@
 """Deciding what a stack runs: its services, their ports and their secrets."""
 
 import json
-import os
 import secrets
 import sys
 from dataclasses import dataclass
@@ -28,10 +27,6 @@ class Plan:
     connections: dict[str, str]
     databases: list[Service]
     applications: list[Service]
-
-
-def worker_name(device: str) -> str:
-    return "worker" if device == "cpu" else f"worker-{device}"
 
 
 def make_plan(home: Path, host: str, port: int | None, settings: StackSettings) -> Plan:
@@ -81,7 +76,10 @@ def make_plan(home: Path, host: str, port: int | None, settings: StackSettings) 
         sandbox = {"CATALOG_BWRAP": str(bubblewrap)} if bubblewrap else {}
         for device in dict.fromkeys(settings.stack_devices or ("cpu", *gpu_devices())):
             command = _python("catalog_workers", "--device", device)
-            applications.append(Service(worker_name(device), home, command, env | sandbox))
+            # A GPU that no one asked for may be one that this torch cannot use.
+            found = not settings.stack_devices and device != "cpu"
+            name = "worker" if device == "cpu" else f"worker-{device}"
+            applications.append(Service(name, home, command, env | sandbox, optional=found))
     return Plan(url, connections, databases, applications)
 
 
@@ -119,7 +117,6 @@ def _read_identity(home: Path) -> dict[str, str]:
 
 
 def _admin_token(home: Path) -> str:
-    """A catalog has one admin token, so stacks that share a Neo4j must be given the same one."""
-    token = os.environ.get("CATALOG_ADMIN_TOKEN") or local_token(home) or secrets.token_hex(32)
+    token = local_token(home) or secrets.token_hex(32)
     write_private(home / "token", token)
     return token

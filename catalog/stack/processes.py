@@ -10,6 +10,8 @@ import psutil
 
 from catalog.stack.state import ProcessId
 
+_KILL_SECONDS = 30
+
 
 def identify(pid: int) -> ProcessId:
     """Return the identity of the process that has `pid` now."""
@@ -39,7 +41,7 @@ def stop(identities: Iterable[ProcessId | None], seconds: float) -> None:
     for process in everyone:
         with suppress(psutil.NoSuchProcess):
             process.kill()
-    _wait(everyone, seconds)
+    _wait(everyone, _KILL_SECONDS)
 
 
 def _birth(pid: int) -> str:

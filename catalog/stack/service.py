@@ -30,6 +30,8 @@ class Service:
     command: list[str]
     env: dict[str, str] = field(default_factory=dict)
     prepare: Callable[[], object] = lambda: None
+    # The stack goes on without an optional service that cannot start.
+    optional: bool = False
     identity: ProcessId | None = None
     _process: subprocess.Popen[bytes] | None = None
     _started: float = 0.0

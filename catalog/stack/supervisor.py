@@ -91,22 +91,28 @@ class Supervisor:
         write_state(self._home, self._state)
 
     def _await(self, services: list[Service], deadline: float) -> None:
-        for service in services:
-            while True:
-                if self._stop_asked:
-                    raise KeyboardInterrupt
-                for other in services:
-                    if ending := other.ending():
-                        raise Unavailable(f"{other.name} {ending} at start. {other.last_words()}")
-                fault = health.fault(service.name, self._state)
-                if fault is None:
-                    break
-                if time.monotonic() > deadline:
-                    raise Unavailable(
-                        f"{service.name} did not start within CATALOG_STACK_START_SECONDS "
-                        f"({fault}). {service.last_words()}"
-                    )
+        waiting = list(services)
+        while waiting:
+            if self._stop_asked:
+                raise KeyboardInterrupt
+            for service in list(waiting):
+                if ending := service.ending():
+                    self._give_up(service, f"{ending} at start")
+                elif fault := health.fault(service.name, self._state):
+                    if time.monotonic() < deadline:
+                        continue
+                    self._give_up(service, f"was not up in CATALOG_STACK_START_SECONDS ({fault})")
+                waiting.remove(service)
+            if waiting:
                 time.sleep(_TICK)
+
+    def _give_up(self, service: Service, reason: str) -> None:
+        message = f"{service.name} {reason}. {service.last_words()}"
+        if not service.optional:
+            raise Unavailable(message)
+        say(f"Going on without it: {message}")
+        processes.stop([self._state["services"].pop(service.name)], 0)
+        self._services.remove(service)
 
     def _watch(self) -> None:
         restarts: dict[str, float] = {}

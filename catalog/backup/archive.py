@@ -1,0 +1,87 @@
+"""The format of a backup: `manifest.json`, `parts/N.json` and `files/DIGEST` in a zip."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from neo4j.time import DateTime
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+
+class Stamp(msgspec.Struct):
+    """The part of a manifest that every format will have."""
+
+    format: int
+    release: str
+
+
+class Manifest(Stamp):
+    schema: int
+    id: str
+    created_at: datetime
+    parts: int
+    models: int
+    versions: int
+
+    def __str__(self) -> str:
+        counts = ((self.models, "model"), (self.versions, "version"))
+        return " and ".join(f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in counts)
+
+
+class Node(msgspec.Struct):
+    labels: list[str]
+    properties: dict[str, Any]
+
+
+class Relationship(msgspec.Struct):
+    """`start` and `end` are positions in the part's nodes."""
+
+    type: str
+    start: int
+    end: int
+    properties: dict[str, Any]
+
+
+class Part(msgspec.Struct):
+    """Records that were read together, and that no relationship joins to another part's."""
+
+    nodes: list[Node]
+    relationships: list[Relationship]
+
+    def having(self, label: str) -> list[dict[str, Any]]:
+        return [node.properties for node in self.nodes if label in node.labels]
+
+    def graphs(self) -> dict[str, str]:
+        """Return the digest of each graph document, with a version that has it."""
+        versions = self.having("Version")
+        return {v["graph"]: f"{v['model']}:{v['number']}" for v in versions if "graph" in v}
+
+    def uploads(self) -> dict[str, str]:
+        jobs = self.having("Job")
+        return {j["upload"]: f"{j['model']}:{j['version']}" for j in jobs if "upload" in j}
+
+
+def part_name(number: int) -> str:
+    return f"parts/{number}.json"
+
+
+def file_name(digest: str) -> str:
+    return f"files/{digest}"
+
+
+# A property is never a map in Neo4j, so a map is free to stand for a time.
+def to_json(properties: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: {"datetime": value.iso_format()} if isinstance(value, DateTime) else value
+        for key, value in properties.items()
+    }
+
+
+def from_json(properties: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: DateTime.from_iso_format(value["datetime"]) if isinstance(value, dict) else value
+        for key, value in properties.items()
+    }
