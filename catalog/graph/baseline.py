@@ -1,0 +1,59 @@
+"""A file of the findings that a team has accepted.
+
+It lists what each finding covers, by name and never by line. So moved code changes nothing, and
+an accepted finding that spreads to another layer is new again.
+"""
+
+from collections.abc import Iterable, Set
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from catalog.errors import InvalidInput
+from catalog.graph.answers import Finding, FindingKind
+from catalog.textfiles import read_text
+
+
+class _Baseline(msgspec.Struct, forbid_unknown_fields=True):
+    format: Literal["torch-catalog-baseline"]
+    version: Literal[1]
+    accepted: dict[FindingKind, list[str]]
+
+
+def read_baseline(path: str | Path) -> set[str]:
+    """Return the accepted entries, each `kind:name`."""
+    try:
+        baseline = msgspec.json.decode(read_text(Path(path)), type=_Baseline)
+    except msgspec.MsgspecError as error:
+        raise InvalidInput(
+            f"{path} is not a baseline: {error}. Write one with `catalog check --write-baseline`."
+        ) from None
+    return {f"{kind}:{name}" for kind, names in baseline.accepted.items() for name in names}
+
+
+def write_baseline(path: str | Path, findings: Iterable[Finding]) -> None:
+    """Accept exactly these findings: sorted, one name a line, so that changes review well."""
+    names: dict[FindingKind, set[str]] = {}
+    for finding in findings:
+        names.setdefault(finding["kind"], set()).update(finding["names"])
+    accepted = {kind: sorted(names[kind]) for kind in sorted(names)}
+    text = msgspec.json.encode(_Baseline("torch-catalog-baseline", 1, accepted))
+    try:
+        Path(path).write_bytes(msgspec.json.format(text) + b"\n")
+    except OSError as error:
+        raise InvalidInput(f"The baseline {path} cannot be written: {error.strerror}.") from None
+
+
+def unaccepted(findings: Iterable[Finding], accepted: Set[str]) -> list[Finding]:
+    """Return the findings that cover anything the baseline does not."""
+    return [finding for finding in findings if not _entries(finding) <= accepted]
+
+
+def stale(findings: Iterable[Finding], accepted: Set[str]) -> list[str]:
+    """Return the entries that no finding needs any more."""
+    return sorted(set(accepted).difference(*map(_entries, findings)))
+
+
+def _entries(finding: Finding) -> set[str]:
+    return {f"{finding['kind']}:{name}" for name in finding["names"]}

@@ -1,0 +1,48 @@
+"""A graph as a file for another tool. Each writer is loaded on first use."""
+
+from importlib import import_module
+from typing import NamedTuple
+
+from catalog.errors import InvalidInput
+from catalog.graph import codec
+from catalog.graph.structure import Structure, Types
+
+
+class Format(NamedTuple):
+    media_type: str
+    suffix: str
+    # `module:function` in this package.
+    writer: str
+    # Whether `depth` and `types` choose its nodes. The others always hold every op.
+    has_units: bool = True
+
+
+FORMATS = {
+    "json": Format("application/json", ".json", ":_document", has_units=False),
+    "layers": Format("application/json", ".layers.json", "layers:write"),
+    "networkx": Format("application/json", ".networkx.json", "networks:write"),
+    "graphml": Format("application/graphml+xml", ".graphml", "graphml:write"),
+    "dot": Format("text/vnd.graphviz", ".dot", "diagrams:write_dot"),
+    "mermaid": Format("text/plain", ".mmd", "diagrams:write_mermaid"),
+    "model-explorer": Format(
+        "application/json", ".explorer.json", "model_explorer:write", has_units=False
+    ),
+    "text": Format("text/plain", ".txt", "text:write"),
+    "svg": Format("image/svg+xml", ".svg", "svg:write"),
+}
+
+
+def export(structure: Structure, name: str, depth: int | None, types: Types | None) -> str:
+    if name not in FORMATS:
+        raise InvalidInput(f"There is no format {name!r}. Use one of: {', '.join(FORMATS)}.")
+    chosen = FORMATS[name]
+    if not chosen.has_units and (depth is not None or types is not None):
+        raise InvalidInput(f"The {name} format holds every op. Leave out depth and types.")
+    module, _, function = chosen.writer.partition(":")
+    writer = getattr(import_module(f".{module}", __name__), function)
+    text: str = writer(structure, depth, types) if chosen.has_units else writer(structure)
+    return text
+
+
+def _document(structure: Structure) -> str:
+    return codec.encode(structure.document).decode()
