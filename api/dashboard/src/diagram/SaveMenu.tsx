@@ -1,0 +1,33 @@
+import { useMutation } from "@tanstack/react-query";
+import { Download } from "lucide-react";
+import { download } from "../lib/download";
+import { Menu } from "../ui/inputs";
+import { Failure } from "../ui/states";
+import { toPng, toSvg } from "./picture";
+import type { Layout, Look } from "./types";
+
+const FORMATS = { svg: toSvg, png: toPng };
+
+export function SaveMenu({ name, layout, look }: { name: string; layout: Layout; look: Look }) {
+  const save = useMutation({
+    mutationFn: async (format: keyof typeof FORMATS) =>
+      download(`${name}.${format}`, await FORMATS[format](layout, look)),
+    meta: { readOnly: true },
+  });
+  return (
+    <>
+      <Failure error={save.error} />
+      <Menu
+        label={
+          <>
+            <Download />
+            Save
+          </>
+        }
+      >
+        <button onClick={() => save.mutate("svg")}>Save as SVG</button>
+        <button onClick={() => save.mutate("png")}>Save as PNG</button>
+      </Menu>
+    </>
+  );
+}

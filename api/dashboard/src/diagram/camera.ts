@@ -1,0 +1,66 @@
+import type { Rect, Viewport } from "@xyflow/react";
+import { HEADER_HEIGHT } from "./measure";
+import type { Box, Layout } from "./types";
+
+export interface Frame {
+  width: number;
+  height: number;
+}
+
+// Below this, labels cannot be read, so a tall graph is scrolled rather than shrunk.
+const READABLE_ZOOM = 0.7;
+const MARGIN = 24;
+
+function centred(area: Rect, frame: Frame, zoom: number): Viewport {
+  return {
+    x: frame.width / 2 - (area.x + area.width / 2) * zoom,
+    y: frame.height / 2 - (area.y + area.height / 2) * zoom,
+    zoom,
+  };
+}
+
+export function showAll({ width, height }: Layout, frame: Frame): Viewport {
+  const zoom = Math.min(1.1, frame.width / width, frame.height / height);
+  return centred({ x: 0, y: 0, width, height }, frame, zoom);
+}
+
+/** All of a graph if that is readable, else its top. */
+export function showStart(layout: Layout, frame: Frame): Viewport {
+  const all = showAll(layout, frame);
+  if (all.zoom >= READABLE_ZOOM) return all;
+  const zoom = Math.max(READABLE_ZOOM, Math.min(0.9, frame.width / layout.width));
+  return { x: (frame.width - layout.width * zoom) / 2, y: 0, zoom };
+}
+
+/** A box with as much of the graph around it as there is room for. */
+export function showBox(box: Box, layout: Layout, frame: Frame): Viewport {
+  const all = showAll(layout, frame);
+  if (all.zoom >= READABLE_ZOOM) return all;
+  const zoom = Math.max(
+    READABLE_ZOOM,
+    Math.min(1, frame.width / layout.width, (frame.height - 2 * MARGIN) / box.height),
+  );
+  const view = centred(
+    { ...box, height: Math.min(box.height, (frame.height - 2 * MARGIN) / zoom) },
+    frame,
+    zoom,
+  );
+  const within = (offset: number, room: number) =>
+    room > 0 ? room / 2 : Math.min(0, Math.max(room, offset));
+  return {
+    x: within(view.x, frame.width - layout.width * zoom),
+    y: within(view.y, frame.height - layout.height * zoom),
+    zoom,
+  };
+}
+
+/** Keeps a box where it was on screen, though opening it moved it in the layout. */
+export function holdStill(before: Box, after: Box, { x, y, zoom }: Viewport): Viewport {
+  const across = before.x + before.width / 2 - (after.x + after.width / 2);
+  return { x: x + across * zoom, y: y + (before.y - after.y) * zoom, zoom };
+}
+
+export function inSight(box: Box, { x, y, zoom }: Viewport, frame: Frame) {
+  const [centre, top] = [x + (box.x + box.width / 2) * zoom, y + box.y * zoom];
+  return centre > 0 && centre < frame.width && top > 0 && top + HEADER_HEIGHT * zoom < frame.height;
+}

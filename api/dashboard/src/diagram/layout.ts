@@ -1,0 +1,83 @@
+import ELK, { type ElkExtendedEdge, type ElkNode } from "elkjs/lib/elk-api";
+import workerUrl from "elkjs/lib/elk-worker.min.js?url";
+import { HEADER_HEIGHT, loadFonts, sizeOf, textWidth } from "./measure";
+import type { Box, Diagram, Layout } from "./types";
+
+// Made on import, so that the worker loads while the first view is fetched.
+const elk = new ELK({ workerUrl, algorithms: ["layered"] });
+
+// ELK does not hand these down, so each group repeats them.
+const PER_GROUP = {
+  "elk.spacing.nodeNode": "24",
+  "elk.spacing.edgeNode": "18",
+  "elk.spacing.edgeEdge": "10",
+  "elk.layered.spacing.nodeNodeBetweenLayers": "22",
+  "elk.layered.spacing.edgeNodeBetweenLayers": "14",
+  "elk.layered.spacing.edgeEdgeBetweenLayers": "8",
+  "elk.layered.nodePlacement.strategy": "NETWORK_SIMPLEX",
+};
+
+function toElk({ nodes, edges, direction }: Diagram): ElkNode {
+  const root: ElkNode = {
+    id: "root",
+    children: [],
+    layoutOptions: {
+      ...PER_GROUP,
+      "elk.algorithm": "layered",
+      "elk.direction": direction,
+      "elk.hierarchyHandling": "INCLUDE_CHILDREN",
+      "elk.json.shapeCoords": "ROOT",
+      "elk.json.edgeCoords": "ROOT",
+      "elk.padding": "[top=24,left=24,bottom=24,right=24]",
+    },
+  };
+  const made = new Map<string | null, ElkNode>();
+  nodes.forEach((node, index) => {
+    const size = sizeOf(node);
+    const child: ElkNode = { id: String(index), ...size };
+    if (node.form === "group") {
+      child.children = [];
+      child.layoutOptions = {
+        ...PER_GROUP,
+        "elk.padding": `[top=${HEADER_HEIGHT + 6},left=14,bottom=14,right=14]`,
+        "elk.nodeSize.constraints": "MINIMUM_SIZE",
+        // ELK lays out sideways and then turns the picture, but does not turn this size.
+        "elk.nodeSize.minimum": `(${size.height},${size.width})`,
+      };
+    }
+    made.set(node.id, child);
+    (made.get(node.parent) ?? root).children?.push(child);
+  });
+  const end = (id: string) => [made.get(id)?.id ?? id];
+  root.edges = edges.map(({ source, target, label, skip }, index): ElkExtendedEdge => ({
+    id: `edge${index}`,
+    sources: end(source),
+    targets: end(target),
+    labels: label ? [{ text: label, width: textWidth(label, "detail"), height: 12 }] : [],
+    layoutOptions: { "elk.layered.priority.straightness": skip ? "0" : "10" },
+  }));
+  return root;
+}
+
+/** Place a diagram's nodes and route its edges, in a web worker. */
+export async function layOut(diagram: Diagram): Promise<Layout> {
+  await loadFonts();
+  const placed: ElkNode = await elk.layout(toElk(diagram));
+  const descendants = (node: ElkNode): ElkNode[] =>
+    (node.children ?? []).flatMap((child) => [child, ...descendants(child)]);
+  const places = new Map(descendants(placed).map((node) => [Number(node.id), node]));
+  const boxes = diagram.nodes.map((node, index): Box => {
+    const { x = 0, y = 0, width = 0, height = 0 } = places.get(index) ?? {};
+    return { ...node, x, y, width, height };
+  });
+  const wires = diagram.edges.map((edge, index) => {
+    const { sections = [], labels: [label] = [] } = placed.edges?.[index] ?? {};
+    const points = sections.flatMap((part) => [
+      part.startPoint,
+      ...(part.bendPoints ?? []),
+      part.endPoint,
+    ]);
+    return { ...edge, points, labelAt: label && { x: label.x ?? 0, y: label.y ?? 0 } };
+  });
+  return { boxes, wires, width: placed.width ?? 0, height: placed.height ?? 0 };
+}

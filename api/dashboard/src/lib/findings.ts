@@ -1,0 +1,9 @@
+import type { Schema } from "../api/client";
+
+export const FINDING_NAMES: Record<Schema<"Finding">["kind"], string> = {
+  never_ran: "never ran",
+  no_gradient: "no gradient",
+  unused_result: "unused result",
+  tied_weights: "tied weights",
+  blind_spot: "blind spot",
+};

@@ -1,0 +1,41 @@
+const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+
+function scaled(value: number, units: string[]): string {
+  // Rounding comes first, so that 999,999 is 1M and not 1,000K.
+  let rest = Number(value.toPrecision(3));
+  let unit = 0;
+  for (; Math.abs(rest) >= 1000 && unit < units.length - 1; unit++) rest /= 1000;
+  return threeDigits.format(rest) + units[unit];
+}
+
+type Amount = number | null | undefined;
+export const NONE = "–";
+
+export const count = (value: Amount) =>
+  value == null ? NONE : scaled(value, ["", "K", "M", "B", "T"]);
+export const flops = (value: Amount) =>
+  value == null ? NONE : scaled(value, ["", "K", "M", "G", "T", "P"]);
+export const bytes = (value: Amount) =>
+  value == null ? NONE : scaled(value, [" B", " kB", " MB", " GB", " TB"]);
+export const whole = (value: Amount) => (value == null ? NONE : value.toLocaleString("en"));
+
+export const plural = (amount: number, noun: string) =>
+  `${whole(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+
+export const shape = (sizes: (number | null)[]) =>
+  sizes.length ? sizes.map((size) => size ?? "?").join("×") : "scalar";
+
+export const moduleName = (path: string) => path || "(root)";
+
+/** Any JSON value as text. */
+export const text = (value: unknown) =>
+  typeof value === "string" ? value : JSON.stringify(value ?? null);
+
+export const shorten = (words: string, length: number) =>
+  words.length > length ? `${words.slice(0, length - 1)}…` : words;
+
+export const commaList = (typed: string) =>
+  typed
+    .split(",")
+    .map((part) => part.trim())
+    .filter(Boolean);

@@ -1,0 +1,40 @@
+import { createSearchParams, useSearchParams } from "react-router";
+
+export type UrlValues = Record<string, string | string[] | null | undefined>;
+
+/** The query string, and a way to change some of it. An empty value removes its key. */
+export function useUrl() {
+  const [params, setParams] = useSearchParams();
+  function update(values: UrlValues, { replace = false } = {}) {
+    // `params` lags while a navigation renders, and two quick changes must both count.
+    setParams(merged(new URLSearchParams(location.search), values), { replace });
+  }
+  return [params, update] as const;
+}
+
+function merged(params: URLSearchParams, values: UrlValues) {
+  for (const [key, value] of Object.entries(values)) {
+    params.delete(key);
+    for (const item of [value].flat()) if (item) params.append(key, item);
+  }
+  return params;
+}
+
+/** The value of `key` if it is among `choices`, else the first of them. */
+export function choice<const T extends string>(
+  params: URLSearchParams,
+  key: string,
+  choices: readonly [T, ...T[]],
+): T {
+  return choices.find((value) => value === params.get(key)) ?? choices[0];
+}
+
+export function link(path: string, values: UrlValues = {}) {
+  const query = merged(createSearchParams(), values).toString();
+  return query ? `${path}?${query}` : path;
+}
+
+export const modelLink = (name: string, values?: UrlValues) => link(`/models/${name}`, values);
+
+export const graphLink = (name: string, version: string | number, layer?: string) =>
+  link(`/models/${name}/${version}`, { layer });

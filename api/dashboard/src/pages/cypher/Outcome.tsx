@@ -1,0 +1,77 @@
+import { useQuery } from "@tanstack/react-query";
+import { Terminal } from "lucide-react";
+import { body, http } from "../../api/client";
+import { plural } from "../../lib/format";
+import { ResultView, type Display } from "../../results/ResultView";
+import { Segmented } from "../../ui/inputs";
+import { Card } from "../../ui/layout";
+import { Empty, Loading, Notice } from "../../ui/states";
+import { lacksModel, requestOf, type Draft } from "./draft";
+
+interface OutcomeProps {
+  sent: Draft;
+  /** Changes to run the same query again. */
+  attempt: number;
+  display: Display;
+  onDisplay: (display: Display) => void;
+}
+
+export function Outcome({ sent, attempt, display, onDisplay }: OutcomeProps) {
+  const { data, error } = useQuery({
+    queryKey: ["cypher", sent, attempt],
+    async queryFn({ signal }) {
+      const started = performance.now();
+      const result = await body(http.POST("/api/v1/cypher", { body: requestOf(sent), signal }));
+      return { result, milliseconds: Math.round(performance.now() - started) };
+    },
+    enabled: sent.query !== "" && !lacksModel(sent),
+    staleTime: "static",
+    gcTime: 0,
+    retry: false,
+  });
+  if (!sent.query)
+    return (
+      <Card>
+        <Empty title="Ask the catalog anything" icon={Terminal}>
+          Write a query, or pick an example. Queries can only read.
+        </Empty>
+      </Card>
+    );
+  if (lacksModel(sent))
+    return (
+      <Notice tone="accent">
+        This query is about one model. Pick it above, and it becomes <code>$graph</code>.
+      </Notice>
+    );
+  // A syntax error points at its position, which needs letters of one width.
+  if (error)
+    return (
+      <Notice tone="bad">
+        <code>{error.message}</code>
+      </Notice>
+    );
+  if (!data)
+    return (
+      <Card>
+        <Loading>Running…</Loading>
+      </Card>
+    );
+  const actions = (
+    <>
+      <span className="muted small">
+        {plural(data.result.rows.length, "row")} in {data.milliseconds} ms
+      </span>
+      <Segmented
+        label="Show as"
+        options={{ table: "Table", graph: "Graph", chart: "Chart" }}
+        value={display}
+        onChange={onDisplay}
+      />
+    </>
+  );
+  return (
+    <Card title="Result" className="outcome" actions={actions} flush>
+      <ResultView result={data.result} display={display} />
+    </Card>
+  );
+}

@@ -1,0 +1,59 @@
+import type { NodeLook } from "../../diagram/types";
+import { bytes, count, flops } from "../../lib/format";
+import type { View, ViewNode } from "../../view/toDiagram";
+import type { GraphState } from "./state";
+
+// A hint for the eye, guessed from a layer's class name.
+const FAMILIES = [
+  { name: "Convolution", types: /Conv/, colour: "var(--blue)" },
+  {
+    name: "Linear, embedding",
+    types: /Linear|Embed|Attention|LSTM|GRU|RNN/,
+    colour: "var(--violet)",
+  },
+  { name: "Normalisation", types: /Norm/, colour: "var(--good)" },
+  { name: "Activation", types: /LU|Sigmoid|Tanh|Soft|Hard|Mish|Activation/, colour: "var(--pink)" },
+  { name: "Pooling, resizing", types: /Pool|Upsample/, colour: "var(--warn)" },
+];
+
+const COSTS = {
+  params: { key: "params", format: count },
+  flops: { key: "flops", format: flops },
+  memory: { key: "output_bytes", format: bytes },
+} as const;
+
+const familyOf = (node: ViewNode) =>
+  node.is_layer ? FAMILIES.find(({ types }) => types.test(node.type)) : undefined;
+
+export interface Colouring {
+  paint: (node: ViewNode) => NodeLook;
+  legend: Record<string, string>;
+}
+
+export function colouring(view: View, colour: GraphState["colour"]): Colouring {
+  if (colour === "type") {
+    const used = new Set(view.nodes.map(familyOf));
+    return {
+      paint: (node) => ({
+        colour: familyOf(node)?.colour,
+        figure: node.params ? count(node.params) : "",
+      }),
+      legend: Object.fromEntries(
+        FAMILIES.filter((family) => used.has(family)).map((family) => [family.name, family.colour]),
+      ),
+    };
+  }
+  const { key, format } = COSTS[colour];
+  const most = Math.max(1, ...view.nodes.map((node) => (node.open ? 0 : node[key])));
+  // The square root keeps one large layer from washing out the rest.
+  const heat = (value: number) => Math.sqrt(value / most);
+  const swatch = (value: number) => [
+    format(value),
+    `color-mix(in srgb, var(--orange) ${55 * heat(value)}%, var(--surface))`,
+  ];
+  return {
+    paint: (node) =>
+      node.open || !node[key] ? {} : { heat: heat(node[key]), figure: format(node[key]) },
+    legend: Object.fromEntries([most, most / 4, most / 25].map(Math.ceil).map(swatch)),
+  };
+}

@@ -1,0 +1,50 @@
+import { Ban, RotateCw } from "lucide-react";
+import { api, http, type Schema } from "../../api/client";
+import { isUnfinished } from "../../api/queries";
+import { useCanWrite } from "../../shell/identity";
+import { Action } from "../../ui/Action";
+import { Failure } from "../../ui/states";
+
+export function JobActions({ job, className }: { job: Schema<"Job">; className: string }) {
+  const params = { path: { job: job.id } };
+  const retry = api.useMutation("post", "/api/v1/jobs/{job}/retry");
+  if (!useCanWrite() || job.status === "ready") return null;
+  if (isUnfinished(job.status)) {
+    return (
+      <Action
+        title="Cancel the job"
+        className={className}
+        button={
+          <>
+            <Ban />
+            Cancel
+          </>
+        }
+        verb="Stop it"
+        danger
+        perform={() => http.POST("/api/v1/jobs/{job}/cancel", { params })}
+      >
+        <p>
+          This stops tracing{" "}
+          <code>
+            {job.model}:{job.version}
+          </code>
+          . It can be retried later.
+        </p>
+      </Action>
+    );
+  }
+  return (
+    <>
+      <Failure error={retry.error} />
+      <button
+        className={className}
+        disabled={retry.isPending}
+        onClick={() => retry.mutate({ params })}
+      >
+        <RotateCw />
+        Retry
+      </button>
+    </>
+  );
+}

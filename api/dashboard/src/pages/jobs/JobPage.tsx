@@ -1,0 +1,111 @@
+import { Workflow } from "lucide-react";
+import { Link, useParams } from "react-router";
+import { api, type Schema } from "../../api/client";
+import { isUnfinished, REFRESH } from "../../api/queries";
+import { graphLink, modelLink } from "../../lib/url";
+import { Card, Facts, Page } from "../../ui/layout";
+import { Loaded, Notice } from "../../ui/states";
+import { Status, Time } from "../../ui/values";
+import { duration } from "./duration";
+import { JobActions } from "./JobActions";
+import { JobLog } from "./JobLog";
+
+type Job = Schema<"Job">;
+
+const STAGES: Job["stage"][] = ["queued", "preparing", "building", "tracing", "writing", "done"];
+
+export default function JobPage() {
+  const { job: id = "" } = useParams();
+  const query = api.useQuery(
+    "get",
+    "/api/v1/jobs/{job}",
+    { params: { path: { job: id } } },
+    {
+      refetchInterval: ({ state }) =>
+        state.data !== undefined && isUnfinished(state.data.status) && REFRESH.live,
+    },
+  );
+  const job = query.data;
+  const actions = job && (
+    <>
+      <span role="status">
+        <Status of={job.status} />
+      </span>
+      <div className="row end">
+        <JobActions job={job} className="button" />
+        <Link className="button" to={modelLink(job.model)}>
+          Model page
+        </Link>
+        {job.status === "ready" && (
+          <Link className="button primary" to={graphLink(job.model, job.version)}>
+            <Workflow />
+            Open graph
+          </Link>
+        )}
+      </div>
+    </>
+  );
+  return (
+    <Page title={job ? `${job.model}:${job.version}` : "Job"} actions={actions}>
+      <Loaded query={query}>{(job) => <Details job={job} />}</Loaded>
+    </Page>
+  );
+}
+
+function Details({ job }: { job: Job }) {
+  const reached = job.status === "ready" ? STAGES.length : STAGES.indexOf(job.stage);
+  return (
+    <div className="with-aside">
+      <div className="stack">
+        {(isUnfinished(job.status) || job.status === "ready") && (
+          <Card title="Progress">
+            <ol className="steps">
+              {STAGES.map((stage, index) => (
+                <li
+                  key={stage}
+                  className={index < reached ? "passed" : undefined}
+                  aria-current={index === reached ? "step" : undefined}
+                >
+                  {stage}
+                </li>
+              ))}
+            </ol>
+          </Card>
+        )}
+        {job.waiting && <Notice tone="warn">{job.waiting}</Notice>}
+        {job.error && (
+          <Notice tone="bad">
+            <code>{job.error}</code>
+          </Notice>
+        )}
+        {job.notes.map((note, index) => (
+          <Notice key={index} tone="accent">
+            {note}
+          </Notice>
+        ))}
+        <Card title="Log">
+          <JobLog job={job} />
+        </Card>
+      </div>
+      <Card title="Job">
+        <Facts
+          of={{
+            Source: <code>{job.source}</code>,
+            Submitted: (
+              <>
+                <Time at={job.created_at} /> by {job.submitted_by}
+              </>
+            ),
+            "Device asked for": job.device,
+            "Ran on": job.ran_on,
+            Queue: job.queue,
+            Worker: job.worker,
+            Isolation: job.isolation,
+            Attempts: job.attempts,
+            Took: job.finished_at && duration(job),
+          }}
+        />
+      </Card>
+    </div>
+  );
+}

@@ -1,0 +1,107 @@
+import { Link } from "react-router";
+import { http } from "../../api/client";
+import { usePages } from "../../api/pages";
+import { REFRESH } from "../../api/queries";
+import { choice, useUrl } from "../../lib/url";
+import { Segmented } from "../../ui/inputs";
+import { Card, Page } from "../../ui/layout";
+import { More } from "../../ui/More";
+import { Empty, Loaded } from "../../ui/states";
+import { SubmitLink } from "../../ui/SubmitLink";
+import { Status, Time } from "../../ui/values";
+import { WorkersCard } from "../../ui/WorkersCard";
+import { duration } from "./duration";
+import { JobActions } from "./JobActions";
+
+const FILTERS = {
+  "": "All",
+  queued: "Queued",
+  running: "Running",
+  ready: "Ready",
+  failed: "Failed",
+  cancelled: "Cancelled",
+};
+
+export default function JobsPage() {
+  const [params, update] = useUrl();
+  const status = choice(params, "status", [
+    "",
+    "queued",
+    "running",
+    "ready",
+    "failed",
+    "cancelled",
+  ]);
+  const jobs = usePages(
+    ["jobs", status],
+    (cursor) =>
+      http.GET("/api/v1/jobs", { params: { query: { status: status ? [status] : [], cursor } } }),
+    REFRESH.often,
+  );
+  return (
+    <Page title="Jobs" actions={<SubmitLink className="end" />}>
+      <Segmented
+        label="Status"
+        options={FILTERS}
+        value={status}
+        onChange={(status) => update({ status })}
+      />
+      <Card flush>
+        <Loaded query={jobs}>
+          {({ items }) =>
+            items.length === 0 ? (
+              <Empty title={status ? `No ${status} jobs` : "No jobs yet"}>
+                Each submission is a job. Published models are traced where they live, and have
+                none.
+              </Empty>
+            ) : (
+              <table aria-label="Jobs">
+                <thead>
+                  <tr>
+                    <th>Version</th>
+                    <th>Status</th>
+                    <th>Source</th>
+                    <th>Device</th>
+                    <th className="number">Took</th>
+                    <th>Submitted</th>
+                    <th>
+                      <span className="unseen">Actions</span>
+                    </th>
+                  </tr>
+                </thead>
+                <tbody>
+                  {items.map((job) => (
+                    <tr key={job.id}>
+                      <td className="break">
+                        <Link className="strong" to={`/jobs/${job.id}`}>
+                          {job.model}:{job.version}
+                        </Link>
+                      </td>
+                      <td title={job.waiting ?? undefined}>
+                        <Status of={job.status} />{" "}
+                        {job.status === "running" && (
+                          <span className="muted small">{job.stage}</span>
+                        )}
+                      </td>
+                      <td className="mono break">{job.source}</td>
+                      <td>{job.ran_on ?? job.device}</td>
+                      <td className="number">{duration(job)}</td>
+                      <td>
+                        <Time at={job.created_at} /> by {job.submitted_by}
+                      </td>
+                      <td className="actions">
+                        <JobActions job={job} className="quiet" />
+                      </td>
+                    </tr>
+                  ))}
+                </tbody>
+              </table>
+            )
+          }
+        </Loaded>
+        <More of={jobs} />
+      </Card>
+      <WorkersCard />
+    </Page>
+  );
+}

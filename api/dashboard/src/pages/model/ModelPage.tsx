@@ -1,0 +1,143 @@
+import { GitCompareArrows, Workflow } from "lucide-react";
+import { Link, useParams } from "react-router";
+import { api, type Schema, type VersionPath } from "../../api/client";
+import { REFRESH, useVersions } from "../../api/queries";
+import { count, flops, NONE, whole } from "../../lib/format";
+import { choice, graphLink, link, modelLink, useUrl } from "../../lib/url";
+import { Card, Page, Stats } from "../../ui/layout";
+import { Empty, Loaded } from "../../ui/states";
+import { Badge } from "../../ui/values";
+import { VersionSelect } from "../../ui/VersionSelect";
+import { About } from "./About";
+import { ExportMenu } from "./ExportMenu";
+import { History } from "./History";
+import { ModuleTree } from "./ModuleTree";
+import { OpList } from "./OpList";
+import { Versions } from "./Versions";
+
+const TABS = ["about", "modules", "ops", "versions", "history"] as const;
+
+export default function ModelPage() {
+  const { name = "" } = useParams();
+  const [params, update] = useUrl();
+  const model = api.useQuery(
+    "get",
+    "/api/v1/models/{name}",
+    { params: { path: { name } } },
+    { refetchInterval: REFRESH.seldom },
+  );
+  const versions = useVersions(name);
+  const ready =
+    versions.data?.filter(({ status }) => status === "ready").sort((a, b) => b.number - a.number) ??
+    [];
+  const wanted = params.get("version") ?? "latest";
+  const version = ready.find(({ number, aliases, archived }) =>
+    wanted === "latest" ? !archived : [String(number), ...aliases].includes(wanted),
+  );
+  const path = version && { name, version: String(version.number) };
+  const previous = version && ready.find(({ number }) => number < version.number);
+  const tab = choice(params, "tab", TABS);
+
+  const actions = (
+    <>
+      {model.data?.archived && <Badge tone="warn">archived</Badge>}
+      {ready.length > 0 && (
+        <VersionSelect
+          name={name}
+          value={path?.version ?? wanted}
+          onChange={(version) => update({ version })}
+        />
+      )}
+      {path && (
+        <div className="row end">
+          <ExportMenu path={path} />
+          <Link
+            className="button"
+            to={link("/compare", {
+              a: `${name}:${previous?.number ?? path.version}`,
+              b: previous && `${name}:${path.version}`,
+            })}
+          >
+            <GitCompareArrows />
+            Compare
+          </Link>
+          <Link className="button primary" to={graphLink(name, path.version)}>
+            <Workflow />
+            Open graph
+          </Link>
+        </div>
+      )}
+    </>
+  );
+
+  return (
+    <Page title={name} actions={actions}>
+      <Loaded query={model}>
+        {(model) => (
+          <>
+            {version && (
+              <Stats
+                of={{
+                  Parameters: count(version.params),
+                  FLOPs: flops(version.flops),
+                  Layers: whole(version.layers),
+                  Ops: whole(version.ops),
+                  "Blind spots": version.blind_spots ?? NONE,
+                }}
+              />
+            )}
+            <nav className="tabs" aria-label="Sections">
+              {TABS.map((each) => (
+                <Link
+                  key={each}
+                  to={modelLink(name, { version: params.get("version"), tab: each })}
+                  aria-current={each === tab ? "page" : undefined}
+                >
+                  {each.charAt(0).toUpperCase() + each.slice(1)}
+                </Link>
+              ))}
+            </nav>
+            <Loaded query={versions}>
+              {(versions) => <Tab {...{ tab, model, versions, version, path }} />}
+            </Loaded>
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
+interface TabProps {
+  tab: (typeof TABS)[number];
+  model: Schema<"Model">;
+  versions: Schema<"Version">[];
+  version?: Schema<"Version">;
+  path?: VersionPath;
+}
+
+function Tab({ tab, model, versions, version, path }: TabProps) {
+  if (tab === "versions") return <Versions model={model} versions={versions} />;
+  if (tab === "history") return <History name={model.name} />;
+  const noGraph = (
+    <Card>
+      <Empty
+        title="No graph to show"
+        action={
+          <Link className="button" to={modelLink(model.name, { tab: "versions" })}>
+            See the versions
+          </Link>
+        }
+      >
+        This version is not ready, or does not exist.
+      </Empty>
+    </Card>
+  );
+  if (tab === "about")
+    return <About model={model} version={version} path={path} noGraph={noGraph} />;
+  if (!path) return noGraph;
+  return tab === "modules" ? (
+    <ModuleTree key={path.version} path={path} />
+  ) : (
+    <OpList key={path.version} path={path} />
+  );
+}

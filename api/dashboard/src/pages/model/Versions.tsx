@@ -1,0 +1,168 @@
+import { AtSign, Pencil, Trash2, X } from "lucide-react";
+import { Link } from "react-router";
+import { http, type Schema } from "../../api/client";
+import { count, flops } from "../../lib/format";
+import { modelLink } from "../../lib/url";
+import { useManages } from "../../shell/identity";
+import { Action } from "../../ui/Action";
+import { Field } from "../../ui/inputs";
+import { Card } from "../../ui/layout";
+import { Empty } from "../../ui/states";
+import { Badge, Status, Time } from "../../ui/values";
+import { NoteFields, readNotes } from "./NoteFields";
+
+type Version = Schema<"Version">;
+
+export function Versions({ model, versions }: { model: Schema<"Model">; versions: Version[] }) {
+  const manages = useManages(model);
+  if (!versions.length)
+    return (
+      <Card>
+        <Empty title="No versions">Submit or publish one under this name.</Empty>
+      </Card>
+    );
+  return (
+    <Card flush>
+      <table aria-label="Versions">
+        <thead>
+          <tr>
+            <th>Version</th>
+            <th>Status</th>
+            <th>Aliases and tags</th>
+            <th>Source</th>
+            <th className="number">Parameters</th>
+            <th className="number">FLOPs</th>
+            <th>Added</th>
+            {manages && (
+              <th>
+                <span className="unseen">Actions</span>
+              </th>
+            )}
+          </tr>
+        </thead>
+        <tbody>
+          {versions.map((version) => (
+            <tr key={version.number}>
+              <td>
+                <Link
+                  className="strong"
+                  to={modelLink(model.name, { version: String(version.number) })}
+                >
+                  v{version.number}
+                </Link>
+              </td>
+              <td>
+                {version.job ? (
+                  <Link to={`/jobs/${version.job}`} title="See its job">
+                    <Status of={version.status} />
+                  </Link>
+                ) : (
+                  <Status of={version.status} />
+                )}{" "}
+                {version.archived && <Badge tone="warn">archived</Badge>}
+              </td>
+              <td>
+                <div className="row wrap">
+                  {version.aliases.map((alias) => (
+                    <span key={alias} className="chip">
+                      <Badge tone="accent">{`@${alias}`}</Badge>
+                      {manages && <RemoveAlias name={model.name} alias={alias} />}
+                    </span>
+                  ))}
+                  {version.tags.map((tag) => (
+                    <Badge key={tag}>{tag}</Badge>
+                  ))}
+                </div>
+              </td>
+              <td className="mono break">{version.source}</td>
+              <td className="number">{count(version.params)}</td>
+              <td className="number">{flops(version.flops)}</td>
+              <td>
+                <Time at={version.created_at} /> by {version.created_by}
+              </td>
+              {manages && (
+                <td className="actions nowrap">
+                  <VersionActions version={version} />
+                </td>
+              )}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </Card>
+  );
+}
+
+function RemoveAlias(path: { name: string; alias: string }) {
+  return (
+    <Action
+      title={`Remove @${path.alias}`}
+      button={<X />}
+      verb="Remove"
+      danger
+      perform={() => http.DELETE("/api/v1/models/{name}/aliases/{alias}", { params: { path } })}
+    >
+      <p>
+        Whatever asks for{" "}
+        <code>
+          {path.name}@{path.alias}
+        </code>{" "}
+        will fail until the alias is set again.
+      </p>
+    </Action>
+  );
+}
+
+function VersionActions({ version }: { version: Version }) {
+  const { model: name, number } = version;
+  const params = { path: { name, version: String(number) } };
+  return (
+    <>
+      {version.status === "ready" && (
+        <Action
+          title={`Point an alias at v${number}`}
+          button={<AtSign />}
+          verb="Set alias"
+          perform={(field) =>
+            http.PUT("/api/v1/models/{name}/aliases/{alias}", {
+              params: { path: { name, alias: field("alias") } },
+              body: { version: number },
+            })
+          }
+        >
+          <Field label="Alias" hint="An alias that points at another version moves to this one.">
+            <input
+              name="alias"
+              placeholder="production"
+              pattern="[A-Za-z][\w.\-]*"
+              title="A letter, then letters, digits, '.', '_' or '-'"
+              required
+            />
+          </Field>
+        </Action>
+      )}
+      <Action
+        title={`Edit v${number}`}
+        button={<Pencil />}
+        verb="Save"
+        perform={(field) =>
+          http.PATCH("/api/v1/models/{name}/versions/{version}", {
+            params,
+            body: readNotes(field, version),
+          })
+        }
+      >
+        <NoteFields of={version} />
+      </Action>
+      <Action
+        title={`Delete v${number}`}
+        button={<Trash2 />}
+        verb="Delete"
+        danger
+        perform={() => http.DELETE("/api/v1/models/{name}/versions/{version}", { params })}
+      >
+        <p>This removes the version for good. Its number is never used again.</p>
+      </Action>
+    </>
+  );
+}

@@ -1,0 +1,124 @@
+import { ArrowDown, ArrowUp, Workflow } from "lucide-react";
+import { Link } from "react-router";
+import type { Schema } from "../../api/client";
+import { count, flops, moduleName, NONE, whole } from "../../lib/format";
+import { graphLink, modelLink, useUrl } from "../../lib/url";
+import { Badge, Status, Time } from "../../ui/values";
+import { sortOf, type Sort } from "./query";
+
+type Match = Schema<"Match">;
+
+const PLACES_SHOWN = 3;
+
+function Sorter({ by, className, children }: { by: Sort; className?: string; children: string }) {
+  const [params, update] = useUrl();
+  const { sort, desc } = sortOf(params);
+  const active = sort === by;
+  return (
+    <th className={className} aria-sort={active ? (desc ? "descending" : "ascending") : undefined}>
+      <button
+        className="quiet"
+        onClick={() => update({ sort: by, desc: active ? String(!desc) : null })}
+      >
+        {children}
+        {active && (desc ? <ArrowDown /> : <ArrowUp />)}
+      </button>
+    </th>
+  );
+}
+
+function Places({ match: { model, version, places, matches } }: { match: Match }) {
+  const shown = places.slice(0, PLACES_SHOWN);
+  return (
+    <div className="row wrap small">
+      {shown.map(({ path, steps }, index) => (
+        <Link
+          key={index}
+          className="mono muted break"
+          title={steps.join(" → ")}
+          to={graphLink(model, version ?? "latest", path)}
+        >
+          {moduleName(path)}
+        </Link>
+      ))}
+      {matches > shown.length && (
+        <span className="muted">and {whole(matches - shown.length)} more</span>
+      )}
+    </div>
+  );
+}
+
+export function ModelTable({ matches }: { matches: Match[] }) {
+  return (
+    <table aria-label="Models">
+      <thead>
+        <tr>
+          <Sorter by="name">Name</Sorter>
+          <th>Latest</th>
+          <th>Team</th>
+          <Sorter by="params" className="number">
+            Parameters
+          </Sorter>
+          <Sorter by="flops" className="number">
+            FLOPs
+          </Sorter>
+          <Sorter by="layers" className="number">
+            Layers
+          </Sorter>
+          <Sorter by="updated" className="number">
+            Updated
+          </Sorter>
+          <th>
+            <span className="unseen">Graph</span>
+          </th>
+        </tr>
+      </thead>
+      <tbody>
+        {matches.map((match) => (
+          <tr key={match.model}>
+            <td>
+              <div className="row wrap">
+                <Link className="strong break" to={modelLink(match.model)}>
+                  {match.model}
+                </Link>
+                {match.archived && <Badge tone="warn">archived</Badge>}
+                {match.tags.map((tag) => (
+                  <Badge key={tag}>{tag}</Badge>
+                ))}
+              </div>
+              {match.places.length > 0 && <Places match={match} />}
+            </td>
+            <td>
+              <div className="row wrap">
+                {match.version !== null && `v${match.version}`}
+                {match.aliases.map((alias) => (
+                  <Badge key={alias} tone="accent">{`@${alias}`}</Badge>
+                ))}
+                {match.status && match.status !== "ready" && <Status of={match.status} />}
+              </div>
+            </td>
+            <td className="break">{match.team ?? NONE}</td>
+            <td className="number">{count(match.params)}</td>
+            <td className="number">{flops(match.flops)}</td>
+            <td className="number">{whole(match.layers)}</td>
+            <td className="number">
+              <Time at={match.updated_at} />
+            </td>
+            <td className="actions">
+              {match.version !== null && (
+                <Link
+                  className="button quiet"
+                  aria-label={`Graph of ${match.model}`}
+                  to={graphLink(match.model, match.version)}
+                >
+                  <Workflow />
+                  Graph
+                </Link>
+              )}
+            </td>
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}

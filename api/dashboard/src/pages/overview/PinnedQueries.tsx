@@ -1,0 +1,64 @@
+import { useQuery } from "@tanstack/react-query";
+import { Link } from "react-router";
+import { body, http } from "../../api/client";
+import { REFRESH } from "../../api/queries";
+import { editorLink, useSavedQueries, type SavedQuery } from "../../api/saved";
+import { ResultView } from "../../results/ResultView";
+import { useManages } from "../../shell/identity";
+import { Card } from "../../ui/layout";
+import { PinButton } from "../../ui/PinButton";
+import { Loaded } from "../../ui/states";
+
+// The server runs only a few queries at once, so the overview's take turns.
+let turn: Promise<unknown> = Promise.resolve();
+
+function inTurn<T>(work: () => Promise<T>) {
+  const done = turn.then(work, work);
+  turn = done;
+  return done;
+}
+
+export function PinnedQueries() {
+  const pinned = useSavedQueries().data?.filter((saved) => saved.pinned) ?? [];
+  return (
+    pinned.length > 0 && (
+      <div className="grid pinned">
+        {pinned.map((saved) => (
+          <Pinned key={saved.name} saved={saved} />
+        ))}
+      </div>
+    )
+  );
+}
+
+function Pinned({ saved }: { saved: SavedQuery }) {
+  const { query, parameters, model } = saved;
+  const result = useQuery({
+    queryKey: ["pinned", query, parameters, model],
+    queryFn: ({ signal }) =>
+      inTurn(() =>
+        body(http.POST("/api/v1/cypher", { body: { query, parameters, model }, signal })),
+      ),
+    refetchInterval: REFRESH.rarely,
+    staleTime: REFRESH.seldom,
+  });
+  const manages = useManages(saved);
+  return (
+    <Card
+      title={saved.name}
+      flush
+      actions={
+        <>
+          <Link className="small" to={editorLink(saved)}>
+            Open in the editor
+          </Link>
+          {manages && <PinButton saved={saved} />}
+        </>
+      }
+    >
+      <Loaded query={result}>
+        {(result) => <ResultView result={result} display={saved.display} />}
+      </Loaded>
+    </Card>
+  );
+}

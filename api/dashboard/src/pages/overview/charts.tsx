@@ -1,0 +1,88 @@
+import { useNavigate } from "react-router";
+import type { Schema } from "../../api/client";
+import { Bars } from "../../charts/Bars";
+import { Dots } from "../../charts/Dots";
+import { count, flops, whole } from "../../lib/format";
+import { link, modelLink } from "../../lib/url";
+import { Card } from "../../ui/layout";
+import { Empty } from "../../ui/states";
+
+type Overview = Schema<"Overview">;
+
+const NO_TEAM = "No team";
+const MOST_TYPES = 12;
+const MOST_TEAMS = 6;
+
+const note = (words: string) => <span className="muted small">{words}</span>;
+
+export function Sizes({ points, total }: { points: Overview["points"]; total: number }) {
+  const navigate = useNavigate();
+  // A logarithmic axis has no zero.
+  const dots = points
+    .filter((point) => point.params > 0 && point.flops > 0)
+    .map((point) => ({
+      label: point.model,
+      group: point.team ?? NO_TEAM,
+      x: point.params,
+      y: point.flops,
+    }));
+  return (
+    <Card
+      title="Parameters against FLOPs"
+      className="double"
+      actions={dots.length < total && note(`${whole(dots.length)} of ${whole(total)} models`)}
+    >
+      {dots.length ? (
+        <Dots
+          dots={dots}
+          logarithmic
+          x={{ name: "Parameters", format: count }}
+          y={{ name: "FLOPs", format: flops }}
+          onPick={({ label }) => navigate(modelLink(label))}
+        />
+      ) : (
+        <Empty title="Nothing to plot yet">A model shows here once it has been traced.</Empty>
+      )}
+    </Card>
+  );
+}
+
+export function LayerTypes({ types }: { types: Overview["layer_types"] }) {
+  const navigate = useNavigate();
+  const rows = types
+    .slice(0, MOST_TYPES)
+    .map(({ type, models }) => ({ label: type, values: [models] }));
+  return (
+    <Card title="Layer types in use" actions={note("models")}>
+      {rows.length ? (
+        <Bars
+          series={["Models"]}
+          rows={rows}
+          onPick={(index) => navigate(link("/models", { type: types[index]?.type }))}
+        />
+      ) : (
+        <p className="muted">None yet.</p>
+      )}
+    </Card>
+  );
+}
+
+export function Teams({ teams }: { teams: Overview["teams"] }) {
+  const navigate = useNavigate();
+  const rows = teams
+    .slice(0, MOST_TEAMS)
+    .map(({ team, models }) => ({ label: team ?? NO_TEAM, values: [models] }));
+  return (
+    <Card
+      title="Models by team"
+      className="fills"
+      actions={rows.length < teams.length && note(`largest ${rows.length}`)}
+    >
+      <Bars
+        series={["Models"]}
+        rows={rows}
+        onPick={(index) => navigate(link("/models", { team: teams[index]?.team }))}
+      />
+    </Card>
+  );
+}

@@ -1,0 +1,55 @@
+import { CircleCheck } from "lucide-react";
+import { Link } from "react-router";
+import { api, type Schema } from "../../api/client";
+import { REFRESH } from "../../api/queries";
+import { plural } from "../../lib/format";
+import { modelLink } from "../../lib/url";
+import { Activity } from "../../ui/Activity";
+import { Card } from "../../ui/layout";
+import { Empty, Loaded } from "../../ui/states";
+import { Badge } from "../../ui/values";
+
+const ROWS = 9;
+
+export function RecentActivity() {
+  const history = api.useQuery(
+    "get",
+    "/api/v1/history",
+    { params: { query: { limit: 5 * ROWS } } },
+    { refetchInterval: REFRESH.seldom },
+  );
+  // A new model makes three events, of which one tells the story.
+  const telling = ({ action }: Schema<"Event">) =>
+    action !== "model-created" && action !== "version-ready";
+  return (
+    <Card title="Recent activity">
+      <Loaded query={history}>
+        {({ items }) => <Activity events={items.filter(telling).slice(0, ROWS)} acrossModels />}
+      </Loaded>
+    </Card>
+  );
+}
+
+export function OpenFindings({ findings }: { findings: Schema<"Overview">["findings"] }) {
+  return (
+    <Card title="Open findings">
+      {findings.length === 0 ? (
+        <Empty title="No findings" icon={CircleCheck}>
+          Unused modules, missing gradients and blind spots would show here.
+        </Empty>
+      ) : (
+        <ul className="list">
+          {findings.slice(0, ROWS).map(({ model, version, count }) => (
+            <li key={model} className="row">
+              <Link className="clip" to={modelLink(model)}>
+                {model}
+              </Link>
+              <span className="muted grow">v{version}</span>
+              <Badge tone="warn">{plural(count, "finding")}</Badge>
+            </li>
+          ))}
+        </ul>
+      )}
+    </Card>
+  );
+}

@@ -1,0 +1,51 @@
+import { Bars } from "../charts/Bars";
+import { Dots } from "../charts/Dots";
+import { count, whole } from "../lib/format";
+import { Empty } from "../ui/states";
+import { cellText, numericColumns, type Result } from "./values";
+
+const MAX_BARS = 40;
+const MAX_DOTS = 2000;
+
+/** Bars if a column can name the rows; else the second column against the first. */
+export default function ResultChart({ result }: { result: Result }) {
+  const { columns, rows } = result;
+  const numeric = numericColumns(result);
+  const names = [...columns.keys()].filter((column) => !numeric.includes(column));
+  if (!numeric.length)
+    return (
+      <Empty title="Nothing to chart">Return a column of labels and one or more of numbers.</Empty>
+    );
+
+  const scatter = !names.length && numeric.length > 1;
+  const shown = rows.slice(0, scatter ? MAX_DOTS : MAX_BARS);
+  const axis = (column: number) => ({ name: columns[column] ?? "", format: count });
+  return (
+    <div className="result-chart">
+      {scatter ? (
+        <Dots
+          x={axis(0)}
+          y={axis(1)}
+          dots={shown.flatMap(([x, y], index) =>
+            typeof x === "number" && typeof y === "number"
+              ? [{ x, y, label: `Row ${index + 1}`, group: "" }]
+              : [],
+          )}
+        />
+      ) : (
+        <Bars
+          series={numeric.map((column) => columns[column] ?? "")}
+          rows={shown.map((row, index) => ({
+            label: names.map((column) => cellText(row[column])).join(" · ") || `Row ${index + 1}`,
+            values: numeric.map((column) => row[column] as number | null),
+          }))}
+        />
+      )}
+      {shown.length < rows.length && (
+        <p className="muted small">
+          The first {whole(shown.length)} of {whole(rows.length)} rows are charted.
+        </p>
+      )}
+    </div>
+  );
+}

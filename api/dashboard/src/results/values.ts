@@ -1,0 +1,69 @@
+// The graph values in a Cypher result. OpenAPI leaves cells untyped, so they are described here.
+import type { Schema } from "../api/client";
+import { moduleName, text } from "../lib/format";
+
+export type Result = Schema<"CypherResult">;
+
+export interface NodeValue {
+  $kind: "node";
+  id: string;
+  labels: string[];
+  properties: Record<string, unknown>;
+}
+export interface RelationshipValue {
+  $kind: "relationship";
+  id: string;
+  type: string;
+  start: string;
+  end: string;
+}
+interface PathValue {
+  $kind: "path";
+  nodes: NodeValue[];
+  relationships: RelationshipValue[];
+}
+
+const isObject = (value: unknown): value is Record<string, unknown> =>
+  typeof value === "object" && value !== null;
+
+// A query can return a map that only looks like one of these, so each part in use is checked.
+const isNode = (value: unknown): value is NodeValue =>
+  isObject(value) &&
+  value.$kind === "node" &&
+  Array.isArray(value.labels) &&
+  isObject(value.properties);
+const isRelationship = (value: unknown): value is RelationshipValue =>
+  isObject(value) && value.$kind === "relationship" && typeof value.type === "string";
+const isPath = (value: unknown): value is PathValue =>
+  isObject(value) && value.$kind === "path" && Array.isArray(value.nodes);
+
+export function caption({ properties: { path, name, number, id } }: NodeValue) {
+  return typeof path === "string" ? moduleName(path) : text(name ?? number ?? id ?? "");
+}
+
+export function cellText(value: unknown): string {
+  if (isNode(value)) return `(:${value.labels.join(":")} ${caption(value)})`;
+  if (isRelationship(value)) return `[:${value.type}]`;
+  if (isPath(value)) return value.nodes.map(cellText).join(" – ");
+  return Array.isArray(value) ? `[${value.map(cellText).join(", ")}]` : text(value);
+}
+
+/** Every node and relationship in a result, however deep in lists, maps and paths. */
+export function graphValues(result: Result) {
+  const nodes = new Map<string, NodeValue>();
+  const relationships = new Map<string, RelationshipValue>();
+  function visit(value: unknown) {
+    if (isNode(value)) nodes.set(value.id, value);
+    else if (isRelationship(value)) relationships.set(value.id, value);
+    else if (isObject(value)) Object.values(value).forEach(visit);
+  }
+  visit(result.rows);
+  return { nodes: [...nodes.values()], relationships: [...relationships.values()] };
+}
+
+export function numericColumns({ columns, rows }: Result) {
+  const isNumeric = (index: number) =>
+    rows.some((row) => row[index] !== null) &&
+    rows.every((row) => row[index] === null || typeof row[index] === "number");
+  return [...columns.keys()].filter(isNumeric);
+}

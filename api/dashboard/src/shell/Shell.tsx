@@ -1,0 +1,91 @@
+import { useMutation, useQuery } from "@tanstack/react-query";
+import {
+  Boxes,
+  GitCompareArrows,
+  KeyRound,
+  LayoutDashboard,
+  ListChecks,
+  LogOut,
+  Terminal,
+  Upload,
+} from "lucide-react";
+import { Link, NavLink, Outlet, useLocation } from "react-router";
+import { sessionQuery } from "../api/cache";
+import { http } from "../api/client";
+import { Loaded } from "../ui/states";
+import { Identity, useIdentity } from "./identity";
+import "./shell.css";
+import { SignIn } from "./SignIn";
+import { ThemeButton } from "./theme";
+
+const SECTIONS = [
+  { to: "/", label: "Overview", Icon: LayoutDashboard },
+  { to: "/models", label: "Models", Icon: Boxes },
+  { to: "/compare", label: "Compare", Icon: GitCompareArrows },
+  { to: "/cypher", label: "Cypher", Icon: Terminal },
+  { to: "/submit", label: "Submit", Icon: Upload, roles: ["submitter", "admin"] },
+  { to: "/jobs", label: "Jobs", Icon: ListChecks },
+  { to: "/tokens", label: "Tokens", Icon: KeyRound, roles: ["admin"] },
+];
+
+export function Shell() {
+  const session = useQuery(sessionQuery);
+  const { pathname } = useLocation();
+  // While the API is down the page stays, and each of its parts says so.
+  if (!session.data) return <Loaded query={session}>{() => null}</Loaded>;
+  if (!session.data.identity) return <SignIn />;
+  return (
+    <Identity value={session.data.identity}>
+      <div className="shell">
+        <a className="button skip" href="#content">
+          Skip to content
+        </a>
+        <Sidebar />
+        {/* The key starts each page afresh, and at its top. */}
+        <main key={pathname} id="content" tabIndex={-1}>
+          <Outlet />
+        </main>
+      </div>
+    </Identity>
+  );
+}
+
+function Sidebar() {
+  const { name, role, team } = useIdentity();
+  const signOut = useMutation({
+    mutationFn: () => http.DELETE("/api/v1/session"),
+    // Loading the page again forgets all that was fetched.
+    onSuccess: () => location.assign("/"),
+    onError: (error) => alert(`You are still signed in. ${error.message}`),
+    meta: { readOnly: true },
+  });
+  return (
+    <nav className="sidebar" aria-label="Main">
+      <Link className="brand" to="/">
+        <img src="/favicon.svg" alt="" width={24} height={24} />
+        <span className="label">torch-catalog</span>
+      </Link>
+      {SECTIONS.filter(({ roles }) => roles?.includes(role) ?? true).map(({ to, label, Icon }) => (
+        <NavLink key={to} to={to} title={label}>
+          <Icon />
+          <span className="label">{label}</span>
+        </NavLink>
+      ))}
+      <footer>
+        <div className="label grow">
+          <div className="strong clip">{name}</div>
+          <div className="muted small clip">{team ? `${role} · ${team}` : role}</div>
+        </div>
+        <ThemeButton />
+        <button
+          className="quiet"
+          title="Sign out"
+          aria-label="Sign out"
+          onClick={() => signOut.mutate()}
+        >
+          <LogOut />
+        </button>
+      </footer>
+    </nav>
+  );
+}

@@ -1,0 +1,35 @@
+import { CircleAlert, SearchX } from "lucide-react";
+import { Link, useRouteError } from "react-router";
+import { Title } from "../ui/layout";
+import { Empty } from "../ui/states";
+
+export function NotFound() {
+  return (
+    <Empty
+      title="There is no such page"
+      icon={SearchX}
+      action={
+        <Link className="button" to="/models">
+          Search the models
+        </Link>
+      }
+    >
+      <Title>Not found</Title>
+      Check the address, or look for the model by name.
+    </Empty>
+  );
+}
+
+export function Crash() {
+  const error = useRouteError();
+  return (
+    <Empty
+      title="This page could not be shown"
+      icon={CircleAlert}
+      action={<button onClick={() => location.reload()}>Reload</button>}
+    >
+      If the catalog was just upgraded or restarted, reloading mends it.{" "}
+      <code>{String(error)}</code>
+    </Empty>
+  );
+}

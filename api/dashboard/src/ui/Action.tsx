@@ -1,0 +1,76 @@
+import { useMutation } from "@tanstack/react-query";
+import { useId, useState, type ReactNode } from "react";
+import { fieldsOf } from "./inputs";
+import { Failure } from "./states";
+
+interface DialogProps {
+  title: string;
+  /** The words on the button that confirms. */
+  verb: string;
+  danger?: boolean;
+  /** Makes the change, given the dialog's fields. If it throws, the dialog stays open. */
+  perform: (field: (name: string) => string) => Promise<unknown>;
+  children: ReactNode;
+}
+
+/** A button that asks, in a dialog, before it changes something. */
+export function Action({
+  button,
+  className = "quiet",
+  ...dialog
+}: DialogProps & { button: ReactNode; className?: string }) {
+  const [open, setOpen] = useState(false);
+  return (
+    <>
+      <button
+        type="button"
+        className={className}
+        title={dialog.title}
+        aria-label={dialog.title}
+        onClick={() => setOpen(true)}
+      >
+        {button}
+      </button>
+      {open && <Dialog {...dialog} onClose={() => setOpen(false)} />}
+    </>
+  );
+}
+
+const showModal = (dialog: HTMLDialogElement | null) => dialog?.showModal();
+
+function Dialog({
+  title,
+  verb,
+  danger,
+  perform,
+  children,
+  onClose,
+}: DialogProps & { onClose: () => void }) {
+  const heading = useId();
+  const change = useMutation({ mutationFn: (form: HTMLFormElement) => perform(fieldsOf(form)) });
+  // Closing the element, rather than removing it, returns the focus to the button.
+  const close = (inside: Element) => inside.closest("dialog")?.close();
+  return (
+    <dialog ref={showModal} aria-labelledby={heading} onClose={onClose}>
+      <form
+        className="stack"
+        onSubmit={(event) => {
+          event.preventDefault();
+          change.mutate(event.currentTarget, { onSuccess: (_, form) => close(form) });
+        }}
+      >
+        <h2 id={heading}>{title}</h2>
+        {children}
+        <Failure error={change.error} />
+        <div className="row end">
+          <button type="button" onClick={(event) => close(event.currentTarget)}>
+            Cancel
+          </button>
+          <button className={danger ? "danger" : "primary"} disabled={change.isPending}>
+            {verb}
+          </button>
+        </div>
+      </form>
+    </dialog>
+  );
+}

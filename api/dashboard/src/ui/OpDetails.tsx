@@ -1,0 +1,40 @@
+import { api, type Schema, type VersionPath } from "../api/client";
+import { shape } from "../lib/format";
+import { Group } from "./layout";
+import { Loaded } from "./states";
+
+function Tensors({ title, tensors }: { title: string; tensors: Schema<"TensorItem">[] }) {
+  if (!tensors.length) return null;
+  return (
+    <Group title={title}>
+      {tensors.map((tensor, index) => (
+        <code key={index} className="break">
+          {tensor.label ?? tensor.name}{" "}
+          <span className="muted">
+            {shape(tensor.shape)} {tensor.dtype}
+          </span>
+        </code>
+      ))}
+    </Group>
+  );
+}
+
+/** One op's tensors, and what really ran under it. */
+export function OpDetails({ path, index }: { path: VersionPath; index: number }) {
+  const answer = api.useQuery("get", "/api/v1/models/{name}/versions/{version}/ops/{index}", {
+    params: { path: { ...path, index } },
+  });
+  return (
+    <Loaded query={answer}>
+      {({ op, inputs, outputs }) => (
+        <>
+          <Tensors title="Takes" tensors={inputs} />
+          <Tensors title="Makes" tensors={outputs} />
+          <Group title="Aten ops">
+            <code className="break">{op.aten.join(", ") || "none"}</code>
+          </Group>
+        </>
+      )}
+    </Loaded>
+  );
+}

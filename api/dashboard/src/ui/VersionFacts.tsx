@@ -1,0 +1,32 @@
+import type { Schema } from "../api/client";
+import { flops, whole } from "../lib/format";
+import { Facts } from "./layout";
+
+const lines = (items: string[]) =>
+  items.length > 0 &&
+  items.map((item, index) => (
+    <div key={index} className="mono">
+      {item}
+    </div>
+  ));
+
+export function VersionFacts({ version }: { version: Schema<"Version"> }) {
+  const code = (value: string | null | undefined) => value && <code>{value}</code>;
+  return (
+    <Facts
+      of={{
+        Source: code(version.source),
+        Parameters: version.params !== null && whole(version.params),
+        FLOPs: version.flops !== null && flops(version.flops),
+        Layers: version.layers !== null && `${whole(version.layers)}, in ${whole(version.ops)} ops`,
+        Inputs: lines(version.inputs),
+        Mode: version.mode,
+        Device: version.device === "meta" ? "meta (no weights)" : version.device,
+        Libraries: lines(Object.entries(version.libraries).map((entry) => entry.join(" "))),
+        Commit: code(version.git_commit),
+        Weights: code(version.weights_uri),
+        Fingerprint: code(version.fingerprint?.slice(0, 12)),
+      }}
+    />
+  );
+}

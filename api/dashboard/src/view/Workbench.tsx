@@ -1,0 +1,38 @@
+import type { ReactNode } from "react";
+import { plural } from "../lib/format";
+import { Title } from "../ui/layout";
+import { Notice } from "../ui/states";
+import type { View } from "./toDiagram";
+import "./workbench.css";
+
+interface WorkbenchProps {
+  title: string;
+  header: ReactNode;
+  toolbar?: ReactNode;
+  panel?: ReactNode;
+  busy?: boolean;
+  children: ReactNode;
+}
+
+/** A page that a graph fills, with a panel at its side. */
+export function Workbench({ title, header, toolbar, panel, busy, children }: WorkbenchProps) {
+  return (
+    <div className="workbench">
+      <Title>{title}</Title>
+      <header>{header}</header>
+      {toolbar && <div className="toolbar">{toolbar}</div>}
+      <div className="stage" aria-busy={busy}>
+        {children}
+      </div>
+      {panel && <aside aria-label="Details">{panel}</aside>}
+    </div>
+  );
+}
+
+/** Says what is not drawn. */
+export function ViewNotes({ view: { notes, hidden } }: { view: View }) {
+  const words =
+    notes.join(" ") ||
+    (hidden ? `Not drawn: ${plural(hidden, "node")}. Close a module to make room.` : "");
+  return words && <Notice tone="accent">{words}</Notice>;
+}

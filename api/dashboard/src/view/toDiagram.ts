@@ -1,0 +1,46 @@
+import type { Schema } from "../api/client";
+import type { Diagram, DiagramNode } from "../diagram/types";
+import { moduleName, plural, shape, shorten } from "../lib/format";
+
+export type View = Schema<"View">;
+export type ViewNode = Schema<"ViewNode">;
+
+const FORMS = {
+  module: "box",
+  run: "pile",
+  ops: "pile",
+  op: "pill",
+  input: "port",
+  output: "port",
+} as const;
+
+export function nameOf(node: ViewNode) {
+  if (node.kind === "module") return moduleName(node.path);
+  if (node.kind === "run") return `${node.members[0]} … ${node.members.at(-1)}`;
+  return node.label;
+}
+
+function toNode(node: ViewNode): DiagramNode {
+  const typed = node.kind === "module" || node.kind === "run";
+  return {
+    id: node.id,
+    parent: node.parent,
+    form: node.open ? "group" : FORMS[node.kind],
+    name: nameOf(node),
+    title: shorten(node.label, 36),
+    subtitle: typed ? shorten(node.type, 32) : "",
+    detail: node.shape ? shorten(shape(node.shape), 32) : "",
+    repeats: node.kind === "run" ? node.repeat : 1,
+    toggle: node.open ? "close" : node.expandable ? "open" : undefined,
+    warning: node.blind_spots && !node.open ? plural(node.blind_spots, "blind spot") : undefined,
+  };
+}
+
+/** Gradients flow up the page, so that the model keeps its shape in both passes. */
+export function toDiagram(view: View, backward = false): Diagram {
+  return {
+    nodes: view.nodes.map(toNode),
+    edges: view.edges.map(({ source, target, skip }) => ({ source, target, skip })),
+    direction: backward ? "UP" : "DOWN",
+  };
+}
