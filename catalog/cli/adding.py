@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -226,14 +226,14 @@ def _totals(layers: int, ops: int, params: int, flops: int) -> str:
 
 @contextmanager
 def _prints_to_stderr() -> Iterator[None]:
-    """Keep what a model prints, from Python or from C, out of the command's result."""
+    """Keep what a model, or a program that it starts, prints out of the command's result."""
     sys.stdout.flush()
     kept = os.dup(1)
     os.dup2(2, 1)
     try:
-        yield
+        with redirect_stdout(sys.stderr):
+            yield
     finally:
-        sys.stdout.flush()
         os.dup2(kept, 1)
         os.close(kept)
 

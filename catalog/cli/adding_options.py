@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from catalog.cli.options import description_text, split_tags, typed_pairs
+from catalog.cli.options import description_text, split_commas, typed_pairs
 from catalog.cli.terminal import note
 
 SOURCES = (
@@ -84,7 +84,7 @@ def registry_options(
 ) -> dict[str, Any]:
     return {
         "description": description_text(description),
-        "tags": split_tags(tags) or None,
+        "tags": split_commas(tags) or None,
         # In CI these come from variables, and one that is not set arrives as "".
         "owner": owner or None,
         "team": team or None,

@@ -23,6 +23,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         "upstream": "flow:upstream",
         "downstream": "flow:downstream",
         "path": "flow:path",
+        "edges": "flow:edges",
         "tree": "contents:tree",
         "ops": "contents:ops",
         "op": "contents:op",

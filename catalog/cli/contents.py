@@ -8,8 +8,7 @@ from typing import Annotated, Any, cast
 import typer
 
 from catalog.cli.answers import Body, show, tensor, warn_of_blind_spots
-from catalog.cli.flow import Depth
-from catalog.cli.options import Json, Model, ShowCypher
+from catalog.cli.options import Depth, Json, Model, ShowCypher, Types, split_commas
 from catalog.cli.output import write_file
 from catalog.cli.tables import count, show_fields, show_table, size
 from catalog.cli.terminal import note, say
@@ -17,12 +16,6 @@ from catalog.client import Client
 from catalog.graph.wording import module_name, shape_text
 
 Module = Annotated[str, typer.Option("--module", "-m", help="Only what is inside this module.")]
-Types = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--type", "--types", "-t", help="Use the outermost modules of these classes as nodes."
-    ),
-]
 _COSTS = [">PARAMS", ">FLOPS", ">ACTIVATIONS"]
 
 
@@ -157,8 +150,7 @@ def export(
     from catalog.graph.items import blind_spot_items
 
     graph = Client().graph(model)
-    names = [name.strip() for text in types for name in text.split(",")] if types else None
-    text = graph.export(cast(Any, format.lower()), depth, names)
+    text = graph.export(cast(Any, format.lower()), depth, split_commas(types) or None)
     if output:
         write_file(output, text)
     elif sys.stdout.isatty() or format == "text":

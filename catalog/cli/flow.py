@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from catalog.cli.answers import Body, show, tensor
-from catalog.cli.options import Json, Model, ShowCypher
+from catalog.cli.answers import Body, show, show_list, tensor
+from catalog.cli.options import Depth, Json, Model, ShowCypher, Types, split_commas
 from catalog.cli.tables import cell, show_table
 from catalog.cli.terminal import note, say
 from catalog.client import Client
@@ -14,10 +14,6 @@ from catalog.graph.wording import module_name
 
 Layer = Annotated[
     str, typer.Argument(metavar="LAYER", help="Any module's path, such as layer2.1.bn1.")
-]
-Depth = Annotated[
-    int | None,
-    typer.Option("--depth", "-d", help="Answer with the modules this many levels below the root."),
 ]
 Grad = Annotated[bool, typer.Option("--grad", help="Follow gradients, from the outputs back.")]
 
@@ -59,6 +55,24 @@ def path(
     body = Client().path(model, a, b, grad=grad)
     empty = f"No path leads from {cell(a)} to {cell(b)}."
     show(body, lambda body: _show_modules(body, empty), json, cypher)
+
+
+def edges(
+    model: Model,
+    depth: Depth = None,
+    types: Types = None,
+    grad: Grad = False,
+    json: Json = False,
+    cypher: ShowCypher = False,
+) -> None:
+    """List every edge between layers, or between larger units."""
+    show_list(
+        Client().edges(model, depth, split_commas(types) or None, grad=grad),
+        {"SOURCE": lambda edge: edge["source"], "TARGET": lambda edge: edge["target"]},
+        "No edges.",
+        json,
+        cypher,
+    )
 
 
 def _show_modules(body: Body, empty: str) -> None:

@@ -20,6 +20,16 @@ Json = Annotated[bool, typer.Option("--json", help="Print the HTTP response body
 ShowCypher = Annotated[
     bool, typer.Option("--cypher", "--show-cypher", help="Show the query that answered.")
 ]
+Depth = Annotated[
+    int | None,
+    typer.Option("--depth", "-d", help="Answer with the modules this many levels below the root."),
+]
+Types = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--type", "--types", "-t", help="Use the outermost modules of these classes as nodes."
+    ),
+]
 Limit = Annotated[int | None, typer.Option("--limit", "-n", min=1, help="Show only this many.")]
 TIME_HELP = "A month (2026-03), a day or an ISO time; UTC unless it has an offset."
 
@@ -45,8 +55,8 @@ def typed_pairs(texts: Iterable[str] | None, option: str) -> dict[str, Any]:
     return {name: typed_value(value) for name, value in pairs(texts, option).items()}
 
 
-def split_tags(texts: Iterable[str] | None) -> list[str]:
-    return [tag.strip() for text in texts or () for tag in text.split(",") if tag.strip()]
+def split_commas(texts: Iterable[str] | None) -> list[str]:
+    return [part.strip() for text in texts or () for part in text.split(",") if part.strip()]
 
 
 def description_text(text: str | None) -> str | None:

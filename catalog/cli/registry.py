@@ -11,7 +11,7 @@ from catalog.cli.options import (
     Limit,
     Name,
     description_text,
-    split_tags,
+    split_commas,
 )
 from catalog.cli.tables import cell, count, moment, show_fields, show_json
 from catalog.cli.terminal import say
@@ -45,7 +45,7 @@ def models(
     json: Json = False,
 ) -> None:
     """List the catalog's models."""
-    filters = {"tag": split_tags(tags), "owner": owner, "team": team, "archived": archived}
+    filters = {"tag": split_commas(tags), "owner": owner, "team": team, "archived": archived}
     show_list(
         Client().models(text, limit=limit, sort=sort, desc=descending, **filters),
         {
@@ -126,7 +126,7 @@ def tag(
     json: Json = False,
 ) -> None:
     """Add tags to a model or a version, or remove them."""
-    client, names = Client(), split_tags(tags)
+    client, names = Client(), split_commas(tags)
     body = client.tag(target, remove=names) if remove else client.tag(target, *names)
     _confirm(body, f"Tags of {_label(body)}: {cell(body['tags']) or 'none'}", json)
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from catalog.cli.answers import Body, show, show_list
-from catalog.cli.options import Json, Limit, Stored, amount, split_tags
+from catalog.cli.options import Json, Limit, Stored, amount, split_commas
 from catalog.cli.tables import count, show_table
 from catalog.cli.terminal import say
 from catalog.client import Client
@@ -51,7 +51,7 @@ def search(
         setting=settings,
         op=ops,
         chain=chain,
-        tag=split_tags(tags),
+        tag=split_commas(tags),
         owner=owner,
         team=team,
         min_params=amount(min_params, "--min-params"),

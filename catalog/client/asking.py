@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, cast
 
-from catalog.client.connection import PAGE, Body, Connected
+from catalog.client.connection import Body, Connected
 from catalog.client.models import Model, local_graph, version_route
 
 if TYPE_CHECKING:
@@ -49,6 +49,24 @@ class Asking(Connected):
         if graph := local_graph(model):
             return _body(graph.route(a, b, grad=grad))
         return self._ask(model, "path", a=a, b=b, grad=grad)
+
+    def edges(
+        self,
+        model: Model,
+        depth: int | None = None,
+        types: Iterable[str | type] | None = None,
+        *,
+        grad: bool = False,
+    ) -> Body:
+        """Every edge between layers, modules at `depth` or the outermost modules of `types`."""
+        names = _names(types)
+        if graph := local_graph(model):
+            from catalog.graph.items import listing
+
+            found = (graph.grad_edges if grad else graph.edges)(depth, names)
+            items = [{"source": source, "target": target} for source, target in sorted(found)]
+            return {"items": items, **listing(graph.document)}
+        return self._ask(model, "edges", depth=depth, types=names, grad=grad)
 
     def tree(self, model: Model, module: str = "", depth: int | None = None) -> Body:
         """`module` and all below it, or only `depth` levels of that, with totals."""
@@ -101,10 +119,10 @@ class Asking(Connected):
         model: Model,
         format: "ExportFormat" = "json",
         depth: int | None = None,
-        types: Iterable[str] | None = None,
+        types: Iterable[str | type] | None = None,
     ) -> str:
         """The graph as text in another tool's format, or drawn as "text" or "svg"."""
-        names = None if types is None else [types] if isinstance(types, str) else list(types)
+        names = _names(types)
         if graph := local_graph(model):
             return graph.export(format, depth, names)
         query = {"format": format, "depth": depth, "types": names}
@@ -118,13 +136,20 @@ class Asking(Connected):
         return self._ask(model, question, of=layer, depth=depth, grad=grad)
 
     def _ask(self, model: Model, question: str, limit: int | None = None, **query: Any) -> Body:
-        first = self._connection.get(version_route(model, question), **query, limit=limit or PAGE)
+        first = self._connection.page(version_route(model, question), limit=limit, **query)
         if not first["next"] or len(first["items"]) == limit:
             return first
         # `latest` or an alias may move between two pages, which would mix two graphs.
         version = self._connection.get(version_route(model))
         route = version_route(f"{version['model']}:{version['number']}", question)
         return self._connection.pages(route, limit=limit, **query)
+
+
+def _names(types: Iterable[str | type] | None) -> list[str] | None:
+    if types is None:
+        return None
+    kinds = [types] if isinstance(types, str | type) else types
+    return [kind if isinstance(kind, str) else kind.__name__ for kind in kinds]
 
 
 def _body(answer: Any) -> Body:

@@ -4,6 +4,7 @@ import os
 import ssl
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
@@ -18,7 +19,7 @@ Body = dict[str, Any]
 Progress = Callable[[str], None]
 
 # A server with a smaller cap sends what it allows, and a cursor.
-PAGE = 1000
+_PAGE_SIZE = 1000
 # Enough to get past a dropped keep-alive connection, and too short to keep anyone waiting.
 _BRIEF_SECONDS = 0.5
 _FIRST_PAUSE_SECONDS = 0.1
@@ -47,17 +48,21 @@ class Connection:
     def get(self, path: str, **query: Any) -> Body:
         return self.call("GET", path, query=query)
 
-    def pages(self, path: str, *, limit: int | None = None, **query: Any) -> Body:
-        """Return a list's body with all its pages joined, or with its first `limit` items."""
+    def page(self, path: str, *, limit: int | None = None, **query: Any) -> Body:
+        """Return the largest page of a list that has at most `limit` items."""
         if limit is not None and limit < 1:
             raise InvalidInput(f"The limit must be 1 or more, not {limit}.")
-        body: Body = {"items": [], "next": None}
-        while True:
-            left = PAGE if limit is None else min(PAGE, limit - len(body["items"]))
-            page = self.get(path, **query, limit=left, cursor=body["next"])
-            body = page | {"items": body["items"] + page["items"]}
-            if not body.get("next") or len(body["items"]) == limit:
-                return body
+        return self.get(path, **query, limit=min(limit or _PAGE_SIZE, _PAGE_SIZE))
+
+    def pages(self, path: str, *, limit: int | None = None, **query: Any) -> Body:
+        """Return a list's body with all its pages joined, or with its first `limit` items."""
+        body = self.page(path, limit=limit, **query)
+        while body["next"] and len(body["items"]) != limit:
+            left = limit and limit - len(body["items"])
+            page = self.page(path, limit=left, cursor=body["next"], **query)
+            body["items"] += page["items"]
+            body["next"] = page["next"]
+        return body
 
     def call(self, method: str, path: str, **options: Any) -> Body:
         """Send a request and return its JSON body."""
@@ -103,8 +108,10 @@ class Connection:
         try:
             response = http.request(method, path, **options)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            server = self.server
+            self._follow_local_stack()
             raise Unavailable(
-                f"Cannot reach the catalog at {self.server.url}: {error}. {self.server.advice}"
+                f"Cannot reach the catalog at {server.url}: {error}. {server.advice}"
             ) from None
         except httpx.TimeoutException:
             raise TimedOut(
@@ -122,6 +129,14 @@ class Connection:
         if not response.is_success:
             raise self._error(response)
         return response
+
+    def _follow_local_stack(self) -> None:
+        """A notebook's client outlives `catalog down`, and `up` may take another port."""
+        if self.server.is_local_stack:
+            with suppress(Unavailable):
+                if (now := find_server(self._url, self._token)) != self.server:
+                    self.server = now
+                    self.close()
 
     @cached_property
     def _http(self) -> httpx.Client:

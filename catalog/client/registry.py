@@ -39,11 +39,8 @@ class Registry(Connected):
 
     def tag(self, model: str, *tags: str, remove: Iterable[str] = ()) -> Body:
         """Add tags to a model or a version, and remove others."""
-        found = self._connection.get(_model_or_version(model))
-        if names_a_version(model):
-            model = f"{found['model']}:{found['number']}"
-        unwanted = {remove} if isinstance(remove, str) else set(remove)
-        return self.update(model, tags=sorted({*found["tags"], *tags} - unwanted))
+        unwanted = [remove] if isinstance(remove, str) else list(remove)
+        return self.update(model, add_tags=list(tags), remove_tags=unwanted)
 
     def delete(self, model: str) -> None:
         """Delete one version or, given a bare name, the model with all its versions."""
