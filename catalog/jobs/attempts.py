@@ -87,13 +87,13 @@ def renew(
     )
 
 
-def succeed(db: Database, held: Claim, graph: Graph, facts: Environment) -> bool:
+def succeed(db: Database, held: Claim, graph: Graph, environment: Environment) -> bool:
     """Attach a written graph, unless the job has been taken away."""
 
     def end(tx: Transaction) -> bool:
         if row := _still_held(tx, held):
-            mark_ready(tx, row["model"], row["version"], graph, facts)
-            move(tx, row, "ready", ran_on=facts.device)
+            mark_ready(tx, row["model"], row["version"], graph, environment)
+            move(tx, row, "ready", ran_on=environment.device)
         return row is not None
 
     return db.transaction(end)
@@ -127,8 +127,8 @@ def lose(db: Database, held: Claim, reason: str, most_attempts: int) -> None:
     db.transaction(end)
 
 
-def recover_expired(db: Database, most_attempts: int) -> list[str]:
-    """Take back the jobs whose workers have fallen silent, and return their ids."""
+def recover_expired(db: Database, most_attempts: int, but: str | None) -> list[str]:
+    """Take back the jobs whose workers have fallen silent, `but` the caller's own."""
 
     def recover(tx: Transaction, job: str) -> bool:
         row = _locked(tx, job)
@@ -137,7 +137,7 @@ def recover_expired(db: Database, most_attempts: int) -> list[str]:
         _count_loss(tx, row, f"The worker {row['worker']} stopped answering", most_attempts)
         return True
 
-    expired = [row["id"] for row in db.read(_EXPIRED)]
+    expired = [row["id"] for row in db.read(_EXPIRED) if row["id"] != but]
     return [job for job in expired if db.transaction(partial(recover, job=job))]
 
 

@@ -13,7 +13,8 @@ from catalog.errors import Busy, CatalogError, Unavailable
 from catalog.jobs import attempts
 from catalog.jobs.attempts import Claim
 from catalog.sources.request import TraceRequest
-from catalog.store.graphs import delete_graph, write_graph
+from catalog.store.collector import collect_graph
+from catalog.store.graphs import write_graph
 from catalog.store.leases import lease
 from catalog.store.store import Store
 from catalog_workers import materials, placement
@@ -79,7 +80,7 @@ class Attempt:
             write_graph(self._store, placed.graph)
             if attempts.succeed(self._store.db, self._claim, *placed):
                 return True
-            delete_graph(self._store, placed.graph.id)  # It stays if another version has it.
+            collect_graph(self._store, placed.graph.id)  # It stays if another version has it.
         return False
 
     def _end(self, word: str, record: Callable[[], None]) -> str:

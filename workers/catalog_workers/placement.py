@@ -31,7 +31,7 @@ _SHARE_FOR_WEIGHTS = 0.8
 
 class Placed(NamedTuple):
     graph: Graph
-    facts: Environment
+    environment: Environment
 
 
 def trace(
@@ -80,10 +80,10 @@ def _checked(outcome: Outcome, device: str) -> Placed:
     try:
         if not isinstance(outcome, Traced):
             raise InvalidDocument("It is not a graph.")
-        facts = Environment(
+        environment = Environment(
             device="meta" if outcome.weightless else device, libraries=outcome.libraries
         )
-        return Placed(Graph.from_json(bytes(outcome.document)), facts)
+        return Placed(Graph.from_json(bytes(outcome.document)), environment)
     except (InvalidDocument, ValidationError) as error:
         fault = plain(str(error))[:1000]
         raise TraceError(f"The job handed back a result that is not valid. {fault}") from None

@@ -49,7 +49,8 @@ class Slot:
         self._sandbox = sandbox
         self._settings = sandbox.settings
         self._stopping = stopping
-        self._idle_since: float | None = time.monotonic()
+        self._in_hand: str | None = None
+        self._idle_since = time.monotonic()
         self._last_sent = 0
         # The start of this worker's unbroken contact with Neo4j, and its latest moment.
         self._contact = _NO_CONTACT
@@ -81,12 +82,12 @@ class Slot:
             return
         if claim is None:
             return
-        self._idle_since, self._last_sent, started = None, claim.sent, time.monotonic()
+        self._in_hand, self._last_sent, started = job, claim.sent, time.monotonic()
         logger.info("job started", extra={"job": job, "attempt": claim.attempt})
         try:
             outcome = Attempt(self._store, self._sandbox, claim, self._stopping).run()
         finally:
-            self._idle_since = time.monotonic()
+            self._idle_since, self._in_hand = time.monotonic(), None
         seconds = round(time.monotonic() - started, 3)
         logger.info("job ended", extra={"job": job, "outcome": outcome, "seconds": seconds})
         if outcome in ("lost", "stopped"):
@@ -125,10 +126,9 @@ class Slot:
     def _sweep(self) -> None:
         db = self._store.db
         if self._leases_mean_something():
-            for job in attempts.recover_expired(db, self._settings.job_attempts):
+            for job in attempts.recover_expired(db, self._settings.job_attempts, self._in_hand):
                 logger.warning("job recovered from a silent worker", extra={"job": job})
                 dispatch(db, self._broker, job)
-        idle_since = self._idle_since
-        idle = idle_since is not None and time.monotonic() - idle_since > _TICK_SECONDS
+        idle = not self._in_hand and time.monotonic() - self._idle_since > _TICK_SECONDS
         if jobs := resend_overdue(db, self._broker, self.worker, None if idle else self._last_sent):
             logger.info("jobs sent again", extra={"count": len(jobs)})
