@@ -25,7 +25,7 @@ import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from catalog import CatalogError, Graph
-from catalog.sources.build import preload, trace_source, weight_bytes
+from catalog.sources.build import trace_source, weight_bytes
 from catalog.sources.request import TraceRequest
 
 TARGETS = {"torchvision": 1.0, "timm": 0.98, "transformers": 0.9}
@@ -125,7 +125,7 @@ def untraced_error(model_type: str) -> str:
         buffer.zero_()
     try:
         with torch.no_grad():
-            model(input_ids=torch.ones(1, 16, dtype=torch.long))
+            model(input_ids=torch.ones(1, 16, dtype=torch.long), use_cache=False)
     except Exception as error:
         return cause(error)
     return ""
@@ -165,7 +165,7 @@ def warm_up() -> None:
     torch.set_num_threads(1)  # A thread pool does not survive a fork.
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity_error()
-    preload()
+    transformers.LlamaModel  # noqa: B018  (It loads what most models share.)
     trace_source(TraceRequest(source="torchvision:resnet18"), "meta")
 
 

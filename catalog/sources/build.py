@@ -1,13 +1,9 @@
 """Builds the model that a request names, and traces it."""
 
-import platform
-import sys
-import tempfile
-import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
-from importlib import import_module, metadata
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from catalog.errors import InvalidInput, NotFound, unknown
+from catalog.errors import InvalidInput, unknown
 from catalog.graph.graph import Graph
 from catalog.sources import factories, hub
 from catalog.sources.address import Address
@@ -29,7 +25,6 @@ from catalog.tracer.entry import trace
 from catalog.tracer.weightless import Weightless
 
 _META = torch.device("meta")
-_LIBRARIES = ("torch", "torchvision", "timm", "transformers", "peft", "lightning")
 
 
 class Traced(NamedTuple):
@@ -54,34 +49,21 @@ def trace_source(
         on_stage("tracing")
         with explained("Running the model"):
             graph = trace(model, args, kwargs, backward=request.backward, method=request.method)
-        facts = Facts(
-            mode="train" if model.training else "eval",
-            inputs=inputs,
-            device="meta" if _is_weightless(model) else str(_device(device)),
-            libraries=_libraries(request.address, model),
-        )
-    return Traced(graph, facts)
+    return Traced(graph, Facts(mode=graph.document.mode, inputs=inputs, **graph.traced_with or {}))
 
 
 def weight_bytes(request: TraceRequest, folder: Path | None = None) -> int | None:
     """The memory that a zoo model's weights will take. A factory is not run, and gives None."""
-    if request.address.runs_code:
+    address = request.address
+    if address.runs_code:
         return None
+    if address.kind == "torchvision" and not request.arguments:
+        from catalog.sources.torchvision_models import published_bytes
+
+        return published_bytes(address.location)
     with _source(request, folder, _META) as load, seeded(_META), explained("Building the model"):
-        model = _build(load, request.address, _META).model
+        model = _build(load, address, _META).model
     return sum(tensor.nbytes for tensor in (*model.parameters(), *model.buffers()))
-
-
-def preload() -> None:
-    """Import ahead what traces will need, in a process that forks them."""
-    import_module("catalog.sources.torchvision_models")
-    for optional in (
-        "timm",
-        "transformers.modeling_utils",
-        "transformers.models.auto.modeling_auto",
-    ):
-        with suppress(ImportError):
-            import_module(optional)
 
 
 @contextmanager
@@ -101,7 +83,7 @@ def prepared(
             with explained("Making the inputs"):
                 inputs = parse_inputs(request.inputs) if request.inputs else example.inputs()
                 inputs = materialize(bind(inputs, _method(model, request.method)), model)
-                if target.type == "cuda" and not _is_weightless(model):
+                if target.type == "cuda" and not any(p.is_meta for p in model.parameters()):
                     model.to(target)
                     inputs = tree_map_only(Tensor, lambda tensor: tensor.to(target), inputs)
             yield model, inputs
@@ -120,7 +102,7 @@ def _source(
         with explained(f"Importing {address.location}"):
             if address.runs_code:
                 if address.project:
-                    folder = stack.enter_context(_project(address.project, folder))
+                    folder = stack.enter_context(factories.opened_project(address))
                 module = stack.enter_context(factories.imported(address, folder))
                 load = partial(factories.load, module, address, arguments)
             elif address.kind in ("torchvision", "timm"):
@@ -136,19 +118,6 @@ def _source(
                 zoo = import_module("catalog.sources.hf_models")
                 load = partial(zoo.load, folder, arguments, pretrained)
         yield load
-
-
-@contextmanager
-def _project(path: str, folder: Path | None) -> Iterator[Path]:
-    project = (folder or Path()) / Path(path).expanduser()
-    if project.is_dir():
-        yield project
-    elif zipfile.is_zipfile(project):
-        with tempfile.TemporaryDirectory() as unpacked, zipfile.ZipFile(project) as archive:
-            archive.extractall(unpacked)
-            yield Path(unpacked)
-    else:
-        raise NotFound(f"There is no folder or zip {path!r}. Check the path.")
 
 
 def _build(load: Callable[[], Example], address: Address, device: torch.device) -> Example:
@@ -181,18 +150,3 @@ def _method(model: nn.Module, name: str) -> Callable[..., Any]:
         methods = [key for key in dir(type(model)) if not hasattr(nn.Module, key)]
         raise unknown(f"method of {type(model).__name__}", name, ["forward", *methods])
     return method  # type: ignore[no-any-return]
-
-
-def _is_weightless(model: nn.Module) -> bool:
-    return any(parameter.is_meta for parameter in model.parameters())
-
-
-def _libraries(address: Address, model: nn.Module) -> dict[str, str]:
-    """Those that the model is made of: what else is imported differs from process to process."""
-    classes = {base for module in model.modules() for base in type(module).__mro__}
-    used = {base.__module__.partition(".")[0] for base in classes} | {address.kind}
-    return {
-        "python": platform.python_version(),
-        "torch-catalog": metadata.version("torch-catalog"),
-        **{name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in used},
-    }

@@ -3,7 +3,10 @@
 import importlib
 import importlib.util
 import inspect
+import re
 import sys
+import tempfile
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager, nullcontext
 from pathlib import Path
@@ -16,6 +19,24 @@ from catalog.errors import InvalidInput, NotFound, TraceError, unknown
 from catalog.sources.address import Address
 from catalog.sources.example import Example
 from catalog.sources.specs import Inputs
+
+
+@contextmanager
+def opened_project(address: Address) -> Iterator[Path]:
+    """Yield the folder in which the address's location starts."""
+    project = Path(address.project).expanduser()
+    if project.is_dir():
+        yield project
+        return
+    if not zipfile.is_zipfile(project):
+        raise NotFound(f"There is no folder or zip {address.project!r}. Check the path.")
+    with tempfile.TemporaryDirectory() as unpacked, zipfile.ZipFile(project) as archive:
+        archive.extractall(unpacked)
+        tops = [top for top in Path(unpacked).iterdir() if top.name != "__MACOSX"]
+        # A zip is as often made of a folder as of what is in it.
+        is_wrapped = len(tops) == 1 and tops[0].is_dir()
+        is_named = is_wrapped and tops[0].name == re.split("[./]", address.location)[0]
+        yield tops[0] if is_wrapped and not is_named else Path(unpacked)
 
 
 @contextmanager

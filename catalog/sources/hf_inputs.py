@@ -40,6 +40,8 @@ def example_inputs(model: Any) -> Inputs:
         kwargs["attention_mask"] = TensorSpec((batch, _TOKENS), "int64")
     if config.is_encoder_decoder and "decoder_input_ids" in formals:
         kwargs["decoder_input_ids"] = _tokens(config, batch, _DECODER_TOKENS)
+    if "use_cache" in formals:
+        kwargs["use_cache"] = False
     return Inputs((), kwargs)
 
 

@@ -19,9 +19,7 @@ _DETECTION_SIZE = (320, 320)
 
 
 def load(name: str, arguments: dict[str, Any], pretrained: bool) -> Example:
-    name = name.lower()
-    if name not in models.list_models():
-        raise unknown("torchvision model", name, models.list_models())
+    name = _known(name)
     builder = models.get_model_builder(name)
     task = builder.__module__.split(".")[2]
     defaults: dict[str, Any] = {"weights": "DEFAULT" if pretrained else None}
@@ -36,6 +34,22 @@ def load(name: str, arguments: dict[str, Any], pretrained: bool) -> Example:
     return Example(model, partial(_inputs, model, name, task))
 
 
+def published_bytes(name: str) -> int:
+    """The size of the float32 weights, from torchvision's own table and so at once."""
+    return 4 * int(_published(_known(name)).meta["num_params"])
+
+
+def _known(name: str) -> str:
+    if name.lower() not in models.list_models():
+        raise unknown("torchvision model", name, models.list_models())
+    return name.lower()
+
+
+def _published(name: str) -> Any:
+    """The original weights' description, which suits the constructor's defaults."""
+    return next(iter(models.get_model_weights(name)))
+
+
 def _inputs(model: nn.Module, name: str, task: str) -> Inputs:
     # In training, batch norm refuses a single value per channel.
     batch = 2 if model.training else 1
@@ -45,7 +59,7 @@ def _inputs(model: nn.Module, name: str, task: str) -> Inputs:
         return Inputs((images, targets) if model.training else (images,), {})
     if task == "optical_flow":
         return Inputs((TensorSpec((batch, 3, *_FLOW_SIZE)),) * 2, {})
-    transform = next(iter(models.get_model_weights(name))).transforms()
+    transform = _published(name).transforms()
     if task == "video":
         frames = _FRAMES.get(name.partition("_")[0], _USUAL_FRAMES)
         return Inputs((TensorSpec((batch, 3, frames, *transform.crop_size)),), {})

@@ -81,7 +81,7 @@ class KernelMode(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: OpOverload, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if types:
+        if any(kind.__torch_dispatch__ is not Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # A tensor subclass turns this into ops on plain tensors.
         kwargs = kwargs or {}
         # Meta kernels are written in Python, and must see the true devices.

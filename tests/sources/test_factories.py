@@ -99,7 +99,7 @@ def test_an_input_without_a_dtype_gets_the_one_the_model_needs():
     assert traced("net.py:tokens", inputs=["1x6"]).facts.inputs == ["1x6:int64"]
 
 
-@pytest.mark.parametrize("project", ["project", "project.zip"])
+@pytest.mark.parametrize("project", ["project", "project.zip", "wrapped.zip"])
 @pytest.mark.parametrize("inner", ["nets/top.py", "nets.top"])
 def test_a_project_has_its_imports_and_data(folder, project, inner):
     files = {
@@ -117,6 +117,7 @@ def test_a_project_has_its_imports_and_data(folder, project, inner):
     }
     write(folder / "project", files)
     shutil.make_archive("project", "zip", "project")
+    shutil.make_archive("wrapped", "zip", ".", "project")
     path = list(sys.path)
     graph, _ = traced(f"{project}:{inner}:build", inputs=["1x4"])
     assert graph.modules[0].params == 25

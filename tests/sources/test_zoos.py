@@ -36,7 +36,7 @@ def test_resnet18_is_the_same_with_and_without_weights():
     real, facts = traced("torchvision:resnet18", "cpu")
     assert len(real.edges()) == 67
     assert (facts.mode, facts.inputs) == ("eval", ["1x3x224x224:float32"])
-    assert list(facts.libraries) == ["python", "torch-catalog", "torch", "torchvision"]
+    assert {"torch", "torchvision"} <= facts.libraries.keys()
     assert traced("torchvision:resnet18", "cpu").graph.id == real.id
     assert traced("torchvision:resnet18").graph.fingerprint == real.fingerprint
 
@@ -92,7 +92,8 @@ def test_detection(mode):
 )
 def test_transformers_inputs(tmp_path, model_type, architecture, inputs):
     graph, facts = traced(saved(tmp_path, model_type, architecture))
-    assert [text.partition("=")[0] for text in facts.inputs] == inputs.split()
+    names = [text.partition("=")[0] for text in facts.inputs if text != "use_cache:=false"]
+    assert names == inputs.split()
     assert graph.edges() and not graph.blind_spots
 
 
