@@ -4,6 +4,7 @@ Each model is tried in a fork of one warm process, under limits on time and memo
 """
 
 import argparse
+import gc
 import json
 import multiprocessing
 import os
@@ -28,8 +29,8 @@ from catalog import CatalogError, Graph
 from catalog.sources.build import trace_source, weight_bytes
 from catalog.sources.request import TraceRequest
 
-TARGETS = {"torchvision": 1.0, "timm": 0.98, "transformers": 0.9}
-SECONDS = 900
+TARGETS = {"transformers": 0.9, "timm": 0.98, "torchvision": 1.0}
+SECONDS = 1800
 MEMORY = 5 * 2**30
 # A model with weights up to this size is also traced for real, and the edges are compared.
 COMPARED_BYTES = 200 * 2**20
@@ -167,6 +168,7 @@ def warm_up() -> None:
     transformers.logging.set_verbosity_error()
     transformers.LlamaModel  # noqa: B018  (It loads what most models share.)
     trace_source(TraceRequest(source="torchvision:resnet18"), "meta")
+    gc.freeze()  # Or each fork's collector copies every page.
 
 
 def report(results: list[Result]) -> None:

@@ -1,5 +1,6 @@
 """Builds the model that a request names, and traces it."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
@@ -8,8 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
+from torch import nn
 
 from catalog.errors import InvalidInput, unknown
 from catalog.graph.graph import Graph
@@ -21,6 +21,7 @@ from catalog.sources.failures import explained
 from catalog.sources.request import Facts, TraceRequest
 from catalog.sources.seeding import RepeatedDraws, seeded
 from catalog.sources.specs import Inputs, format_inputs, parse_inputs
+from catalog.tracer.containers import replace_tensors
 from catalog.tracer.entry import trace
 from catalog.tracer.weightless import Weightless
 
@@ -81,11 +82,14 @@ def prepared(
         # Seeded anew, so that inputs and dropout do not depend on how the weights were made.
         with seeded(target):
             with explained("Making the inputs"):
+                method = _method(model, request.method)
                 inputs = parse_inputs(request.inputs) if request.inputs else example.inputs()
-                inputs = materialize(bind(inputs, _method(model, request.method)), model)
+                if request.inputs or not any(inputs):
+                    inputs = bind(inputs, method)
+                inputs = materialize(inputs, model)
                 if target.type == "cuda" and not any(p.is_meta for p in model.parameters()):
                     model.to(target)
-                    inputs = tree_map_only(Tensor, lambda tensor: tensor.to(target), inputs)
+                    inputs = Inputs(*replace_tensors(tuple(inputs), lambda t: t.to(target)))
             yield model, inputs
 
 
@@ -107,7 +111,7 @@ def _source(
                 load = partial(factories.load, module, address, arguments)
             elif address.kind in ("torchvision", "timm"):
                 if address.kind == "timm":
-                    import_extra("timm", "timm")
+                    import_extra("timm", "timm")  # Before the modes that building runs under.
                 zoo = import_module(f"catalog.sources.{address.kind}_models")
                 load = partial(zoo.load, address.location, arguments, pretrained)
             else:
@@ -122,7 +126,8 @@ def _source(
 
 def _build(load: Callable[[], Example], address: Address, device: torch.device) -> Example:
     if device == _META:
-        with Weightless(building=True) as weightless:
+        with Weightless(building=True) as weightless, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*copying from a non-meta parameter")
             example = load()
         weightless.strip(example.model)
         return example

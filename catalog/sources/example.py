@@ -66,12 +66,12 @@ def _typed(value: Any, name: str) -> Any:
 
 def materialize(inputs: Inputs, model: nn.Module) -> Inputs:
     """Make a tensor for each spec, in the model's own float type unless it names another."""
-    floats = (weight.dtype for weight in model.parameters() if weight.is_floating_point())
-    default = next(floats, torch.float32)
+    like = next((w for w in model.parameters() if w.is_floating_point()), torch.empty(0))
+    device = "cpu" if like.is_meta else like.device
     limit = SourceSettings.load().max_input_bytes
 
     def make(spec: TensorSpec) -> Tensor:
-        dtype = getattr(torch, spec.dtype) if spec.dtype else default
+        dtype = getattr(torch, spec.dtype) if spec.dtype else like.dtype
         if math.prod(spec.shape) * dtype.itemsize > limit:
             raise TooLarge(
                 f"The input {spec} would take over {limit:,} bytes. Use a smaller batch, or raise "
@@ -79,9 +79,9 @@ def materialize(inputs: Inputs, model: nn.Module) -> Inputs:
             )
         if dtype.is_floating_point or dtype.is_complex:
             # From 0 to 1 suits images, probabilities and logarithms alike.
-            return torch.rand(spec.shape, dtype=dtype)
+            return torch.rand(spec.shape, dtype=dtype).to(device)
         # One is a valid token, class, length and mask.
-        return torch.ones(spec.shape, dtype=dtype)
+        return torch.ones(spec.shape, dtype=dtype, device=device)
 
     return Inputs(*tree_map_only(TensorSpec, make, tuple(inputs)))
 

@@ -60,6 +60,8 @@ def _advice(error: BaseException) -> str:
         return "An input that holds indices needs its dtype, as in 1x16:int64."
     if "more than 1 value per channel when training" in str(error):
         return "The model is in train mode. Use eval mode, or a batch of 2."
+    if 'missing the required "forward"' in str(error):
+        return "Name the method to call with --method, or use catalog.record."
     if "attempted relative import" in str(error):
         return "Name the file as part of its package: FOLDER:package.module:factory."
     return ""

@@ -57,7 +57,7 @@ class CallMode(TorchFunctionMode):
             args, kwargs = tree_map_only(Tensor, self._beside_unknown, (args, kwargs))
         elif func in _FROM_DATA:
             kwargs = {**kwargs, "device": self._device_for_data(func, args, kwargs)}
-        elif func in _FACTORIES or kwargs.get("device") is not None:
+        elif (func in _FACTORIES and "out" not in kwargs) or kwargs.get("device") is not None:
             kwargs = {**kwargs, "device": CPU}
         return func(*args, **kwargs)
 

@@ -7,7 +7,9 @@ from textwrap import dedent
 
 import pytest
 import torch
+import transformers
 
+import catalog
 from catalog.errors import InvalidInput, NotFound, TooLarge, TraceError
 from catalog.sources.build import trace_source, weight_bytes
 from catalog.sources.request import TraceRequest
@@ -152,6 +154,43 @@ def test_a_factory_is_built_without_weights_on_request():
     assert graph.edges() == {("a", "b")}
     assert graph.modules[0].params == 7 * 10**10 + 2
     assert facts.device == "meta"
+
+
+@pytest.mark.parametrize("factory", ["from_checkpoint", "from_folder"])
+def test_a_factory_that_loads_weights_and_wants_a_gpu_runs_without_either(folder, factory):
+    sizes = {"n_embd": 64, "n_head": 2, "n_layer": 1, "vocab_size": 32}
+    model = transformers.GPT2Model(transformers.GPT2Config(**sizes)).eval()
+    model.save_pretrained("saved")
+    torch.save(model.state_dict(), "saved.pt")
+    code = """
+        import torch
+        from transformers import GPT2Config, GPT2Model
+        ids = lambda: torch.tensor([[1, 2, 3]], device="cuda")
+        def from_checkpoint():
+            model = GPT2Model(GPT2Config.from_pretrained("saved")).cuda()
+            model.load_state_dict(torch.load("saved.pt"))
+            return model.eval(), ids()
+        def from_folder():
+            return GPT2Model.from_pretrained("saved").cuda(), ids()
+    """
+    write(folder, {"loads.py": code})
+    graph, facts = traced(f"loads.py:{factory}", "meta")
+    assert facts.device == "meta"
+    assert graph.edges() == catalog.trace(model, torch.tensor([[1, 2, 3]])).edges()
+
+
+def test_a_factorys_own_inputs_reach_the_model_untouched(folder):
+    code = """
+        import torch
+        class Batch(dict):
+            first = property(lambda self: self["x"])
+        class Net(torch.nn.Linear):
+            def forward(self, x):
+                return super().forward(x.first)
+        build = lambda: (Net(2, 2), (Batch(x=torch.ones(2)),), {})
+    """
+    write(folder, {"batch.py": code})
+    assert traced("batch.py:build").facts.inputs == ['{"x": "2:float32"}']
 
 
 def test_a_factory_is_not_run_to_learn_its_size():
