@@ -22,7 +22,7 @@ class Window(NamedTuple):
     """Which of a list's items to return."""
 
     skip: int = 0
-    limit: int = 2**62
+    limit: int = 2**31 - 1
 
 
 class StoredGraph(NamedTuple):

@@ -74,7 +74,7 @@ def neighbours(names: Pass, *, backwards: bool) -> str:
         f"      OR coalesce({out.left}.scope[depth], {out.left}.layer) IS NULL)"
     )
     in_unit = f"""CASE WHEN asked.index IN {back.met}.scope THEN asked.index
-          ELSE coalesce({back.met}.scope[depth], {back.met}.layer) END = m.index"""
+        ELSE coalesce({back.met}.scope[depth], {back.met}.layer) END = m.index"""
     name = "op.name" if names is FORWARD else "head([(op)-[:GRAD_OF]->(made) | made.name])"
     return f"""\
 {_ASKED}
@@ -92,20 +92,23 @@ CALL (asked, depth) {{
     collect(CASE WHEN unit IS NULL OR unit = asked.index THEN ops END) AS walked,
     coalesce(head(collect(CASE WHEN unit IS NULL THEN ops END)), []) AS between
 }}
-RETURN COLLECT {{
-    UNWIND units[$skip..$skip + $limit] AS unit
-    {module_numbered("m", "unit")}
-    RETURN m {{{MODULE_FIELDS}, through: COLLECT {{
-      WITH m WHERE between <> []
-      MATCH walk = (m){back.steps}(op)
-      WHERE all(step IN relationships(walk) WHERE CASE WHEN {back.left} = m
-        THEN {in_unit}
-        ELSE {back.met} IN between END)
-      WITH DISTINCT op WHERE op IN between
-      WITH {name} AS name, min(op.index) AS first WHERE name IS NOT NULL
-      RETURN name ORDER BY first
-    }}}}
-  }} AS items,
+CALL (asked, depth, units, between) {{
+  UNWIND units AS unit WITH * {PAGE}
+  {module_numbered("m", "unit")}
+  CALL (asked, depth, between, m) {{
+    WITH * WHERE between <> []
+    MATCH walk = (m){back.steps}(op)
+    WHERE all(step IN relationships(walk) WHERE CASE WHEN {back.left} = m
+      THEN {in_unit}
+      ELSE {back.met} IN between END)
+    WITH DISTINCT op WHERE op IN between
+    WITH {name} AS name, op.index AS index
+    WITH name, min(index) AS first ORDER BY first
+    RETURN collect(name) AS through
+  }}
+  RETURN collect(m {{{MODULE_FIELDS}, through}}) AS items
+}}
+RETURN items,
   {out.inputs} AS inputs,
   {_about(names)}"""
 
@@ -126,7 +129,7 @@ CALL (asked, depth) {{
   RETURN collect(CASE WHEN unit <> asked.index THEN unit END) AS units, collect(ops) AS walked
 }}
 RETURN COLLECT {{
-    UNWIND units[$skip..$skip + $limit] AS unit
+    UNWIND units AS unit WITH * {PAGE}
     {module_numbered("m", "unit")}
     RETURN m {{{MODULE_FIELDS}, through: []}}
   }} AS items,
@@ -159,7 +162,8 @@ CALL (a, b) {{
   RETURN collect(level) AS levels,
     head(collect(CASE WHEN start IS NOT NULL THEN {{op: start, distance: distance}} END)) AS nearest
 }}
-WITH g, a, b, reduce(route = [nearest.op], level IN reverse(levels[..nearest.distance - 1]) |
+WITH g, a, b, nearest.op AS start, reverse(levels[..coalesce(nearest.distance - 1, 0)]) AS levels
+WITH g, a, b, reduce(route = [start], level IN levels |
   route + [at IN [last(route)] | head([op IN level WHERE (at)-[:{names.feeds}]->(op)])]) AS route
 // A walk from `b` starts at its border, so it misses a step straight from an `a` inside it.
 WITH g, CASE WHEN a <> b AND EXISTS {{
