@@ -9,15 +9,7 @@ from catalog.graph.structure import Structure
 from catalog.graph.wording import last_name, parent_of
 
 # Without weights, these compute nothing that a model's result could be missing.
-_PLACEHOLDERS = {
-    "Identity",
-    "Sequential",
-    "ModuleList",
-    "ModuleDict",
-    "ParameterList",
-    "ParameterDict",
-    "BufferDict",
-}
+_PLACEHOLDERS = {"Identity", "Sequential"}
 _FOR_TRAINING = {"_Loss", "Metric", "MetricCollection"}
 
 
@@ -76,13 +68,15 @@ def _is_excused(module: Module, structure: Structure, has_children: bool) -> boo
     classes = {module.type, *module.bases}
     if any("Drop" in name or name == "StochasticDepth" for name in classes):
         return not _is_forgotten_dropout(module, structure)
-    return not classes.isdisjoint(_FOR_TRAINING if has_children else _FOR_TRAINING | _PLACEHOLDERS)
+    # A module without a forward, and so without a source, is not meant to be called.
+    is_placeholder = module.source is None or not classes.isdisjoint(_PLACEHOLDERS)
+    return (is_placeholder and not has_children) or not classes.isdisjoint(_FOR_TRAINING)
 
 
 def _is_forgotten_dropout(module: Module, structure: Structure) -> bool:
     """Fused attention takes a dropout's rate in place of calling it."""
     rate = module.settings.get("p")
-    if structure.document.mode == "eval" or not rate:
+    if structure.document.mode == "eval" or not rate or "_DropoutNd" not in module.bases:
         return False
     owner = parent_of(module.path)
     ops = structure.document.ops

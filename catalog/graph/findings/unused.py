@@ -84,9 +84,10 @@ def _live_ops(structure: Structure) -> set[int]:
 def _state_updates(structure: Structure) -> Iterator[int]:
     """Yield the ops that update running statistics, caches and the like."""
     tensors = structure.tensors
-    # Tensors in memory that outlives the run, and those computed from a buffer of their shape.
+    # Tensors in memory that outlives the run.
     lasting = {name for name in tensors if name not in structure.producers}
-    successors = {name for name, tensor in tensors.items() if tensor.role == "buffer"}
+    # What was computed from a buffer, in its shape, with the line that did so.
+    successors: dict[str, str | None] = {}
     for index, op in enumerate(structure.document.ops):
         if not op.inputs or not op.outputs:
             continue
@@ -97,8 +98,9 @@ def _state_updates(structure: Structure) -> Iterator[int]:
                 yield index
         # `self.mean = 0.9 * self.mean + ...` writes nothing, and replaces the buffer.
         shape = tensors[op.outputs[0]].shape
-        if any(name in successors and tensors[name].shape == shape for name in op.used):
-            successors.add(op.outputs[0])
+        alike = (name for name in op.used if tensors[name].shape == shape)
+        if any(tensors[n].role == "buffer" or successors.get(n, "") == op.source for n in alike):
+            successors[op.outputs[0]] = op.source
             yield index
 
 
