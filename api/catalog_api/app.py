@@ -25,6 +25,7 @@ from catalog_api.problems import add_problem_handlers
 from catalog_api.routes import (
     aliases,
     cypher,
+    documents,
     health,
     history,
     jobs,
@@ -42,6 +43,7 @@ from catalog_api.upkeep import Upkeep
 # Routes are tried in this order, so the busiest come first.
 ROUTERS = [
     questions.router,
+    documents.router,
     search.router,
     cypher.router,
     models.router,

@@ -1,0 +1,76 @@
+"""Exports, drawings and diffs, which are made from graph documents."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from catalog.graph import answers
+from catalog.graph.exports import FORMATS
+from catalog.graph.graph import Graph
+from catalog.graph.view import compare, view
+from catalog.names import parse_reference
+from catalog.store.graphs.documents import load_graph, read_document
+from catalog.store.registry.lookup import resolve
+from catalog.store.store import Store
+from catalog_api.deps import ResolvedGraph, StoreDep
+from catalog_api.routes.questions import Depth, Grad, Types, type_names
+
+router = APIRouter(tags=["questions"])
+
+Model = Annotated[str, Query(description="`name`, `name:3` or `name@alias`.")]
+Opened = Annotated[
+    list[str] | None, Query(alias="open", description="The ids of the nodes to open.")
+]
+
+
+@router.get(
+    "/models/{name}/versions/{version}/export",
+    response_class=Response,
+    responses={200: {"content": {kind.media_type: {} for kind in FORMATS.values()}}},
+)
+def export(
+    store: StoreDep,
+    resolved: ResolvedGraph,
+    format: answers.ExportFormat = "json",
+    depth: Depth = None,
+    types: Types = None,
+) -> Response:
+    """Give a version's graph document, or a file for another tool."""
+    content: str | bytes
+    if format == "json" and depth is None and types is None:
+        content = read_document(store, resolved.graph)
+    else:
+        content = load_graph(store, resolved.graph).export(format, depth, type_names(types))
+    kind = FORMATS[format]
+    name = f"{resolved.model}-{resolved.version}{kind.suffix}"
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(content, headers=headers, media_type=kind.media_type)
+
+
+@router.get("/models/{name}/versions/{version}/view", name="view")
+def draw(
+    store: StoreDep,
+    resolved: ResolvedGraph,
+    opened: Opened = None,
+    reveal: Annotated[str | None, Query(description="Open all that hides this module.")] = None,
+    grad: Grad = False,
+) -> answers.View:
+    """Give what to draw: the top-level modules, and the inside of each open one."""
+    return view(load_graph(store, resolved.graph), open=opened or [], reveal=reveal, grad=grad)
+
+
+@router.get("/diff")
+def diff(store: StoreDep, a: Model, b: Model) -> answers.Diff:
+    """Say what changed from version `a` to version `b`."""
+    return _graph(store, a).diff(_graph(store, b))
+
+
+@router.get("/diff/view")
+def diff_view(store: StoreDep, a: Model, b: Model, opened: Opened = None) -> answers.View:
+    """Give two versions as one drawing. Without `open`, the changes are open."""
+    chosen = None if opened is None else [node for node in opened if node]
+    return compare(_graph(store, a), _graph(store, b), open=chosen)
+
+
+def _graph(store: Store, reference: str) -> Graph:
+    return load_graph(store, resolve(store.db, *parse_reference(reference)).graph)
