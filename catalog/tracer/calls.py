@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch._C import DisableTorchFunction
 
-from catalog.tracer.containers import labelled_tensors, replace_tensors
-from catalog.tracer.lane import Args, Kwargs, Lane
+from catalog.tracer.containers import Args, Kwargs, labelled_tensors, replace_tensors
+from catalog.tracer.lane import Lane
 from catalog.tracer.log import Call, Leak, Step
 from catalog.tracer.source_lines import current_line
 from catalog.tracer.values import physical
@@ -71,7 +71,7 @@ def _hand_out(lane: Lane, call: Call, result: Any, args: Args, kwargs: Kwargs) -
     """Make every tensor that a layer returns one of its own making."""
 
     def own(tensor: Tensor) -> Tensor:
-        value = lane.values.current(physical(tensor))
+        value = lane.values.unchanged(tensor) or lane.values.current(physical(tensor))
         if value.step is None or value.step.call is not call:
             tensor = _pass_through(lane, call, tensor)
             value = lane.values.current(physical(tensor))
@@ -95,15 +95,13 @@ def _pass_through(lane: Lane, call: Call, tensor: Tensor) -> Tensor:
         step = Step("identity", call, current_line())
         lane.add(step)
     listed = list(step.inputs)
-    lane.take(step, [tensor])
+    taken = lane.take(step, [tensor])
     if step.inputs[-1] in listed:
         step.inputs.pop()
 
     twin = _alias(tensor)
-    value = lane.values.made(physical(twin), step, [physical(tensor)])
-    if value.anchor is None:
-        lane.values.read(physical(tensor), step)
-    lane.give(step, [physical(twin)])
+    lane.give(step, [twin], taken)
+    value = step.outputs[-1]
     lane.values.passed_through[value] = twin.grad_fn._sequence_nr() if twin.grad_fn else None
     return twin
 

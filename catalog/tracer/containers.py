@@ -8,6 +8,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
 _SCALARS = frozenset({int, float, bool, str, type(None)})
 
 

@@ -7,7 +7,8 @@ from torch._ops import HigherOrderOperator
 
 
 class Kind(Enum):
-    ORDINARY = auto()
+    """The ways in which a function can be out of the ordinary."""
+
     # No op at all.
     METADATA = auto()
     # Switches gradients on or off, which is no op either.
@@ -58,7 +59,7 @@ _IN_PLACE_OPERATORS = {
 
 class Function(NamedTuple):
     name: str
-    kind: Kind
+    kind: Kind | None
 
 
 FUNCTIONS: dict[Any, Function] = {}
@@ -74,14 +75,14 @@ def describe(func: Any) -> Function:
         name = _IN_PLACE_OPERATORS.get(written) or written.strip("_")
     else:
         name = written
-    kind = _KINDS.get(name.lstrip("_"), Kind.ORDINARY)
+    kind = _KINDS.get(name.lstrip("_"))
     if isinstance(func, HigherOrderOperator):
         kind = Kind.BRANCHES if name == "cond" else Kind.HIGHER_ORDER
     elif hasattr(func, "_schema") or hasattr(func, "_qualified_op_name") or written in _CASTS:
-        kind = Kind.ORDINARY
+        kind = None
     elif written == "grad":
-        kind = Kind.ORDINARY  # torch.autograd.grad, and not the attribute.
-    elif kind is Kind.ORDINARY and _borrows_shape(name):
+        kind = None  # torch.autograd.grad, and not the attribute.
+    elif kind is None and _borrows_shape(name):
         kind = Kind.BORROWS_SHAPE
     function = FUNCTIONS[func] = Function(name, kind)
     return function

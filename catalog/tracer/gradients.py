@@ -21,6 +21,8 @@ _CHECKPOINT_FORWARD = CheckpointFunction.forward.__code__
 class Gradients:
     def __init__(self) -> None:
         self._steps: dict[Node, Step | None] = {}
+        # Read early: in older releases a custom function's node is empty once its result is freed.
+        self._edges: dict[Node, tuple[tuple[Node | None, int], ...]] = {}
         # The node of each value, and the nodes behind tensors that were made before the trace.
         self.nodes: dict[Value, Node] = {}
         self._outside: dict[Node, Value] = {}
@@ -58,7 +60,7 @@ class Gradients:
             inner = self.nodes.get(value)
             if inner is not None and inner is not node:
                 self._inside.setdefault((node, tensor.output_nr), inner)
-                self._steps.setdefault(node, value.step)
+                self._claim(node, value.step)
                 return
         if node not in self._steps:
             if value.step is None:
@@ -87,7 +89,7 @@ class Gradients:
         leaves: list[list[str]] = []
         for node in order:  # Grows as it goes.
             nodes, names = {}, {}
-            for edge in node.next_functions:
+            for edge in self._edges.get(node) or node.next_functions:
                 target = self._resolve(*edge)
                 if target is None:
                     continue
@@ -125,6 +127,7 @@ class Gradients:
                 edges = node.next_functions
                 if edges:  # Only a leaf's accumulator has none.
                     steps[node] = step
+                    self._edges[node] = edges
                     pending += [edge[0] for edge in edges]
 
 

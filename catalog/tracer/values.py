@@ -38,6 +38,13 @@ class Values:
         entry = self._bound.get(id(tensor))
         return entry[1] if entry is not None and entry[0]() is tensor else None
 
+    def unchanged(self, tensor: Tensor) -> Value | None:
+        """Return `current` in the usual case: a known tensor whose memory has not been written."""
+        entry = self._bound.get(id(tensor))
+        if entry is not None and entry[0]() is tensor and entry[1].clock == entry[1].memory.clock:
+            return entry[1]
+        return None
+
     def alive(self) -> list[tuple[Tensor, Value]]:
         """Return the tensors that still exist, with their values."""
         found = [(t, v) for holder, v in list(self._bound.values()) if (t := holder()) is not None]
@@ -78,13 +85,16 @@ class Values:
         if is_new:
             memory.origin = value
         else:
+            viewed = memory.origin
+            for operand in operands:
+                seen = self.known(operand) or self._adopt(operand)
+                if seen.memory is memory:
+                    viewed = seen
+                    break
             # Until `settle`, a view only names what it is a view of, and has read nothing.
-            viewed = next(
-                (seen for t in operands if (seen := self.known(t)) and seen.memory is memory),
-                memory.origin,
-            )
             value.anchor = viewed.anchor or viewed
-        return self.bind(tensor, value)
+        self._bound[id(tensor)] = (ref(tensor), value)
+        return value
 
     def settle(self, views: list[tuple[Tensor, Value]], step: Step) -> None:
         """Make values of the views that `step` returned. It reads just the elements in them."""
@@ -104,9 +114,13 @@ class Values:
     def read(self, tensor: Tensor, step: Step) -> None:
         """Note that `step` uses the values in `tensor`."""
         value = self.known(tensor) or self._adopt(tensor)
-        if value.memory.watch is not None:
-            self.check(tensor, value.memory)
-        step.reads.update(self.sources(tensor, value))
+        memory = value.memory
+        if memory.watch is not None:
+            self.check(tensor, memory)
+        if memory.clock:
+            step.reads.update(self.sources(tensor, value))
+        else:
+            step.reads.add(value.anchor or value)
 
     def write(self, tensor: Tensor, step: Step) -> None:
         """Note that `step` has replaced the values in `tensor`."""

@@ -5,6 +5,7 @@ import torch
 import torchvision
 from torch import nn
 from torch.nn import functional
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 import catalog
@@ -209,7 +210,10 @@ def test_flex_attention_reads_what_its_score_function_closes_over(backward):
             return m.c(flex_attention(q, q, q, lambda score, b, h, i, j: score + bias[i, j]))
 
     graph = catalog.trace(net(forward, "a b c"), torch.randn(4, 4), backward=backward)
-    assert graph.edges() == edges("a>c b>c")
+    if hasattr(TorchDispatchMode, "supports_higher_order_operators"):
+        assert graph.edges() == edges("a>c b>c")
+    else:
+        assert [spot.kind for spot in graph.blind_spots] == ["unseen_call"]
 
 
 @pytest.mark.filterwarnings("ignore")

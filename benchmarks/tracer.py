@@ -1,0 +1,163 @@
+"""The tracer's speed and memory against its peers, a plain forward pass and itself.
+
+Each measurement is a process of its own, on one thread: a warm-up, then the best of several runs.
+"""
+
+import argparse
+import gc
+import json
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+# Stop repeating after this long, so that a slow tool runs once and a quick one often.
+SECONDS_PER_MEASUREMENT = 4.0
+
+
+def build(name: str) -> tuple[Any, tuple[Any, ...]]:
+    import torch
+    from torch import nn
+
+    class Recurrent(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.cell = nn.GRUCell(4, 4)
+
+        def forward(self, steps: torch.Tensor) -> Any:
+            state = None
+            for step in steps:
+                state = self.cell(step, state)
+            return state
+
+    class SliceWrites(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.row, self.head = nn.Linear(4, 4), nn.Linear(4, 4)
+
+        def forward(self, rows: torch.Tensor) -> Any:
+            buffer = torch.zeros_like(rows)
+            for index, row in enumerate(rows):
+                buffer[index] = self.row(row)
+            return self.head(buffer)
+
+    kind, _, number = name.partition(":")
+    size = int(number)
+    torch.manual_seed(0)
+    if kind == "llama":
+        from transformers import LlamaConfig, LlamaForCausalLM
+
+        config = LlamaConfig(
+            vocab_size=100,
+            hidden_size=32,
+            intermediate_size=64,
+            num_hidden_layers=size,
+            num_attention_heads=2,
+            use_cache=False,
+        )
+        return LlamaForCausalLM(config).eval(), (torch.randint(100, (1, 8)),)
+    if kind in ("recurrent", "writes"):
+        return (Recurrent() if kind == "recurrent" else SliceWrites()), (torch.randn(size, 4),)
+    import torchvision
+
+    return torchvision.models.get_model(kind).eval(), (torch.randn(1, 3, size, size),)
+
+
+def tool(name: str) -> Callable[[Any, tuple[Any, ...]], object]:
+    import torch
+
+    if name == "forward":
+        return torch.no_grad()(lambda model, args: model(*args))
+    if name == "torchview":
+        import torchview
+
+        return lambda model, args: torchview.draw_graph(
+            model, args, depth=99, hide_module_functions=False
+        )
+    if name == "torchlens":
+        import torchlens
+
+        capture = torchlens.options.CaptureOptions(layers_to_save="none")
+        return lambda model, args: torchlens.trace(model, list(args), capture=capture)
+    if name == "export":
+        return torch.export.export
+    import catalog
+
+    if name == "ops":
+        return lambda model, args: catalog.trace(model, args, backward=False)
+    return lambda model, args: catalog.trace(model, args, backward=name == "backward").edges()
+
+
+def measure_here(tool_name: str, model_name: str) -> dict[str, float]:
+    import psutil
+    import torch
+
+    torch.set_num_threads(1)
+    run = tool(tool_name)
+    run(*build("recurrent:2"))
+    model, args = build(model_name)
+    gc.collect()
+    before = psutil.Process().memory_info().rss
+    run(model, args)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    times: list[float] = []
+    while sum(times) < SECONDS_PER_MEASUREMENT:
+        gc.collect()
+        start = time.process_time()
+        run(model, args)
+        times.append(time.process_time() - start)
+        if len(times) == 12:
+            break
+    return {"seconds": min(times), "peak": peak, "growth": peak - before}
+
+
+@cache
+def measure(tool_name: str, model_name: str) -> dict[str, float]:
+    command = [sys.executable, "-m", "benchmarks.tracer", "--one", tool_name, model_name]
+    output = subprocess.run(command, capture_output=True, text=True, check=False)
+    if output.returncode:
+        raise SystemExit(f"{tool_name} failed on {model_name}:\n{output.stderr[-2000:]}")
+    return dict(json.loads(output.stdout.splitlines()[-1]))
+
+
+def row(work: str, target: str, over: tuple[str, str], under: tuple[str, str], key: str) -> None:
+    top, bottom = measure(*over)[key], measure(*under)[key]
+    scale, unit = (1e3, "ms") if key == "seconds" else (2**-20, "MB")
+    detail = f"{top * scale:.0f} / {bottom * scale:.0f} {unit}"
+    print(f"| {work} | {target} | {top / bottom:.2f}× | {detail} |", flush=True)
+
+
+def main() -> None:
+    print("| Work | Target | Measured | |\n|---|---|---|---|")
+    for model in ("llama:32", "densenet201:64"):
+        for peer, target in (("torchview", "≥ 2×"), ("torchlens", "≥ 30×"), ("export", "")):
+            row(f"{model}: {peer} over ours", target, (peer, model), ("edges", model), "seconds")
+    resnet = "resnet50:224"
+    row(f"{resnet}: ours over forward", "≤ 1.3×", ("edges", resnet), ("forward", resnet), "seconds")
+    for model in ("llama:32", "densenet201:64", resnet):
+        pair = ("backward", model), ("edges", model)
+        row(f"{model}: time with backward", "≤ 1.6×", *pair, "seconds")
+        row(f"{model}: peak memory with backward", "≤ 1.3×", *pair, "peak")
+    # A Llama's layer edges grow with the square of its depth, so it is also timed without them.
+    for kind, size, name in (
+        ("llama", 32, "ops"),
+        ("llama", 32, "edges"),
+        ("recurrent", 1000, "edges"),
+        ("writes", 1000, "edges"),
+    ):
+        pair = (name, f"{kind}:{size * 10}"), (name, f"{kind}:{size}")
+        work = f"{kind}:{size} ten times over ({name})"
+        row(f"{work}: time", "≤ 13×", *pair, "seconds")
+        row(f"{work}: memory growth", "≤ 13×", *pair, "growth")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--one", nargs=2, metavar=("TOOL", "MODEL"), help="take one measurement")
+    if one := parser.parse_args().one:
+        print(json.dumps(measure_here(*one)))
+    else:
+        main()
