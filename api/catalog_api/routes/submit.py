@@ -2,6 +2,7 @@
 
 import ipaddress
 import tempfile
+from collections.abc import Container
 from typing import IO, Annotated
 
 from anyio import to_thread
@@ -26,6 +27,16 @@ _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-proto", "x-real-i
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
+def is_open(host: str, headers: Container[str]) -> bool:
+    """Whether other machines reach the server: directly, or through a proxy in front of it."""
+    if any(header in headers for header in _PROXY_HEADERS):
+        return True
+    try:
+        return not ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host != "localhost"
+
+
 async def _broker(request: Request) -> Broker:
     broker: Broker = request.app.state.broker
     return broker
@@ -43,9 +54,7 @@ Limits = Annotated[UploadSettings, Depends(_limits)]
 async def _must_isolate(request: Request, limits: Limits) -> bool:
     if limits.unisolated_code != "local":
         return limits.unisolated_code == "refuse"
-    # A server on loopback is still open to the world when a proxy stands in front of it.
-    proxied = any(header in request.headers for header in _PROXY_HEADERS)
-    return proxied or not _is_loopback(request.app.state.host)
+    return is_open(request.app.state.host, request.headers)
 
 
 MustIsolate = Annotated[bool, Depends(_must_isolate)]
@@ -111,10 +120,3 @@ def _keep(store: Store, file: IO[bytes], limits: UploadSettings) -> Upload:
         archives.list_files(file, limits)
     with lease(store, digest_of(file)):
         return Upload(upload=store.files.put(file), bytes=size, kind=kind)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
