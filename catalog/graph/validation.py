@@ -92,7 +92,7 @@ def _op_faults(document: Document, tensors: set[str]) -> Iterator[str]:
             yield f"op {index} has a name longer than {MAX_NAME_LENGTH} characters"
         if not _are_counts((op.call, op.flops, op.output_bytes)):
             yield f"op {index} has an impossible count"
-        if not _is_storable(op.arguments):
+        if op.arguments and not _is_storable(op.arguments):
             yield f"op {index} has an argument that is too large or too deeply nested"
 
 
@@ -111,11 +111,19 @@ def _missing(names: Iterable[str], known: set[str], where: str) -> Iterator[str]
 
 
 def _are_counts(values: Iterable[int | None]) -> bool:
-    return all(value is None or 0 <= value <= MAX_INTEGER for value in values)
+    for value in values:  # noqa: SIM110  (A loop is twice as quick, and this runs for every op.)
+        if value is not None and not 0 <= value <= MAX_INTEGER:
+            return False
+    return True
 
 
-def _is_storable(value: Any, depth: int = 0) -> bool:
-    if isinstance(value, dict | list):
-        items = value.values() if isinstance(value, dict) else value
-        return depth < MAX_VALUE_NESTING and all(_is_storable(item, depth + 1) for item in items)
-    return not isinstance(value, int) or abs(value) <= MAX_INTEGER
+def _is_storable(container: dict[str, Any] | list[Any], depth: int = 1) -> bool:
+    for item in container.values() if isinstance(container, dict) else container:
+        if isinstance(item, int):
+            if not -MAX_INTEGER <= item <= MAX_INTEGER:
+                return False
+        elif isinstance(item, (dict, list)) and not (
+            depth < MAX_VALUE_NESTING and _is_storable(item, depth + 1)
+        ):
+            return False
+    return True

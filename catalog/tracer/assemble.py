@@ -127,41 +127,46 @@ class _Assembly:
         """List every value that another step took among its maker's outputs."""
         live = {value for call in self._calls for value in call.returned}
         live.update(results)
-        wanted: dict[Step | None, dict[Value, None]] = defaultdict(dict)
-        for value in results:
-            wanted[value.step][value] = None
+        taken = set(results)
         for step in reversed(self._steps):
-            outputs = step.outputs = [value for value in step.outputs if value.step is step]
-            if (later := wanted.pop(step, None)) and not later.keys() <= set(outputs):
-                outputs += sorted(later.keys() - set(outputs), key=_stable_order)
             reads = step.reads = {value for value in step.reads if value.step is not step}
-            if step.only_views and live.isdisjoint(outputs):
+            if not step.only_views or not live.isdisjoint(step.outputs):
+                live |= reads
+            elif self._in_layer(step.call):
                 # A view that nothing reads, such as the target of an overwrite, uses no values.
-                if self._in_layer(step.call):
-                    reads = step.reads = {v for v in reads if v.step and v.step.call is step.call}
-            else:
-                live.update(reads)
-            for value in (*step.inputs, *reads):
-                if value.step is not None:
-                    wanted[value.step][value] = None
+                reads = step.reads = {v for v in reads if v.step and v.step.call is step.call}
+            taken |= reads
+            taken.update(step.inputs)
+        listed = {value for step in self._steps for value in step.outputs}
+        for value in sorted(taken - listed, key=_stable_order):
+            if value.step is not None:
+                value.step.outputs.append(value)
 
     def _op(self, step: Step) -> doc.Op:
-        place = self._places[step.call]
+        module, number, route = self._places[step.call]
         inputs = self._names(step.inputs)
         reads = None if step.reads == set(step.inputs) else self._sorted_names(step.reads)
+        outputs, output_bytes = [], 0
+        for value in step.outputs:
+            if value.step is step:
+                tensor = self._name(value, "activation")
+                outputs.append(tensor.name)
+                # A view takes no memory, and a written value counts as new.
+                if (value.memory.origin.step is step or step.written) and None not in tensor.shape:
+                    output_bytes += math.prod(value.shape) * value.dtype.itemsize  # type: ignore[arg-type]
         return doc.Op(
             step.name,
-            place.module.path,
-            place.number,
+            module.path,
+            number,
             inputs,
-            self._names(step.outputs),
+            outputs,
             reads,
             step.arguments,
             step.aten,
             step.flops,
-            sum([_bytes_taken(value) for value in step.outputs]),
+            output_bytes,
             step.source,
-            None if place.route == place.module.path else place.route,
+            None if route == module.path else route,
         )
 
     def _add_totals(self, ops: list[doc.Op]) -> None:
@@ -191,11 +196,8 @@ class _Assembly:
             self._next_number += 1
         self._next_number += 1
         if role is None:
-            if value.step is not None:
-                role = "activation"
-            else:
-                is_input = self._session.inputs is None and value not in self._attributes
-                role = "input" if is_input else "constant"
+            is_input = self._session.inputs is None and value not in self._attributes
+            role = "activation" if value.step else "input" if is_input else "constant"
         tensor = doc.Tensor(name, list(value.shape), _dtype_name(value.dtype), role)
         self._tensors[value] = tensor
         return tensor
@@ -278,14 +280,6 @@ class _Assembly:
 
 def _stable_order(value: Value) -> int:
     return value.serial
-
-
-def _bytes_taken(value: Value) -> int:
-    """Return the size of a value that has memory of its own or was written, and 0 for a view."""
-    is_view = value.memory.origin.step is not value.step and not value.step.written  # type: ignore[union-attr]
-    if is_view:
-        return 0
-    return math.prod([length or 0 for length in value.shape]) * value.dtype.itemsize
 
 
 @cache

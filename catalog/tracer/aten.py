@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C import DispatchKey
+from torch._ops import OpOverload
 from torch.utils.flop_counter import flop_registry
 
 # Ops that take only shape, dtype or device from their first argument, or overwrite it unread.
@@ -40,6 +41,8 @@ Slot = tuple[int, str]
 
 @dataclass(frozen=True, slots=True)
 class Effects:
+    # The op itself, less a layer of Python.
+    run: Callable[..., Any]
     name: str
     reads: tuple[Slot, ...]
     writes: tuple[Slot, ...]
@@ -53,10 +56,18 @@ class Effects:
     flops: Callable[..., int] | int | None
 
 
-EFFECTS: dict[Any, Effects] = {}
+# By id, since hashing an op runs Python code. Each entry keeps its op alive.
+_EFFECTS: dict[int, tuple[Effects, Any]] = {}
 
 
 def effects_of(func: Any) -> Effects:
+    entry = _EFFECTS.get(id(func))
+    if entry is None:
+        entry = _EFFECTS[id(func)] = (_work_out(func), func)
+    return entry[0]
+
+
+def _work_out(func: Any) -> Effects:
     schema = func._schema
     namespace, _, name = schema.name.partition("::")
     builtin = namespace in _NO_ARITHMETIC
@@ -80,7 +91,8 @@ def effects_of(func: Any) -> Effects:
         if not (argument.is_out or (position == 0 and named(_IGNORES_SELF))):
             reads.append(slot)
     counted = builtin and not named(_MULTIPLIES)
-    effects = EFFECTS[func] = Effects(
+    return Effects(
+        run=func._op if type(func) is OpOverload else func,
         name=name if namespace == "aten" else f"{namespace}.{name}",
         reads=tuple(reads),
         writes=tuple(writes),
@@ -91,7 +103,6 @@ def effects_of(func: Any) -> Effects:
         is_composite=_is_composite(func),
         flops=flop_registry.get(func._overloadpacket, 0 if counted else None),
     )
-    return effects
 
 
 def operands(

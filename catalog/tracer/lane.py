@@ -73,7 +73,7 @@ class Lane:
     ) -> Any:
         """Run a torch function as one step. This is the hot path, so it pauses by hand."""
         name, kind = function
-        step = Step(name, self.call, current_line())
+        step = Step(name, self.call, current_line(3))
         tensors = operand_tensors((*args, *kwargs.values()) if kwargs else args)
         version = None
         self.paused = True
@@ -106,10 +106,10 @@ class Lane:
         finally:
             self.paused = False
 
-    def run_lone_kernel(self, func: Any, effects: Effects, args: Args, kwargs: Kwargs) -> Any:
+    def run_lone_kernel(self, effects: Effects, args: Args, kwargs: Kwargs) -> Any:
         """Run a kernel that the function mode did not see coming, as a step of its own."""
         if effects.name == "detach":  # Autograd's own, or a Parameter being made.
-            result = func(*args, **kwargs)
+            result = effects.run(*args, **kwargs)
             self.values.bind(result, self.values.current(args[0]))
             return result
         name = "tensor" if effects.name == "lift_fresh" else effects.name.rpartition(".")[2]
@@ -117,14 +117,12 @@ class Lane:
         step.arguments = arguments_of(args, kwargs)
         given = [] if name == "tensor" else operand_tensors((*args, *kwargs.values()))
         tensors = self.take(step, given)
-        result = self.run_kernel(step, func, effects, args, kwargs)
+        result = self.run_kernel(step, effects, args, kwargs)
         # Autograd has yet to attach its nodes, so the next reader of each result claims them.
         self._finish(step, None, tensors, result, has_nodes=False)
         return result
 
-    def run_kernel(
-        self, step: Step, func: Any, effects: Effects, args: Args, kwargs: Kwargs
-    ) -> Any:
+    def run_kernel(self, step: Step, effects: Effects, args: Args, kwargs: Kwargs) -> Any:
         """Run a kernel as a part of `step`, noting what it reads, writes and makes."""
         values = self.values
         read = operands(effects.reads, args, kwargs)
@@ -148,7 +146,7 @@ class Lane:
             values.current(read[0])  # Met first, or its view would pass for the origin of both.
         step.aten.append(effects.name)
 
-        result = func(*args, **kwargs)
+        result = effects.run(*args, **kwargs)
 
         for tensor in written:
             values.write(tensor, step)
@@ -237,7 +235,7 @@ class Lane:
         if step.written:
             results += self._changed_arguments(step, tensors, results)
         self.give(step, results, tensors, has_nodes)
-        if step.outputs:
+        if step.outputs and (kind is not None or not step.reads.issuperset(step.inputs)):
             unseen.place_reads(values, step, kind, tensors)
         if len(aten) > 1 and "detach" in aten:  # Autograd adds these as it saves tensors.
             aten = step.aten = [name for name in aten if name != "detach"] or ["detach"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -18,13 +18,8 @@ if TYPE_CHECKING:
 _LOCK = threading.Lock()
 
 
-class Geometry(NamedTuple):
-    """Where a strided tensor's elements lie in its storage."""
-
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    offset: int
-    element_size: int
+# Where a strided tensor's elements lie in its storage: shape, strides, offset and element size.
+Geometry = tuple[tuple[int, ...], tuple[int, ...], int, int]
 
 
 def geometry_of(tensor: Tensor) -> Geometry | None:
@@ -32,7 +27,7 @@ def geometry_of(tensor: Tensor) -> Geometry | None:
     if tensor.layout is not torch.strided or tensor.is_nested:
         return None
     offset = int(tensor.storage_offset())
-    return Geometry(tensor.shape, tensor.stride(), offset, tensor.element_size())
+    return tensor.shape, tensor.stride(), offset, tensor.element_size()
 
 
 def storage_of(tensor: Tensor) -> Any:

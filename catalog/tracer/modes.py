@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch._C import DisableTorchFunction, DispatchKey
-from torch._ops import HigherOrderOperator
+from torch._ops import HigherOrderOperator, OpOverload
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from catalog.tracer.aten import EFFECTS, effects_of
+from catalog.tracer.aten import effects_of
 from catalog.tracer.containers import Args, Kwargs, operand_tensors
 from catalog.tracer.functions import FUNCTIONS, Function, Kind, describe
 from catalog.tracer.log import Leak
@@ -19,6 +19,7 @@ from catalog.tracer.source_lines import current_line
 if TYPE_CHECKING:
     from catalog.tracer.lane import Lane
 
+_METADATA = Kind.METADATA
 _MODES_SEE_HIGHER_ORDER_OPS = hasattr(TorchDispatchMode, "supports_higher_order_operators")
 
 
@@ -34,7 +35,7 @@ class FunctionMode(TorchFunctionMode):
         lane = self._lane
         function = FUNCTIONS.get(func) or describe(func)
         kind = function.kind
-        if kind is Kind.METADATA or lane.paused or lane.session.is_closed:
+        if kind is _METADATA or lane.paused or lane.session.is_closed:
             return func(*args, **kwargs) if kwargs else func(*args)
         if kind is not None:
             if kind is Kind.GRAD_MODE:
@@ -87,11 +88,9 @@ class DispatchMode(TorchDispatchMode):
         lane, kwargs = self._lane, kwargs or {}
         if lane.paused or lane.session.is_closed:
             return func(*args, **kwargs)
-        effects = EFFECTS.get(func)
-        if effects is None:
-            if isinstance(func, HigherOrderOperator):
-                return self._run_higher_order(func, args, kwargs)
-            effects = effects_of(func)
+        if type(func) is not OpOverload and isinstance(func, HigherOrderOperator):
+            return self._run_higher_order(func, args, kwargs)
+        effects = effects_of(func)
         with DisableTorchFunction():
             if effects.is_metadata:
                 return func(*args, **kwargs)
@@ -99,8 +98,8 @@ class DispatchMode(TorchDispatchMode):
                 with self:
                     return func._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
             if lane.step is None:
-                return lane.run_lone_kernel(func, effects, args, kwargs)
-            return lane.run_kernel(lane.step, func, effects, args, kwargs)
+                return lane.run_lone_kernel(effects, args, kwargs)
+            return lane.run_kernel(lane.step, effects, args, kwargs)
 
     def lifted(self, func: Any) -> Any:
         """Return `func` made to run with this mode off."""

@@ -18,9 +18,12 @@ _FILES: dict[str, tuple[str | None, bool]] = {}
 BOUNDARY: set[CodeType] = set()
 
 
-def current_line() -> str | None:
-    """Return the innermost line outside torch, or else the innermost one of a torch module."""
-    frame: FrameType | None = sys._getframe(2)
+def current_line(skip: int = 2) -> str | None:
+    """Return the innermost line outside torch, or else the innermost one of a torch module.
+
+    The first `skip` frames are known to be the tracer's.
+    """
+    frame: FrameType | None = sys._getframe(skip)
     in_torch = None
     while frame is not None:
         code = frame.f_code
@@ -31,9 +34,11 @@ def current_line() -> str | None:
             if code.co_name == "run_model" and code in BOUNDARY:
                 break
         elif in_torch is None:
-            in_torch = f"{label}:{frame.f_lineno}"
+            in_torch = frame
         frame = frame.f_back
-    return in_torch
+    if in_torch is None:
+        return None
+    return f"{_FILES[in_torch.f_code.co_filename][0]}:{in_torch.f_lineno}"
 
 
 @cache

@@ -11,7 +11,7 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from catalog.errors import TraceError
-from catalog.tracer.aten import EFFECTS, Effects, effects_of, operands
+from catalog.tracer.aten import Effects, effects_of, operands
 from catalog.tracer.containers import operand_tensors
 from catalog.tracer.source_lines import current_line
 from catalog.tracer.weightless_shapes import RULES, Shapes
@@ -86,7 +86,7 @@ class KernelMode(TorchDispatchMode):
         kwargs = kwargs or {}
         # Meta kernels are written in Python, and must see the true devices.
         with torch._C.DisableTorchFunction():
-            effects = EFFECTS.get(func) or effects_of(func)
+            effects = effects_of(func)
             if effects.is_view or effects.is_metadata:
                 return func(*args, **kwargs)
             tensors = operand_tensors((*args, *kwargs.values()))
