@@ -1,7 +1,7 @@
 """The format of a backup: `manifest.json`, `parts/N.json` and `files/DIGEST` in a zip."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 import msgspec
@@ -82,6 +82,12 @@ def to_json(properties: Mapping[str, Any]) -> dict[str, Any]:
 
 def from_json(properties: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        key: DateTime.from_iso_format(value["datetime"]) if isinstance(value, dict) else value
+        key: _time(value["datetime"]) if isinstance(value, dict) else value
         for key, value in properties.items()
     }
+
+
+def _time(text: str) -> DateTime:
+    """Keep the offset an offset: left to itself, the driver stores +00:00 as the zone "UTC"."""
+    time = DateTime.from_iso_format(text)
+    return time.replace(tzinfo=timezone(time.utcoffset() or timedelta()))
