@@ -1,0 +1,79 @@
+"""Cypher gives what a Graph gives in memory: the same items, in the same order."""
+
+import random
+from itertools import product
+from typing import get_args
+
+import pytest
+
+import catalog
+from catalog.graph.answers import Cost
+from catalog.graph.flow import Question
+from catalog.store.questions.stored import StoredGraph
+from tests import cases
+from tests.questions.support import Builder, random_net, stored
+from tests.tracer.models import toy_transformer
+
+
+def body(answer):
+    return {k: v for k, v in answer.items() if k not in ("cypher", "parameters", "next")}
+
+
+def compare(store, graph, depths, types, paths):
+    stored(store, graph)
+    there = StoredGraph(store.db, graph.id)
+    names = list(graph.structure.modules)
+    passes = (False, True) if graph.document.backward else (False,)
+    for name, question, grad in product(names, get_args(Question), passes):
+        for depth in depths(name):
+            expected = graph.related(question, name, depth, grad=grad)
+            answer = there.related(question, name, depth, grad=grad)
+            assert body(answer) == body(expected), (question, name, depth, grad)
+    pairs = list(product(names, names, passes))
+    for a, b, grad in random.Random(0).sample(pairs, min(paths, len(pairs))):
+        assert body(there.path(a, b, grad=grad)) == body(graph.route(a, b, grad=grad)), (a, b, grad)
+    units = [(depth, None) for depth in (None, 0, 1, 2, 3)] + [(None, kinds) for kinds in types]
+    for (depth, kinds), grad in product(units, passes):
+        expected = (graph.grad_edges if grad else graph.edges)(depth, kinds)
+        answer = there.edges(depth, kinds, grad=grad)["items"]
+        assert [(e["source"], e["target"]) for e in answer] == sorted(expected), (depth, kinds)
+    for name, (depth, reverse) in product(names[::3], ((None, False), (1, True))):
+        assert body(there.tree(name, depth)) == body(graph.tree(name, depth))
+        assert body(there.ops(name, reverse=reverse)) == body(graph.list_ops(name, reverse=reverse))
+    for index in range(0, len(graph.ops), 3):
+        assert body(there.op(index)) == body(graph.op(index))
+    for cost in get_args(Cost):
+        assert body(there.costliest(cost)) == body(graph.costliest(cost))
+    assert body(there.findings()) == body(graph.findings())
+
+
+def default_and_one_more(name):
+    return None, random.Random(name).randrange(4)
+
+
+@pytest.mark.parametrize("name", cases.EXPECTED)
+def test_known_cases(store, name):
+    graph = catalog.trace(*getattr(cases, name)())
+    compare(store, graph, lambda _: [None], [["Linear"]], paths=6)
+    edges = StoredGraph(store.db, graph.id).edges(None, None, grad=False)["items"]
+    assert {(edge["source"], edge["target"]) for edge in edges} == cases.EXPECTED[name]
+
+
+def test_resnet(store, resnet):
+    types = [["Conv2d", "BatchNorm2d", "Linear"], ["BasicBlock"], ["Sequential", "ReLU"]]
+    compare(store, resnet, default_and_one_more, types, paths=150)
+
+
+def test_llama(store):
+    model, inputs = toy_transformer("llama")
+    types = [["Linear"], ["LlamaDecoderLayer", "LlamaRotaryEmbedding"]]
+    compare(store, catalog.trace(model, (), inputs), default_and_one_more, types, paths=100)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_random_graphs(store, seed):
+    compare(store, random_net(seed), default_and_one_more, [["A"], ["B", "C"], ["D"]], paths=200)
+
+
+def test_a_graph_with_no_ops(store):
+    compare(store, Builder().graph(), default_and_one_more, [["Net"]], paths=1)

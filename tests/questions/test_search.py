@@ -1,0 +1,195 @@
+"""Questions about the whole catalog. Each test's models have a team of their own."""
+
+from datetime import UTC, datetime
+
+import pytest
+import torch
+import torchvision
+
+import catalog
+from catalog.graph.summary import similarity, summarize
+from catalog.settings.queries import SearchSettings
+from catalog.store.search.chains import find_chain, link, summarize_links
+from catalog.store.search.overview import Overviews
+from catalog.store.search.search import Search, search
+from tests.questions.support import Builder, random_net, residual_net, stored
+from tests.registry.support import all_pages, ok, refused, unique
+
+
+def attention():
+    net = Builder()
+    q, k = (
+        net.layer("q", net.input, settings={"act": "gelu", "cap": None}),
+        net.layer("k", net.input),
+    )
+    net.op("softmax", "", net.op("matmul", "", q, k))
+    net.op("softmax", "", net.op("div", "", net.op("matmul", "", k, q)))
+    return net.graph()
+
+
+@pytest.fixture(scope="module")
+def team(store, resnet):
+    team = unique("team")
+    stored(store, residual_net(2), f"{team}-resnet", team=team)
+    stored(store, resnet, f"{team}-resnet", team=team, tags=["vision"], owner="ops")
+    stored(store, attention(), f"{team}-attention", team=team, description="Finds Needles")
+    return team
+
+
+@pytest.fixture
+def find(http, team):
+    def find(**filters):
+        items = ok(http.get("/search", params={"team": team, **filters}))["items"]
+        return {item["model"].removeprefix(f"{team}-"): item for item in items}
+
+    return find
+
+
+def places(match):
+    return [place["path"] for place in match["places"]]
+
+
+@pytest.mark.parametrize(
+    ("filters", "models"),
+    [
+        ({}, ["attention", "resnet"]),
+        ({"q": "RESN"}, ["resnet"]),
+        ({"q": "needles"}, ["attention"]),
+        ({"tag": "vision"}, ["resnet"]),
+        ({"tag": ["vision", "text"]}, []),
+        ({"owner": "ops"}, ["resnet"]),
+        ({"min_params": 10**7}, ["resnet"]),
+        ({"max_params": 0}, ["attention"]),
+        ({"type": "Linear"}, ["attention", "resnet"]),
+        ({"type": "_ConvNd"}, ["resnet"]),
+        ({"type": ["Linear", "Conv2d"]}, ["resnet"]),
+        ({"type": "LayerNorm"}, []),
+        ({"type": "LayerNorm", "all_versions": True}, ["resnet"]),
+        ({"type": "') DETACH DELETE m //"}, []),
+        ({"op": "softmax"}, ["attention"]),
+        ({"op": "add"}, ["resnet"]),
+        ({"setting": "act=gelu"}, ["attention"]),
+        ({"setting": "cap=None"}, ["attention"]),
+        ({"setting": "cap"}, ["attention"]),
+        ({"setting": "eps=0.00001"}, ["resnet"]),
+        ({"setting": "inplace=True"}, ["resnet"]),
+        ({"setting": "kernel_size=7", "type": "Linear"}, []),
+        ({"setting": ["kernel_size=7", "out_channels=128"]}, []),
+        ({"setting": f"`x`={10**30}"}, []),
+        ({"setting": "eps=nan"}, []),
+        ({"chain": "Linear -> Conv2d"}, []),
+        ({"sort": "params", "desc": True}, ["resnet", "attention"]),
+    ],
+)
+def test_filters(find, filters, models):
+    assert list(find(**filters)) == models
+
+
+def test_places(find, resnet):
+    convolutions = [module.path for module in resnet.modules if module.type == "Conv2d"]
+    match = find(type="Conv2d")["resnet"]
+    assert (match["version"], match["matches"], places(match)) == (2, 20, convolutions[:10])
+    assert places(find(type="Conv2d", places=100)["resnet"]) == convolutions
+    for written in ("7", "(7, 7)", "[7,7]"):
+        assert places(find(type="Conv2d", setting=f"kernel_size={written}")["resnet"]) == ["conv1"]
+    assert find(op="add_")["resnet"]["places"][0] == {"path": "layer1.0", "op": 9, "steps": []}
+
+
+def test_chains(find):
+    def chains(chain, model):
+        return [place["steps"] for place in find(chain=chain, places=100)[model]["places"]]
+
+    blocks = chains("Conv2d -> BatchNorm2d -> ReLU", "resnet")
+    assert (len(blocks), blocks[0]) == (20, ["conv1", "bn1", "relu"])
+    # The layer edges hold this chain, but the value from bn2 meets relu's second call.
+    after_norms = chains("BatchNorm2d->ReLU->Conv2d", "resnet")
+    assert ["layer1.0.bn2", "layer1.0.relu", "layer1.0.conv2"] not in after_norms
+    assert ["layer1.0.bn2", "layer1.0.relu", "layer1.1.conv1"] in after_norms
+    assert len(chains("BasicBlock -> BasicBlock", "resnet")) == 7
+    assert len(chains("BatchNorm2d -> add -> ReLU", "resnet")) == 11
+    assert chains("matmul -> softmax", "attention") == [["matmul #2", "softmax #3"]]
+    assert chains("matmul -> * -> softmax", "attention") == [["matmul #4", "div #5", "softmax #6"]]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_summary_never_rules_out_a_chain_that_is_there(seed):
+    graph = random_net(seed)
+    links, containers = summarize_links(graph.structure, graph.edges())
+    names = [name for name in ("A", "B", "C", "add", "mul", "cat") if name not in containers]
+    found = {link(a, b) for a in names for b in names if find_chain(graph.structure, (a, b))}
+    assert found and found <= set(links)
+
+
+@pytest.mark.parametrize("sort", ["name", "updated", "params"])
+@pytest.mark.parametrize("desc", [False, True])
+def test_pages_join_up(http, team, sort, desc):
+    wanted = {"team": team, "sort": sort, "desc": desc, "all_versions": True}
+    whole = ok(http.get("/search", params=wanted))["items"]
+    assert len(whole) == 3
+    assert all_pages(http, "/search", limit=1, **wanted) == whole
+
+
+def test_a_slow_search_goes_on_from_where_it_stopped(store, team):
+    wanted = Search(team=team, chain="Linear -> *", all_versions=True)
+    found, after = search(store, wanted, None, 100, seconds=0)
+    assert len(found) == 1
+    while after:
+        more, after = search(store, wanted, after, 100, seconds=0)
+        found += more
+    assert found == search(store, wanted, None, 100, seconds=600)[0]
+    assert len(found) == 2
+
+
+def test_mistakes_are_explained(http, team):
+    assert "Nearest: Conv2d" in ok(http.get("/search?type=conv2D"))["hint"]
+    assert "Nearest: softmax" in ok(http.get("/search?chain=matmul->softmx"))["hint"]
+    assert "not a chain" in refused(http.get("/search?chain=Conv2d"), 422)
+    assert "names no setting" in refused(http.get("/search?setting==3"), 422)
+
+
+def test_archived_models_are_left_out(http, store):
+    name = stored(store, attention())
+    ok(http.patch(f"/models/{name}", json={"archived": True}))
+    assert ok(http.get("/search", params={"q": name}))["items"] == []
+    assert len(ok(http.get("/search", params={"q": name, "archived": True}))["items"]) == 1
+
+
+def test_resnets_are_nearest_to_a_resnet(http, store, resnet, resnet_name):
+    models = torchvision.models
+    others = {
+        "resnet": models.resnet.ResNet(models.resnet.Bottleneck, [1, 1, 1, 1], width_per_group=8),
+        "vit": models.VisionTransformer(32, 16, 2, 2, 16, 16),
+    }
+    graphs = {k: catalog.trace(m.eval(), torch.zeros(1, 3, 32, 32)) for k, m in others.items()}
+    names = {kind: stored(store, graph) for kind, graph in graphs.items()}
+    ranked = all_pages(http, f"/models/{resnet_name}/versions/1/similar")
+    scores = {item["model"]: item["similarity"] for item in ranked}
+    assert resnet_name not in scores
+    assert list(scores.values()) == sorted(scores.values(), reverse=True)
+    assert scores[names["resnet"]] > scores[names["vit"]]
+    vectors = (summarize(graph.document).vector for graph in (resnet, graphs["resnet"]))
+    assert scores[names["resnet"]] == pytest.approx(similarity(*vectors), abs=1e-3)
+
+
+def test_overview(http, store, resnet):
+    team, kind = unique("team"), unique("Kind")
+    before = ok(http.get("/overview"))
+    net = Builder()
+    net.module("idle")
+    net.layer("b", net.layer("a", net.input, kind=kind), kind=kind)
+    small = stored(store, net.graph(), stored(store, resnet, team=team))
+    large = stored(store, resnet, team=team)
+
+    after = ok(http.get("/overview?period=month"))
+    root = resnet.modules[0]
+    added = {"models": 2, "versions": 3, "params": root.params, "flops": root.flops, "findings": 1}
+    assert {"team": team, **added} in after["teams"]
+    assert ok(http.get("/overview"))["totals"] == after["totals"] != before["totals"]
+    assert after["over_time"][-1]["start"] == f"{datetime.now(UTC):%Y-%m}-01"
+    assert after["over_time"][-1]["versions"] == after["totals"]["versions"]
+    point = {"model": large, "version": 1, "team": team, "params": root.params, "flops": root.flops}
+    assert point in after["points"]
+
+    whole = Overviews(store.db, SearchSettings(overview_rows=10**6)).get("day").model_dump()
+    assert {"type": kind, "models": 1, "layers": 2} in whole["layer_types"]
+    assert {"model": small, "version": 2, "count": 1} in whole["findings"]
