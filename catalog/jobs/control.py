@@ -6,7 +6,6 @@ from catalog.jobs.dispatch import dispatch
 from catalog.jobs.reading import UNFINISHED, get_job
 from catalog.jobs.shapes import Job
 from catalog.jobs.transitions import lock_job, move
-from catalog.sources.address import parse_source
 from catalog.store import access
 from catalog.store.database import Database, Row, Transaction
 from catalog.store.records import Identity, Metadata
@@ -43,7 +42,7 @@ def retry(db: Database, broker: Broker, job: str, actor: Identity, *, must_isola
             row,
             "queued",
             notes=[f"Retried by {actor.name}."],
-            needs_isolation=must_isolate and parse_source(row["source"]).runs_code,
+            needs_isolation=must_isolate and row["is_code"],
             losses=0,
             worker=None,
             isolation=None,

@@ -14,7 +14,7 @@ UNFINISHED = ("queued", "running")
 FIELDS = """j {
     .id, .model, .version, .source, .status, .stage, .error, .notes, .device, .ran_on, .queue,
     .needs_isolation, .attempts, .losses, .worker, .isolation, .submitted_by, .position,
-    .created_at, .started_at, .finished_at
+    .is_code, .created_at, .started_at, .finished_at
 }"""
 _LOG = """
 MATCH (j:Job {id: $id})

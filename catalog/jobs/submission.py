@@ -3,7 +3,7 @@
 import uuid
 from contextlib import AbstractContextManager, nullcontext
 
-from pydantic import Field, field_validator
+from pydantic import Field, JsonValue, field_validator
 
 from catalog.errors import Forbidden, InvalidInput
 from catalog.jobs import archives
@@ -66,7 +66,8 @@ def submit(
         return _submitted(name, earlier)
     address = submission.address
     _check_source(address, submission.upload)
-    needs = Needs(submission.queue, submission.device, must_isolate and address.runs_code)
+    is_code = _chooses_code(submission)
+    needs = Needs(submission.queue, submission.device, must_isolate and is_code)
     _check_isolation(store, needs)
     broker.check()
     job = uuid.uuid4().hex
@@ -86,6 +87,7 @@ def submit(
                 "upload": submission.upload,
                 "device": needs.device,
                 "queue": needs.queue,
+                "is_code": is_code,
                 "needs_isolation": needs.isolation,
                 "submitted_by": actor.name,
             }
@@ -99,6 +101,17 @@ def submit(
     if accepted.created:
         dispatch(store.db, broker, job)
     return _submitted(name, accepted)
+
+
+def _chooses_code(request: TraceRequest) -> bool:
+    """A zoo's constructor may take text as the path of a checkpoint, and unpickle it."""
+    return request.address.runs_code or any(map(_has_text, request.arguments.values()))
+
+
+def _has_text(value: JsonValue) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_has_text, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str)
 
 
 def _submitted(name: str, accepted: Accepted) -> Submitted:

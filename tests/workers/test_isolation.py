@@ -107,6 +107,13 @@ def test_a_job_writes_only_to_its_temporary_folder(sandbox, shared):
     assert (shared / "weights/w.txt").read_text() == "shared weights"
 
 
+def test_a_job_cannot_change_who_may_read_a_file(sandbox, shared):
+    files = [shared / "home/token", shared / "weights/w.txt"]
+    modes = [file.stat().st_mode for file in files]
+    allowed(sandbox, **{file.name: f"os.chmod('{file}', 0o777)" for file in files})
+    assert [file.stat().st_mode for file in files] == modes
+
+
 def test_a_job_has_no_network(sandbox):
     abstract = f"\0{SECRET}"
     with (
@@ -145,6 +152,8 @@ def test_a_job_has_no_privileges(sandbox):
     fields = dict(line.split(":\t", 1) for line in status.splitlines() if ":\t" in line)
     assert int(fields["CapPrm"], 16) == int(fields["CapEff"], 16) == 0
     assert (fields["NoNewPrivs"], fields["Seccomp"]) == ("1", "2")
+    new_user_namespace = "import ctypes; print(ctypes.CDLL(None).unshare(0x10000000))"
+    assert output_of(sandbox, new_user_namespace) == "-1\n"
 
 
 def test_a_job_leaves_nothing_for_the_next(sandbox):
@@ -170,7 +179,8 @@ def test_a_job_leaves_nothing_for_the_next(sandbox):
 
 def test_ordinary_work_still_works(sandbox):
     body = """
-        import asyncio, tempfile
+        import asyncio, shutil, tempfile
+        shutil.copy2("model.py", tempfile.mkdtemp())
         asyncio.run(asyncio.sleep(0))
         print(subprocess.check_output([sys.executable, "-c", "print(6 * 7)"], text=True).strip())
         with tempfile.TemporaryFile() as file:

@@ -106,6 +106,9 @@ def test_an_open_catalog_refuses_code_that_it_cannot_isolate(stack, services, tm
         assert "CATALOG_UNISOLATED_CODE=allow" in refusal.json()["detail"]
         assert try_submit(http, "torch.nn:ReLU", headers=proxied, queue=queue).status_code == 403
 
+        path = {"arguments": {"checkpoint_path": str(tmp_path)}, "queue": queue}
+        assert try_submit(http, "timm:resnet18", headers=proxied, **path).status_code == 403
+
         zoo = {"inputs": ["1x3x32x32"], "queue": queue}
         ready(http, submit(http, "torchvision:squeezenet1_1", headers=proxied, **zoo))
         ready(http, submit(http, **code))

@@ -38,22 +38,21 @@ def trace(
     sandbox: Sandbox, request: TraceRequest, wanted: str, folder: Path | None, observer: Observer
 ) -> Placed:
     """Raises TraceError, Stopped or RunnerLost."""
-    devices = _ladder(wanted, sandbox.device)
-    shortages: list[str] = []
-    for device, fallback in zip(devices, [*devices[1:], None], strict=True):
+    device, *fallbacks = _ladder(wanted, sandbox.device)
+    failures: list[str] = []
+    while True:
         task = _task(sandbox, request, device, folder)
         outcome = sandbox.run(task, observer, _LIBRARIES.get(request.address.kind, ()))
         if not isinstance(outcome, Failed):
             return _checked(outcome, device)
-        if not (outcome.out_of_memory and fallback):
-            break
-        shortages.append(f"On {device}: {outcome.message}")
-        observer.printed(f"\n{shortages[-1]}\n".encode())
+        failures.append(f"On {device}: {outcome.message}")
+        if not (outcome.out_of_memory and fallbacks):
+            raise TraceError("\n\n".join(failures) if len(failures) > 1 else outcome.message)
         shortage = "Out of GPU memory" if device.startswith("cuda") else "Out of memory"
-        instead = "a weightless trace" if fallback == "meta" else "the CPU"
+        instead = "a weightless trace" if fallbacks[0] == "meta" else "the CPU"
+        observer.printed(f"\n{failures[-1]}\n".encode())
         observer.noted(f"{shortage} on {device}, so the job fell back to {instead}.")
-    last = f"On {device}: {outcome.message}" if shortages else outcome.message
-    raise TraceError("\n\n".join([*shortages, last]))
+        device = fallbacks.pop(0)
 
 
 def _ladder(wanted: str, slot: str) -> list[str]:

@@ -17,6 +17,7 @@ _CALLS = {
     "socket": (41, 198),
     "connect": (42, 203),
     "socketpair": (53, 199),
+    "clone": (56, 220),
     "kill": (62, 129),
     "rt_sigqueueinfo": (129, 138),
     "tkill": (200, 130),
@@ -24,16 +25,24 @@ _CALLS = {
     "add_key": (248, 217),
     "request_key": (249, 218),
     "keyctl": (250, 219),
+    "unshare": (272, 97),
     "rt_tgsigqueueinfo": (297, 240),
     "prlimit64": (302, 261),
     "pidfd_send_signal": (424, 424),
     "io_uring_setup": (425, 425),
+    "clone3": (435, 435),
 }
+# Landlock does not guard a file's mode, owner or access list. ARM64 lacks the oldest calls.
+_CALLS_ON_MODES = (
+    (90, 91, 92, 93, 94, 188, 189, 190, 197, 198, 199, 260, 268, 452, 463, 466),
+    (5, 6, 7, 14, 15, 16, 52, 53, 54, 55, 452, 463, 466),
+)
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # Offsets in struct seccomp_data.
 _ALLOW, _FAIL = 0x7FFF0000, 0x00050000
 _X32_CALLS = 0x40000000
 _FILTER_MODE = 2
+_NEW_USER_NAMESPACE = 0x10000000
 
 Instruction = tuple[int, int, int, int]
 
@@ -45,7 +54,7 @@ def confine_in_namespaces() -> None:
 
 
 def confine_on_host(*, signals: bool) -> None:
-    """Refuse every way to reach a socket, and with `signals` every other process."""
+    """Keep a job from sockets, from files' modes, and with `signals` from other processes."""
     # CUDA does not start without a Unix socket. One that cannot connect reaches nothing,
     # unless it sends datagrams.
     streams = [socket.SOCK_STREAM, socket.SOCK_SEQPACKET]
@@ -56,6 +65,9 @@ def confine_on_host(*, signals: bool) -> None:
         *_never("connect", errno.ENETUNREACH),
         *_only("prlimit64", 0, [0, os.getpid()], errno.EPERM),
     ]
+    # These report success and do nothing, because copying a file makes such calls.
+    for number in _CALLS_ON_MODES[_machine()]:
+        rules += [(_LOAD, 0, 0, _NUMBER), (_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, _FAIL)]
     if signals:
         for name in ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo"):
             rules += _only(name, 0, [os.getpid()], errno.EPERM)
@@ -76,7 +88,11 @@ def _install(rules: list[Instruction]) -> None:
     # The user's keyrings may hold credentials, and io_uring opens sockets behind a filter's back.
     for name in ("add_key", "request_key", "keyctl", "io_uring_setup"):
         program += _never(name, errno.ENOSYS)
-    program.append((_RETURN, 0, 0, _ALLOW))
+    # A user namespace would give capabilities back. A filter cannot read clone3's flags, and the C
+    # library does without it.
+    for name in ("unshare", "clone"):
+        program += _only(name, 0, [0], errno.EPERM, mask=_NEW_USER_NAMESPACE)
+    program += [*_never("clone3", errno.ENOSYS), (_RETURN, 0, 0, _ALLOW)]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
     prctl(Option.SECCOMP, _FILTER_MODE, struct.pack("HP", len(program), ctypes.addressof(code)))
 

@@ -27,7 +27,7 @@ _INHERITED = [
 def readable_paths(device: str, settings: WorkerSettings) -> list[str]:
     """The system, Python and its packages, less the catalog's data wherever that lies."""
     prefixes = {sys.prefix, sys.base_prefix, sys.exec_prefix, sys.base_exec_prefix}
-    wanted = [
+    wanted: list[str | Path] = [
         *_SYSTEM,
         *(_FOR_GPUS if device != "cpu" else []),
         *prefixes,
