@@ -20,7 +20,7 @@ def walks(graph, first, middle, last):
             yield graph.related(question, last, 1, grad=grad)
         yield graph.path(*((last, first) if grad else (first, last)), grad=grad)
         yield graph.edges(1, None, grad=grad)
-        yield graph.edges(None, ["Linear"], grad=grad)
+        yield graph.edges(None, ["Linear", "LayerNorm"], grad=grad)
 
 
 def every_question(graph):
@@ -58,8 +58,10 @@ def test_no_question_scans_or_lists_paths(store):
 def test_other_graphs_add_no_work(store):
     answers = list(every_question(asking(store, residual_net(4))))
     before = [hits for _, hits in profiles(store, answers)]
-    stored(store, residual_net(100))
-    assert [hits for _, hits in profiles(store, answers)] == before
+    stored(store, residual_net(400))
+    for (_, hits), earlier in zip(profiles(store, answers), before, strict=True):
+        # New statistics may change a plan a little. A scan would meet 1,200 more ops or modules.
+        assert hits <= earlier + 300
 
 
 @pytest.mark.parametrize(

@@ -175,7 +175,8 @@ def test_overview(http, store, resnet):
     team, kind = unique("team"), unique("Kind")
     before = ok(http.get("/overview"))
     net = Builder()
-    net.module("idle")
+    net.module("idle", owns={"weight": net.tensor("parameter")}, params=4, trainable_params=4)
+    net.tensors[-1].trainable = True
     net.layer("b", net.layer("a", net.input, kind=kind), kind=kind)
     small = stored(store, net.graph(), stored(store, resnet, team=team))
     large = stored(store, resnet, team=team)

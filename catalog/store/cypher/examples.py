@@ -62,7 +62,7 @@ EXAMPLES = [
         """
         MATCH (op:Op {graph: $graph})-[:PRODUCES]->(t:Tensor)
         RETURN op.module AS module, op.name AS op, t.shape AS shape, op.output_bytes AS bytes
-        ORDER BY bytes DESC, op.index LIMIT 10
+        ORDER BY bytes DESC LIMIT 10
         """,
     ),
     _example(

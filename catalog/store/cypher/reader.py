@@ -98,6 +98,11 @@ def _answer(driver: neo4j.Driver, task: Task) -> bytes:
                 return result
         except Neo4jError as error:
             raise _translated(error, task) from None
+        except (ServiceUnavailable, SessionExpired):
+            driver.verify_connectivity()  # Raises in an outage.
+            raise InvalidQuery(
+                "Neo4j dropped the query's connection. The query may be nested too deeply."
+            ) from None
         except OverflowError:
             raise InvalidInput("A parameter holds an integer beyond 64 bits.") from None
         except RecursionError:

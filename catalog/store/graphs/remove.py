@@ -18,7 +18,7 @@ WITH g WHERE NOT EXISTS { (g)<-[:HAS_GRAPH]-() }
 DETACH DELETE g
 RETURN true AS deleted
 """
-_OWN_NODES = "MATCH (n:{label} {{graph: $graph}}) USING INDEX n:{label}(graph) "
+_OWN_NODES = "MATCH (n:{label} {{graph: $graph}}) USING INDEX SEEK n:{label}(graph) "
 # Relationships go first, since one node may have more of them than a transaction can hold.
 _DELETIONS = [
     _OWN_NODES.format(label=label) + deletion

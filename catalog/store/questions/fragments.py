@@ -4,7 +4,7 @@ Each lookup names its index. Neo4j's statistics cover all graphs at once, or non
 been set up, and must not talk it into a scan.
 """
 
-GRAPH = "MATCH (g:Graph {id: $graph}) USING INDEX g:Graph(id)"
+GRAPH = "MATCH (g:Graph {id: $graph}) USING INDEX SEEK g:Graph(id)"
 # Ends the RETURN of every query: no answer goes without the graph's blind spots.
 ABOUT_GRAPH = "g.blind_spots AS blind_spots"
 
@@ -19,16 +19,16 @@ PAGE = "SKIP $skip LIMIT $limit"
 def module_named(variable: str, path: str) -> str:
     return (
         f"MATCH ({variable}:Module {{graph: $graph, path: {path}}}) "
-        f"USING INDEX {variable}:Module(graph, path)"
+        f"USING INDEX SEEK {variable}:Module(graph, path)"
     )
 
 
 def module_numbered(variable: str, index: str) -> str:
     return (
         f"MATCH ({variable}:Module {{graph: $graph, index: {index}}}) "
-        f"USING INDEX {variable}:Module(graph, index)"
+        f"USING INDEX SEEK {variable}:Module(graph, index)"
     )
 
 
 def each_module(variable: str) -> str:
-    return f"MATCH ({variable}:Module {{graph: $graph}}) USING INDEX {variable}:Module(graph)"
+    return f"MATCH ({variable}:Module {{graph: $graph}}) USING INDEX SEEK {variable}:Module(graph)"

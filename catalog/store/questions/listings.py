@@ -34,7 +34,7 @@ RETURN COLLECT {{
 
 ONE_OP = f"""\
 {GRAPH}
-MATCH (op:Op {{graph: $graph, index: $index}}) USING INDEX op:Op(graph, index)
+MATCH (op:Op {{graph: $graph, index: $index}}) USING INDEX SEEK op:Op(graph, index)
 RETURN {_OP} AS op,
   COLLECT {{ {_INPUTS}
     RETURN t {{{TENSOR_FIELDS}}} ORDER BY r.position }} AS inputs,
@@ -52,7 +52,7 @@ def ops(*, reverse: bool) -> str:
 {GRAPH}
 {module_named("m", "$module")}
 RETURN COLLECT {{
-    MATCH (op:Op {{graph: $graph}}) USING INDEX op:Op(graph, index)
+    MATCH (op:Op {{graph: $graph}}) USING INDEX SEEK op:Op(graph, index)
     WHERE m.first_op <= op.index <= m.last_op AND m.index IN op.scope
     WITH op ORDER BY {order} {PAGE}
     RETURN {_OP}
@@ -74,5 +74,5 @@ RETURN COLLECT {{
 
 
 FINDINGS = """\
-MATCH (s:Summary {graph: $graph}) USING INDEX s:Summary(graph)
+MATCH (s:Summary {graph: $graph}) USING INDEX SEEK s:Summary(graph)
 RETURN s.findings AS findings"""

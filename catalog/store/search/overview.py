@@ -32,7 +32,7 @@ RETURN m.name AS model, m.latest AS version, m.team AS team, m.params AS params,
 _LAYER_TYPES = f"""
 {_LATEST}
 WITH v.graph AS graph, count(*) AS models
-MATCH (u:Usage {{graph: graph, kind: 'type'}}) USING INDEX u:Usage(graph, kind, name)
+MATCH (u:Usage {{graph: graph, kind: 'type'}}) USING INDEX SEEK u:Usage(graph, kind, name)
 WHERE u.name IS NOT NULL AND u.layers > 0
 RETURN u.name AS type, sum(models) AS models, sum(u.layers * models) AS layers
 ORDER BY models DESC, layers DESC, type LIMIT $limit

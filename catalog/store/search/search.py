@@ -42,13 +42,13 @@ _ON_MODEL = {
 def _usage(kind: str) -> str:
     return (
         f"MATCH (u:Usage {{graph: v.graph, kind: {kind}, name: name}}) "
-        "USING INDEX u:Usage(graph, kind, name)"
+        "USING INDEX SEEK u:Usage(graph, kind, name)"
     )
 
 
 _TYPE_USAGE, _OP_USAGE = _usage("'type'"), _usage("'op'")
-_SUMMARY = "MATCH (s:Summary {graph: v.graph}) USING INDEX s:Summary(graph)"
-_WITH_SETTINGS = """MATCH (x:Module {graph: v.graph}) USING INDEX x:Module(graph)
+_SUMMARY = "MATCH (s:Summary {graph: v.graph}) USING INDEX SEEK s:Summary(graph)"
+_WITH_SETTINGS = """MATCH (x:Module {graph: v.graph}) USING INDEX SEEK x:Module(graph)
     WHERE all(wanted IN $settings WHERE x[wanted.property] IN wanted.values
         OR (wanted.values IS NULL AND x[wanted.property] IS NOT NULL)
         OR x.settings CONTAINS wanted.null)
@@ -76,7 +76,7 @@ _PLACES = {
       [size(paths), paths[..$places]]]""",
     "ops": f"""COLLECT {{ UNWIND $ops AS name {_OP_USAGE}
       RETURN [u.count, COLLECT {{ UNWIND u.places[..$places] AS index
-        MATCH (op:Op {{graph: v.graph, index: index}}) USING INDEX op:Op(graph, index)
+        MATCH (op:Op {{graph: v.graph, index: index}}) USING INDEX SEEK op:Op(graph, index)
         RETURN [op.module, op.index] }}] }}""",
 }
 _NAMES_IN_USE = """

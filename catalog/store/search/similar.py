@@ -5,11 +5,11 @@ from catalog.store.search.shapes import SimilarModel
 
 # Neo4j's cosine runs from 0 to 1, and `catalog.graph.summary.similarity` from -1 to 1.
 SIMILAR = """
-MATCH (mine:Summary {graph: $graph}) USING INDEX mine:Summary(graph)
+MATCH (mine:Summary {graph: $graph}) USING INDEX SEEK mine:Summary(graph)
 WITH mine.vector AS vector, mine.version AS version
 MATCH (m:Model)-[:LATEST]->(v) WHERE m.name <> $model AND NOT m.archived
 WITH vector, version, m, v
-MATCH (other:Summary {graph: v.graph}) USING INDEX other:Summary(graph)
+MATCH (other:Summary {graph: v.graph}) USING INDEX SEEK other:Summary(graph)
 WHERE other.version = version
 WITH m, v, round(2 * vector.similarity.cosine(vector, other.vector) - 1, 4) AS similarity
 ORDER BY similarity DESC, m.name SKIP $skip LIMIT $limit
