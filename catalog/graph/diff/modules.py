@@ -1,6 +1,7 @@
 """Finds each module's counterpart in another version, under whatever name."""
 
 import json
+from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
 
 from catalog.graph.diff.alignment import align
@@ -113,24 +114,24 @@ class ModuleMatch:
                 elif not all(map(_is_numbered, names)):
                     yield (side.structure.modules[path].type, names), path
 
-        waiting: dict[Hashable, list[str]] = {}
-        for key, path in candidates(self.b):
-            waiting.setdefault(key, []).append(path)
+        # That a removed block and an added one both hold a ReLU is no move: one of the two
+        # parents must have a counterpart. So the second version's are also kept apart by that.
+        waiting: dict[tuple[Hashable, bool], deque[str]] = defaultdict(deque)
+        for key, new in candidates(self.b):
+            waiting[key, True].append(new)
+            if parent_of(new) in self.back:
+                waiting[key, False].append(new)
         for key, old in list(candidates(self.a)):
-            if old in self.pairs:
-                continue
-            for new in waiting.get(key, ()):
-                # That a removed block and an added one both hold a ReLU is no move.
-                if new not in self.back and (
-                    parent_of(old) in self.pairs or parent_of(new) in self.back
-                ):
-                    waiting[key].remove(new)
-                    self._pair(old, new)
-                    break
+            queue = waiting[key, parent_of(old) in self.pairs]
+            while queue and queue[0] in self.back:
+                queue.popleft()
+            if queue and old not in self.pairs:
+                self._pair(old, queue.popleft())
 
     def _places(self, side: Side) -> dict[int, str | None]:
         """For each op, the paired layer that last ran before it, by its second name."""
-        places, last = {}, None
+        places: dict[int, str | None] = {}
+        last = None
         for index, op in enumerate(side.structure.document.ops):
             places[index] = last
             if not side.children[op.module]:

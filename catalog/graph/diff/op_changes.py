@@ -59,6 +59,7 @@ def _changes(match: OpMatch, old: int, new: int, resized: bool) -> Iterator[Chan
         for key in dict.fromkeys([*before.arguments, *after.arguments]):
             values = before.arguments.get(key), after.arguments.get(key)
             is_implied = (resized or not same_inputs) and _follows_sizes(values, sizes)
+            is_implied |= key == "training" and a.document.mode != b.document.mode
             if values[0] != values[1] and not is_implied:
                 yield {"what": f"argument {key}", "before": values[0], "after": values[1]}
     elif same_inputs and not resized and len(made[0]) == len(made[1]):

@@ -37,7 +37,8 @@ def _details(body: Diff) -> Iterator[str]:
     for op in body["ops"]:
         place = f" at {op['source']}" if op["source"] else ""
         changes = f": {', '.join(map(_change, op['changes']))}" if op["changes"] else ""
-        yield f"{_SIGNS[op['change']]} op {op['name']} in {module_name(op['module'])}{place}{changes}"
+        subject = f"op {op['name']} in {module_name(op['module'])}"
+        yield f"{_SIGNS[op['change']]} {subject}{place}{changes}"
     for edge in body["rewired"]:
         yield f"{_SIGNS[edge['change']]} edge {edge['source']} → {edge['target']}"
 

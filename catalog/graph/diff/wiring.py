@@ -28,7 +28,13 @@ class _Wiring:
         self._structure = side.structure
         is_first = side is modules.a
         # Each is known by what the second version calls it.
-        self._ops = match.pairs if is_first else {index: index for index in match.back}
+        olds, news = modules.a.structure.document.ops, modules.b.structure.document.ops
+        self._ops = {
+            (old if is_first else new): new
+            for old, new in match.pairs.items()
+            # Dropout, or a cast, may make a tensor in one version and hand one on in the other.
+            if bool(olds[old].outputs) == bool(news[new].outputs)
+        }
         self._leaves: dict[str, Hashable] = {
             (old if is_first else new): new for old, new in match.inputs.items()
         }
@@ -73,7 +79,8 @@ class _Wiring:
                 shared = self._ops[index]
                 found[shared] = arriving
                 arriving = {shared}
-                self._tensors.update({shared: name for name in op.outputs[:1]})
+                if op.outputs:
+                    self._tensors[shared] = op.outputs[0]
             elif op.module in self._lone_modules and not through_lone_modules:
                 arriving = set()
             carried.update(dict.fromkeys(op.outputs, arriving))

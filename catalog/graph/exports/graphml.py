@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from catalog.graph import items
-from catalog.graph.exports.units import UnitGraph, blind_spot_counts
+from catalog.graph.blindness import blind_spot_counts
+from catalog.graph.exports.units import UnitGraph
 from catalog.graph.structure import Structure, Types
 from catalog.graph.wording import blind_spot_text, module_name, parent_of, printable, shape_text
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from catalog.graph.blindness import blind_ops
 from catalog.graph.document import Op, Tensor
 from catalog.graph.structure import Structure
 from catalog.graph.wording import blind_spot_text, printable
@@ -39,9 +40,9 @@ def write(structure: Structure) -> str:
         }
         for tensor in inputs
     ]
-    spots = {(spot.module, spot.source): spot for spot in document.blind_spots}
+    spots = blind_ops(structure)
     for index, op in enumerate(document.ops):
-        spot = spots.get((op.module, op.source))
+        spot = spots.get(index)
         warning = {"blind spot": blind_spot_text(spot)} if spot else {}
         nodes.append(
             {

@@ -6,9 +6,13 @@ values meet: a residual stream is then one line, not an edge from every block to
 
 from dataclasses import dataclass
 
-from catalog.graph.exports.units import blind_spot_counts, visits
+from catalog.graph.blindness import blind_ops, blind_spot_counts
+from catalog.graph.exports.units import visits
 from catalog.graph.structure import Structure, Types
 from catalog.graph.wording import module_name, printable, shape_text
+
+# A returned cache would run a line from every block to the last row.
+_MAX_OUTPUT_EDGES = 6
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Row:
 def rows_of(structure: Structure, depth: int | None, types: Types | None) -> list[Row]:
     document, tensors = structure.document, structure.tensors
     spots = blind_spot_counts(structure)
-    blind_lines = {(spot.module, spot.source) for spot in document.blind_spots}
+    blind = blind_ops(structure)
     rows: list[Row] = []
     # For each tensor, the one row whose value it carries.
     carried: dict[str, int] = {}
@@ -49,7 +53,7 @@ def rows_of(structure: Structure, depth: int | None, types: Types | None) -> lis
             around = scope[1 : scope.index(unit)]
             rows.append(Row(name, kind, shape, sources, around, True, spots[unit] > 0))
         else:
-            is_blind = not made and (ops[0].module, ops[0].source) in blind_lines
+            is_blind = indexes[0] in blind
             if not is_blind and (len(sources) < 2 or not made):
                 carried.update({name: source for name in made for source in sources})
                 continue
@@ -58,12 +62,19 @@ def rows_of(structure: Structure, depth: int | None, types: Types | None) -> lis
         carried.update(dict.fromkeys(made, len(rows) - 1))
 
     if document.outputs:
-        returned = (*document.outputs, *document.output_reads)
-        sources = sorted({carried[name] for name in returned if name in carried})
-        count = len(document.outputs)
-        shape = shape_text(tensors[document.outputs[0]].shape) if count == 1 else f"{count} tensors"
-        rows.append(Row("output", "", shape, sources))
+        rows.append(_output_row(structure, carried))
     return rows
+
+
+def _output_row(structure: Structure, carried: dict[str, int]) -> Row:
+    document = structure.document
+    first, *others = document.outputs
+    shape = shape_text(structure.tensors[first].shape)
+    returned = (*document.outputs, *document.output_reads)
+    sources = sorted({carried[name] for name in returned if name in carried})
+    if len(sources) > _MAX_OUTPUT_EDGES and others and first in carried:
+        return Row("output", f"{len(others)} more not drawn", shape, [carried[first]])
+    return Row("output", "", f"{len(others) + 1} tensors" if others else shape, sources)
 
 
 def last_readers(rows: list[Row]) -> dict[int, int]:

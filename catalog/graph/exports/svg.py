@@ -71,7 +71,8 @@ def _draw(structure: Structure, rows: list[Row], notes: list[str]) -> str:
 
 def _place(rows: list[Row]) -> tuple[list[int], list[tuple[str, int, int, int]], int]:
     """Return each row's top; each container's path, level, top and bottom; and the height."""
-    tops, boxes = [], []
+    tops: list[int] = []
+    boxes = []
     opened: list[tuple[str, int]] = []
     y = _MARGIN
     for row in [*rows, None]:

@@ -1,11 +1,12 @@
 """The units that ran, with their edges and their place in the module tree."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 from catalog.graph.answers import Shape
+from catalog.graph.blindness import blind_spot_counts
 from catalog.graph.document import Module
 from catalog.graph.flow import Flow
 from catalog.graph.structure import Structure, Types, Units
@@ -44,7 +45,7 @@ class UnitGraph:
         children: dict[str, dict[str, None]] = {}
         for path in self.units:
             scope = self.structure.scope(path)
-            for parent, child in zip(scope, scope[1:], strict=False):
+            for parent, child in pairwise(scope):
                 children.setdefault(parent, {})[child] = None
 
         def walk(path: str) -> Iterator[tuple[Literal["open", "unit", "close"], Module]]:
@@ -65,12 +66,6 @@ class UnitGraph:
 def settled(types: Types | None) -> Types | None:
     """Return `types` in a form that can be read twice."""
     return types if types is None or isinstance(types, str | type) else list(types)
-
-
-def blind_spot_counts(structure: Structure) -> Counter[str]:
-    """Count the blind spots in each module, its descendants included."""
-    spots = structure.document.blind_spots
-    return Counter(path for spot in spots for path in structure.scope(spot.module))
 
 
 def visits(structure: Structure, units: Units) -> list[tuple[str | None, list[int]]]:

@@ -37,13 +37,14 @@ def never_ran(structure: Structure, idle: set[str]) -> list[Finding]:
 def _cases(structure: Structure, idle: set[str]) -> Iterator[Case]:
     modules = structure.document.modules
     parents = {parent_of(module.path) for module in modules[1:]}
+    rates = _rates_passed(structure) if structure.document.mode == "train" else None
     excused: set[str] = set()
     matters: set[str] = set()
     for module in modules[1:]:
         path = module.path
         if path not in idle:
             continue
-        if parent_of(path) in excused or _is_excused(module, structure, path in parents):
+        if parent_of(path) in excused or _is_excused(module, path in parents, rates):
             excused.add(path)
         elif module.owns or path not in parents:
             matters.update(structure.scope(path))
@@ -57,7 +58,8 @@ def _cases(structure: Structure, idle: set[str]) -> Iterator[Case]:
             yield Case(module.path, source, text, [module.path])
 
 
-def _is_excused(module: Module, structure: Structure, has_children: bool) -> bool:
+def _is_excused(module: Module, has_children: bool, rates: set[tuple[str, float]] | None) -> bool:
+    """`rates` is None in eval mode, where no dropout is missed."""
     if module.inlined:
         return True
     # PEFT freezes the original of a module that it trains a copy of.
@@ -67,17 +69,21 @@ def _is_excused(module: Module, structure: Structure, has_children: bool) -> boo
         return False
     classes = {module.type, *module.bases}
     if any("Drop" in name or name == "StochasticDepth" for name in classes):
-        return not _is_forgotten_dropout(module, structure)
+        rate = module.settings.get("p")
+        if rates is None or "_DropoutNd" not in classes or not isinstance(rate, float) or not rate:
+            return True
+        # Fused attention takes a dropout's rate in place of calling it.
+        return (parent_of(module.path), rate) in rates
     # A module without a forward, and so without a source, is not meant to be called.
     is_placeholder = module.source is None or not classes.isdisjoint(_PLACEHOLDERS)
     return (is_placeholder and not has_children) or not classes.isdisjoint(_FOR_TRAINING)
 
 
-def _is_forgotten_dropout(module: Module, structure: Structure) -> bool:
-    """Fused attention takes a dropout's rate in place of calling it."""
-    rate = module.settings.get("p")
-    if structure.document.mode == "eval" or not rate or "_DropoutNd" not in module.bases:
-        return False
-    owner = parent_of(module.path)
-    ops = structure.document.ops
-    return not any(op.module == owner and rate in op.arguments.values() for op in ops)
+def _rates_passed(structure: Structure) -> set[tuple[str, float]]:
+    """Return each module with the floats that its own ops were given."""
+    return {
+        (op.module, value)
+        for op in structure.document.ops
+        for value in op.arguments.values()
+        if isinstance(value, float)
+    }

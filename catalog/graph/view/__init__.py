@@ -89,9 +89,9 @@ def _around_changes(outline: Outline, limit: int) -> set[str]:
         cut = Cut(outline, opened, None, len(outline.scene.steps) + limit)
         drawn = [part for parts in cut.inside.values() for part in parts]
         room, before = limit - len(drawn), len(opened)
-        for part in drawn:
-            if part.kind == "run":
-                part = next((member for member in part.children if member.change), part)
+        for shown in drawn:
+            members = shown.children if shown.kind == "run" else []
+            part = next((member for member in members if member.change), shown)
             if part.change != "inside" or part.id in opened or part.pattern in seen:
                 continue
             if (size := len(folded(part.children, (), ()))) <= room:

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from catalog.graph import items
 from catalog.graph.answers import View, ViewEdge, ViewNode
-from catalog.graph.exports.units import blind_spot_counts
+from catalog.graph.blindness import blind_spot_counts
 from catalog.graph.view.edges import edges_between
 from catalog.graph.view.folding import folded
 from catalog.graph.view.nodes import end_node, part_node, rest_node
-from catalog.graph.view.outline import Outline, Part
-from catalog.graph.wording import counted
+from catalog.graph.view.outline import MAX_VISITS, Outline, Part
+from catalog.graph.wording import counted, parent_of, some
 
 
 class Cut:
@@ -68,7 +68,7 @@ class Cut:
         order = [node["id"] for node in nodes]
         edges = edges_between(scene, shown_in, order[::-1] if scene.is_backward else order)
         hidden = sum(map(len, self._over.values()))
-        notes = list(notes)
+        notes = [*notes, *self._loop_notes()]
         if hidden:
             notes.append(f"Not drawn: {counted(hidden, 'node')}. Close a module to make room.")
         if len(edges) > max_edges:
@@ -83,6 +83,17 @@ class Cut:
             "notes": notes,
             "blind_spots": items.blind_spot_items(scene.structure.document),
         }
+
+    def _loop_notes(self) -> list[str]:
+        """A loop's edges from a module to itself are not drawn, so say where there is one."""
+        loops = {
+            part.box.module.path: part.box.module.calls
+            for parts in self.inside.values()
+            for part in parts
+            if part.box and part.visit is None and part.box.module.calls > MAX_VISITS
+        }
+        outermost = [f"{path} (×{loops[path]:,})" for path in loops if parent_of(path) not in loops]
+        return [f"Called many times and drawn once: {some(outermost)}."] if outermost else []
 
 
 def _shortest(edges: list[ViewEdge], nodes: list[ViewNode], count: int) -> list[ViewEdge]:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Container
 from itertools import groupby
-from os.path import commonprefix
 from typing import Literal
 
 from catalog.graph.view.outline import MAX_VISITS, Part
@@ -71,7 +70,7 @@ def _longest_run(parts: list[Part], start: int) -> tuple[int, int]:
 
 def _span(members: list[Part]) -> str:
     first, *_, last = (part.label for part in members if part.box)
-    stem = re.sub(r"\d+$", "", commonprefix([first, last]))
+    stem = re.sub(r"\d+$", "", first)
     return first if first == last else f"{first}–{last.removeprefix(stem)}"
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from catalog.graph.answers import Shape, ViewChange
+from catalog.graph.blindness import blind_ops
 from catalog.graph.document import Module, Op, Tensor
 from catalog.graph.flow import Flow
 from catalog.graph.structure import Structure
@@ -145,12 +146,8 @@ def _steps(structure: Structure) -> list[Step]:
         )
         for index, op in enumerate(structure.document.ops)
     ]
-    if structure.document.blind_spots:
-        # The last op of a line is the one by which a value leaves, as `item` in `x.sum().item()`.
-        by_line = {(step.op.module, step.op.source): step for step in steps}
-        for spot in structure.document.blind_spots:
-            if step := by_line.get((spot.module, spot.source)):
-                step.blind_spots += 1
+    for index in blind_ops(structure):
+        steps[index].blind_spots = 1
     return steps
 
 
