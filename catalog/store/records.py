@@ -14,6 +14,8 @@ from pydantic import (
 
 from catalog.graph.document import Mode
 
+MAX_TAGS = 100
+
 Status = Literal["queued", "running", "ready", "failed", "cancelled"]
 Role = Literal["reader", "submitter", "admin"]
 Action = Literal[
@@ -55,7 +57,7 @@ def _line(longest: int) -> StringConstraints:
 Time = Annotated[datetime, BeforeValidator(_without_zone_name)]
 Label = Annotated[str, _line(128), AfterValidator(_one_line)]
 Line = Annotated[str, _line(2048), AfterValidator(_one_line)]
-Tags = Annotated[list[Label], Field(max_length=100), AfterValidator(_distinct)]
+Tags = Annotated[list[Label], Field(max_length=MAX_TAGS), AfterValidator(_distinct)]
 Markdown = Annotated[str, StringConstraints(max_length=65_536)]
 
 
@@ -100,6 +102,9 @@ class VersionChanges(Request):
 
     description: Markdown = ""
     tags: Tags = []
+    """Replaces them all."""
+    add_tags: Tags = []
+    remove_tags: Tags = []
     archived: bool = False
 
 

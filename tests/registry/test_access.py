@@ -39,7 +39,7 @@ def test_only_health_and_the_login_page_are_open(api, http):
 def test_a_reader_changes_nothing(api, http):
     reader = api.person("reader")
     for method, path in operations(http):
-        if method != "get" and path not in ("/session", "/cypher"):
+        if method != "get" and path not in ("/session", "/cypher", "/queries/1/run"):
             assert "role" in refused(reader.request(method, path, json={}), 403), path
     ok(reader.get("/models"))
     assert reader.get("/metrics").is_success

@@ -23,6 +23,7 @@ def point(http, name, version, alias="production"):
 def test_an_alias_moves_at_once(http, store, three):
     for target, number in ((1, 1), ("2", 2), ("latest", 3)):
         assert point(http, three, target)["version"] == number
+        assert ok(http.get(f"/models/{three}/aliases/production"))["version"] == number
         assert resolve(store.db, three, "production").version == number
     assert point(http, three, "production", alias="canary")["version"] == 3
     assert ok(http.get(f"/models/{three}"))["aliases"] == {"canary": 3, "production": 3}

@@ -1,5 +1,7 @@
 import json
+import re
 import socket
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -48,7 +50,7 @@ def test_a_huge_limit_gives_the_largest_page(http):
 
 
 @pytest.mark.parametrize(
-    "body", [b"", b"{", b"[]", b'{"tags": NaN}', b'{"owner": "\\ud800"}', b'{"owner": "\xff"}']
+    "body", [b"", b"{", b"[]", b'{"tags": NaN}', b'{"owner": "\\ud800"}', b'{"\xff": 1}']
 )
 def test_a_body_must_be_a_json_object(http, body):
     for method, path in (("PATCH", "/models/a"), ("POST", "/models/a/publish")):
@@ -135,3 +137,14 @@ def test_the_description_is_whole(http):
     assert referred <= set(schemas)
     ids = [op["operationId"] for ops in description["paths"].values() for op in ops.values()]
     assert len(ids) == len(set(ids))
+
+
+def test_the_docs_list_every_route(http):
+    page = (Path(__file__).parents[2] / "docs/http.md").read_text()
+    listed = {
+        (method.lower(), "/api/v1" + path.replace("…", "/models/{name}/versions/{version}"))
+        for methods, path in re.findall(r"`((?:[A-Z]+ )+)([/…]\S+)`", page)
+        for method in methods.split()
+    }
+    paths = ok(http.get("/openapi.json"))["paths"]
+    assert listed == {(method, path) for path in paths for method in paths[path]}

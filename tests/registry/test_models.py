@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.registry.support import all_pages, document, ok, publish, refused, unique
@@ -57,6 +59,21 @@ def test_a_new_version_adds_its_tags_and_leaves_the_description(http, name):
     publish(http, name, description="a retrain", tags=["b"], owner="bo")
     model = ok(http.get(f"/models/{name}"))
     assert (model["description"], model["tags"], model["owner"]) == ("the model", ["a", "b"], "bo")
+
+
+def test_tags_added_at_once_are_all_kept(http, name):
+    publish(http, name, tags=["old"])
+    changes = [{"remove_tags": ["old"]}, *({"add_tags": [tag]} for tag in "abcd")]
+    with ThreadPoolExecutor(5) as pool:
+        list(pool.map(lambda body: ok(http.patch(f"/models/{name}", json=body)), changes))
+    assert ok(http.get(f"/models/{name}"))["tags"] == list("abcd")
+
+
+def test_a_model_that_is_full_of_tags_still_takes_versions(http, name):
+    publish(http, name, tags=[f"run-{run}" for run in range(100)])
+    publish(http, name, tags=["one-more"])
+    assert ok(http.get(f"/models/{name}/versions/2"))["tags"] == ["one-more"]
+    assert "100 tags" in refused(http.patch(f"/models/{name}", json={"add_tags": ["x"]}), 422)
 
 
 def test_text_stays_text(http, name):

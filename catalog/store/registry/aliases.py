@@ -24,7 +24,8 @@ SET m.updated_at = datetime()
 _MOVES = """
 RETURN COLLECT {
     MATCH (e:Event {model: $name, alias: $alias}) WHERE $at IS NULL OR e.at <= $at
-    RETURN e {.action, .version, .graph, .actor, at: toString(e.at)} ORDER BY e.id DESC LIMIT 1
+    WITH e ORDER BY e.id DESC LIMIT 1
+    RETURN e {.action, .version, .graph, .actor, at: toString(e.at)}
 }[0] AS last, COLLECT {
     MATCH (e:Event {model: $name, alias: $alias}) WHERE e.at > $at
     RETURN toString(e.at) ORDER BY e.id LIMIT 1

@@ -10,7 +10,7 @@ from catalog.graph.graph import Graph
 from catalog.names import check_model_name
 from catalog.store import access, history
 from catalog.store.database import Reads, Row, Transaction
-from catalog.store.records import Environment, Identity, Metadata, ModelChanges, Status
+from catalog.store.records import MAX_TAGS, Environment, Identity, Metadata, ModelChanges, Status
 from catalog.store.registry.lookup import find_version, lock_model, lock_name
 from catalog.store.registry.models import apply_changes, refresh
 
@@ -187,9 +187,11 @@ def adopt_metadata(tx: Transaction, model: Row, actor: Identity, metadata: Metad
     if wanted:
         access.require_manager(actor, model, "change the owner or team of")
     if access.manages(actor, model):
-        wanted["tags"] = sorted({*model["tags"], *metadata.tags})
+        # A tag for each training run must not, in the end, keep new versions out.
+        new = [tag for tag in metadata.tags if tag not in model["tags"]]
+        wanted["add_tags"] = new[: MAX_TAGS - len(model["tags"])]
         wanted["description"] = model["description"] or metadata.description or ""
-        apply_changes(tx, model, actor, ModelChanges.model_construct(**wanted))
+        apply_changes(tx, model, actor, ModelChanges(**wanted))
 
 
 def _create_model(tx: Transaction, name: str, actor: Identity, metadata: Metadata) -> None:

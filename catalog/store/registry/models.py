@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from catalog.errors import InvalidInput
 from catalog.store import access, history
 from catalog.store.database import Reads, Row, Transaction
-from catalog.store.records import Identity, Model, ModelChanges, VersionChanges
+from catalog.store.records import MAX_TAGS, Identity, Model, ModelChanges, VersionChanges
 from catalog.store.registry.lookup import lock_model, no_model
 
 Sort = Literal["name", "updated", "created", "params", "flops", "layers"]
@@ -115,7 +116,12 @@ def apply_changes(tx: Transaction, model: Row, actor: Identity, changes: ModelCh
 
 def differences(properties: Row, changes: VersionChanges) -> dict[str, tuple[Any, Any]]:
     """Return (before, after) for each field that was given and is new."""
-    given = changes.model_dump(exclude_unset=True)
+    given = changes.model_dump(exclude_unset=True, exclude={"add_tags", "remove_tags"})
+    tags = set(given.get("tags", properties["tags"]))
+    tags = tags.union(changes.add_tags).difference(changes.remove_tags)
+    if len(tags) > MAX_TAGS:
+        raise InvalidInput(f"That would make more than {MAX_TAGS} tags. Remove some first.")
+    given["tags"] = sorted(tags)
     return {k: (properties.get(k), v) for k, v in given.items() if properties.get(k) != v}
 
 
