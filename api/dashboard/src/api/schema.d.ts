@@ -176,6 +176,70 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/models/{name}/versions/{version}/export": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["export"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/models/{name}/versions/{version}/view": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["view"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/diff": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["diff"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/diff/view": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["diff_view"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/search": {
         parameters: {
             query?: never;
@@ -662,9 +726,24 @@ export interface components {
             source: string | null;
             detail: string;
         };
-        Change: {
-            before: unknown;
-            after: unknown;
+        Block: {
+            path: string;
+            type: string;
+            params: number;
+            flops: number;
+        };
+        ChangedModule: {
+            path: string;
+            type: string;
+            changes: components["schemas"]["catalog__graph__answers__Change"][];
+        };
+        ChangedOp: {
+            change: "added" | "removed" | "changed";
+            name: string;
+            module: string;
+            index: number;
+            source: string | null;
+            changes: components["schemas"]["catalog__graph__answers__Change"][];
         };
         CreatedToken: {
             name: string;
@@ -688,6 +767,19 @@ export interface components {
             rows: unknown[][];
             truncated: boolean;
         };
+        Diff: {
+            identical: boolean;
+            added: components["schemas"]["Block"][];
+            removed: components["schemas"]["Block"][];
+            changed: components["schemas"]["ChangedModule"][];
+            renamed: components["schemas"]["RenamedModule"][];
+            rewired: components["schemas"]["RewiredEdge"][];
+            ops: components["schemas"]["ChangedOp"][];
+            run: components["schemas"]["catalog__graph__answers__Change"][];
+            params: components["schemas"]["Total"];
+            flops: components["schemas"]["Total"];
+            blind_spots: components["schemas"]["BlindSpotItem"][];
+        };
         EdgeItem: {
             source: string;
             target: string;
@@ -710,7 +802,7 @@ export interface components {
             version: number | null;
             alias: string | null;
             changes: {
-                [key: string]: components["schemas"]["Change"];
+                [key: string]: components["schemas"]["catalog__store__records__Change"];
             };
         };
         Example: {
@@ -1018,6 +1110,17 @@ export interface components {
             description: string;
             properties: string[];
         };
+        RenamedModule: {
+            path: string;
+            before: string;
+            type: string;
+            count: number;
+        };
+        RewiredEdge: {
+            change: "added" | "removed";
+            source: string;
+            target: string;
+        };
         SavedQuery: {
             name: string;
             query: string;
@@ -1099,6 +1202,11 @@ export interface components {
             created_by: string;
             revoked_at: string | null;
         };
+        Total: {
+            before: number;
+            after: number;
+            change: number;
+        };
         Totals: {
             models: number;
             versions: number;
@@ -1173,6 +1281,47 @@ export interface components {
             remove_tags?: string[];
             archived?: boolean;
         };
+        View: {
+            nodes: components["schemas"]["ViewNode"][];
+            edges: components["schemas"]["ViewEdge"][];
+            open: string[];
+            selected: string | null;
+            hidden: number;
+            notes: string[];
+            blind_spots: components["schemas"]["BlindSpotItem"][];
+        };
+        ViewEdge: {
+            source: string;
+            target: string;
+            shape: (number | null)[] | null;
+            skip: boolean;
+            change: ("added" | "removed") | null;
+        };
+        ViewNode: {
+            id: string;
+            kind: "module" | "run" | "ops" | "op" | "input" | "output";
+            parent: string | null;
+            label: string;
+            type: string;
+            path: string;
+            open: boolean;
+            expandable: boolean;
+            is_layer: boolean;
+            repeat: number;
+            members: string[];
+            call: number | null;
+            op: number | null;
+            shape: (number | null)[] | null;
+            settings: {
+                [key: string]: unknown;
+            };
+            params: number;
+            flops: number;
+            output_bytes: number;
+            source: string | null;
+            blind_spots: number;
+            change: ("added" | "removed" | "changed" | "renamed" | "inside") | null;
+        };
         Worker: {
             id: string;
             host: string;
@@ -1191,6 +1340,15 @@ export interface components {
             next: null;
             queued: number;
             running: number;
+        };
+        catalog__graph__answers__Change: {
+            what: string;
+            before: unknown;
+            after: unknown;
+        };
+        catalog__store__records__Change: {
+            before: unknown;
+            after: unknown;
         };
         Problem: {
             type: string;
@@ -1586,6 +1744,139 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["FindingsAnswer"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    export: {
+        parameters: {
+            query?: {
+                format?: "json" | "layers" | "networkx" | "graphml" | "dot" | "mermaid" | "model-explorer" | "text" | "svg";
+                depth?: number | null;
+                types?: string[] | null;
+            };
+            header?: never;
+            path: {
+                name: string;
+                version: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": unknown;
+                    "application/graphml+xml": unknown;
+                    "text/vnd.graphviz": unknown;
+                    "text/plain": unknown;
+                    "image/svg+xml": unknown;
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    view: {
+        parameters: {
+            query?: {
+                open?: string[] | null;
+                reveal?: string | null;
+                grad?: boolean;
+            };
+            header?: never;
+            path: {
+                name: string;
+                version: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["View"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    diff: {
+        parameters: {
+            query: {
+                a: string;
+                b: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Diff"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    diff_view: {
+        parameters: {
+            query: {
+                a: string;
+                b: string;
+                open?: string[] | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["View"];
                 };
             };
             default: {

@@ -65,6 +65,7 @@ export function Bars({ series, rows, onPick }: BarsProps) {
           dataKey={`values[${index}]`}
           fill={SERIES[index % SERIES.length]}
           barSize={12}
+          minPointSize={1}
           radius={3}
           isAnimationActive={false}
           cursor={onPick && "pointer"}

@@ -1,3 +1,3 @@
-export const SERIES = ["accent", "orange", "teal", "pink", "blue", "warn", "violet", "good"].map(
+export const SERIES = ["accent", "orange", "teal", "pink", "lime", "sky", "violet", "text"].map(
   (name) => `var(--${name})`,
 );

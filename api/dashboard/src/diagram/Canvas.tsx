@@ -10,7 +10,7 @@ import {
 import "@xyflow/react/dist/base.css";
 import { Maximize, Minus, Plus } from "lucide-react";
 import { useEffect, useEffectEvent, useMemo, useRef, useState, type ReactNode } from "react";
-import { holdStill, inSight, showAll, showBox, showStart } from "./camera";
+import { holdStill, inSight, isReadable, showAll, showBox, showStart } from "./camera";
 import { CanvasNode, NodeHandlers, type BoxNode } from "./CanvasNode";
 import "./diagram.css";
 import type { Box, Layout, Look } from "./types";
@@ -29,6 +29,7 @@ interface CanvasProps {
 }
 
 const NODE_TYPES = { box: CanvasNode };
+const GLIDE = { duration: 200, interpolate: "linear" } as const;
 const MINIMAP_FROM = 25;
 
 export function Canvas(props: CanvasProps) {
@@ -49,7 +50,7 @@ function Flow({ layout, look, focus, legend, embedded, onSelect, onToggle }: Can
 
   function reveal(box: Box) {
     if (!inSight(box, flow.getViewport(), frame()))
-      void flow.setViewport(showBox(box, layout, frame()), { duration: 200 });
+      void flow.setViewport(showBox(box, layout, frame()), GLIDE);
   }
 
   const aim = useEffectEvent(() => {
@@ -63,11 +64,14 @@ function Flow({ layout, look, focus, legend, embedded, onSelect, onToggle }: Can
       layout.boxes.find((box) => !known.has(box.id));
     shown.current = layout;
     toggled.current = null;
-    if (before && after) void flow.setViewport(holdStill(before, after, flow.getViewport()));
-    else
-      void flow.setViewport(
+    if (!before || !after) {
+      return void flow.setViewport(
         focused ? showBox(focused, layout, frame()) : showStart(layout, frame()),
       );
+    }
+    void flow.setViewport(holdStill(before, after, flow.getViewport()));
+    const all = showAll(layout, frame());
+    if (isReadable(all)) void flow.setViewport(all, GLIDE);
   });
   useEffect(() => {
     if (ready) aim();
@@ -81,8 +85,8 @@ function Flow({ layout, look, focus, legend, embedded, onSelect, onToggle }: Can
         position: { x: box.x, y: box.y },
         width: box.width,
         height: box.height,
-        // Edges run over groups and under everything else.
-        zIndex: box.form === "group" ? 0 : 2,
+        // Edges run under the nodes, and show through groups.
+        zIndex: 2,
         data: { box, look: look.node(box.id) },
       })),
     [layout, look],
@@ -148,7 +152,7 @@ function Flow({ layout, look, focus, legend, embedded, onSelect, onToggle }: Can
               className="quiet"
               aria-label="Fit the whole graph"
               title="Fit the whole graph"
-              onClick={() => flow.setViewport(showAll(layout, frame()), { duration: 200 })}
+              onClick={() => flow.setViewport(showAll(layout, frame()), GLIDE)}
             >
               <Maximize />
             </button>

@@ -74,6 +74,9 @@ export function Shape({ box, look }: { box: Box; look: NodeLook }) {
           <path className="bang" d="M0-2v3.2M0 3.6v.1" />
         </g>
       )}
+      {form === "group" && (
+        <circle className="knob" cx={width - TOGGLE_WIDTH / 2 - 1} cy={middle} r={9} />
+      )}
       {box.toggle && (
         <path
           className="toggle"

@@ -27,18 +27,21 @@ export function showAll({ width, height }: Layout, frame: Frame): Viewport {
 /** All of a graph if that is readable, else its top. */
 export function showStart(layout: Layout, frame: Frame): Viewport {
   const all = showAll(layout, frame);
-  if (all.zoom >= READABLE_ZOOM) return all;
+  if (isReadable(all)) return all;
   const zoom = Math.max(READABLE_ZOOM, Math.min(0.9, frame.width / layout.width));
   return { x: (frame.width - layout.width * zoom) / 2, y: 0, zoom };
 }
 
-/** A box with as much of the graph around it as there is room for. */
-export function showBox(box: Box, layout: Layout, frame: Frame): Viewport {
+/** A box, and the whole of the group around it if that is readable. */
+export function showBox(wanted: Box, layout: Layout, frame: Frame): Viewport {
   const all = showAll(layout, frame);
-  if (all.zoom >= READABLE_ZOOM) return all;
+  if (isReadable(all)) return all;
+  const fits = ({ width, height }: Box) =>
+    width * READABLE_ZOOM < frame.width && height * READABLE_ZOOM < frame.height - 2 * MARGIN;
+  const box = layout.boxes.find((other) => other.id === wanted.parent && fits(other)) ?? wanted;
   const zoom = Math.max(
     READABLE_ZOOM,
-    Math.min(1, frame.width / layout.width, (frame.height - 2 * MARGIN) / box.height),
+    Math.min(0.95, frame.width / layout.width, (frame.height - 2 * MARGIN) / box.height),
   );
   const view = centred(
     { ...box, height: Math.min(box.height, (frame.height - 2 * MARGIN) / zoom) },
@@ -53,6 +56,8 @@ export function showBox(box: Box, layout: Layout, frame: Frame): Viewport {
     zoom,
   };
 }
+
+export const isReadable = ({ zoom }: Viewport) => zoom >= READABLE_ZOOM;
 
 /** Keeps a box where it was on screen, though opening it moved it in the layout. */
 export function holdStill(before: Box, after: Box, { x, y, zoom }: Viewport): Viewport {

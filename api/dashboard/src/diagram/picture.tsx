@@ -8,7 +8,7 @@ import { Wires } from "./Wires";
 
 const COLOURS = ["fill", "stroke"];
 const STROKES = ["stroke-width", "stroke-dasharray", "stroke-linecap", "stroke-linejoin"];
-const LETTERING = ["font-family", "font-size", "font-weight", "text-decoration"];
+const LETTERING = ["paint-order", "font-family", "font-size", "font-weight", "text-decoration"];
 // What every browser's canvas can hold.
 const MAX_PNG_SIDE = 16_000;
 const MAX_PNG_PIXELS = 64e6;
@@ -28,9 +28,9 @@ function Picture({
   return (
     <svg width={width} height={height} viewBox={`0 0 ${width} ${height}`}>
       <rect className="backdrop" width={width} height={height} />
-      {boxes.filter((box) => box.form === "group").map(place)}
+
       <Wires wires={wires} look={look} />
-      {boxes.filter((box) => box.form !== "group").map(place)}
+      {boxes.map(place)}
     </svg>
   );
 }
@@ -45,12 +45,14 @@ function plainColour(colour: string) {
 
 /** Copy the stylesheet's effect into attributes, so that the file stands alone. */
 function inlineStyles(svg: SVGElement) {
+  const lettering = [...COLOURS, ...STROKES, ...LETTERING];
   const elements = [...svg.querySelectorAll("*")];
   const attributes = elements.map((element) => {
     const style = getComputedStyle(element);
-    const names = { g: ["opacity"], text: ["fill", ...LETTERING], tspan: ["fill", ...LETTERING] }[
-      element.tagName
-    ] ?? [...COLOURS, ...STROKES];
+    const names = { g: ["opacity"], text: lettering, tspan: lettering }[element.tagName] ?? [
+      ...COLOURS,
+      ...STROKES,
+    ];
     return names.map((name) => [name, plainColour(style.getPropertyValue(name))] as const);
   });
   elements.forEach((element, index) => {

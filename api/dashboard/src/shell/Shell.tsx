@@ -74,7 +74,7 @@ function Sidebar() {
       <footer>
         <div className="label grow">
           <div className="strong clip">{name}</div>
-          <div className="muted small clip">{team ? `${role} · ${team}` : role}</div>
+          <div className="muted small clip">{team ? `${role} · ${team}` : `Role: ${role}`}</div>
         </div>
         <ThemeButton />
         <button

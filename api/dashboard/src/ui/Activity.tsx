@@ -9,19 +9,19 @@ type Event = Schema<"Event">;
 function sentence({ action, version, alias, changes }: Event) {
   const fields = Object.keys(changes).join(", ");
   const sentences: Record<Event["action"], string> = {
-    "model-created": "created the model",
-    "model-changed": `changed ${fields}`,
-    "model-deleted": "deleted the model",
-    "version-added": `added v${version}`,
-    "version-ready": `made v${version} ready`,
-    "version-failed": `could not trace v${version}`,
-    "version-cancelled": `cancelled v${version}`,
-    "version-changed": `changed ${fields} of v${version}`,
-    "version-deleted": `deleted v${version}`,
-    "alias-set": `pointed @${alias} at v${version}`,
-    "alias-removed": `removed @${alias}`,
-    "token-created": "created a token",
-    "token-revoked": "revoked a token",
+    "model-created": "created",
+    "model-changed": `${fields} changed`,
+    "model-deleted": "deleted",
+    "version-added": `v${version} added`,
+    "version-ready": `v${version} ready`,
+    "version-failed": `v${version} failed`,
+    "version-cancelled": `v${version} cancelled`,
+    "version-changed": `v${version}: ${fields} changed`,
+    "version-deleted": `v${version} deleted`,
+    "alias-set": `@${alias} → v${version}`,
+    "alias-removed": `@${alias} removed`,
+    "token-created": "token created",
+    "token-revoked": "token revoked",
   };
   return sentences[action];
 }
@@ -34,14 +34,13 @@ export function Activity({ events, acrossModels }: { events: Event[]; acrossMode
       {events.map((event) => (
         <li key={event.id}>
           <div className="row">
-            <span className="grow clip">
-              {acrossModels && event.model && (
-                <>
-                  <Link to={modelLink(event.model)}>{event.model}</Link>{" "}
-                </>
-              )}
-              <span className={acrossModels ? "muted" : "strong"}>{event.actor}</span>{" "}
-              <span className={acrossModels ? "muted" : ""}>{sentence(event)}</span>
+            {acrossModels && event.model && (
+              <Link className="clip" to={modelLink(event.model)}>
+                {event.model}
+              </Link>
+            )}
+            <span className="grow clip" title={`${sentence(event)}, by ${event.actor}`}>
+              {sentence(event)} <span className="muted">· {event.actor}</span>
             </span>
             <Time at={event.at} />
           </div>

@@ -1,5 +1,4 @@
 import type { ReactNode } from "react";
-import { plural } from "../lib/format";
 import { Title } from "../ui/layout";
 import { Notice } from "../ui/states";
 import type { View } from "./toDiagram";
@@ -30,9 +29,6 @@ export function Workbench({ title, header, toolbar, panel, busy, children }: Wor
 }
 
 /** Says what is not drawn. */
-export function ViewNotes({ view: { notes, hidden } }: { view: View }) {
-  const words =
-    notes.join(" ") ||
-    (hidden ? `Not drawn: ${plural(hidden, "node")}. Close a module to make room.` : "");
-  return words && <Notice tone="accent">{words}</Notice>;
+export function ViewNotes({ view: { notes } }: { view: View }) {
+  return notes.length > 0 && <Notice tone="accent">{notes.join(" ")}</Notice>;
 }

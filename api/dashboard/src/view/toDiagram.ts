@@ -21,7 +21,8 @@ export function nameOf(node: ViewNode) {
 }
 
 function toNode(node: ViewNode): DiagramNode {
-  const typed = node.kind === "module" || node.kind === "run";
+  // An op's type is its own name, unless it names the autograd nodes of a backward view.
+  const typed = node.kind === "op" ? node.type !== node.label : FORMS[node.kind] !== "port";
   return {
     id: node.id,
     parent: node.parent,
@@ -40,7 +41,11 @@ function toNode(node: ViewNode): DiagramNode {
 export function toDiagram(view: View, backward = false): Diagram {
   return {
     nodes: view.nodes.map(toNode),
-    edges: view.edges.map(({ source, target, skip }) => ({ source, target, skip })),
+    edges: view.edges.map(({ source, target, skip, change }) => ({
+      source,
+      target,
+      skip: skip || change === "removed",
+    })),
     direction: backward ? "UP" : "DOWN",
   };
 }

@@ -35,10 +35,10 @@ export default function GraphPage() {
   );
   const drawing = useDrawing(fetched, grad);
   const { view, layout } = drawing;
-  const related = useRelated(path, state);
 
   const find = (id: string | null | undefined) => view?.nodes.find((node) => node.id === id);
   const selected = find(state.node) ?? (state.layer ? find(view?.selected) : undefined);
+  const related = useRelated(path, selected, state);
   const painted = view && lookOf(view, selected, state, related);
 
   // Each change keeps what is open, with what an earlier selection revealed.

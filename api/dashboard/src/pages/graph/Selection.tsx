@@ -15,9 +15,10 @@ interface SelectionProps {
   onPick: (layer: string | undefined) => void;
 }
 
-function describe({ kind, type, repeat, call, op }: ViewNode) {
-  if (kind === "run") return `${repeat} identical blocks of ${type}`;
-  if (kind === "ops") return `${repeat} ops in a row`;
+function describe({ kind, type, repeat, call, op, expandable }: ViewNode) {
+  if (kind === "run") return `${type}, repeated ${repeat} times`;
+  if (kind === "ops")
+    return expandable ? `${repeat} ops in a row` : "Close a module to make room for them.";
   if (kind === "op") return `Op ${op}`;
   if (kind === "module") return call === null ? type : `${type}, call ${call}`;
   return `Model ${kind}`;
@@ -39,6 +40,11 @@ export function Selection({ path, node, related, onPick }: SelectionProps) {
           </button>
         </div>
         <p className="muted break">{describe(node)}</p>
+        {node.source && (
+          <p className="source" title="Source line">
+            {node.source}
+          </p>
+        )}
       </div>
       <Facts
         of={{
@@ -47,7 +53,6 @@ export function Selection({ path, node, related, onPick }: SelectionProps) {
           Parameters: node.params > 0 && whole(node.params),
           FLOPs: node.flops > 0 && flops(node.flops),
           Activations: node.output_bytes > 0 && bytes(node.output_bytes),
-          Source: node.source && <code>{node.source}</code>,
         }}
       />
       {isModule && <RelatedList {...related.source} colour="var(--teal)" onPick={onPick} />}

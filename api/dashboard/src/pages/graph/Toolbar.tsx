@@ -48,6 +48,9 @@ export function Toolbar({ path, state, view, onPick }: ToolbarProps) {
         value={state.light}
         onChange={(light) => update({ light })}
       />
+      <span className="muted small" aria-hidden>
+        Colour
+      </span>
       <Segmented
         label="Colour by"
         options={{ type: "Type", params: "Parameters", flops: "FLOPs", memory: "Memory" }}

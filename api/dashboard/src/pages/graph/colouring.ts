@@ -49,7 +49,7 @@ export function colouring(view: View, colour: GraphState["colour"]): Colouring {
   const heat = (value: number) => Math.sqrt(value / most);
   const swatch = (value: number) => [
     format(value),
-    `color-mix(in srgb, var(--orange) ${55 * heat(value)}%, var(--surface))`,
+    `color-mix(in srgb, var(--blue) ${55 * heat(value)}%, var(--surface))`,
   ];
   return {
     paint: (node) =>

@@ -34,10 +34,10 @@ export function light(
   const find = nodesFor(view);
 
   for (const side of ["target", "source"] as const) {
-    const named = answers?.[side].flatMap(find) ?? [];
+    const named = answers?.[side].map(find) ?? [];
     const answered = withInsides(
       view,
-      named.map((node) => node.id),
+      named.flat().map((node) => node.id),
     );
     const isOp = (id: string) => kinds.get(id) === "op" || kinds.get(id) === "ops";
     const isEnd = (id: string) => kinds.get(id) === "input" || kinds.get(id) === "output";
@@ -56,10 +56,11 @@ export function light(
         else if (!direct || !answered.has(next)) pending.add(next);
       }
     }
-    for (const node of named) {
-      if (node.call === null || [...withInsides(view, [node.id])].some((id) => reached.has(id))) {
-        lighting.nodes.set(node.id, side);
-      }
+    const isReached = ({ id }: ViewNode) =>
+      [...withInsides(view, [id])].some((inside) => reached.has(inside));
+    for (const calls of named) {
+      const meant = calls.length > 1 && calls.some(isReached) ? calls.filter(isReached) : calls;
+      for (const { id } of meant) lighting.nodes.set(id, side);
     }
   }
   for (const id of withInsides(view, lighting.nodes.keys())) lighting.involved.add(id);

@@ -1,6 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { http, type VersionPath } from "../../api/client";
 import { allPages, LARGEST_PAGE } from "../../api/pages";
+import type { ViewNode } from "../../view/toDiagram";
 import type { GraphState } from "./state";
 
 const TITLES = {
@@ -21,7 +22,8 @@ const TITLES = {
 function useQuestion(
   path: VersionPath,
   question: keyof typeof TITLES.forward,
-  { layer: of = "", pass }: GraphState,
+  of: string,
+  pass: GraphState["pass"],
 ) {
   const query = useQuery({
     queryKey: [question, path, of, pass],
@@ -37,11 +39,12 @@ function useQuestion(
 }
 
 /** What flows into the selected module, and what it flows into, as Cypher answers it. */
-export function useRelated(path: VersionPath, state: GraphState) {
+export function useRelated(path: VersionPath, node: ViewNode | undefined, state: GraphState) {
   const direct = state.light === "direct";
+  const of = node?.kind === "module" ? node.path : "";
   return {
-    source: useQuestion(path, direct ? "feeders" : "upstream", state),
-    target: useQuestion(path, direct ? "consumers" : "downstream", state),
+    source: useQuestion(path, direct ? "feeders" : "upstream", of, state.pass),
+    target: useQuestion(path, direct ? "consumers" : "downstream", of, state.pass),
   };
 }
 

@@ -28,6 +28,11 @@ export function Filters() {
             {...bound("q")}
           />
         </div>
+        {active > 0 && (
+          <Link className="button" to="/models">
+            Clear
+          </Link>
+        )}
         <button aria-expanded={open} onClick={() => setOpen(!open)}>
           <SlidersHorizontal />
           Structure and filters{active > 0 && <Badge tone="accent">{String(active)}</Badge>}
@@ -49,7 +54,6 @@ export function Filters() {
               />
               Include archived
             </label>
-            {active > 0 && <Link to="/models">Clear all</Link>}
           </div>
         </Card>
       )}

@@ -8,7 +8,7 @@ import { sortOf, type Sort } from "./query";
 
 type Match = Schema<"Match">;
 
-const PLACES_SHOWN = 3;
+const PLACES_SHOWN = 2;
 
 function Sorter({ by, className, children }: { by: Sort; className?: string; children: string }) {
   const [params, update] = useUrl();
@@ -30,11 +30,11 @@ function Sorter({ by, className, children }: { by: Sort; className?: string; chi
 function Places({ match: { model, version, places, matches } }: { match: Match }) {
   const shown = places.slice(0, PLACES_SHOWN);
   return (
-    <div className="row wrap small">
+    <div className="places small">
       {shown.map(({ path, steps }, index) => (
         <Link
           key={index}
-          className="mono muted break"
+          className="mono clip"
           title={steps.join(" → ")}
           to={graphLink(model, version ?? "latest", path)}
         >
@@ -42,7 +42,7 @@ function Places({ match: { model, version, places, matches } }: { match: Match }
         </Link>
       ))}
       {matches > shown.length && (
-        <span className="muted">and {whole(matches - shown.length)} more</span>
+        <span className="muted nowrap">and {whole(matches - shown.length)} more</span>
       )}
     </div>
   );
@@ -89,7 +89,7 @@ export function ModelTable({ matches }: { matches: Match[] }) {
               {match.places.length > 0 && <Places match={match} />}
             </td>
             <td>
-              <div className="row wrap">
+              <div className="row">
                 {match.version !== null && `v${match.version}`}
                 {match.aliases.map((alias) => (
                   <Badge key={alias} tone="accent">{`@${alias}`}</Badge>

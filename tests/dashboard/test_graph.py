@@ -1,0 +1,116 @@
+from xml.etree import ElementTree
+
+import torch
+from PIL import Image
+from playwright.sync_api import expect
+from torch import nn
+
+
+def node(page, name):
+    return page.locator(f'.node[data-name="{name}"]')
+
+
+def expect_marked(page, mark, names):
+    marked = page.locator(f'.node[data-mark="{mark}"]')
+    expect(marked).to_have_count(len(names))
+    assert [each.get_attribute("data-name") for each in marked.all()] == names
+
+
+def test_a_link_opens_a_layer_with_its_feeder_lit(page, resnet):
+    page.goto(f"/models/{resnet}/1?layer=layer2.1.bn1")
+    expect_marked(page, "selected", ["layer2.1.bn1"])
+    expect_marked(page, "source", ["layer2.1.conv1"])
+    # Of the two calls of that ReLU, only the first.
+    expect_marked(page, "target", ["layer2.1.relu"])
+    expect(node(page, "layer2.1.conv1")).to_be_in_viewport()
+
+    details = page.get_by_role("complementary", name="Details")
+    expect(details.get_by_role("region", name="Settings")).to_contain_text("num_features128")
+    expect(details).to_contain_text("batchnorm.py:")
+
+    page.get_by_role("button", name="Backward").click()
+    expect_marked(page, "target", ["layer2.1.conv1"])
+    page.go_back()
+
+    details.get_by_text("Cypher: feeders").click()
+    details.get_by_role("link", name="Open in the editor").first.click()
+    expect(page.get_by_role("table", name="Result")).to_contain_text("layer2.1.conv1")
+
+
+def test_search_and_upstream_work_by_keyboard_and_have_a_link(page, resnet):
+    page.goto(f"/models/{resnet}/latest")
+    expect(node(page, "layer1")).to_be_visible()
+    expect(node(page, "layer1.0")).to_have_count(0)
+
+    page.get_by_role("combobox", name="Find a layer").fill("layer1.0 conv")
+    expect(page.get_by_role("listbox").get_by_role("option")).to_have_count(2)
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    expect_marked(page, "selected", ["layer1.0.conv2"])
+    page.get_by_role("button", name="Up and downstream").press("Enter")
+    page.get_by_role("button", name="Open layer1.0.conv2").press("Enter")
+    expect(node(page, "conv2d")).to_be_visible()
+
+    page.reload()
+    stem = ["x", "conv1", "bn1", "relu", "maxpool"]
+    expect_marked(page, "source", [*stem, "layer1.0.conv1", "layer1.0.bn1", "layer1.0.relu"])
+    node(page, "conv2d").get_by_role("button").press("Enter")
+    expect(page.get_by_role("region", name="Takes")).to_contain_text("64×64×3×3")
+
+
+class Tower(nn.Module):
+    def __init__(self):
+        super().__init__()
+        blocks = (nn.Sequential(nn.Linear(4, 4), nn.ReLU()) for _ in range(32))
+        self.blocks = nn.Sequential(*blocks)
+        self.gate = Gate()
+
+    def forward(self, x):
+        return self.gate(self.blocks(x))
+
+
+class Gate(nn.Module):
+    def forward(self, x):
+        return x * x.sum().item()
+
+
+def test_runs_fold_blind_spots_show_and_the_picture_saves(page, publish, name):
+    publish(name, Tower(), torch.ones(1, 4))
+    page.goto(f"/models/{name}/1?colour=params")
+    expect(node(page, "gate").get_by_role("button", name="1 blind spot")).to_be_visible()
+    page.get_by_role("button", name="Open blocks", exact=True).click()
+    expect(node(page, "blocks.0 … blocks.31")).to_contain_text("×32")
+
+    def save(kind):
+        page.get_by_text("Save", exact=True).click()
+        with page.expect_download() as saving:
+            page.get_by_role("button", name=f"Save as {kind}").click()
+        return saving.value.path()
+
+    svg = ElementTree.parse(save("SVG")).getroot()
+    assert {"gate", "×32", "640"} <= set(svg.itertext())
+    with Image.open(save("PNG")) as png:
+        assert abs(png.width - 2 * float(svg.get("width"))) <= 1
+        assert len(png.getcolors(1 << 24)) > 50
+
+    page.get_by_role("button", name="Open blocks.0 … blocks.31").click()
+    expect(node(page, "blocks.31")).to_be_attached()
+
+
+def test_an_unknown_layer_names_the_nearest_and_a_way_on(page, refusals, resnet):
+    refusals.add(404)
+    page.goto(f"/models/{resnet}/1?layer=layer2.1.bm1")
+    expect(page.get_by_role("alert")).to_contain_text("layer2.1.bn1")
+    page.get_by_role("link", name="Show the whole graph").click()
+    expect(node(page, "fc")).to_be_visible()
+
+
+def test_two_versions_are_one_graph_beside_their_changes(page, resnet):
+    page.goto(f"/models/{resnet}")
+    page.locator(".page > header").get_by_role("link", name="Compare").click()
+    expect_marked(page, "changed", ["fc"])
+    changed = page.get_by_role("region", name="Changed")
+    expect(changed).to_contain_text("out_features: 1000 → 10")
+
+    page.get_by_role("button", name="Swap").click()
+    expect(changed).to_contain_text("out_features: 10 → 1000")

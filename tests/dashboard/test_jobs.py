@@ -1,0 +1,52 @@
+from playwright.sync_api import expect
+
+FACTORY = b"""
+import torch
+
+def build():
+    print("building <b>now</b>")
+    return torch.nn.Sequential(torch.nn.Linear(3, 2))
+"""
+
+
+def status(page):
+    return page.locator(".page > header").get_by_role("status")
+
+
+def test_a_zoo_model_is_submitted_and_its_graph_opened(page, name):
+    page.goto("/submit")
+    page.get_by_label("Source", exact=True).fill("torchvision:resnet18")
+    page.get_by_label("Name").fill(name)
+    page.get_by_role("button", name="Submit").click()
+    page.get_by_role("link", name="Open graph").click()
+    expect(page.get_by_role("button", name="Open layer4")).to_be_visible()
+
+
+def test_an_uploaded_file_is_traced_and_its_log_shown(page, stack, name):
+    page.goto("/submit")
+    page.get_by_role("button", name="Upload code").click()
+    file = {"name": "my net.py", "mimeType": "text/x-python", "buffer": FACTORY}
+    page.get_by_label("File").set_input_files(file)
+    page.get_by_label("Factory").fill("build")
+    page.get_by_label("Name").fill(name)
+    page.get_by_label("Inputs").fill("(5, 3)")
+    page.get_by_role("button", name="Submit").click()
+    expect(status(page)).to_have_text("ready")
+    expect(page.get_by_role("log")).to_contain_text("building <b>now</b>")
+    assert stack.http.get(f"/models/{name}").json()["params"] == 8
+
+
+def test_a_waiting_job_says_why_and_is_cancelled_and_retried(page, stack, name):
+    body = {"source": "torchvision:resnet18", "queue": name}
+    job = stack.http.post(f"/models/{name}/versions", json=body).json()["job"]
+    page.goto("/jobs?status=queued")
+    page.get_by_role("link", name=f"{name}:1").click()
+    expect(page.get_by_role("note")).to_contain_text(name)
+
+    page.get_by_role("button", name="Cancel the job").click()
+    page.get_by_role("button", name="Stop it").click()
+    expect(status(page)).to_have_text("cancelled")
+    page.get_by_role("button", name="Retry").click()
+    expect(status(page)).to_have_text("queued")
+    stack.http.post(f"/jobs/{job}/cancel").raise_for_status()
+    expect(status(page)).to_have_text("cancelled")
