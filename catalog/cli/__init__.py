@@ -28,17 +28,25 @@ def run(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         status = EXIT_INTERRUPTED
     except BrokenPipeError:
-        # The reader has left, as `head` does. Python would complain when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _settle_output()  # The reader has left, as `head` does.
         return 1
     except Exception as error:
         if os.environ.get("CATALOG_DEBUG"):
             raise
+        _settle_output()
         note(f"Error: {_describe(error)}")
         return EXIT_ERROR
     if status == EXIT_INTERRUPTED:
         note("Interrupted.")
     return status
+
+
+def _settle_output() -> None:
+    """Drop output that cannot be written, of which Python would complain again at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _describe(error: Exception) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import typer
 
+from catalog.cli.shortcut import plain_question
 from catalog.cli.terminal import say
 from catalog.errors import unknown
 
@@ -83,6 +84,9 @@ def dispatch(arguments: list[str]) -> int:
         return 0
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS, "`catalog --help` lists them all.")
+    if options := plain_question(name, rest):
+        _load(name)(**options)
+        return 0
     try:
         typer.main.get_command(_application(name))(
             rest, prog_name=f"catalog {name}", help_option_names=["-h", "--help"]

@@ -65,6 +65,7 @@ def _brief(value: Any) -> str:
     match value:
         case {"$kind": "node", "labels": list(labels), "properties": dict(properties)}:
             naming = [f"{key}: {properties[key]!r}" for key in _NAMING if key in properties]
+            naming = naming[:1] if "path" in properties else naming
             return f"(:{':'.join(map(str, labels))} {{{', '.join(naming)}}})"
         case {"$kind": "relationship", "type": name}:
             return f"[:{name}]"

@@ -131,7 +131,7 @@ class Adding(Jobs):
             name = name or _default_name(_rooted(request.address, folder or Path()))
             route = model_route(name, "publish")
             self._connection.check()  # Before a trace that may take minutes.
-            graph, facts = _trace(request, device or "cpu", progress, folder)
+            graph, facts = _trace(request, device, progress, folder)
             body |= {"source": str(request.address.uploaded), "facts": facts}
         else:
             if folder and isinstance(model, str):
@@ -168,9 +168,13 @@ def trace_request(source: str, tracing: Mapping[str, Any]) -> "TraceRequest":
     return TraceRequest.checked(source=source, **json.loads(_encoded(_given(**tracing))))
 
 
-def _trace(request: "TraceRequest", device: str, tell: Progress, folder: Path | None) -> "Traced":
+def _trace(
+    request: "TraceRequest", device: str | None, tell: Progress, folder: Path | None
+) -> "Traced":
     from catalog.client.tracing import trace_apart, trace_here
 
+    # One manifest serves `submit` too, where "auto" is the default.
+    device = "cpu" if device is None or device == "auto" else device
     if folder and (request.address.runs_code or request.address.local_path):
         tell(f"{request.source}: tracing")
         return trace_apart(request, device, folder)

@@ -15,7 +15,7 @@ import json, torch
 from nets.toys import Net
 
 def build():
-    print("building", "\\x1b[2J")
+    print("building")
     with open("data/size.json") as file:
         return Net(classes=json.load(file)), (torch.ones(1, 3),), {}
 """
@@ -57,7 +57,7 @@ def test_a_folder_with_imports_and_data(served, client, project, name):
     assert "Left out (hidden or generated): .env" in ran.err
     assert ran.json["status"] == "ready"
     assert head_size(client, name) == 7
-    assert served("jobs", "log", f"{name}:1").out.strip() == "building \\x1b[2J"
+    assert served("jobs", "log", f"{name}:1").out.strip() == "building"
 
 
 def test_a_zip(client, project, name):

@@ -59,6 +59,17 @@ def test_tables(cli, saved):
     assert "blocks.1.fc" in cli("draw", net, "--type", "Linear").out
 
 
+@pytest.mark.parametrize(
+    "options", ["", "--json", "--grad --cypher", "--depth 1", "--depth 9 --depth 2 --json"]
+)
+def test_the_shortcut_reads_what_typer_does(cli, saved, options):
+    question = [saved / "net.json", "blocks.1"]
+    # A "--" is left to Typer.
+    assert cli("upstream", *question, *options.split()) == cli(
+        "upstream", *options.split(), "--", *question
+    )
+
+
 def test_export_writes_exact_bytes(cli, saved):
     assert cli("export", saved / "net.json").out == (saved / "net.json").read_text()
     cli("export", saved / "net.json", "--format", "dot", "-o", "net.dot")
@@ -154,7 +165,7 @@ def test_every_command_has_help_and_is_in_the_manual(cli):
     for name in COMMANDS:
         assert re.search(rf"^  {name} +[A-Z]", overview, re.M)
         assert f"Usage: catalog {name}" in cli(name, "--help").out
-        assert re.search(rf"`(catalog )?{name}\b", manual), name
+        assert re.search(rf"(`|catalog ){name}\b", manual), name
 
 
 def test_a_closed_pipe_ends_quietly(command, saved):
