@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from catalog.store.database import Row
-from catalog.store.graphs import write
+from catalog.store.graphs import statements
 from catalog.store.graphs.schema import FORWARD
 from catalog.store.questions import walks
 from catalog.store.store import Store
@@ -21,7 +21,7 @@ def warm_plans(store: Store) -> None:
 
 
 def _queries() -> Iterator[tuple[str, dict[str, Any]]]:
-    yield from write.statements(_GRAPH)
+    yield statements.WHOLE, {"graph": _GRAPH, "batch": {}}
     for path in _PATHS:
         asked: Row = {"graph": _GRAPH, "of": path, "depth": None, "skip": 0, "limit": 1}
         for walk in (walks.neighbours, walks.reachable):

@@ -117,7 +117,7 @@ def test_names_and_settings_stay_data(store):
 def test_a_known_graph_writes_nothing(store):
     graph = residual_net(2)
     stored(store, graph)
-    identities = "MATCH (n:Graph|Op {graph: $graph}) RETURN elementId(n), n.created ORDER BY n"
+    identities = "MATCH (n:Graph|Op {graph: $graph}) RETURN elementId(n), n.created_at ORDER BY n"
     before = rows(store, graph, identities), store.files.stored_at(graph.id)
     assert write_graph(store, graph) == graph.id
     assert (rows(store, graph, identities), store.files.stored_at(graph.id)) == before

@@ -2,7 +2,7 @@
 
 from catalog.store.cypher.examples import EXAMPLES
 from catalog.store.cypher.shapes import Guide, LabelGuide, RelationshipGuide
-from catalog.store.graphs.schema import RELATIONSHIPS
+from catalog.store.graphs.schema import LINKS
 
 _LABELS = {
     "Model": ("A name in the catalog", "name description tags owner team archived created_at"),
@@ -56,7 +56,7 @@ GUIDE = Guide(
             type=kind,
             end=end,
             description=description,
-            properties=list(RELATIONSHIPS.get(kind, ())),
+            properties=list(LINKS.get((start, kind, end), ())),
         )
         for start, kind, end, description in _RELATIONSHIPS
     ],

@@ -11,13 +11,11 @@ from catalog.graph.items import blind_spot_items
 from catalog.graph.structure import depth_of
 from catalog.graph.summary import SUMMARY_VERSION, summarize
 from catalog.graph.validation import MAX_NAME_LENGTH
-from catalog.store.graphs.schema import BACKWARD, FORWARD, LAYOUT, Pass
+from catalog.store.graphs.schema import BACKWARD, FORWARD, LAYOUT, LINKS, NODES, Link, Pass
 from catalog.store.graphs.values import SETTING_PREFIX, json_text, setting_property, stored_shape
 from catalog.store.search.chains import class_names, op_names, summarize_links
 
 Row = Sequence[Any]
-# A relationship's start label, type and end label.
-Link = tuple[str, str, str]
 
 
 class Rows:
@@ -35,8 +33,8 @@ class Rows:
             for m in document.modules
         ]
 
-        self.nodes: dict[str, list[Row]] = {}
-        self.links: dict[Link, list[Row]] = defaultdict(list)
+        self.nodes: dict[str, list[Row]] = {label: [] for label in NODES}
+        self.links: dict[Link, list[Row]] = {link: [] for link in LINKS}
         self._add_ops()
         self._add_tensors()
         edges = self._add_flow(Flow.forward(structure), FORWARD)
@@ -66,6 +64,10 @@ class Rows:
             "findings": len(findings["items"]),
             "blind_spots": json_text(blind_spot_items(document)),
         }
+
+    def whole(self) -> dict[str, Any]:
+        """Return the `$batch` of `statements.WHOLE`."""
+        return {**self.nodes, "links": list(self.links.values()), "properties": self.graph}
 
     def __len__(self) -> int:
         return sum(map(len, (*self.nodes.values(), *self.links.values())))

@@ -24,13 +24,25 @@ NODES: dict[str, tuple[str, ...]] = {
 # A row of this label ends with a map of properties whose names vary.
 OPEN_LABEL = "Module"
 
-# Each relationship type's properties, in the order of a row's values after its two ends.
-RELATIONSHIPS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("HAS_CHILD", "IN_MODULE", "FEEDS", "ENTERS", "EXITS"), ()),
-    **dict.fromkeys(("GRAD_OF", "GRAD_FEEDS", "GRAD_ENTERS", "GRAD_EXITS"), ()),
-    "INPUT_TO": ("position", "used"),
-    "PRODUCES": ("position",),
-    "OWNS": ("name",),
+# A relationship's start label, type and end label.
+Link = tuple[str, str, str]
+# Each kind of relationship's properties, in the order of a row's values after its two ends.
+LINKS: dict[Link, tuple[str, ...]] = {
+    ("Module", "HAS_CHILD", "Module"): (),
+    ("Module", "OWNS", "Tensor"): ("name",),
+    ("Op", "IN_MODULE", "Module"): (),
+    ("Op", "PRODUCES", "Tensor"): ("position",),
+    ("Tensor", "INPUT_TO", "Op"): ("position", "used"),
+    ("Op", "FEEDS", "Op"): (),
+    ("Module", "FEEDS", "Module"): (),
+    ("Op", "ENTERS", "Module"): (),
+    ("Module", "EXITS", "Op"): (),
+    ("GradOp", "GRAD_OF", "Op"): (),
+    ("GradOp", "GRAD_FEEDS", "Tensor"): (),
+    ("GradOp", "GRAD_FEEDS", "GradOp"): (),
+    ("Module", "GRAD_FEEDS", "Module"): (),
+    ("GradOp", "GRAD_ENTERS", "Module"): (),
+    ("Module", "GRAD_EXITS", "GradOp"): (),
 }
 
 
