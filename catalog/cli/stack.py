@@ -72,7 +72,8 @@ def status(
         for name, service in services.items():
             condition = "healthy" if service["healthy"] else "not answering"
             process = f"pid {service['pid']}" if service["pid"] else "no process here"
-            say(f"  {name:<{width}}  {condition:<13}  {process}")
+            isolation = f", isolation: {service['isolation']}" if "isolation" in service else ""
+            say(f"  {name:<{width}}  {condition:<13}  {process}{isolation}")
         if not report["supervisor"]:
             note("The supervisor died, so nothing is restarted. Run `catalog up` again.")
     if not all(service["healthy"] for service in services.values()):

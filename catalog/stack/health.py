@@ -9,8 +9,9 @@ import neo4j
 import redis
 from neo4j.exceptions import AuthError, ConfigurationError, DriverError, Neo4jError
 
-from catalog.errors import CatalogError, InvalidInput
+from catalog.errors import InvalidInput, Unavailable
 from catalog.jobs.presence import live_workers
+from catalog.jobs.shapes import Worker
 from catalog.settings.connections import ConnectionSettings
 from catalog.settings.store import StoreSettings
 from catalog.stack.reach import connection_settings
@@ -28,20 +29,25 @@ def fault(name: str, state: State) -> str | None:
         return _redis_fault(state["connections"]["CATALOG_REDIS_URL"])
     if name == "api":
         return _api_fault(f"{state['url']}/api/v1/ready")
+    return None if worker_of(name, state) else "it has no heartbeat"
+
+
+def worker_of(name: str, state: State) -> Worker | None:
+    """Return what the service last said of itself, if it is a live worker."""
     identity = state["services"][name]
-    return worker_fault(
-        connection_settings(state["connections"]), identity["pid"] if identity else None
-    )
+    if identity is None or not name.startswith("worker"):
+        return None
+    workers = workers_here(connection_settings(state["connections"]))
+    return next((worker for worker in workers if worker.pid == identity["pid"]), None)
 
 
-def worker_fault(connection: ConnectionSettings, pid: int | None = None) -> str | None:
+def workers_here(connection: ConnectionSettings) -> list[Worker]:
     """A worker listens on no port. It is healthy while its heartbeat reaches Neo4j."""
     try:
         with closing(Database(connection, StoreSettings.load())) as db:
-            here = [worker for worker in live_workers(db) if worker.host == socket.gethostname()]
-    except CatalogError as error:
-        return str(error)
-    return None if any(pid in (None, worker.pid) for worker in here) else "it has no heartbeat"
+            return [worker for worker in live_workers(db) if worker.host == socket.gethostname()]
+    except Unavailable:
+        return []
 
 
 def _neo4j_fault(connections: Mapping[str, str]) -> str | None:

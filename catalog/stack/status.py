@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from catalog.errors import CatalogError
 from catalog.stack import processes
@@ -14,6 +14,7 @@ class ServiceStatus(TypedDict):
 
     pid: int | None
     healthy: bool
+    isolation: NotRequired[str]
 
 
 class Status(TypedDict):
@@ -44,11 +45,13 @@ def stack_status(home: Path) -> Status:
 
 
 def _service_status(name: str, state: State) -> ServiceStatus:
-    from catalog.stack.health import fault
+    from catalog.stack.health import fault, worker_of
 
     identity = state["services"][name]
     process = processes.find(identity)
     try:
+        if process and (worker := worker_of(name, state)):
+            return {"pid": process.pid, "healthy": True, "isolation": worker.isolation}
         healthy = bool(process or identity is None) and fault(name, state) is None
     except CatalogError:
         healthy = False

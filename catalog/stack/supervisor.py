@@ -79,6 +79,9 @@ class Supervisor:
             if service.ending():  # it may have tired of waiting for the databases
                 self._launch(service)
         self._await(applications, deadline)
+        for name in self._state["services"]:
+            if worker := health.worker_of(name, self._state):
+                say(f"Isolation of {name}: {worker.isolation}. {worker.isolation_detail}".strip())
         self._state["phase"] = "running"
         write_state(self._home, self._state)
 

@@ -3,7 +3,7 @@
 import sys
 
 from catalog.settings.connections import ConnectionSettings
-from catalog.stack.health import worker_fault
+from catalog.stack.health import workers_here
 
 if __name__ == "__main__":
-    sys.exit(worker_fault(ConnectionSettings.load()))
+    sys.exit(0 if workers_here(ConnectionSettings.load()) else "No worker here has a heartbeat.")

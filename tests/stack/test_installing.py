@@ -88,6 +88,8 @@ def test_the_quick_start_leaves_a_private_catalog_whose_answers_last(built_clone
     assert report["url"] == stack.url
     assert set(report["services"]) == {"neo4j", "redis", "api", "worker"}
     assert all(service["pid"] and service["healthy"] for service in report["services"].values())
+    (worker,) = stack.http.get("/workers").json()["items"]
+    assert report["services"]["worker"]["isolation"] == worker["isolation"]
     assert_has_dashboard(stack)
     assert_private(stack, report["supervisor"])
 
