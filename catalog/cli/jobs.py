@@ -49,7 +49,7 @@ def list_jobs(
             "STATUS": lambda job: job["stage"] if job["status"] == "running" else job["status"],
             "DEVICE": lambda job: job["ran_on"] or job["device"],
             "CREATED": lambda job: moment(job["created_at"]),
-            "WHY": lambda job: job["waiting"] or (job["error"] or "").partition("\n")[0],
+            "WHY": lambda job: job["waiting"] or _gist(job["error"] or ""),
         },
         "No jobs.",
         json,
@@ -124,6 +124,12 @@ def workers(json: Json = False) -> None:
     )
     if not json:
         note(f"Jobs: {body['queued']} queued, {body['running']} running.")
+
+
+def _gist(error: str) -> str:
+    """The first line that is neither a traceback's heading nor one of its frames."""
+    lines = (line for line in error.splitlines() if line[:1].strip() and not line.endswith(":"))
+    return next(lines, "")
 
 
 def _show_status(job: Body) -> None:

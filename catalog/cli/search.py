@@ -41,6 +41,9 @@ def search(
     archived: Annotated[bool, typer.Option("--archived", help="Include the archived.")] = False,
     sort: Annotated[str, typer.Option(help="name, updated, params, flops or layers.")] = "name",
     descending: Annotated[bool, typer.Option("--desc", help="Largest or newest first.")] = False,
+    places: Annotated[
+        int | None, typer.Option(min=1, help="List this many places a model, one a line.")
+    ] = None,
     limit: Limit = None,
     json: Json = False,
 ) -> None:
@@ -60,6 +63,7 @@ def search(
         archived=archived,
         sort=sort,
         desc=descending,
+        places=places,
         limit=limit,
     )
     columns = {
@@ -71,6 +75,10 @@ def search(
         ">MATCHES": lambda match: match["matches"] or None,
         "PLACES": _places,
     }
+    if places and not json and any(match["places"] for match in body["items"]):
+        rows = [match | {"place": place} for match in body["items"] for place in match["places"]]
+        body = body | {"items": rows}
+        columns = {"MODEL": _version, "PLACE": lambda row: _place(row["place"])}
     show_list(body, columns, f"No model matches. {body['hint'] or ''}".strip(), json)
 
 
@@ -129,9 +137,9 @@ def _version(match: Body) -> str:
 def _places(match: Body) -> str:
     # A chain is long, so one example of it is enough.
     places = match["places"][: 1 if any(p["steps"] for p in match["places"]) else _PLACES_SHOWN]
-    texts = [
-        " -> ".join(place["steps"])
-        or module_name(place["path"]) + ("" if place["op"] is None else f" #{place['op']}")
-        for place in places
-    ]
-    return ", ".join(texts + ["..."] * (match["matches"] > len(places)))
+    return ", ".join([*map(_place, places)] + ["..."] * (match["matches"] > len(places)))
+
+
+def _place(place: Body) -> str:
+    op = "" if place["op"] is None else f" #{place['op']}"
+    return " -> ".join(place["steps"]) or module_name(place["path"]) + op

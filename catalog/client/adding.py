@@ -97,11 +97,9 @@ class Adding(Jobs):
         tracing, body = _split(options, "queue")
         name, key = body.pop("name", None), body.pop("idempotency_key", None)
         request = trace_request(source, tracing)
-        address = _rooted(request.address, folder)
-        route = model_route(name or _default_name(address), "versions")
-        digest = upload(self._connection, address, request.pretrained, _patience(), progress)
+        route = model_route(name or _default_name(request.address, folder), "versions")
         body |= request.model_dump(exclude_defaults=True)
-        body |= _given(source=str(address.uploaded), upload=digest)
+        body |= upload(self._connection, request, folder, _patience(), progress)
         accepted = self._post_once(route, _encoded(body), key, progress)
         progress(f"{accepted['model']}:{accepted['version']}: accepted as job {accepted['job']}")
         return accepted
@@ -128,7 +126,7 @@ class Adding(Jobs):
         name, key, device = (body.pop(key, None) for key in ("name", "idempotency_key", "device"))
         if _is_source(model):
             request = trace_request(model, tracing)
-            name = name or _default_name(_rooted(request.address, folder or Path()))
+            name = name or _default_name(request.address, folder or Path())
             route = model_route(name, "publish")
             self._connection.check()  # Before a trace that may take minutes.
             graph, facts = _trace(request, device, progress, folder)
@@ -197,16 +195,9 @@ def _split(options: Body, own: str) -> tuple[Body, Body]:
     return tracing, given
 
 
-def _rooted(address: "Address", folder: Path) -> "Address":
-    if address.local_path is None:
-        return address
-    path = str(folder / address.local_path)
-    return replace(address, project=path) if address.project else replace(address, location=path)
-
-
-def _default_name(address: "Address") -> str:
+def _default_name(address: "Address", folder: Path) -> str:
     if address.kind == "hf-folder" and address.local_path:
-        return default_model_name(address.local_path.resolve().name)
+        return default_model_name((folder / address.local_path).resolve().name)
     if address.kind == "hf":
         return default_model_name(address.location.partition("@")[0])
     return default_model_name(str(address))

@@ -1,14 +1,14 @@
 """Packs the local files of a source into the one file that is uploaded."""
 
-import ast
 import shutil
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from catalog.client.local_imports import with_local_imports
 from catalog.client.sweep import (
     HEAD_BYTES,
     OWN_RULES,
@@ -28,36 +28,38 @@ _DEFLATE_BELOW_BYTES = 4 * 1024**2
 
 class Bundle(NamedTuple):
     path: Path
+    # The source, as a worker finds it inside the upload.
+    source: Address
     names: list[str]
     # The reason for each file or folder that stays behind.
     left_out: dict[str, str]
 
 
-def pack(address: Address, scratch: Path, *, weights: bool = False) -> Bundle | None:
-    """Return what to upload for `address`, written under `scratch` if it had to be made."""
-    path = address.local_path
-    if path is None:
+def pack(address: Address, start: Path, scratch: Path, weights: bool) -> Bundle | None:
+    """Return what to upload for `address`, whose path counts from `start`. Writes in `scratch`."""
+    if address.local_path is None:
         return None
-    archive = scratch / "upload.zip"
+    path, inside, archive = start / address.local_path, address.uploaded, scratch / "upload.zip"
     if address.kind == "hf-folder":
         found = Sweep({file.name: file for file in hub.model_files(path, weights=weights)})
     elif not path.exists():
         beside = path.parent.iterdir() if path.parent.is_dir() else ()
         raise unknown("file or folder", str(path), map(str, beside))
     elif not address.project:
-        found = _with_local_imports(path)
+        location, found = with_local_imports(path, start)
+        inside = replace(inside, location=location)
     elif path.is_dir():
         found = sweep(path)
-        _check_entry(address, found)
+        _check_entry(address, path, found)
     else:
-        return _sifted_zip(path, archive)
+        return _sifted_zip(path, inside, archive)
     _check_size(found, path)
     with zipfile.ZipFile(archive, "w") as target:
         for name, file in sorted(found.files.items()):
             entry = _entry(name, file.stat().st_size)
             with file.open("rb") as source, target.open(entry, "w") as copy:
                 shutil.copyfileobj(source, copy)
-    return Bundle(archive, sorted(found.files), found.left_out)
+    return Bundle(archive, inside, sorted(found.files), found.left_out)
 
 
 def _entry(name: str, size: int) -> zipfile.ZipInfo:
@@ -70,43 +72,7 @@ def _entry(name: str, size: int) -> zipfile.ZipInfo:
     return entry
 
 
-def _with_local_imports(file: Path) -> Sweep:
-    """A file, and the modules and packages beside it that it imports, however indirectly."""
-    if not file.is_file():
-        raise InvalidInput(f"{file} is not a Python file.")
-    found, root = Sweep({file.name: file}), file.parent.resolve()
-    unread, seen = [file], {file.stem}
-    while unread:
-        names = {name for path in unread for name in _imported(path)} - seen
-        seen |= names
-        more = sweep(root, _code_of(names, root))
-        found.files |= more.files
-        found.left_out |= more.left_out
-        unread = list(more.files.values())
-    return found
-
-
-def _code_of(names: set[str], root: Path) -> Callable[[Path], bool]:
-    def is_wanted(path: Path) -> bool:
-        is_code = path.suffix == ".py" or (path.is_dir() and path.name != "__pycache__")
-        return is_code and (path.parent != root or path.name.removesuffix(".py") in names)
-
-    return is_wanted
-
-
-def _imported(file: Path) -> Iterator[str]:
-    try:
-        tree = ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError, RecursionError):
-        return  # The worker reports this with its line, if the file is ever imported.
-    for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom) and node.module:
-            yield node.module.partition(".")[0]
-        elif isinstance(node, ast.Import | ast.ImportFrom):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-
-
-def _check_entry(address: Address, found: Sweep) -> None:
+def _check_entry(address: Address, project: Path, found: Sweep) -> None:
     name = Path(address.location).as_posix()
     if address.kind != "file" or name in found.files:
         return
@@ -114,9 +80,9 @@ def _check_entry(address: Address, found: Sweep) -> None:
         if name == skipped or (skipped.endswith("/") and name.startswith(skipped)):
             raise NotFound(
                 f"{skipped} would be left out of the upload ({reason}). To send it, add the line "
-                f"!{skipped} to {Path(address.project, OWN_RULES)}."
+                f"!{skipped} to {project / OWN_RULES}."
             )
-    raise unknown(f"file in {address.project} named", name, found.files)
+    raise unknown(f"file in {project} named", name, found.files)
 
 
 def _check_size(found: Sweep, root: Path) -> None:
@@ -139,7 +105,7 @@ def _check_size(found: Sweep, root: Path) -> None:
             )
 
 
-def _sifted_zip(path: Path, archive: Path) -> Bundle:
+def _sifted_zip(path: Path, inside: Address, archive: Path) -> Bundle:
     """A zip goes as it is, unless it holds what a folder's upload would leave out."""
     try:
         with zipfile.ZipFile(path) as source:
@@ -156,7 +122,8 @@ def _sifted_zip(path: Path, archive: Path) -> Bundle:
                             shutil.copyfileobj(data, copy)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InvalidInput(f"{path} is not a folder or a readable zip: {error}.") from None
-    return Bundle(archive if left_out else path, [entry.filename for entry in kept], left_out)
+    names = [entry.filename for entry in kept]
+    return Bundle(archive if left_out else path, inside, names, left_out)
 
 
 def _unwanted(source: zipfile.ZipFile, files: list[zipfile.ZipInfo]) -> dict[str, str]:

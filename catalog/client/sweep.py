@@ -11,6 +11,7 @@ from catalog.home import catalog_home
 from catalog.textfiles import read_text
 
 OWN_RULES = ".catalogignore"
+CLUTTER = "hidden or generated"
 
 _CLUTTER = GitIgnoreSpec.from_lines(
     [".*", "__pycache__/", "*.pyc", "node_modules/", "site-packages/", "*.egg-info/", "__MACOSX/"]
@@ -52,7 +53,7 @@ def sweep(root: Path, wanted: Callable[[Path], bool] = lambda path: True) -> Swe
 def reason_by_name(name: str) -> str | None:
     """Judge a path inside an upload. A folder's name ends in "/"."""
     if _CLUTTER.match_file(name):
-        return "hidden or generated"
+        return CLUTTER
     if any(_SECRET_NAME.fullmatch(part) for part in name.split("/")):
         return "may be a secret"
     return None
@@ -90,7 +91,7 @@ def _never(path: Path, root: Path) -> str | None:
     if not (path.is_dir() or path.is_file()):
         return "not a plain file"
     if path.name == ".git":
-        return "hidden or generated"
+        return CLUTTER
     if path.is_dir() and any((path / mark).exists() for mark in ("pyvenv.cfg", "conda-meta")):
         return "a virtual environment"
     if path == catalog_home().resolve():

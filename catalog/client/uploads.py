@@ -8,9 +8,9 @@ from pathlib import Path
 
 from catalog.client.bundle import Bundle, pack
 from catalog.client.connection import Connection, Progress
-from catalog.client.sweep import OWN_RULES
+from catalog.client.sweep import CLUTTER, OWN_RULES
 from catalog.graph.wording import some
-from catalog.sources.address import Address
+from catalog.sources.request import TraceRequest
 
 _CHUNK_BYTES = 1024**2
 _REPORT_SECONDS = 2.0
@@ -18,13 +18,13 @@ _NAMES_SHOWN = 5
 
 
 def upload(
-    connection: Connection, address: Address, weights: bool, patience: float, progress: Progress
-) -> str | None:
-    """Return the upload's digest, or None for a source that has no local files."""
+    connection: Connection, request: TraceRequest, start: Path, patience: float, progress: Progress
+) -> dict[str, str]:
+    """Return the `source` and `upload` to submit, or nothing if the source has no local files."""
     with tempfile.TemporaryDirectory(prefix="catalog-upload-") as scratch:
-        bundle = pack(address, Path(scratch), weights=weights)
+        bundle = pack(request.address, start, Path(scratch), request.pretrained)
         if bundle is None:
-            return None
+            return {}
         size = bundle.path.stat().st_size
         _announce(bundle, size, progress)
         stored = connection.call(
@@ -35,7 +35,7 @@ def upload(
             patience=patience,
             progress=progress,
         )
-    return str(stored["upload"])
+    return {"source": str(bundle.source), "upload": stored["upload"]}
 
 
 class _Chunks:
@@ -60,6 +60,6 @@ def _announce(bundle: Bundle, size: int, progress: Progress) -> None:
         by_reason[reason].append(name)
     for reason, names in by_reason.items():
         progress(f"Left out ({reason}): {some(names, _NAMES_SHOWN)}")
-    if by_reason:
+    if by_reason.keys() - {CLUTTER}:
         progress(f"To send one of those, add the line !NAME to the folder's {OWN_RULES}.")
     progress(f"Uploading {some(bundle.names, _NAMES_SHOWN)} ({size:,} bytes)")

@@ -81,6 +81,8 @@ def test_search_similar_and_totals(served, client, saved, model, name):
     assert (found.rows[0][0], found.rows[0][-1]) == (f"{model}:3", "head")
     assert "blocks.0.fc -> blocks.0.act" in served("search", model, "--chain", "Linear -> ReLU").out
     assert len(served("search", "--team", model, "--op", "relu", "--all-versions").rows) == 3
+    listed = served("search", model, "--type", "ReLU", "--places", 5).rows
+    assert [row[1] for row in listed] == ["blocks.0.act", "blocks.1.act"]
     assert "No model matches" in served("search", model, "--min-params", "1.5k").err
     client.publish(saved / "net.json", name)
     assert served("similar", model, "-n", 1).rows[0][1] == "1.000"

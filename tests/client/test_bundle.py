@@ -34,8 +34,8 @@ def write(folder, files):
 
 @pytest.fixture
 def packed(tmp_path):
-    def packed(source, **options):
-        bundle = pack(parse_source(source), tmp_path, **options)
+    def packed(source, weights=False, start=tmp_path):
+        bundle = pack(parse_source(source), start, tmp_path, weights)
         with zipfile.ZipFile(bundle.path) as archive:
             assert sorted(archive.namelist()) == sorted(bundle.names)
         return bundle
@@ -93,6 +93,20 @@ def test_a_file_brings_only_the_code_that_it_imports(tmp_path, packed):
     bundle = packed(f"{write(tmp_path / 'project', files)}/model.py:build")
     assert bundle.names == ["helpers.py", "model.py", "nets/block.py"]
     assert list(bundle.left_out) == ["secrets.py"]
+
+
+def test_a_file_brings_its_package_and_what_the_working_folder_has(tmp_path, packed):
+    files = {
+        "src/ranker/__init__.py": "",
+        "src/ranker/model.py": "from .blocks import Block\nimport numpy",
+        "src/ranker/blocks.py": "import settings",
+        "settings.py": "",
+        "numpy/notes.py": "",
+        "other.py": "",
+    }
+    bundle = packed("src/ranker/model.py:build", start=write(tmp_path / "project", files))
+    assert bundle.names == sorted(files.keys() - {"numpy/notes.py", "other.py"})
+    assert str(bundle.source) == "src/ranker/model.py:build"
 
 
 def test_a_hugging_face_folder_sends_its_config_alone(tmp_path, packed):
