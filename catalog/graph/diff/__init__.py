@@ -11,7 +11,7 @@ from catalog.graph import codec, items
 from catalog.graph.answers import Change, ChangedModule, Diff, Total
 from catalog.graph.diff import module_changes
 from catalog.graph.diff.modules import ModuleMatch
-from catalog.graph.diff.op_changes import changed_ops
+from catalog.graph.diff.op_changes import Causes, changed_ops
 from catalog.graph.diff.ops import OpMatch, describe_tensor, place_of
 from catalog.graph.diff.wiring import rewired
 from catalog.graph.document import Document, Tensor
@@ -32,13 +32,17 @@ def diff_of(match: OpMatch) -> Diff:
     body = _unchanged(a, b)
     inputs = list(_input_changes(match))
     changed = module_changes.changed(modules)
+    changes = (change for entry in changed for change in entry["changes"])
+    casts = {(str(c["before"]), str(c["after"])) for c in changes if c["what"].endswith(".dtype")}
     body["identical"] = False
     body["added"] = module_changes.blocks(modules, modules.b)
     body["removed"] = module_changes.blocks(modules, modules.a)
     body["changed"] = changed
     body["renamed"] = module_changes.renamed(modules)
     body["rewired"] = rewired(match)
-    body["ops"] = list(changed_ops(match, _explained(modules, changed), resized=bool(inputs)))
+    body["ops"] = list(
+        changed_ops(match, Causes(_explained(modules, changed), bool(inputs), casts))
+    )
     body["run"] = [*inputs, *_output_changes(match)]
     if a.mode != b.mode:
         body["run"].insert(0, {"what": "mode", "before": a.mode, "after": b.mode})

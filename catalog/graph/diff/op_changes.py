@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from catalog.graph.answers import Change, ChangedOp
 from catalog.graph.diff.ops import OpMatch, describe_tensor, place_of
@@ -12,23 +12,29 @@ from catalog.graph.document import Op, Tensor
 _WHOLE_NUMBER = re.compile(r"(?<![\w.])\d+(?![\w.])")
 
 
-def changed_ops(match: OpMatch, explained: set[str], *, resized: bool) -> Iterator[ChangedOp]:
-    """Leave out what follows from another change.
+class Causes(NamedTuple):
+    """The changes that are listed elsewhere, and from which changes to ops follow."""
 
-    `explained` holds the layers, by second path, whose ops differ for a reason that is listed.
-    """
+    # By second path, the layers whose ops are not compared.
+    layers: set[str]
+    inputs_differ: bool
+    # Each (before, after) to which weights were cast.
+    casts: set[tuple[str, str]]
+
+
+def changed_ops(match: OpMatch, causes: Causes) -> Iterator[ChangedOp]:
     modules = match.modules
     for index, op in enumerate(modules.a.structure.document.ops):
         is_open = op.module in modules.pairs and op.module not in modules.replaced
-        if is_open and index not in match.pairs and modules.pairs[op.module] not in explained:
+        if is_open and index not in match.pairs and modules.pairs[op.module] not in causes.layers:
             yield _entry("removed", index, op, [])
     for index, op in enumerate(modules.b.structure.document.ops):
         old = modules.back.get(op.module)
-        if old is None or old in modules.replaced or op.module in explained:
+        if old is None or old in modules.replaced or op.module in causes.layers:
             continue
         if index not in match.back:
             yield _entry("added", index, op, [])
-        elif changes := list(_changes(match, match.back[index], index, resized)):
+        elif changes := list(_changes(match, match.back[index], index, causes)):
             yield _entry("changed", index, op, changes)
 
 
@@ -45,30 +51,31 @@ def _entry(
     }
 
 
-def _changes(match: OpMatch, old: int, new: int, resized: bool) -> Iterator[Change]:
+def _changes(match: OpMatch, old: int, new: int, causes: Causes) -> Iterator[Change]:
     a, b = match.modules.a.structure, match.modules.b.structure
     before, after = a.document.ops[old], b.document.ops[new]
     taken = [a.tensors[n] for n in before.inputs], [b.tensors[n] for n in after.inputs]
     made = [a.tensors[n] for n in before.outputs], [b.tensors[n] for n in after.outputs]
-    same_inputs = _forms(taken[0]) == _forms(taken[1])
-    if repr(before.arguments) != repr(after.arguments):
+    is_fed_alike = not causes.inputs_differ and _forms(taken[0]) == _forms(taken[1])
+    differences: dict[str, tuple[Any, Any]] = {}
+    if before.arguments != after.arguments:
         sizes = (
             _sizes(taken[0] + made[0] + match.a_inputs),
             _sizes(taken[1] + made[1] + match.b_inputs),
         )
         for key in dict.fromkeys([*before.arguments, *after.arguments]):
             values = before.arguments.get(key), after.arguments.get(key)
-            is_implied = (resized or not same_inputs) and _follows_sizes(values, sizes)
-            is_implied |= key == "training" and a.document.mode != b.document.mode
-            if values[0] != values[1] and not is_implied:
-                yield {"what": f"argument {key}", "before": values[0], "after": values[1]}
-    elif same_inputs and not resized and len(made[0]) == len(made[1]):
-        for what in ("shape", "dtype"):
-            for first, second in zip(*made, strict=True):
-                if getattr(first, what) != getattr(second, what):
-                    values = getattr(first, what), getattr(second, what)
-                    yield {"what": f"result.{what}", "before": values[0], "after": values[1]}
-                    break
+            follows_mode = key == "training" and a.document.mode != b.document.mode
+            if not follows_mode and (is_fed_alike or not _follows_sizes(values, sizes)):
+                differences[f"argument {key}"] = values
+    elif is_fed_alike:
+        for place, (first, second) in enumerate(zip(*made, strict=False)):
+            name = f"result {place}" if place else "result"
+            differences[f"{name}.shape"] = first.shape, second.shape
+            differences[f"{name}.dtype"] = first.dtype, second.dtype
+    for what, (was, now) in differences.items():
+        if was != now and (str(was), str(now)) not in causes.casts:
+            yield {"what": what, "before": was, "after": now}
     yield from _reordered(match, before, after)
 
 
