@@ -75,7 +75,12 @@ def no_job(job: str) -> NotFound:
 
 
 def _jobs(db: Reads, rows: list[Row]) -> list[Job]:
-    workers = live_workers(db) if any(row["status"] == "queued" for row in rows) else []
+    queued = {row["id"] for row in rows if row["status"] == "queued"}
+    # A worker may have claimed one of these since they were read, and is not in its way.
+    workers = [
+        worker.model_copy(update={"job": None}) if worker.job in queued else worker
+        for worker in (live_workers(db) if queued else [])
+    ]
     return [Job.model_validate({**row, "waiting": _waiting(row, workers)}) for row in rows]
 
 
