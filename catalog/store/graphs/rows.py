@@ -132,9 +132,9 @@ class Rows:
             for source, targets in enumerate(flow.targets)
             for target in dict.fromkeys(targets)
         ]
-        self.links["Module", names.feeds, "Module"] = sorted(
-            (modules[source], modules[target]) for source, target in edges
-        )
+        self.links["Module", names.feeds, "Module"] = [
+            (modules[source], modules[target]) for source, target in sorted(edges)
+        ]
         fed_from_outside = self._input_readers() if names is FORWARD else set()
         self.links[label, names.enters, "Module"] = list(
             self._borders(flow, flow.sources, fed_from_outside)

@@ -6,7 +6,7 @@ from collections import Counter
 
 from catalog.settings.queries import SearchSettings
 from catalog.store.database import Reads
-from catalog.store.search.shapes import Overview, Period, PeriodTotals, TeamTotals, Totals
+from catalog.store.search.shapes import Overview, Period, TeamTotals, Totals
 
 _LATEST = "MATCH (m:Model)-[:LATEST]->(v) WHERE NOT m.archived"
 # Sums are floats, since those of 64-bit FLOP counts can overflow.
@@ -77,7 +77,7 @@ class Overviews:
         over_time = []
         for row in read(_ADDED, period=period):
             so_far.update(models=row["new_models"], versions=row["new_versions"])
-            over_time.append(PeriodTotals(**row, **so_far))
+            over_time.append({**row, **so_far})
         return Overview.model_validate(
             {
                 "totals": totals,
