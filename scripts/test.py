@@ -1,6 +1,7 @@
 """Install what the tests lack, and run them. Arguments go to pytest."""
 
 import os
+import platform
 import shutil
 import sys
 
@@ -21,8 +22,6 @@ def install_browser():
 
 
 def _is_debian():
-    import platform
-
     return platform.freedesktop_os_release()["ID"] == "debian"  # Ubuntu's chromium is a snap
 
 

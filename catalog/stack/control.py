@@ -30,7 +30,7 @@ def serve(home: Path, host: str | None, port: int | None, on_ready: Callable[[],
                 Supervisor(home, host or LOOPBACK, port).run(on_ready)
                 return True
         state = read_state(home)
-        if state and state["phase"] == "running":
+        if state and state["phase"] == "running" and processes.find(state["supervisor"]):
             _require_same_address(state, host, port)
             return False
         time.sleep(0.2)  # the owner is starting or stopping

@@ -15,10 +15,14 @@ from catalog.stack.state import State, clear_state, read_state
 DATABASES = ("neo4j", "redis")
 
 
+def lock_path(home: Path) -> Path:
+    return home / "stack.lock"
+
+
 @contextmanager
 def try_to_own(home: Path) -> Iterator[bool]:
     """Yield whether this process now owns `home`. If so, nothing of an earlier stack runs."""
-    lock = FileLock(home / "stack.lock")
+    lock = FileLock(lock_path(home))
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         for private in ("logs", "neo4j"):  # the user may have made the home, open to all

@@ -11,10 +11,10 @@ from catalog.errors import CatalogError, Unavailable
 from catalog.settings.stack import StackSettings
 from catalog.stack import health, processes
 from catalog.stack.cache import say
-from catalog.stack.ownership import DATABASES, stop_services
+from catalog.stack.ownership import DATABASES, lock_path, stop_services
 from catalog.stack.plan import make_plan
 from catalog.stack.service import Service
-from catalog.stack.state import State, clear_state, write_state
+from catalog.stack.state import State, clear_state, read_state, write_state
 
 _TICK = 0.2
 
@@ -121,6 +121,8 @@ class Supervisor:
         restarts: dict[str, float] = {}
         while not self._stop_asked:
             time.sleep(_TICK)
+            if not self._stay_findable():
+                return
             for service in self._services:
                 service.cut_log(self._settings.stack_log_bytes)
                 if ending := service.ending():
@@ -134,6 +136,16 @@ class Supervisor:
                         _report(str(error))
                         if processes.find(service.identity) is None:
                             restarts[service.name] = time.monotonic() + service.next_pause()
+
+    def _stay_findable(self) -> bool:
+        """Return False once the home is deleted: no command could find or stop this stack."""
+        with suppress(OSError):
+            if not lock_path(self._home).exists():
+                _report(f"{lock_path(self._home)} is gone")
+                return False
+            if read_state(self._home) is None:
+                write_state(self._home, self._state)
+        return True
 
     def _stop(self) -> None:
         self._stop_asked = True

@@ -148,6 +148,15 @@ def test_what_a_killed_supervisor_leaves_is_stopped_by_up_and_by_down(small):
     assert running(second) == []
 
 
+def test_a_stack_stays_findable_until_its_home_is_gone(small, tmp_path):
+    small.up()
+    state = read_state(small.home)
+    (small.home / "stack.json").write_text("{")
+    assert wait_until(lambda: read_state(small.home)) == state
+    small.home.rename(tmp_path / "trash")
+    wait_until(lambda: running(state) == [])
+
+
 def test_a_process_that_was_given_a_stale_pid_is_left_alone(small):
     with subprocess.Popen(["sleep", "600"]) as bystander:
         stale = {**processes.identify(os.getpid()), "pid": bystander.pid}
