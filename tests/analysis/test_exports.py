@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 import catalog
-from catalog.errors import InvalidInput
+from catalog.errors import InvalidInput, NotFound
 from catalog.graph.answers import ExportFormat
 from catalog.graph.exports import FORMATS
 from tests.analysis.models import llama, sequence, traced, vision
@@ -57,6 +57,8 @@ def test_bad_requests_say_what_would_work(parts):
         parts.export("onnx")
     with pytest.raises(InvalidInput, match="Leave out depth"):
         parts.export("json", depth=1)
+    with pytest.raises(NotFound, match="Nearest: Conv2d"):
+        parts.export("text", types="Conv2D")
 
 
 def test_layers_json_names_the_tensors_of_layers_and_ops():

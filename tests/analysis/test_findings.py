@@ -39,6 +39,16 @@ def test_lora_has_none():
     assert found(text_graph(get_peft_model(llama_model(2), config).train())) == []
 
 
+def test_a_recorded_training_step_has_none():
+    model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Linear(4, 2))
+    optimizer = torch.optim.AdamW(model.parameters())
+    with catalog.record(model) as run:
+        nn.functional.cross_entropy(model(torch.rand(3, 4)), torch.tensor([0, 1, 1])).backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+    assert found(run.graph) == []
+
+
 class Statistics(nn.Module):
     def __init__(self):
         super().__init__()

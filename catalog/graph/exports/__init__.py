@@ -3,8 +3,9 @@
 from importlib import import_module
 from typing import NamedTuple
 
-from catalog.errors import InvalidInput
+from catalog.errors import InvalidInput, unknown
 from catalog.graph import codec
+from catalog.graph.exports.units import settled
 from catalog.graph.structure import Structure, Types
 
 
@@ -38,6 +39,11 @@ def export(structure: Structure, name: str, depth: int | None, types: Types | No
     chosen = FORMATS[name]
     if not chosen.has_units and (depth is not None or types is not None):
         raise InvalidInput(f"The {name} format holds every op. Leave out depth and types.")
+    types = settled(types)
+    if types and not any(unit is not None for unit in structure.units(depth, types)):
+        ran = {module.type for module in structure.document.modules if module.calls}
+        names = (kind if isinstance(kind, str) else kind.__name__ for kind in types)
+        raise unknown("layer type", ", ".join(names), sorted(ran), "None ran in this graph.")
     module, _, function = chosen.writer.partition(":")
     writer = getattr(import_module(f".{module}", __name__), function)
     text: str = writer(structure, depth, types) if chosen.has_units else writer(structure)

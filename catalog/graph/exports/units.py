@@ -63,9 +63,11 @@ class UnitGraph:
         return walk("")
 
 
-def settled(types: Types | None) -> Types | None:
+def settled(types: Types | None) -> list[str | type] | None:
     """Return `types` in a form that can be read twice."""
-    return types if types is None or isinstance(types, str | type) else list(types)
+    if types is None:
+        return None
+    return [types] if isinstance(types, str | type) else list(types)
 
 
 def visits(structure: Structure, units: Units) -> list[tuple[str | None, list[int]]]:
