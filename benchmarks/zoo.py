@@ -33,7 +33,7 @@ TARGETS = {"transformers": 0.9, "timm": 0.98, "torchvision": 1.0}
 SECONDS = 1800
 MEMORY = 5 * 2**30
 # A model with weights up to this size is also traced for real, and the edges are compared.
-COMPARED_BYTES = 200 * 2**20
+COMPARED_BYTES = 500 * 2**20
 # One that cannot do without weights is given them up to this size.
 REAL_BYTES = 3 * 2**30
 SIZE_WORDS = ("atto", "femto", "pico", "nano", "tiny", "small", "18", "26", "50", "b0", "base")

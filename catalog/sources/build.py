@@ -1,5 +1,6 @@
 """Builds the model that a request names, and traces it."""
 
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -48,7 +49,8 @@ def trace_source(
     with prepared(request, device, folder=folder) as (model, (args, kwargs)):
         inputs = format_inputs(Inputs(describe(args), describe(kwargs)))
         on_stage("tracing")
-        with explained("Running the model"):
+        shown = textwrap.shorten(", ".join(inputs), 300) or "no input"
+        with explained(f"Running the model on {shown}"):
             graph = trace(model, args, kwargs, backward=request.backward, method=request.method)
     return Traced(graph, Facts(mode=graph.document.mode, inputs=inputs, **graph.traced_with or {}))
 

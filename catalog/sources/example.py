@@ -32,8 +32,9 @@ def bind(inputs: Inputs, method: Callable[..., Any]) -> Inputs:
     formals = signature.parameters
     args, kwargs = inputs
     # A lone JSON object is the keyword arguments, if it names nothing else.
-    if len(args) == 1 and isinstance(args[0], dict) and args[0] and set(args[0]) <= set(formals):
-        args, kwargs = (), args[0] | kwargs
+    lone = args[0] if len(args) == 1 else None
+    if isinstance(lone, dict) and lone and set(lone) <= set(formals):
+        args, kwargs = (), lone | kwargs
     if not any(formal.kind is formal.VAR_KEYWORD for formal in formals.values()):
         for name in sorted(kwargs.keys() - formals.keys()):
             hint = f"The model takes {', '.join(formals) or 'nothing'}."

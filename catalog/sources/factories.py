@@ -85,8 +85,8 @@ def load(module: ModuleType, address: Address, arguments: dict[str, Any]) -> Exa
     match factory(**arguments):
         case nn.Module() as model:
             return Example(model)
-        case (nn.Module() as model, Mapping() as kwargs):
-            return Example(model, lambda: Inputs((), dict(kwargs)))
+        case (nn.Module() as model, Mapping() as named):
+            return Example(model, lambda: Inputs((), dict(named)))
         case (nn.Module() as model, args):
             return Example(model, lambda: Inputs(_as_args(args), {}))
         case (nn.Module() as model, args, Mapping() | None as kwargs):

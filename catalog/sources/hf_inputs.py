@@ -40,15 +40,16 @@ def example_inputs(model: Any) -> Inputs:
         kwargs["attention_mask"] = TensorSpec((batch, _TOKENS), "int64")
     if config.is_encoder_decoder and "decoder_input_ids" in formals:
         kwargs["decoder_input_ids"] = _tokens(config, batch, _DECODER_TOKENS)
-    if "use_cache" in formals:
+    if "use_cache" in formals or ("kwargs" in formals and model.can_generate()):
         kwargs["use_cache"] = False
     return Inputs((), kwargs)
 
 
 def _field(config: Any, side: str, *names: str, default: Any) -> Any:
     """Look in the part of a composite config that is about one modality, then in the whole."""
-    parts = (getattr(config, part, None) for part in (f"{side}_config", "encoder"))
-    for part in (*parts, config):
+    parts = (f"{side}_config", "encoder", "encoder_config")
+    backbone = getattr(config, "backbone_config", None)
+    for part in (*(getattr(config, part, None) for part in parts), config, backbone):
         for name in names:
             if value := getattr(part, name, None):
                 return value
@@ -65,7 +66,7 @@ def _tokens(config: Any, batch: int, length: int = _TOKENS) -> Tensor:
     ordinary = [token for token in range(size) if token not in special] or [0]
     ids = torch.tensor([ordinary[-1 - at % len(ordinary)] for at in range(length)])
     # Classifiers such as BART's and CLIP's read the state at the end-of-sequence token.
-    end = getattr(text, "eos_token_id", None)
+    end: Any = getattr(text, "eos_token_id", None)
     is_token = isinstance(end, int) and 0 <= end < (getattr(text, "vocab_size", None) or 0)
     if is_token and end != getattr(text, "pad_token_id", None):
         ids[-1] = end
@@ -77,7 +78,8 @@ def _pixels(config: Any, batch: int) -> TensorSpec:
     height, width = (size, size) if isinstance(size, int) else size
     channels = _field(config, "vision", "num_channels", "in_chans", default=3)
     frames = _field(config, "vision", "num_frames", "frames_per_clip", default=None)
-    return TensorSpec((batch, *([frames] if frames else []), channels, height, width))
+    is_clip = frames and "ForImage" not in str(config.architectures)
+    return TensorSpec((batch, *([frames] if is_clip else []), channels, height, width))
 
 
 def _waveform(config: Any, batch: int) -> TensorSpec:

@@ -16,7 +16,7 @@ from catalog.tracer.weightless_shapes import META
 CPU = torch.device("cpu")
 
 _ANSWERS: dict[Any, Any] = {
-    Tensor.device.__get__: CPU,  # type: ignore[attr-defined]
+    Tensor.device.__get__: CPU,
     Tensor.is_cpu.__get__: True,  # type: ignore[attr-defined]
 }
 _SET_DATA = Tensor.data.__set__  # type: ignore[attr-defined]
@@ -86,20 +86,22 @@ class CallMode(TorchFunctionMode):
             return
         # Made from a storage so that it is real at any size. It is never touched, so takes nothing.
         memory = torch.UntypedStorage(value.numel() * value.element_size())
-        blank = torch.empty(0, dtype=value.dtype, device=CPU).set_(memory, 0, value.shape)
+        blank = torch.empty(0, dtype=value.dtype, device=CPU).set_(memory).view(value.shape)
         target.data = blank.copy_(value.detach())
 
 
 def _to(tensor: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """Keep the conversion and drop the move, which on the CPU would return the tensor itself."""
-    options = {key: kwargs[key] for key in ("copy", "memory_format") if key in kwargs}
+    options: dict[str, Any] = {
+        key: kwargs[key] for key in ("copy", "memory_format") if key in kwargs
+    }
     flags = [value for value in args if isinstance(value, bool)]
     if flags[1:]:
         options["copy"] = flags[1]
     for value in (*args, *kwargs.values()):
         if isinstance(value, Tensor | torch.dtype):
             options["dtype"] = value.dtype if isinstance(value, Tensor) else value
-    return tensor.to(**options)  # type: ignore[no-any-return]
+    return tensor.to(**options)
 
 
 def _type(tensor: Tensor, dtype: Any = None, non_blocking: bool = False) -> Tensor | str:

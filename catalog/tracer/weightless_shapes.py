@@ -74,7 +74,7 @@ def _stand_in(tensor: Tensor) -> Tensor:
     return tensor if tensor.is_meta else _Layout.of(tensor).blank()
 
 
-def _frozen(value: Any) -> Hashable:
+def _frozen(value: Any) -> Any:
     if isinstance(value, Tensor):
         return _Layout.of(value)
     if isinstance(value, list | tuple):
@@ -131,8 +131,14 @@ def _sparse_addmm(unknowns: Container[Tensor], *operands: Tensor, **_: Any) -> A
     return aten.addmm(*(_Layout.of(operand).blank() for operand in operands))
 
 
+def _passes(unknowns: Container[Tensor], condition: Tensor) -> Tensor:
+    # Only torch's own argument checks use this, as in torch.distributions. They decide no path.
+    return torch.ones((), dtype=torch.bool, device="cpu")
+
+
 # Ops whose meta kernel refuses what can be answered. A rule returns None to leave it to the kernel.
 RULES: dict[str, Callable[..., Any]] = {
+    "aten::_is_all_true": _passes,
     "aten::index.Tensor": _index,
     "aten::masked_select": _masked_select,
     "aten::_pack_padded_sequence": _pack,

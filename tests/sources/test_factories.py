@@ -201,6 +201,7 @@ def test_a_failure_shows_the_users_lines_and_no_others(folder):
     with pytest.raises(TraceError) as caught:
         traced("net.py:Net", inputs=["3x5"])
     message = str(caught.value)
+    assert message.startswith("Running the model on 3x5:float32 failed:")
     assert message.count("File ") == 1
     assert 'File "net.py", line 12, in forward\n    return self.b(self.a(x) * scale)' in message
     assert "cannot be multiplied" in message

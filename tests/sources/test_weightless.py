@@ -127,6 +127,10 @@ def autocast_switched_off(m, x):
         return m.b(functional.one_hot(h.argmax(1), 4).float())
 
 
+def sampling_with_checked_arguments(m, x):
+    return m.c(torch.distributions.Normal(m.a(x), m.b(x).exp()).rsample())
+
+
 def inference_mode(m, x):
     with torch.inference_mode():
         return m.c(m.a(x).reshape(3, 4)[x[:, 0] < 0].contiguous())
@@ -147,6 +151,7 @@ def inference_mode(m, x):
         packed_sequence,
         real_query,
         autocast_switched_off,
+        sampling_with_checked_arguments,
         inference_mode,
     ],
 )
@@ -212,6 +217,7 @@ def test_building_keeps_ties_and_known_buffers():
     assert model.positions[-1] == 4999
 
 
+@pytest.mark.filterwarnings("ignore:`past_key_values` is deprecated")
 @pytest.mark.parametrize("kind", LANGUAGE_MODELS)
 @pytest.mark.parametrize("extra", ["nothing", "full mask", "padding mask", "cache"])
 def test_language_models(kind, extra):
@@ -227,6 +233,7 @@ def test_language_models(kind, extra):
             output = model(ids, attention_mask=masks.get(extra), use_cache=extra == "cache")
             if extra == "cache":
                 model(ids[:, :1], past_key_values=output.past_key_values)
+                assert output.past_key_values.get_seq_length() == 7
         graphs.append(run.graph)
     real, weightless = graphs
     assert weightless.edges() == real.edges()
