@@ -12,6 +12,7 @@ from catalog.logs import configure_logging
 from catalog.settings.api import ApiSettings
 from catalog.store.store import Store
 from catalog_api.app import create_app, create_routes
+from catalog_api.protocol import bounded_protocol
 from catalog_api.upkeep import Upkeep
 
 logger = logging.getLogger("catalog_api")
@@ -45,6 +46,7 @@ def _serve(store: Store, host: str, port: int) -> int:
         log_config=None,
         access_log=False,
         server_header=False,
+        http=bounded_protocol(settings),
         ws="none",
         # Longer than clients and proxies keep a connection, so that they are the ones to close it.
         timeout_keep_alive=125,

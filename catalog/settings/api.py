@@ -12,6 +12,8 @@ class ApiSettings(Section):
     """The secret of the token named `admin`: 256 random bits. `catalog up` makes its own."""
     session_hours: PositiveInt = 24 * 14
     """How long a sign-in to the dashboard lasts."""
+    header_bytes: PositiveInt = 128 << 10
+    """How much of a request's URL and headers is read before giving up on their end."""
     request_bytes: PositiveInt = 1 << 20
     """The largest request body, other than an upload or a published graph."""
     publish_bytes: PositiveInt = 64 << 20

@@ -2,6 +2,7 @@
 
 import logging
 import random
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,6 +27,7 @@ _CONTENDED = (
     "Neo.TransientError.Transaction.ConstraintsChanged",
 )
 _CONTENTION_ATTEMPTS = 12
+_DOWN = "Neo4j is not available. Try again shortly; `catalog status` shows the services."
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +56,9 @@ class Database:
     def __init__(self, connection: ConnectionSettings, settings: StoreSettings) -> None:
         if not connection.neo4j_url:
             raise InvalidInput("No Neo4j is set. Run `catalog up`, or set CATALOG_NEO4J_URL.")
+        self._timeout = settings.connect_timeout_seconds
+        self._silent = False
+        self._probing = threading.Lock()
         try:
             self.driver = neo4j.GraphDatabase.driver(
                 connection.neo4j_url,
@@ -69,11 +74,13 @@ class Database:
 
     def read(self, query: str, /, **parameters: Any) -> list[Row]:
         """Run one reading statement, in one round trip."""
-        with outages():
+        with self._attempt() as is_early:
             try:
                 return self._read(query, parameters)
             except (*_DISCONNECTED, exceptions.TransientError):
                 # A pooled connection may date from before a restart of the server.
+                if not is_early():
+                    raise
                 return self._read(query, parameters)
             except exceptions.ClientError as error:
                 # Readers take no locks, so a node can be deleted under one.
@@ -88,14 +95,14 @@ class Database:
     def transaction(self, work: Callable[[Transaction], T]) -> T:
         """Commit all that `work` does, or nothing. After a deadlock, `work` is called again."""
         reconnected = False
-        with outages():
+        with self._attempt() as is_early:
             for attempt in range(_CONTENTION_ATTEMPTS):
                 try:
                     return self._transaction(work)
                 except exceptions.IncompleteCommit:
                     raise  # It may have been committed, so it must not run again.
                 except _DISCONNECTED:
-                    if reconnected:
+                    if reconnected or not is_early():
                         raise
                     reconnected = True
                 except exceptions.TransientError as error:
@@ -106,6 +113,32 @@ class Database:
 
     def close(self) -> None:
         self.driver.close()
+
+    @contextmanager
+    def _attempt(self) -> Iterator[Callable[[], bool]]:
+        """Yield a test of whether a failure came early, rather than after a timeout."""
+        if self._silent:
+            self._probe()
+        deadline = time.monotonic() + self._timeout
+        with outages():
+            try:
+                yield lambda: time.monotonic() < deadline
+            except exceptions.DriverError:
+                if time.monotonic() >= deadline:
+                    self._silent = True
+                raise
+
+    def _probe(self) -> None:
+        """Let one thread wait for a server that has stopped answering, and refuse the others."""
+        if not self._probing.acquire(timeout=self._timeout / 3):
+            raise Unavailable(_DOWN)
+        try:
+            if self._silent:
+                with outages():
+                    self._read("RETURN 1", {})
+                self._silent = False
+        finally:
+            self._probing.release()
 
     def _read(self, query: str, parameters: dict[str, Any]) -> list[Row]:
         with self.driver.session(database=DATABASE, default_access_mode="READ") as session:
@@ -130,9 +163,7 @@ def outages() -> Iterator[None]:
         if not _is_outage(error):
             raise
         logger.debug("Neo4j is unavailable: %s", error)
-        raise Unavailable(
-            "Neo4j is not available. Try again shortly; `catalog status` shows the services."
-        ) from error
+        raise Unavailable(_DOWN) from error
 
 
 def _is_outage(error: Exception) -> bool:

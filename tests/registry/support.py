@@ -153,6 +153,7 @@ class Relay:
         self.url = url.replace(f":{parts.port}", f":{self._listener.getsockname()[1]}")
         self._connections = []
         self._open = True
+        self._silent = False
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self):
@@ -161,8 +162,13 @@ class Relay:
             with suppress(OSError):
                 self._connections.pop().shutdown(socket.SHUT_RDWR)
 
+    def silence(self):
+        """Take connections, and never answer them."""
+        self.cut()
+        self._silent = True
+
     def mend(self):
-        self._open = True
+        self._open, self._silent = True, False
 
     def close(self):
         self.cut()
@@ -172,6 +178,9 @@ class Relay:
         with suppress(OSError):
             while True:
                 near, _ = self._listener.accept()
+                if self._silent:
+                    self._connections.append(near)
+                    continue
                 if not self._open:
                     near.close()
                     continue

@@ -8,11 +8,26 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from catalog.errors import TooLarge
+from catalog.settings.api import ApiSettings
 from catalog_api.limits import check_nesting
 from catalog_api.paging import encode_cursor
 from tests.registry.support import document, ok, refused
 
 JSON = {"Content-Type": "application/json"}
+
+
+def raw(api, request):
+    with socket.create_connection(("127.0.0.1", api.http.base_url.port), timeout=60) as connection:
+        connection.sendall(request.encode())
+        return connection.makefile().read()
+
+
+def test_endless_headers_and_broken_http_are_problem_documents(api):
+    endless = "GET / HTTP/1.1\r\nCookie: ".ljust(ApiSettings().header_bytes + 1, "a")
+    for request, status in ((endless, 431), ("hello there\r\n\r\n", 400)):
+        head, _, body = raw(api, request).partition("\n\n")
+        assert head.startswith(f"HTTP/1.1 {status}")
+        assert json.loads(body)["status"] == status
 
 
 def test_unknown_routes_and_methods_are_problem_documents(http):
@@ -68,12 +83,11 @@ def test_deep_nesting_is_refused(http):
     [("/tokens", "CATALOG_REQUEST_BYTES"), ("/models/a/publish", "CATALOG_PUBLISH_BYTES")],
 )
 def test_a_large_body_is_refused_without_being_read(api, path, setting):
-    with socket.create_connection(("127.0.0.1", api.http.base_url.port), timeout=60) as connection:
-        connection.sendall(
-            f"POST /api/v1{path} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {api.token}\r\n"
-            f"Content-Length: {10**12}\r\nConnection: close\r\n\r\n".encode()
-        )
-        answer = connection.makefile().read()
+    answer = raw(
+        api,
+        f"POST /api/v1{path} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {api.token}\r\n"
+        f"Content-Length: {10**12}\r\nConnection: close\r\n\r\n",
+    )
     assert answer.startswith("HTTP/1.1 413")
     assert setting in answer
     unannounced = (b" " * 100_000 for _ in range(50))

@@ -1,10 +1,14 @@
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from catalog.errors import Conflict
+from catalog.errors import Conflict, Unavailable
+from catalog.settings.connections import ConnectionSettings
+from catalog.settings.store import StoreSettings
 from catalog.store import schema
+from catalog.store.database import Database
 from tests.registry.support import Relay, document, ok, publish, refused, running_api
 from tests.stacks import wait_until
 
@@ -61,6 +65,30 @@ def test_the_api_answers_503_while_a_service_is_out_of_reach(services, api, tmp_
             ok(person.get("/session"))
             ok(api.http.delete(f"/tokens/{person.name}"))
             refused(person.get("/session"), 401)
+
+
+def test_a_silent_server_is_unavailable_and_does_not_hold_up_every_thread(services):
+    with closing(Relay(services.env["CATALOG_NEO4J_URL"])) as neo4j:
+        connection = ConnectionSettings(
+            neo4j_url=neo4j.url, neo4j_password=services.env["CATALOG_NEO4J_PASSWORD"]
+        )
+        with closing(Database(connection, StoreSettings(connect_timeout_seconds=1))) as db:
+
+            def failure(_=None):
+                try:
+                    db.read("RETURN 1")
+                except Unavailable as error:
+                    return error
+
+            neo4j.silence()
+            assert failure()
+            with ThreadPoolExecutor(8) as pool:
+                failures = list(pool.map(failure, range(8)))
+            assert all(failures)
+            # Only a thread that waited for the server has the driver's error as its cause.
+            assert sum(error.__cause__ is not None for error in failures) < 8
+            neo4j.mend()
+            wait_until(lambda: failure() is None)
 
 
 @pytest.fixture

@@ -1,10 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from catalog.errors import Conflict
 from catalog.store.records import Identity, Metadata
-from catalog.store.registry.lifecycle import Idempotency, accept_version, set_status
+from catalog.store.registry.lifecycle import accept_version, set_status
 from catalog.store.registry.lookup import resolve
 from tests.registry.support import all_pages, document, ok, publish, refused, unique
 
@@ -59,6 +60,13 @@ def test_the_public_labels_lead_from_a_name_to_its_graph(http, store, name):
         name=name,
     )
     assert rows == [{"row": [1, "ready", published["graph"], published["fingerprint"]]}]
+
+
+def test_the_query_in_the_docs_finds_a_new_version(http, store, name):
+    publish(http, name, document(8), team="ads")
+    page = (Path(__file__).parents[2] / "docs/registry.md").read_text()
+    rows = store.db.read(page.partition("```cypher")[2].partition("```")[0])
+    assert ["ads", name, 1, 128] in [list(row.values()) for row in rows]
 
 
 def test_no_number_is_reused_after_deleting_a_version_or_the_model(http, name):
@@ -154,14 +162,20 @@ def test_racing_retries_with_one_key_make_one_version(http, name):
     assert ok(send(body, key="twice"))["version"] == 2
 
 
-def test_racing_submissions_with_one_key_share_a_job(store, name):
-    key = Idempotency.of("once", ADMIN, name, {"source": "torchvision:resnet18"})
+def test_racing_submissions_with_one_key_share_a_job(http, name):
+    def send(source):
+        body = {"source": source, "queue": name}  # No worker serves this queue.
+        return http.post(f"/models/{name}/versions", json=body, headers={"Idempotency-Key": "k"})
+
     with ThreadPoolExecutor(6) as pool:
-        accepted = list(
-            pool.map(lambda job: queue(store, name, job=job, idempotency=key), "abcdef")
-        )
-    assert len({(each.number, each.job) for each in accepted}) == 1
-    assert sum(each.created for each in accepted) == 1
+        first, *others = map(ok, pool.map(send, ["torchvision:resnet18"] * 6))
+    assert others == [first] * 5
+    assert "different request" in refused(send("torchvision:resnet34"), 422)
+    assert ok(http.get(f"/models/{name}"))["versions"] == 1
+
+    ok(http.post(f"/jobs/{first['job']}/cancel"))
+    ok(http.delete(f"/models/{name}"))
+    refused(http.get(f"/jobs/{first['job']}"), 404)
 
 
 def test_if_changed_goes_by_the_latest_fingerprint_and_weights(http, store, name):

@@ -1,12 +1,14 @@
 """Movable names for versions, now and at any time in the past."""
 
-from datetime import datetime
+from datetime import UTC, datetime
+
+from pydantic import TypeAdapter
 
 from catalog.errors import Conflict, NotFound
 from catalog.names import check_alias
 from catalog.store import access, history
 from catalog.store.database import Reads, Transaction
-from catalog.store.records import Alias, Identity
+from catalog.store.records import Alias, Identity, Time
 from catalog.store.registry.lookup import find_version, lock_model, model_properties, not_ready
 from catalog.store.registry.versions import get_version
 
@@ -86,6 +88,10 @@ def get_alias(db: Reads, name: str, alias: str, at: datetime | None = None) -> A
     if last is None and following is None:
         model_properties(db, name)
         find_version(db, name, alias, "v.number")  # Raises, with the aliases that it has.
-    when = f"was not set at {at:%Y-%m-%d %H:%M:%S %Z}" if at else "is not set"
-    why = f"It was removed at {last['at']}." if last else f"It was first set at {following}."
-    raise NotFound(f"The alias {name}@{alias} {when}. {why}")
+    when = f"was not set at {_moment(at)}" if at else "is not set"
+    why = f"removed at {_moment(last['at'])}" if last else f"first set at {_moment(following)}"
+    raise NotFound(f"The alias {name}@{alias} {when}. It was {why}.")
+
+
+def _moment(time: datetime | str) -> str:
+    return f"{TypeAdapter(Time).validate_python(time).astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
