@@ -7,6 +7,7 @@ import pytest
 import catalog
 from catalog import errors
 from catalog.client import connection
+from catalog.stack.state import read_state, write_state
 from tests.client import toys
 from tests.client.relay import relay
 
@@ -64,6 +65,19 @@ def test_the_local_token_goes_to_no_other_server(served, stack, monkeypatch):
         monkeypatch.setenv("CATALOG_URL", other.url)
         assert "No token was sent" in served("models", status=2).err
     assert stack.token.encode() not in other.heard
+
+
+def test_a_client_follows_the_local_stack_to_a_new_port(
+    cli, stack, closed_port, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("CATALOG_HOME", str(tmp_path))
+    state = read_state(stack.home)
+    write_state(tmp_path, state | {"url": f"http://127.0.0.1:{closed_port.getsockname()[1]}"})
+    with catalog.Client(token=stack.token) as client:
+        with pytest.raises(errors.Unavailable, match="catalog up"):
+            client.models()
+        write_state(tmp_path, state)
+        assert "items" in client.models()
 
 
 def test_errors_keep_their_class(client, name):
