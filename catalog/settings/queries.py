@@ -10,8 +10,8 @@ class GraphSettings(Section):
 
     graph_batch_elements: int = Field(100_000, ge=10)
     """Nodes and relationships written or deleted in one transaction."""
-    graph_reveal_nodes: PositiveInt = 250_000
-    """Nodes of a larger graph that are made visible in one transaction, once all are written."""
+    graph_reveal_nodes: PositiveInt = 120_000
+    """Nodes of a larger graph that one transaction makes visible. Each takes Neo4j 2 kB."""
     graph_module_depth: PositiveInt = 64
     """How deeply the modules of a stored graph may nest."""
     graph_setting_names: PositiveInt = 2000

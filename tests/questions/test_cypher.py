@@ -136,7 +136,7 @@ def test_nothing_readable_signs_anyone_in(api, run, reader):
     with api.client(reader.token) as browser:
         ok(browser.post("/session"))
         [cookie] = browser.cookies.jar
-    query = """MATCH (n) WHERE n.graph IS NULL UNWIND keys(n) AS key
+    query = """MATCH (n) WHERE n:!(Op|GradOp|Tensor|Module|Usage) UNWIND keys(n) AS key
     WITH DISTINCT n[key] AS value WHERE value IS :: STRING NOT NULL
       AND any(secret IN $secrets WHERE value CONTAINS secret) RETURN value"""
     assert (
