@@ -117,7 +117,7 @@ def apply_changes(tx: Transaction, model: Row, actor: Identity, changes: ModelCh
 def differences(properties: Row, changes: VersionChanges) -> dict[str, tuple[Any, Any]]:
     """Return (before, after) for each field that was given and is new."""
     given = changes.model_dump(exclude_unset=True, exclude={"add_tags", "remove_tags"})
-    tags = set(given.get("tags", properties["tags"]))
+    tags = set((properties | given)["tags"])
     tags = tags.union(changes.add_tags).difference(changes.remove_tags)
     if len(tags) > MAX_TAGS:
         raise InvalidInput(f"That would make more than {MAX_TAGS} tags. Remove some first.")
