@@ -26,6 +26,8 @@ class Module(_Record):
     type: str
     # Names of its other classes, nearest first, without Module and object.
     bases: list[str] = []
+    # Those of its class names that torch.nn has too, for a class that this is not.
+    lookalikes: list[str] = []
     # Its other names.
     aliases: list[str] = []
     # Constructor-like attributes, as JSON values.

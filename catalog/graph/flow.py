@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from catalog.errors import InvalidInput
 from catalog.graph.structure import Structure, Types, Units, depth_of, reverse
 
 Question = Literal["feeders", "consumers", "upstream", "downstream"]
@@ -27,12 +26,7 @@ class Flow:
 
     @classmethod
     def backward(cls, structure: Structure) -> "Flow":
-        backward = structure.document.backward
-        if backward is None:
-            raise InvalidInput(
-                "This graph has no backward pass. Trace it with backward=True, outside "
-                "inference mode."
-            )
+        backward = structure.backward()
         targets = [node.feeds for node in backward.ops]
         return cls(structure, [node.op for node in backward.ops], reverse(targets), targets)
 

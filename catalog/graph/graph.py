@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from catalog.errors import NotFound, unknown
 from catalog.graph import codec
-from catalog.graph.document import BlindSpot, Document, Module, Op, Tensor
+from catalog.graph.document import BlindSpot, Document, GradOp, Module, Op, Tensor
 from catalog.graph.flow import Flow, Question
 from catalog.graph.structure import Structure, Types
 
@@ -54,6 +54,11 @@ class Graph:
     def ops(self) -> list[Op]:
         """Every op, in execution order."""
         return self.document.ops
+
+    @property
+    def grad_ops(self) -> list[GradOp]:
+        """Autograd's nodes in the order that they would run. `.op` is an index into `ops`."""
+        return self.structure.backward().ops
 
     @property
     def tensors(self) -> list[Tensor]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from catalog.errors import InvalidInput, unknown
-from catalog.graph.document import Document, Module, Tensor
+from catalog.graph.document import Backward, Document, Module, Tensor
 
 Types = str | type | Iterable[str | type]
 # For each op, the path of its unit, or None for an op outside every unit.
@@ -62,6 +62,14 @@ class Structure:
             self._scopes[name] = (*above, self.modules[name].path)
         return self._scopes[name]
 
+    def backward(self) -> Backward:
+        if self.document.backward is None:
+            raise InvalidInput(
+                "This graph has no backward pass. Trace it with backward=True, outside "
+                "inference mode."
+            )
+        return self.document.backward
+
     def module(self, name: str) -> Module:
         """Return the module that answers to `name`, or raise with the nearest names."""
         if name not in self.modules:
@@ -87,13 +95,19 @@ class Structure:
         ]
 
     def _of_types(self, types: Types) -> set[str]:
-        listed = [types] if isinstance(types, str | type) else types
-        names = {kind if isinstance(kind, str) else kind.__name__ for kind in listed}
-        return {
-            module.path
-            for module in self.document.modules
-            if not names.isdisjoint((module.type, *module.bases))
-        }
+        kinds = [types] if isinstance(types, str | type) else list(types)
+        return {m.path for m in self.document.modules if any(_is_a(m, kind) for kind in kinds)}
+
+
+def _is_a(module: Module, kind: str | type) -> bool:
+    """Match a name as it is, and a class by its whole ancestry: PEFT's `Linear` is not torch's."""
+    names = {module.type, *module.bases}
+    if isinstance(kind, str):
+        return kind in names
+    if kind.__module__.startswith("torch.nn.") and kind.__name__ in module.lookalikes:
+        return False
+    ancestry = {base.__name__ for base in kind.__mro__} - {"Module", "object"}
+    return ancestry <= names or (kind.__name__ == module.type and "ScriptModule" in names)
 
 
 def reverse(neighbours: Sequence[Sequence[int]]) -> list[list[int]]:

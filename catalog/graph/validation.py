@@ -10,6 +10,8 @@ from catalog.graph.document import Backward, Document
 MAX_INTEGER = 2**63 - 1
 MAX_NAME_LENGTH = 1024
 MAX_VALUE_NESTING = 8
+# Readers walk the module tree by recursion.
+MAX_MODULE_DEPTH = 128
 
 
 def validate(document: Document) -> None:
@@ -52,6 +54,8 @@ def _module_faults(document: Document, tensors: set[str]) -> Iterator[str]:
         for name in (module.path, *module.aliases):
             if name in names:
                 yield f"two modules are named {name!r}"
+            if name.count(".") >= MAX_MODULE_DEPTH:
+                yield f"{where} lies more than {MAX_MODULE_DEPTH} levels deep"
             names.add(name)
         if max(map(len, (module.path, module.type, *module.aliases))) > MAX_NAME_LENGTH:
             yield f"{where} has a name or type longer than {MAX_NAME_LENGTH} characters"

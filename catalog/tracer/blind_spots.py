@@ -6,6 +6,8 @@ from catalog.tracer.log import Call, Leak, Step, Value
 
 # What a value depends on, as bits.
 _INPUT, _PARAMETER, _LAYER_OUTPUT = 1, 2, 4
+# Torch keeps these for validation, as in its distributions: they decide only whether to raise.
+_CHECKS = ("_is_all_true", "_is_any_true")
 
 
 def that_matter(
@@ -33,7 +35,7 @@ def that_matter(
         return found
 
     for step in steps:
-        depends[step] = bits(step.reads, step.call)
+        depends[step] = 0 if step.name in _CHECKS else bits(step.reads, step.call)
 
     def is_output(leak: Leak) -> bool:
         found = bits(leak.values, leak.call)

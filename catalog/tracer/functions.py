@@ -38,7 +38,8 @@ _NAMES = {
     Kind.METADATA: "shape dim size numel ndim ndimension nelement dtype device layout stride len "
     "requires_grad grad grad_fn is_leaf base version is_floating_point is_complex is_contiguous "
     "is_cuda is_cpu is_meta is_nested is_sparse element_size storage_offset repr hash "
-    "requires_grad_ detach_ share_memory_ rename_ register_hook retain_grad set_grad set_requires_grad",
+    "requires_grad_ detach_ share_memory_ rename_ "
+    "register_hook retain_grad set_grad set_requires_grad",
     Kind.GRAD_MODE: "set_grad_enabled",
     Kind.READS_UNSEEN: "tensor as_tensor asarray new_tensor deepcopy",
     Kind.ESCAPES: "item tolist bool int float complex index format reduce_ex apply_ map_ map2_",
@@ -51,10 +52,8 @@ _NAMES = {
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 # These are casts as methods, and conversions to Python as dunders.
 _CASTS = {"bool", "int", "float", "complex", "index"}
-_IN_PLACE_OPERATORS = {
-    f"__i{name}__": f"{name}_"
-    for name in "add sub mul div truediv floordiv mod pow and or xor lshift rshift".split()
-}
+_OPERATORS = "add sub mul div truediv floordiv mod pow and or xor lshift rshift"
+_IN_PLACE_OPERATORS = {f"__i{name}__": f"{name}_" for name in _OPERATORS.split()}
 
 
 class Function(NamedTuple):

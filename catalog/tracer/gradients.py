@@ -88,7 +88,8 @@ class Gradients:
         targets: list[list[int]] = []
         leaves: list[list[str]] = []
         for node in order:  # Grows as it goes.
-            nodes, names = {}, {}
+            nodes: dict[int, None] = {}
+            names: dict[str, None] = {}
             for edge in self._edges.get(node) or node.next_functions:
                 target = self._resolve(*edge)
                 if target is None:

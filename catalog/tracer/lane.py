@@ -75,6 +75,7 @@ class Lane:
         name, kind = function
         step = Step(name, self.call, current_line(3))
         tensors = operand_tensors((*args, *kwargs.values()) if kwargs else args)
+        unseen.check_caller(self.session, step)
         version = None
         self.paused = True
         try:
@@ -168,7 +169,7 @@ class Lane:
         for tensor in tensors:
             value = values.unchanged(tensor)
             if value is None:
-                if isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin):
+                if torch.nn.parameter.is_lazy(tensor):
                     continue
                 tensor = physical(tensor)
                 value = values.current(tensor)

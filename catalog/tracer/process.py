@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -45,7 +44,6 @@ def following_the_model() -> Iterator[None]:
     """Follow work into new threads and new modules, and run compiled code as it was written."""
     start, submit = threading.Thread.start, ThreadPoolExecutor.submit
 
-    @wraps(start)
     def traced_start(thread: threading.Thread) -> None:
         lane = HERE.lane
         if lane is not None and not lane.paused:
@@ -60,7 +58,6 @@ def following_the_model() -> Iterator[None]:
             vars(thread)["run"] = run_once
         start(thread)
 
-    @wraps(submit)
     def traced_submit(
         pool: ThreadPoolExecutor, work: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> Future[Any]:

@@ -78,7 +78,7 @@ def _restore_module(held: Held) -> None:
         )
         for name, old in before.items()
         if name in table and table[name] is not old
-        if not nn.parameter.is_lazy(old) and (old is not None or before is held.buffers)
+        if (before is held.buffers if old is None else not nn.parameter.is_lazy(old))
     ]
     for table, name, old in replaced:
         table[name] = old  # type: ignore[assignment]

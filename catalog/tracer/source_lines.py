@@ -2,13 +2,14 @@
 
 import sys
 import sysconfig
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FrameType
 
 import torch
 
 _TORCH = Path(torch.__file__).parent
+_TRITON = _TORCH.with_name("triton")
 _STDLIB = Path(sysconfig.get_path("stdlib"))
 _TRACER = Path(__file__).parent
 
@@ -41,7 +42,7 @@ def current_line(skip: int = 2) -> str | None:
     return f"{_FILES[in_torch.f_code.co_filename][0]}:{in_torch.f_lineno}"
 
 
-@cache
+@lru_cache(maxsize=1024)
 def forward_line(kind: type) -> str | None:
     """Return where a class defines its forward."""
     forward = next((vars(k)["forward"] for k in kind.__mro__ if "forward" in vars(k)), None)
@@ -61,6 +62,7 @@ def _classify(filename: str) -> tuple[str | None, bool]:
         entry = (_label(path) if is_module else None, False)
     elif (
         path.is_relative_to(_TRACER)
+        or path.is_relative_to(_TRITON)
         or (path.is_relative_to(_STDLIB) and "site-packages" not in path.parts)
         # Code that torch.fx generates is numbered by how much it has generated before.
         or filename.startswith(("<frozen", "<eval_with_key"))

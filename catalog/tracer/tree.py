@@ -1,7 +1,8 @@
 """A model's modules as the document lists them: names, settings, weights and totals."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -63,7 +64,8 @@ class Tree:
             entry.params, entry.trainable_params = map(sum, zip(*sizes.values(), strict=True))
 
     def _describe(self, module: nn.Module, path: str, prefix: str, inlined: bool) -> Module:
-        kind, bases = _class_names(type(module))
+        cls: Any = type(module)
+        kind, bases, lookalikes = _class_names(cls)
         if isinstance(module, torch.jit.ScriptModule):
             kind = getattr(module, "original_name", kind)
         owns = {}
@@ -87,14 +89,21 @@ class Tree:
             path,
             kind,
             bases=list(bases),
+            lookalikes=list(lookalikes),
             settings=settings_of(module),
             owns=owns,
             inlined=inlined,
-            source=forward_line(type(module)),
+            source=forward_line(cls),
         )
 
 
-@cache
-def _class_names(kind: type) -> tuple[str, tuple[str, ...]]:
+@lru_cache(maxsize=1024)
+def _class_names(kind: type) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
     bases = [base.__name__ for base in kind.__mro__[1:] if base not in (nn.Module, object)]
-    return kind.__name__, tuple(dict.fromkeys(bases))
+    names = dict.fromkeys([kind.__name__, *bases])
+    lookalikes = [
+        name
+        for name in names
+        if isinstance(namesake := getattr(nn, name, None), type) and not issubclass(kind, namesake)
+    ]
+    return kind.__name__, tuple(dict.fromkeys(bases)), tuple(lookalikes)

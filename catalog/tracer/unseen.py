@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from types import FrameType
 from typing import TYPE_CHECKING, Literal
 
 import torch
@@ -30,6 +32,30 @@ def prepare(session: Session, step: Step, kind: Kind, tensors: list[Tensor]) -> 
         if can_watch(tensor) and not isinstance(tensor, nn.Parameter):
             session.preserve(tensor)
             session.values.current(tensor).memory.watch = CopyWatch(tensor, _raw_write(step))
+
+
+def check_caller(session: Session, step: Step) -> None:
+    """Report an op that runs in a `forward` which was reached without going through its module.
+
+    A method that was bound before the trace, or `Class.forward(module, x)`, misses the wrapper.
+    """
+    call = step.call
+    frame: FrameType | None = sys._getframe(3)
+    while frame is not None:
+        code = frame.f_code
+        if code.co_name == "forward" and code.co_argcount:
+            if frame.f_back is not None and frame.f_back.f_code.co_name == "run_call":
+                return
+            module = frame.f_locals.get(code.co_varnames[0])
+            if module is call.module:
+                return
+            if id(module) in session.wrappers.modules:
+                detail = f"the forward of a {type(module).__name__} was reached past its module"
+                session.leaks.append(Leak("unseen_call", call, step.source, detail))
+                return
+        elif code.co_name in ("run_call", "run_model"):
+            return
+        frame = frame.f_back
 
 
 def watch_blanks(values: Values, step: Step, results: list[Tensor]) -> None:

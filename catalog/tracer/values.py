@@ -49,7 +49,8 @@ class Values:
         """Return the tensors that still exist, with their values."""
         found = [(t, v) for holder, v in list(self._bound.values()) if (t := holder()) is not None]
         for tensor, _ in found:
-            tensor._fix_weakref()  # Autograd may have been its only owner.
+            # Autograd may have been its only owner.
+            tensor._fix_weakref()  # type: ignore[attr-defined]
         return found
 
     def current(self, tensor: Tensor) -> Value:

@@ -1,7 +1,8 @@
 """Wraps the methods of a model's own modules for the length of a trace.
 
 Hooks would miss `module.forward(x)`, and scripted modules refuse them. A wrapper lives in one
-instance's `__dict__`, acts only on threads that are being traced, and is shared by concurrent traces.
+instance's `__dict__`, acts only on threads that are being traced, and is shared by concurrent
+traces.
 """
 
 from __future__ import annotations

@@ -47,6 +47,15 @@ def test_checks_on_inputs_and_weights_are_no_blind_spots():
     assert traced(forward, "a", check=check).blind_spots == []
 
 
+def test_a_distribution_that_validates_its_arguments_is_no_blind_spot():
+    def forward(m, x):
+        return m.c(torch.distributions.Normal(m.a(x), m.b(x).exp()).rsample())
+
+    graph = traced(forward, "a b c")
+    assert graph.edges() == edges("a>c b>c")
+    assert graph.blind_spots == []
+
+
 def test_a_layer_that_returns_a_python_number_is_an_escape():
     graph = traced(lambda m, x: m.a(x * m.size(x)), "a", size=Layer(lambda x: x.norm().item()))
     assert kinds(graph) == [("escape", "size")]
@@ -111,6 +120,24 @@ def test_work_done_by_a_thread_from_before_the_trace_is_reported():
     graph = traced(forward, "a b c")
     server.join()
     assert kinds(graph) == [("unseen_call", "c")]
+
+
+def test_a_forward_that_is_reached_past_its_module_is_reported():
+    stored = net(lambda m, x: m.b(m.run(m.a(x))), "a b", act=nn.Tanh())
+    stored.run = stored.act.forward
+    unbound = net(lambda m, x: nn.Linear.forward(m.b, m.a(x)), "a b")
+    for model in (stored, unbound):
+        assert kinds(catalog.trace(model, torch.randn(4, 4))) == [("unseen_call", "")]
+
+
+def test_a_forward_that_calls_its_parent_class_is_one_call():
+    class Scaled(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) * 2
+
+    graph = traced(lambda m, x: m.b(m.a(x)), "a", b=Scaled(4, 4))
+    assert graph.edges() == edges("a>b")
+    assert graph.blind_spots == []
 
 
 def test_a_module_smuggled_into_the_tree_is_reported():

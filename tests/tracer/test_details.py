@@ -47,6 +47,16 @@ def test_types_match_subclasses_and_names(resnet):
     assert resnet.edges(types=["_BatchNorm"]) == resnet.edges(types=[nn.BatchNorm2d]) != set()
 
 
+def test_a_class_does_not_match_another_of_the_same_name():
+    class Linear(nn.Sequential):
+        pass
+
+    graph = catalog.trace(nn.Sequential(Linear(nn.Linear(2, 2)), nn.Linear(2, 2)), torch.ones(2))
+    assert graph.edges(types=[nn.Linear]) == edges("0.0>1")
+    assert graph.edges(types=["Linear"]) == edges("0>1")
+    assert graph.edges(types=[Linear]) == set()
+
+
 def test_llamas_residual_stream(llama):
     assert llama.feeders("model.layers.1") == ["model.rotary_emb", "model.layers.0"]
     assert llama.feeders("model.layers.1.input_layernorm") == [
@@ -86,7 +96,7 @@ def test_op_names_are_as_written_and_metadata_is_no_op():
         return -h @ h, h.float().int() | 1
 
     names = [op.name for op in traced(forward).ops]
-    assert names == "T getitem rsub pow div mul_ neg matmul float int or".split()
+    assert " ".join(names) == "T getitem rsub pow div mul_ neg matmul float int or"
 
 
 def test_settings_and_parameter_counts():
