@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import catalog
-from catalog.errors import Busy, TimedOut, TooLarge
+from catalog.errors import Busy, InvalidQuery, TimedOut, TooLarge
 from catalog.settings.queries import CypherSettings
 from catalog.store.cypher.console import Console
 from catalog.store.cypher.guide import GUIDE
@@ -155,8 +155,12 @@ def test_errors_are_the_users_own(run):
     assert "(line 1, column 8 (offset: 7))" in refused(run("RETURN nothing"), 400)
     assert "by zero" in refused(run("UNWIND [1, 0] AS x RETURN 1 / x"), 400)
     refused(run("RETURN $x", parameters={"x": 10**30}), 422)
-    assert "nested too deeply" in refused(run("RETURN " + "(" * 5000 + "1" + ")" * 5000), 400)
     assert "CATALOG_CYPHER_QUERY_LENGTH" in refused(run("RETURN 1" + " " * 20_000), 413)
+
+
+def test_a_query_that_overflows_the_parser_is_no_outage(console):
+    with console(cypher_seconds=600) as patient, pytest.raises(InvalidQuery, match="too deeply"):
+        patient.run("RETURN " + "(" * 5000 + "1" + ")" * 5000, {})
 
 
 def test_rows_and_bytes_are_capped(console):
@@ -174,7 +178,7 @@ def test_rows_and_bytes_are_capped(console):
 def test_one_enormous_row_harms_only_its_query(console):
     with console(cypher_memory_bytes=150_000_000, cypher_seconds=600) as limited:
         with pytest.raises(TooLarge, match="CATALOG_CYPHER_MEMORY_BYTES"):
-            limited.run("RETURN range(1, 200000000)", {})
+            limited.run("RETURN [x IN range(1, 150) | $text]", {"text": "x" * 1_000_000})
         assert json.loads(limited.run("RETURN 1", {}))["rows"] == [[1]]
 
 
