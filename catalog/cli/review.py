@@ -66,7 +66,7 @@ def diff(
 
 
 def _show_findings(body: Body) -> None:
-    found: list[Body] = body.get("unaccepted", body["items"])
+    found = body["unaccepted" if "unaccepted" in body else "items"]
     for finding in found:
         place = f" at {cell(finding['source'])}" if finding["source"] else ""
         say(f"{finding['kind']} in {cell(module_name(finding['module']))}{place}")

@@ -1,5 +1,6 @@
 """Commands that ask about the whole catalog."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -66,7 +67,7 @@ def search(
         places=places,
         limit=limit,
     )
-    columns = {
+    columns: dict[str, Callable[[Body], object]] = {
         "MODEL": _version,
         ">PARAMS": lambda match: match["version"] and count(match["params"]),
         ">FLOPS": lambda match: match["version"] and count(match["flops"]),

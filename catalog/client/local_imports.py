@@ -16,7 +16,8 @@ def with_local_imports(file: Path, start: Path) -> tuple[str, Sweep]:
     while (home / "__init__.py").is_file() and home.name.isidentifier():
         home = home.parent
     roots = [home, start, start / "src"] if home.is_relative_to(start) else [home]
-    files, left_out, top = {file}, {}, home
+    files, top = {file}, home
+    left_out: dict[str, str] = {}
     names = {file.relative_to(home).parts[0], *_imported(file)}
     seen = set(names)
     while names:
