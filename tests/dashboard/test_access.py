@@ -7,7 +7,7 @@ def reader(stack, name):
     return stack.http.post("/tokens", json={"name": name, "role": "reader"}).json()["token"]
 
 
-def test_the_printed_link_signs_in_and_leaves_no_token_behind(visitor, stack):
+def test_the_printed_link_signs_in_and_leaves_no_token_behind(visitor, refusals, stack):
     visitor.goto(f"/login#token={stack.token}")
     expect(visitor.get_by_role("heading", name="Overview")).to_be_visible()
 
@@ -16,6 +16,7 @@ def test_the_printed_link_signs_in_and_leaves_no_token_behind(visitor, stack):
     assert (cookie["httpOnly"], cookie["sameSite"]) == (True, "Strict")
     assert stack.token not in visitor.evaluate("JSON.stringify([localStorage, sessionStorage])")
 
+    refusals.add(401)  # The overview may be asking again just as the session ends.
     visitor.get_by_role("button", name="Sign out").click()
     expect(visitor.get_by_label("Token")).to_be_visible()
     assert visitor.context.cookies() == []

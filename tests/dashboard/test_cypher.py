@@ -13,7 +13,7 @@ def test_a_query_is_run_saved_and_pinned_to_the_overview(page, resnet, name):
     expect(cells).to_have_text(["Conv2d", "20"])
     page.get_by_role("button", name="Chart").click()
 
-    title = f"{name}: how many?"
+    title = f"{name} (Conv2d, by count)"
     page.get_by_role("button", name="Save the query").click()
     dialog = page.get_by_role("dialog")
     dialog.get_by_label("Name").fill(title)

@@ -11,9 +11,10 @@ def node(page, name):
 
 
 def expect_marked(page, mark, names):
-    marked = page.locator(f'.node[data-mark="{mark}"]')
-    expect(marked).to_have_count(len(names))
-    assert [each.get_attribute("data-name") for each in marked.all()] == names
+    marked = f'.node[data-mark="{mark}"]'
+    for name in names:
+        expect(page.locator(f'{marked}[data-name="{name}"]')).to_have_count(1)
+    expect(page.locator(marked)).to_have_count(len(names))
 
 
 def test_a_link_opens_a_layer_with_its_feeder_lit(page, resnet):

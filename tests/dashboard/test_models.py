@@ -51,7 +51,7 @@ def test_a_model_is_edited_aliased_and_deleted(page, publish, stack, name):
     page.get_by_role("button", name=f"Delete {name}").click()
     dialog.get_by_role("textbox").fill(name)
     dialog.get_by_role("button", name="Delete").click()
-    expect(page.get_by_role("heading", name="Models")).to_be_visible()
+    expect(page.get_by_role("heading", name="Models", exact=True)).to_be_visible()
     assert stack.http.get(f"/models/{name}").status_code == 404
 
 

@@ -18,14 +18,14 @@ export function Shape({ box, look }: { box: Box; look: NodeLook }) {
       style={style as CSSProperties}
     >
       {form === "pile" &&
-        [6, 3].map((shift) => (
+        [8, 4].map((shift) => (
           <rect
             key={shift}
             className="body"
             x={shift}
-            y={-shift}
+            y={shift}
             width={width}
-            height={height}
+            height={height - 2 * shift}
             rx={radius}
           />
         ))}

@@ -3,26 +3,35 @@ import workerUrl from "elkjs/lib/elk-worker.min.js?url";
 import { HEADER_HEIGHT, loadFonts, sizeOf, textWidth } from "./measure";
 import type { Box, Diagram, Layout } from "./types";
 
+const startWorker = () => new ELK({ workerUrl, algorithms: ["layered"] });
 // Made on import, so that the worker loads while the first view is fetched.
-const elk = new ELK({ workerUrl, algorithms: ["layered"] });
+const idle = [startWorker()];
 
-// ELK does not hand these down, so each group repeats them.
-const PER_GROUP = {
+// The placement that draws best takes far longer on a large graph.
+const LARGE = 200;
+const CAREFUL = { "elk.layered.nodePlacement.strategy": "NETWORK_SIMPLEX" };
+const QUICK = {
+  "elk.layered.nodePlacement.strategy": "BRANDES_KOEPF",
+  "elk.layered.thoroughness": "1",
+};
+
+const SPACING = {
   "elk.spacing.nodeNode": "24",
   "elk.spacing.edgeNode": "18",
   "elk.spacing.edgeEdge": "10",
   "elk.layered.spacing.nodeNodeBetweenLayers": "22",
   "elk.layered.spacing.edgeNodeBetweenLayers": "14",
   "elk.layered.spacing.edgeEdgeBetweenLayers": "8",
-  "elk.layered.nodePlacement.strategy": "NETWORK_SIMPLEX",
 };
 
 function toElk({ nodes, edges, direction }: Diagram): ElkNode {
+  // ELK does not hand these down, so each group repeats them.
+  const perGroup = { ...SPACING, ...(nodes.length + edges.length > LARGE ? QUICK : CAREFUL) };
   const root: ElkNode = {
     id: "root",
     children: [],
     layoutOptions: {
-      ...PER_GROUP,
+      ...perGroup,
       "elk.algorithm": "layered",
       "elk.direction": direction,
       "elk.hierarchyHandling": "INCLUDE_CHILDREN",
@@ -38,7 +47,7 @@ function toElk({ nodes, edges, direction }: Diagram): ElkNode {
     if (node.form === "group") {
       child.children = [];
       child.layoutOptions = {
-        ...PER_GROUP,
+        ...perGroup,
         "elk.padding": `[top=${HEADER_HEIGHT + 6},left=14,bottom=14,right=14]`,
         "elk.nodeSize.constraints": "MINIMUM_SIZE",
         // ELK lays out sideways and then turns the picture, but does not turn this size.
@@ -59,10 +68,26 @@ function toElk({ nodes, edges, direction }: Diagram): ElkNode {
   return root;
 }
 
+/** A layout that nobody waits for is stopped, so that it does not hold up the next. */
+async function inWorker(graph: ElkNode, signal: AbortSignal): Promise<ElkNode> {
+  signal.throwIfAborted();
+  const elk = idle.pop() ?? startWorker();
+  const stop = () => elk.terminateWorker();
+  signal.addEventListener("abort", stop);
+  try {
+    return await elk.layout(graph);
+  } catch {
+    throw new Error("This view is too tangled to lay out. Open fewer modules.");
+  } finally {
+    signal.removeEventListener("abort", stop);
+    idle.push(elk);
+  }
+}
+
 /** Place a diagram's nodes and route its edges, in a web worker. */
-export async function layOut(diagram: Diagram): Promise<Layout> {
+export async function layOut(diagram: Diagram, signal: AbortSignal): Promise<Layout> {
   await loadFonts();
-  const placed: ElkNode = await elk.layout(toElk(diagram));
+  const placed = await inWorker(toElk(diagram), signal);
   const descendants = (node: ElkNode): ElkNode[] =>
     (node.children ?? []).flatMap((child) => [child, ...descendants(child)]);
   const places = new Map(descendants(placed).map((node) => [Number(node.id), node]));

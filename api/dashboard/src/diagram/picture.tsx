@@ -7,7 +7,13 @@ import type { Box, Layout, Look } from "./types";
 import { Wires } from "./Wires";
 
 const COLOURS = ["fill", "stroke"];
-const STROKES = ["stroke-width", "stroke-dasharray", "stroke-linecap", "stroke-linejoin"];
+const STROKES = [
+  "stroke-width",
+  "stroke-opacity",
+  "stroke-dasharray",
+  "stroke-linecap",
+  "stroke-linejoin",
+];
 const LETTERING = ["paint-order", "font-family", "font-size", "font-weight", "text-decoration"];
 // What every browser's canvas can hold.
 const MAX_PNG_SIDE = 16_000;

@@ -6,7 +6,7 @@ import type { Diagram } from "./types";
 export function useLayout(diagram: Diagram | undefined) {
   return useQuery({
     queryKey: ["layout", diagram],
-    queryFn: diagram ? () => layOut(diagram) : skipToken,
+    queryFn: diagram ? ({ signal }) => layOut(diagram, signal) : skipToken,
     staleTime: "static",
     structuralSharing: false,
     retry: false,

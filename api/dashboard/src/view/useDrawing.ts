@@ -16,9 +16,6 @@ export function useDrawing(fetched: Fetched, backward = false) {
   const [drawn, setDrawn] = useState<{ view?: View; layout?: Layout }>({});
   if (next && placed.data && (drawn.view !== next || drawn.layout !== placed.data))
     setDrawn({ view: next, layout: placed.data });
-  return {
-    ...drawn,
-    busy: !next || drawn.view !== next,
-    error: (fetched.data ? null : fetched.error) ?? placed.error,
-  };
+  const error = (fetched.data ? null : fetched.error) ?? placed.error;
+  return { ...drawn, error, busy: !error && (!next || drawn.view !== next) };
 }

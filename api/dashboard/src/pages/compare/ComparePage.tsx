@@ -75,7 +75,7 @@ function Comparison({ a, b }: { a: string; b: string }) {
   return (
     <Workbench
       title="Compare"
-      busy={enabled && busy && !error}
+      busy={enabled && busy}
       header={
         <>
           <h1>Compare</h1>

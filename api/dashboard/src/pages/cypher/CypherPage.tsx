@@ -19,10 +19,11 @@ export default function CypherPage() {
   const [params, update] = useUrl();
   const [sent, setSent] = useState(() => draftOf(params));
   const [draft, setDraft] = useState(sent);
-  if (!sameDraft(sent, draftOf(params))) {
-    setSent(draftOf(params));
-    setDraft(draftOf(params));
+  function open(opened: Draft) {
+    setSent(opened);
+    setDraft(opened);
   }
+  if (!sameDraft(sent, draftOf(params))) open(draftOf(params));
   const [attempt, setAttempt] = useState(0);
   const [history, setHistory] = useStored<Draft[]>("cypher-history", []);
   const display = choice(params, "display", ["table", "graph", "chart"]);
@@ -83,7 +84,8 @@ export default function CypherPage() {
             onDisplay={(display) => update({ display }, { replace: true })}
           />
         </div>
-        <Library model={draft.model} history={history} />
+        {/* A link to the query that is already in the address must still undo edits to it. */}
+        <Library model={draft.model} history={history} onOpen={() => open(draftOf(params))} />
       </div>
     </Page>
   );

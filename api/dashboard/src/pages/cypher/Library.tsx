@@ -17,8 +17,14 @@ const SHELVES = { examples: "Examples", saved: "Saved", history: "History", sche
 export const useGuide = () =>
   api.useQuery("get", "/api/v1/cypher/schema", {}, { staleTime: "static" });
 
+interface LibraryProps {
+  model: string;
+  history: Draft[];
+  onOpen: () => void;
+}
+
 /** Queries to start from, and the labels that they can use. */
-export function Library({ model, history }: { model: string; history: Draft[] }) {
+export function Library({ model, history, onOpen }: LibraryProps) {
   const [shelf, setShelf] = useState<keyof typeof SHELVES>("examples");
   const guide = useGuide();
   const saved = useSavedQueries();
@@ -31,7 +37,9 @@ export function Library({ model, history }: { model: string; history: Draft[] })
             <ul className="list">
               {examples.map((example) => (
                 <li key={example.title}>
-                  <Link to={editorLink({ ...example, model })}>{example.title}</Link>
+                  <Link onClick={onOpen} to={editorLink({ ...example, model })}>
+                    {example.title}
+                  </Link>
                 </li>
               ))}
             </ul>
@@ -44,7 +52,7 @@ export function Library({ model, history }: { model: string; history: Draft[] })
             items.length ? (
               <ul className="list">
                 {items.map((item) => (
-                  <Saved key={item.name} saved={item} />
+                  <Saved key={item.name} saved={item} onOpen={onOpen} />
                 ))}
               </ul>
             ) : (
@@ -60,7 +68,7 @@ export function Library({ model, history }: { model: string; history: Draft[] })
           <ul className="list">
             {history.map((draft, index) => (
               <li key={index}>
-                <Link className="mono excerpt" to={link("/cypher", { ...draft })}>
+                <Link onClick={onOpen} className="mono excerpt" to={link("/cypher", { ...draft })}>
                   {draft.query}
                 </Link>
               </li>
@@ -76,13 +84,13 @@ export function Library({ model, history }: { model: string; history: Draft[] })
   );
 }
 
-function Saved({ saved }: { saved: SavedQuery }) {
+function Saved({ saved, onOpen }: { saved: SavedQuery; onOpen: () => void }) {
   const { name, description } = saved;
   const manages = useManages(saved);
   return (
     <li className="break">
       <div className="row wrap">
-        <Link className="grow" to={editorLink(saved)}>
+        <Link onClick={onOpen} className="grow" to={editorLink(saved)}>
           {name}
         </Link>
         {manages && (

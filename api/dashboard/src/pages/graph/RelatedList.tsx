@@ -2,6 +2,7 @@ import { useState } from "react";
 import { Link } from "react-router";
 import type { VersionPath } from "../../api/client";
 import { editorLink } from "../../api/saved";
+import { Breakable } from "../../ui/Breakable";
 import { Loaded } from "../../ui/states";
 import type { Related } from "./useRelated";
 
@@ -28,7 +29,7 @@ export function RelatedList({ title, query, colour, onPick }: RelatedListProps) 
             {items.slice(0, all ? undefined : SHOWN_AT_FIRST).map(({ path, type, through }) => (
               <div key={path} className="break">
                 <button className="link mono" onClick={() => onPick(path)}>
-                  {path}
+                  <Breakable>{path}</Breakable>
                 </button>{" "}
                 <span className="muted small">
                   {type}

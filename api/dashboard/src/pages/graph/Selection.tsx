@@ -1,6 +1,7 @@
 import { X } from "lucide-react";
 import type { VersionPath } from "../../api/client";
 import { bytes, flops, moduleName, shape, whole } from "../../lib/format";
+import { Breakable } from "../../ui/Breakable";
 import { Facts, Group } from "../../ui/layout";
 import { OpDetails } from "../../ui/OpDetails";
 import { Settings } from "../../ui/Settings";
@@ -30,7 +31,9 @@ export function Selection({ path, node, related, onPick }: SelectionProps) {
     <>
       <div>
         <div className="row">
-          <h2 className="grow break">{nameOf(node)}</h2>
+          <h2 className="grow break">
+            <Breakable>{nameOf(node)}</Breakable>
+          </h2>
           <button
             className="quiet"
             aria-label="Clear the selection"
@@ -42,7 +45,7 @@ export function Selection({ path, node, related, onPick }: SelectionProps) {
         <p className="muted break">{describe(node)}</p>
         {node.source && (
           <p className="source" title="Source line">
-            {node.source}
+            <Breakable>{node.source}</Breakable>
           </p>
         )}
       </div>

@@ -73,7 +73,7 @@ export function OpList({ path }: { path: VersionPath }) {
                         <td className="number muted">{op.index}</td>
                         <td>
                           <button
-                            className="link mono strong nowrap"
+                            className="link op"
                             aria-expanded={opened === op.index}
                             onClick={() => setOpened(opened === op.index ? undefined : op.index)}
                           >

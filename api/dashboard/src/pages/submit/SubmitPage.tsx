@@ -24,8 +24,8 @@ export default function SubmitPage() {
             <Card title="Private packages or data?">
               <div className="stack tight">
                 <p className="muted">
-                  A worker has no network, and only its own packages. Trace the model where it
-                  lives, and send the graph:
+                  Submitted code has no network, and only the worker’s packages. Trace the model
+                  where it lives, and send the graph:
                 </p>
                 <pre>catalog publish model.py:build</pre>
               </div>
