@@ -99,7 +99,7 @@ def extra_worker(stack, queue, **variables):
     """Run `catalog worker` as another host would: with connection settings, and no home."""
     environ = {**plain_environ(), **stack.env, "CATALOG_BWRAP": bubblewrap(), **variables}
     command = [sys.executable, "-P", "-m", "catalog.cli", "worker", "--queue", queue]
-    with subprocess.Popen(command, env=environ) as process:
+    with subprocess.Popen(command, env=environ, stdout=subprocess.DEVNULL) as process:
 
         def listed():
             assert process.poll() is None, "The worker has ended"
