@@ -13,8 +13,8 @@ import catalog
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SETTINGS = runpy.run_path(str(ROOT / "scripts" / "settings_page.py"))
-# Read by the shell, by Compose or by the tests, and by no service.
-NOT_SETTINGS = {"CATALOG_HOME", "CATALOG_TEST_HOME"}
+# Read by the shell, by the build or by the tests, and by no service.
+NOT_SETTINGS = {"CATALOG_HOME", "CATALOG_TEST_HOME", "CATALOG_DASHBOARD"}
 
 
 def test_the_settings_page_is_current():

@@ -14,5 +14,5 @@ def import_extra(module: str, extra: str) -> Any:
             raise
         raise TraceError(
             f"{extra}: sources need {module}, which is not installed where the model is built. "
-            f"Run: pip install 'torch-catalog[{extra}]'"
+            f"Run `pip install {module}` there, or install torch-catalog with its [{extra}] extra."
         ) from None

@@ -15,6 +15,7 @@ from catalog.tracer.containers import Args, Kwargs, operand_tensors
 from catalog.tracer.functions import FUNCTIONS, Function, Kind, describe
 from catalog.tracer.log import Leak
 from catalog.tracer.source_lines import current_line
+from catalog.tracer.thread_mode import ThreadDispatchMode
 
 if TYPE_CHECKING:
     from catalog.tracer.lane import Lane
@@ -62,25 +63,13 @@ class FunctionMode(TorchFunctionMode):
             lane.in_higher_order = previous
 
 
-class DispatchMode(TorchDispatchMode):
+class DispatchMode(ThreadDispatchMode):
     """Sees the kernels under each op, and those that run with no op above them."""
 
     supports_higher_order_operators = True
 
     def __init__(self, lane: Lane) -> None:
         self._lane = lane
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # Compilation is off during a trace, so no guard against it is needed.
-
-    # The base class also saves and restores process-wide flags, which two threads would corrupt.
-    def __enter__(self) -> DispatchMode:
-        torch._C._push_on_torch_dispatch_stack(self)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        torch._C._pop_torch_dispatch_stack(None)
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Args = (), kwargs: Kwargs | None = None

@@ -2,18 +2,18 @@
 
 import re
 import weakref
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tag, Tensor
 from torch._C import DispatchKey
 from torch._ops import OpOverload
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from catalog.errors import TraceError
 from catalog.tracer.aten import Effects, effects_of, operands
 from catalog.tracer.containers import operand_tensors
 from catalog.tracer.source_lines import current_line
+from catalog.tracer.thread_mode import ThreadDispatchMode
 from catalog.tracer.weightless_shapes import RULES, Shapes
 
 aten = torch.ops.aten
@@ -62,21 +62,13 @@ def _place() -> str:
     return current_line() or "it"
 
 
-class KernelMode(TorchDispatchMode):
+class KernelMode(ThreadDispatchMode):
     def __init__(self, unknowns: Unknowns, value_bytes: int, building: bool) -> None:
         super().__init__()
         self._unknowns = unknowns
         self._value_bytes = value_bytes
         self._building = building
         self._shapes = Shapes()
-
-    # The base class also saves and restores process-wide flags, which two threads would corrupt.
-    def __enter__(self) -> Self:
-        torch._C._push_on_torch_dispatch_stack(self)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        torch._C._pop_torch_dispatch_stack(None)
 
     def __torch_dispatch__(
         self, func: OpOverload, types: Any, args: Any = (), kwargs: Any = None

@@ -185,5 +185,5 @@ def test_a_bad_config(tmp_path, text, message):
 )
 def test_a_missing_extra_says_how_to_install_it(monkeypatch, library, source):
     monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(TraceError, match=rf"pip install 'torch-catalog\[{source.split(':')[0]}\]'"):
+    with pytest.raises(TraceError, match=rf"pip install .* \[{source.split(':')[0]}\] extra"):
         traced(source)
