@@ -2,7 +2,8 @@ from playwright.sync_api import expect
 
 
 def run(page, query):
-    page.get_by_role("textbox", name="Query").fill(query)
+    page.get_by_role("textbox", name="Query").press("ControlOrMeta+a")
+    page.keyboard.insert_text(query)
     page.keyboard.press("ControlOrMeta+Enter")
 
 
@@ -12,6 +13,7 @@ def test_a_query_is_run_saved_and_pinned_to_the_overview(page, resnet, name):
     cells = page.get_by_role("table", name="Result").get_by_role("cell")
     expect(cells).to_have_text(["Conv2d", "20"])
     page.get_by_role("button", name="Chart").click()
+    expect(page.get_by_role("application")).to_contain_text("Conv2d")
 
     title = f"{name} (Conv2d, by count)"
     page.get_by_role("button", name="Save the query").click()

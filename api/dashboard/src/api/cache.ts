@@ -20,7 +20,7 @@ export const cache: QueryClient = new QueryClient({
     onError,
     // Any change may show on any page, so all that is in sight is fetched again.
     onSuccess: (_data, _variables, _result, mutation) => {
-      if (!mutation.meta?.readOnly) void cache.invalidateQueries();
+      if (mutation.meta?.refetch !== false) void cache.invalidateQueries();
     },
   }),
   defaultOptions: {

@@ -12,7 +12,7 @@ export function SaveMenu({ name, layout, look }: { name: string; layout: Layout;
   const save = useMutation({
     mutationFn: async (format: keyof typeof FORMATS) =>
       download(`${name}.${format}`, await FORMATS[format](layout, look)),
-    meta: { readOnly: true },
+    meta: { refetch: false },
   });
   return (
     <>

@@ -38,6 +38,9 @@ export function showBox(wanted: Box, layout: Layout, frame: Frame): Viewport {
   if (isReadable(all)) return all;
   const fits = ({ width, height }: Box) =>
     width * READABLE_ZOOM < frame.width && height * READABLE_ZOOM < frame.height - 2 * MARGIN;
+  const first = layout.boxes.find((other) => other.parent === wanted.id);
+  // The middle of a very wide group may hold nothing but edges.
+  if (first && wanted.width * READABLE_ZOOM > frame.width) return showBox(first, layout, frame);
   const box = layout.boxes.find((other) => other.id === wanted.parent && fits(other)) ?? wanted;
   const zoom = Math.max(
     READABLE_ZOOM,

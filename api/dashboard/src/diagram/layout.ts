@@ -24,6 +24,9 @@ const SPACING = {
   "elk.layered.spacing.edgeEdgeBetweenLayers": "8",
 };
 
+// Edges that leave one port run as one trunk: a rotary embedding feeds each of 80 blocks.
+const BUNDLE_FROM = 5;
+
 function toElk({ nodes, edges, direction }: Diagram): ElkNode {
   // ELK does not hand these down, so each group repeats them.
   const perGroup = { ...SPACING, ...(nodes.length + edges.length > LARGE ? QUICK : CAREFUL) };
@@ -41,6 +44,8 @@ function toElk({ nodes, edges, direction }: Diagram): ElkNode {
     },
   };
   const made = new Map<string | null, ElkNode>();
+  const leaving = new Map<string, number>();
+  for (const { source } of edges) leaving.set(source, (leaving.get(source) ?? 0) + 1);
   nodes.forEach((node, index) => {
     const size = sizeOf(node);
     const child: ElkNode = { id: String(index), ...size };
@@ -54,13 +59,14 @@ function toElk({ nodes, edges, direction }: Diagram): ElkNode {
         "elk.nodeSize.minimum": `(${size.height},${size.width})`,
       };
     }
+    if ((leaving.get(node.id) ?? 0) >= BUNDLE_FROM) child.ports = [{ id: `out${index}` }];
     made.set(node.id, child);
     (made.get(node.parent) ?? root).children?.push(child);
   });
   const end = (id: string) => [made.get(id)?.id ?? id];
   root.edges = edges.map(({ source, target, label, skip }, index): ElkExtendedEdge => ({
     id: `edge${index}`,
-    sources: end(source),
+    sources: made.get(source)?.ports?.map((port) => port.id) ?? end(source),
     targets: end(target),
     labels: label ? [{ text: label, width: textWidth(label, "detail"), height: 12 }] : [],
     layoutOptions: { "elk.layered.priority.straightness": skip ? "0" : "10" },

@@ -26,7 +26,7 @@ export function ResultView({ result, display }: { result: Result; display: Displ
           it with SKIP and LIMIT.
         </Notice>
       )}
-      <Suspense fallback={<Loading />}>
+      <Suspense key={display} fallback={<Loading />}>
         <Shown result={result} />
       </Suspense>
     </>

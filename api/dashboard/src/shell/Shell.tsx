@@ -57,7 +57,7 @@ function Sidebar() {
     // Loading the page again forgets all that was fetched.
     onSuccess: () => location.assign("/"),
     onError: (error) => alert(`You are still signed in. ${error.message}`),
-    meta: { readOnly: true },
+    meta: { refetch: false },
   });
   return (
     <nav className="sidebar" aria-label="Main">

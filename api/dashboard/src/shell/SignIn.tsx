@@ -15,7 +15,7 @@ function useSignIn() {
       return body(http.POST("/api/v1/session", { headers: { Authorization: `Bearer ${token}` } }));
     },
     onSuccess: (session) => cache.setQueryData(sessionQuery.queryKey, session),
-    meta: { readOnly: true },
+    meta: { refetch: false },
   });
 }
 

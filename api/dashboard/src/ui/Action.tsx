@@ -8,6 +8,8 @@ interface DialogProps {
   /** The words on the button that confirms. */
   verb: string;
   danger?: boolean;
+  /** False where the change removes what the page shows, and leaves it. */
+  refetch?: boolean;
   /** Makes the change, given the dialog's fields. If it throws, the dialog stays open. */
   perform: (field: (name: string) => string) => Promise<unknown>;
   children: ReactNode;
@@ -42,12 +44,16 @@ function Dialog({
   title,
   verb,
   danger,
+  refetch,
   perform,
   children,
   onClose,
 }: DialogProps & { onClose: () => void }) {
   const heading = useId();
-  const change = useMutation({ mutationFn: (form: HTMLFormElement) => perform(fieldsOf(form)) });
+  const change = useMutation({
+    mutationFn: (form: HTMLFormElement) => perform(fieldsOf(form)),
+    meta: { refetch },
+  });
   // Closing the element, rather than removing it, returns the focus to the button.
   const close = (inside: Element) => inside.closest("dialog")?.close();
   return (

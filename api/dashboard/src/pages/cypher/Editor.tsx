@@ -18,26 +18,10 @@ const completions = new Compartment();
 
 // Left to replace coloured text itself, Chrome adds an inline style, which the policy refuses.
 const typingOverSelection = EditorView.domEventHandlers({
-  beforeinput(event, view) {
-    const [range] = event.getTargetRanges();
-    if (event.inputType !== "insertText" || event.data === null || !range || range.collapsed)
+  beforeinput({ inputType, data }, view) {
+    if (inputType !== "insertText" || data === null || view.state.selection.main.empty)
       return false;
-    const from = view.posAtDOM(range.startContainer, range.startOffset);
-    // Only the lines in sight are in the page, so a long selection reaches further than its range.
-    const { main } = view.state.selection;
-    const replaced = main.empty
-      ? { from, to: view.posAtDOM(range.endContainer, range.endOffset) }
-      : main;
-    const changes = view.state.changes({
-      from: replaced.from,
-      to: replaced.to,
-      insert: event.data,
-    });
-    view.dispatch({
-      changes,
-      selection: { anchor: changes.mapPos(replaced.to, 1) },
-      userEvent: "input.type",
-    });
+    view.dispatch(view.state.replaceSelection(data), { userEvent: "input.type" });
     return true;
   },
 });

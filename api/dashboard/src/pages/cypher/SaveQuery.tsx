@@ -51,7 +51,7 @@ export function SaveQuery({ draft, display }: { draft: Draft; display: Display }
         <input name="description" defaultValue={opened?.description} />
       </Field>
       <Field label="Show as">
-        <select name="display" defaultValue={display}>
+        <select key={display} name="display" defaultValue={display}>
           <option>table</option>
           <option>graph</option>
           <option>chart</option>

@@ -46,10 +46,11 @@ export function ModelActions({ model }: { model: Schema<"Model"> }) {
         button={<Trash2 />}
         verb="Delete"
         danger
+        refetch={false}
         perform={async (field) => {
           if (field("name") !== model.name) throw new Error(`Type ${model.name} to delete it.`);
           await http.DELETE("/api/v1/models/{name}", { params });
-          await navigate("/models", { flushSync: true });
+          await navigate("/models");
         }}
       >
         <p>
