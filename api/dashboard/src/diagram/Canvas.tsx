@@ -72,6 +72,8 @@ function Flow({ layout, look, focus, legend, embedded, onSelect, onToggle }: Can
     void flow.setViewport(holdStill(before, after, flow.getViewport()));
     const all = showAll(layout, frame());
     if (isReadable(all)) void flow.setViewport(all, GLIDE);
+    else if (after.width * flow.getZoom() > frame().width)
+      void flow.setViewport(showBox(after, layout, frame()), GLIDE);
   });
   useEffect(() => {
     if (ready) aim();

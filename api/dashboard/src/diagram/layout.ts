@@ -1,6 +1,7 @@
 import ELK, { type ElkExtendedEdge, type ElkNode } from "elkjs/lib/elk-api";
 import workerUrl from "elkjs/lib/elk-worker.min.js?url";
 import { HEADER_HEIGHT, loadFonts, sizeOf, textWidth } from "./measure";
+import { trunks } from "./trunks";
 import type { Box, Diagram, Layout } from "./types";
 
 const startWorker = () => new ELK({ workerUrl, algorithms: ["layered"] });
@@ -8,10 +9,10 @@ const startWorker = () => new ELK({ workerUrl, algorithms: ["layered"] });
 const idle = [startWorker()];
 
 // The placement that draws best takes far longer on a large graph.
-const LARGE = 200;
+const LARGE = 120;
 const CAREFUL = { "elk.layered.nodePlacement.strategy": "NETWORK_SIMPLEX" };
 const QUICK = {
-  "elk.layered.nodePlacement.strategy": "BRANDES_KOEPF",
+  "elk.layered.nodePlacement.strategy": "LINEAR_SEGMENTS",
   "elk.layered.thoroughness": "1",
 };
 
@@ -24,10 +25,8 @@ const SPACING = {
   "elk.layered.spacing.edgeEdgeBetweenLayers": "8",
 };
 
-// Edges that leave one port run as one trunk: a rotary embedding feeds each of 80 blocks.
-const BUNDLE_FROM = 5;
-
-function toElk({ nodes, edges, direction }: Diagram): ElkNode {
+function toElk(diagram: Diagram): ElkNode {
+  const { nodes, edges, direction } = diagram;
   // ELK does not hand these down, so each group repeats them.
   const perGroup = { ...SPACING, ...(nodes.length + edges.length > LARGE ? QUICK : CAREFUL) };
   const root: ElkNode = {
@@ -44,8 +43,6 @@ function toElk({ nodes, edges, direction }: Diagram): ElkNode {
     },
   };
   const made = new Map<string | null, ElkNode>();
-  const leaving = new Map<string, number>();
-  for (const { source } of edges) leaving.set(source, (leaving.get(source) ?? 0) + 1);
   nodes.forEach((node, index) => {
     const size = sizeOf(node);
     const child: ElkNode = { id: String(index), ...size };
@@ -59,18 +56,33 @@ function toElk({ nodes, edges, direction }: Diagram): ElkNode {
         "elk.nodeSize.minimum": `(${size.height},${size.width})`,
       };
     }
-    if ((leaving.get(node.id) ?? 0) >= BUNDLE_FROM) child.ports = [{ id: `out${index}` }];
     made.set(node.id, child);
     (made.get(node.parent) ?? root).children?.push(child);
   });
   const end = (id: string) => [made.get(id)?.id ?? id];
+  const ports = new Map<string, string[]>();
+  const feeds: ElkExtendedEdge[] = [];
+  for (const [source, group] of trunks(diagram)) {
+    // ELK joins the edges of one port, but not across a group's border. So one edge crosses it,
+    // to a point inside from which the trunk starts.
+    const start: ElkNode | undefined = group
+      ? { id: `point:${source}`, width: 0, height: 0 }
+      : made.get(source);
+    if (!start) continue;
+    start.ports = [{ id: `port:${source}` }];
+    ports.set(source, [`port:${source}`]);
+    if (!group) continue;
+    made.get(group)?.children?.push(start);
+    feeds.push({ id: `feed:${source}`, sources: end(source), targets: [start.id] });
+  }
   root.edges = edges.map(({ source, target, label, skip }, index): ElkExtendedEdge => ({
     id: `edge${index}`,
-    sources: made.get(source)?.ports?.map((port) => port.id) ?? end(source),
+    sources: ports.get(source) ?? end(source),
     targets: end(target),
     labels: label ? [{ text: label, width: textWidth(label, "detail"), height: 12 }] : [],
     layoutOptions: { "elk.layered.priority.straightness": skip ? "0" : "10" },
   }));
+  root.edges.push(...feeds);
   return root;
 }
 
@@ -101,13 +113,16 @@ export async function layOut(diagram: Diagram, signal: AbortSignal): Promise<Lay
     const { x = 0, y = 0, width = 0, height = 0 } = places.get(index) ?? {};
     return { ...node, x, y, width, height };
   });
-  const wires = diagram.edges.map((edge, index) => {
-    const { sections = [], labels: [label] = [] } = placed.edges?.[index] ?? {};
-    const points = sections.flatMap((part) => [
+  const routes = new Map(placed.edges?.map((edge) => [edge.id, edge]));
+  const pointsOf = (id: string) =>
+    (routes.get(id)?.sections ?? []).flatMap((part) => [
       part.startPoint,
       ...(part.bendPoints ?? []),
       part.endPoint,
     ]);
+  const wires = diagram.edges.map((edge, index) => {
+    const label = routes.get(`edge${index}`)?.labels?.[0];
+    const points = [...pointsOf(`feed:${edge.source}`), ...pointsOf(`edge${index}`)];
     return { ...edge, points, labelAt: label && { x: label.x ?? 0, y: label.y ?? 0 } };
   });
   return { boxes, wires, width: placed.width ?? 0, height: placed.height ?? 0 };
