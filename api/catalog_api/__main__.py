@@ -21,7 +21,7 @@ logger = logging.getLogger("catalog_api")
 def main() -> int:
     parser = argparse.ArgumentParser("python -m catalog_api", description="Run the HTTP API.")
     parser.add_argument("--host", default="127.0.0.1")
-    parser.add_argument("--port", type=int, default=8000)
+    parser.add_argument("--port", type=int, default=8474)
     parser.add_argument("--openapi", action="store_true", help="print the description, and exit")
     arguments = parser.parse_args()
     if arguments.openapi:

@@ -67,7 +67,7 @@ def _checked(url: str) -> str:
     if parts.scheme not in ("http", "https") or not parts.host or parts.userinfo:
         raise InvalidInput(
             "The server's address must look like https://catalog.example.com or "
-            "http://127.0.0.1:8000, with no user name or password. Check CATALOG_URL."
+            "http://127.0.0.1:8474, with no user name or password. Check CATALOG_URL."
         )
     # People paste the sign-in link, or the API's own address.
     path = parts.path.rstrip("/").removesuffix("/api/v1").removesuffix("/login")
