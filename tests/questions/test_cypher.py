@@ -6,6 +6,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 import torch
@@ -240,8 +241,8 @@ def test_teams_save_run_and_pin_queries(api, reader, resnet_name):
     team = unique("team")
     author, colleague = api.person("submitter", team), api.person("submitter", team)
     outsider = api.person("submitter", unique("team"))
-    name = f"Layers of {team}"
-    route = f"/queries/{name}"
+    name = f"Layers of {team}: how many?"
+    route = f"/queries/{quote(name)}"
     body = {
         "query": "MATCH (m:Module {graph: $graph, type: $type}) RETURN count(m)",
         "parameters": {"type": "Conv2d"},

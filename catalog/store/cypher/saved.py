@@ -9,7 +9,7 @@ from catalog.store.cypher.shapes import QueryChanges, QueryToSave, SavedQuery
 from catalog.store.database import Reads, Row, Transaction
 from catalog.store.records import Identity
 
-_NAME = re.compile(r"\w[\w .,()'+-]{0,127}")
+_NAME = re.compile(r"\w[\w .,:?()'+-]{0,127}")
 _COLUMNS = "RETURN q {.*, updated_at: toString(q.updated_at)} AS query"
 _GET = f"MATCH (q:SavedQuery {{name: $name}}) {_COLUMNS}"
 _LIST = f"""
@@ -31,7 +31,7 @@ def check_name(name: str) -> None:
     if not _NAME.fullmatch(name) or name != name.strip():
         raise InvalidInput(
             f"{name[:200]!r} cannot name a query. Use up to 128 letters, digits, spaces and "
-            "_.,()'+-, starting with a letter or digit."
+            "_.,:?()'+-, starting with a letter or digit."
         )
 
 
