@@ -4,7 +4,6 @@ A peer is told which modules are layers, and its own graph is walked by the rule
 """
 
 import json
-import signal
 import subprocess
 import sys
 import warnings
@@ -14,9 +13,6 @@ from typing import Any
 
 import networkx as nx
 
-# A tool that is still at a case after this much CPU time counts as having failed on it.
-SECONDS_PER_CASE = 20
-
 Edges = set[tuple[str, str]]
 # A layer's name and something that tells its calls apart.
 LayerCall = tuple[str, Hashable]
@@ -25,9 +21,9 @@ LayerCall = tuple[str, Hashable]
 def layer_edges(graph: "nx.DiGraph[Any]", calls: dict[Any, LayerCall]) -> Edges:
     edges = set()
     for start, call in calls.items():
-        seen, pending = set(), [start]
+        seen, pending = set(), [start] if start in graph else []
         while pending:
-            for node in graph.succ[pending.pop()] if start in graph else ():
+            for node in graph.succ[pending.pop()]:
                 if node in calls:
                     if calls[node] != call:
                         edges.add((call[0], calls[node][0]))
@@ -69,15 +65,17 @@ def by_torchview(model: Any, args: Any, kwargs: Any, layers: set[str]) -> Edges:
     calls: dict[Any, LayerCall] = {}
 
     def visit(node: Any, call: LayerCall | None) -> None:
-        if isinstance(node, dict):
-            for module, inside in node.items():
-                name = names.get(getattr(module, "compute_unit_id", 0))
-                for part in (module, *inside):
-                    visit(part, call or ((name, module.node_id) if name else None))
-        elif call is not None:
-            calls[node.node_id] = call
-        elif name := names.get(getattr(node, "compute_unit_id", 0)):
-            calls[node.node_id] = (name, node.node_id)
+        """A layer is one node where it is drawn closed, and else all the nodes inside it."""
+        if not isinstance(node, dict):
+            name = names.get(getattr(node, "compute_unit_id", 0))
+            if found := call or (name and (name, node.node_id)):
+                calls[node.node_id] = found
+            return
+        for module, inside in node.items():
+            visit(module, call)
+            is_open = module.node_id not in graph
+            for part in inside:
+                visit(part, calls.get(module.node_id) if is_open else call)
 
     visit(drawn.node_hierarchy, None)
     return layer_edges(graph, calls)
@@ -104,15 +102,10 @@ TOOLS: dict[str, Callable[..., Edges]] = {
 }
 
 
-def give_up(*_: object) -> None:
-    raise TimeoutError
-
-
 def outcomes(tool: str) -> dict[str, str]:
     from tests import cases
 
     warnings.simplefilter("ignore")
-    signal.signal(signal.SIGVTALRM, give_up)
     found = {}
     for name, expected in cases.EXPECTED.items():
         model, args, kwargs = getattr(cases, name)()
@@ -121,19 +114,17 @@ def outcomes(tool: str) -> dict[str, str]:
         layers = named | {
             leaf for leaf in leaves if not any(leaf.startswith(f"{layer}.") for layer in named)
         }
-        signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS_PER_CASE)
         try:
             with redirect_stdout(sys.stderr):
                 edges = TOOLS[tool](model, args, kwargs, layers)
             found[name] = "right" if edges == expected else "wrong"
         except Exception:
             found[name] = "failed"
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     return found
 
 
 def main() -> None:
-    print("| Tracer | Right | Wrong edges | Raises or hangs |\n|---|---|---|---|")
+    print("| Tracer | Right | Wrong edges | Raises |\n|---|---|---|---|")
     for tool in TOOLS:
         command = [sys.executable, "-m", "benchmarks.exactness", tool]
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout

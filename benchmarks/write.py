@@ -17,7 +17,7 @@ from benchmarks import corpus
 from catalog.graph.graph import Graph
 from catalog.settings.connections import ConnectionSettings
 from catalog.stack.state import connection_env
-from catalog.store.graphs import write_graph
+from catalog.store.graphs import delete_graph, write_graph
 from catalog.store.graphs.rows import Rows
 from catalog.store.graphs.statements import WHOLE
 from catalog.store.schema import migrate
@@ -75,6 +75,7 @@ def main(rounds: int = 30, large_ops: int = 100_000) -> None:
         added = count()[0]["nodes"] - before
         large = residual_net(large_ops // 3)
         large_seconds = seconds(partial(write_graph, store, large))
+        delete_seconds = seconds(partial(delete_graph, store, large.id))
 
     floor, new = statistics.median(bare[rounds:]), statistics.median(ours[rounds:])
     per_op = large_seconds / len(large.ops) / (new / len(corpus.load(0).ops))
@@ -89,7 +90,8 @@ def main(rounds: int = 30, large_ops: int = 100_000) -> None:
     )
     print(
         f"| Writing {len(large.ops):,} ops and their backward graph | Fits Neo4j's memory limit | "
-        f"{large_seconds:.0f} s, {per_op:.2f}× ResNet-50's time per op |"
+        f"{large_seconds:.0f} s, {per_op:.2f}× ResNet-50's time per op; "
+        f"{delete_seconds:.0f} s to delete |"
     )
 
 

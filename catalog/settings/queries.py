@@ -8,8 +8,8 @@ from catalog.settings.base import Section
 class GraphSettings(Section):
     """Graphs in Neo4j"""
 
-    graph_batch_elements: int = Field(100_000, ge=10)
-    """Nodes and relationships written or deleted in one transaction."""
+    graph_batch_elements: int = Field(25_000, ge=10)
+    """Nodes and relationships written or deleted in one transaction. Each can take Neo4j 6 kB."""
     graph_reveal_nodes: PositiveInt = 120_000
     """Nodes of a larger graph that one transaction makes visible. Each takes Neo4j 2 kB."""
     graph_module_depth: PositiveInt = 64

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 import neo4j
 from neo4j import exceptions
 
-from catalog.errors import Busy, InvalidInput, Unavailable
+from catalog.errors import Busy, InvalidInput, TooLarge, Unavailable
 from catalog.settings.connections import ConnectionSettings
 from catalog.settings.store import StoreSettings
 
@@ -27,6 +27,7 @@ _CONTENDED = (
     "Neo.TransientError.Transaction.ConstraintsChanged",
 )
 _CONTENTION_ATTEMPTS = 12
+_TRANSACTION_LIMIT = "db.memory.transaction.max"
 _DOWN = "Neo4j is not available. Try again shortly; `catalog status` shows the services."
 
 logger = logging.getLogger(__name__)
@@ -160,6 +161,12 @@ def outages() -> Iterator[None]:
             "CATALOG_NEO4J_PASSWORD."
         ) from None
     except (exceptions.DriverError, exceptions.Neo4jError, ConnectionError) as error:
+        if isinstance(error, exceptions.TransientError) and _TRANSACTION_LIMIT in str(error):
+            # Neo4j calls this transient, but the same work would pass the limit again.
+            raise TooLarge(
+                f"This needs more memory than Neo4j gives one transaction. Raise its "
+                f"{_TRANSACTION_LIMIT}, or for a graph lower CATALOG_GRAPH_BATCH_ELEMENTS."
+            ) from error
         if not _is_outage(error):
             raise
         logger.debug("Neo4j is unavailable: %s", error)

@@ -12,7 +12,7 @@ from catalog.errors import InvalidInput, TraceError, unknown
 from catalog.graph.graph import Graph
 from catalog.tracer.assemble import assemble
 from catalog.tracer.containers import labelled_tensors, replace_tensors
-from catalog.tracer.process import same_random_state
+from catalog.tracer.process import fewer_collections, same_random_state
 from catalog.tracer.results import recorded_results
 from catalog.tracer.session import Keep, Session
 from catalog.tracer.source_lines import BOUNDARY
@@ -57,15 +57,16 @@ def trace(
             _run(session, method, *inputs)
         return assemble(session)
 
-    try:
-        return attempt(backward, _structure_only() if backward else torch.no_grad())
-    except RuntimeError as error:
-        needs_autograd = any(sign in str(error) for sign in _NEEDS_AUTOGRAD)
-        # Some models run only as their caller had it, with gradients off.
-        needs_no_grad = backward and not torch.is_grad_enabled() and "grad" in str(error)
-        if not (needs_autograd or needs_no_grad):
-            raise
-    return attempt(backward and needs_autograd, nullcontext())
+    with fewer_collections:
+        try:
+            return attempt(backward, _structure_only() if backward else torch.no_grad())
+        except RuntimeError as error:
+            needs_autograd = any(sign in str(error) for sign in _NEEDS_AUTOGRAD)
+            # Some models run only as their caller had it, with gradients off.
+            needs_no_grad = backward and not torch.is_grad_enabled() and "grad" in str(error)
+            if not (needs_autograd or needs_no_grad):
+                raise
+        return attempt(backward and needs_autograd, nullcontext())
 
 
 class Recording:

@@ -1,5 +1,6 @@
 """What a trace must change for the whole process. The last trace to end puts it back."""
 
+import gc
 import random
 import sys
 import threading
@@ -14,6 +15,9 @@ from torch.nn.modules.module import register_module_module_registration_hook
 
 from catalog.tracer.lane import HERE
 from catalog.tracer.wrappers import note_registration
+
+# How many collections of the youngest objects pass between two of the next youngest.
+_YOUNG_COLLECTIONS = 1000
 
 
 class _Shared:
@@ -93,3 +97,21 @@ def same_random_state() -> Iterator[None]:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
+
+
+@_Shared
+@contextmanager
+def fewer_collections() -> Iterator[None]:
+    """Keep the log out of the collector's oldest generation, and free it at the end.
+
+    Otherwise its growth sets off collections of the whole heap, and a long trace takes more than
+    its share of time. Young objects are collected as often as ever.
+    """
+    youngest, middle, oldest = gc.get_threshold()
+    gc.set_threshold(youngest, max(middle, _YOUNG_COLLECTIONS), oldest)
+    try:
+        yield
+    finally:
+        gc.set_threshold(youngest, middle, oldest)
+        if gc.isenabled():
+            gc.collect(1)

@@ -29,7 +29,7 @@ def state_of(model):
         "attributes": [len(vars(module)) for module in model.modules()],
         "hooks": [len(m._forward_hooks) + len(m._forward_pre_hooks) for m in model.modules()],
         "random": [torch.get_rng_state(), random.getstate()[1], np.random.get_state()[1]],
-        "process": [id(threading.Thread.start), id(ThreadPoolExecutor.submit)],
+        "process": [id(threading.Thread.start), id(ThreadPoolExecutor.submit), *gc.get_threshold()],
         "stacks": [torch._C._len_torch_dispatch_stack(), torch._C._len_torch_function_stack()],
     }
 
