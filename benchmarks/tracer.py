@@ -1,21 +1,23 @@
 """The tracer's speed and memory against its peers, a plain forward pass and itself.
 
-Each measurement is a process of its own, on one thread: a warm-up, then the best of several runs.
+Each tool and model has a process of its own, on one thread, and a warm-up. The two sides of a
+ratio take turns, so that noise falls on both, and each side's figure is its median CPU time.
 """
 
 import argparse
 import gc
 import json
 import resource
+import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cached_property, lru_cache
 from typing import Any
 
-# Stop repeating after this long, so that a slow tool runs once and a quick one often.
-SECONDS_PER_MEASUREMENT = 4.0
+# The two sides take turns for this long, and at least twice.
+SECONDS_PER_RATIO = 6.0
 
 
 def build(name: str) -> tuple[Any, tuple[Any, ...]]:
@@ -91,10 +93,12 @@ def tool(name: str) -> Callable[[Any, tuple[Any, ...]], object]:
     return lambda model, args: catalog.trace(model, args, backward=name == "backward").edges()
 
 
-def measure_here(tool_name: str, model_name: str) -> dict[str, float]:
+def serve(tool_name: str, model_name: str) -> None:
+    """Print the memory that a first run takes, and then the time of one run for each line read."""
     import psutil
     import torch
 
+    replies, sys.stdout = sys.stdout, sys.stderr
     torch.set_num_threads(1)
     run = tool(tool_name)
     run(*build("recurrent:2"))
@@ -103,30 +107,57 @@ def measure_here(tool_name: str, model_name: str) -> dict[str, float]:
     before = psutil.Process().memory_info().rss
     run(model, args)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    times: list[float] = []
-    while sum(times) < SECONDS_PER_MEASUREMENT:
+    print(json.dumps({"peak": peak, "growth": peak - before}), file=replies, flush=True)
+    for _ in sys.stdin:
         gc.collect()
         start = time.process_time()
         run(model, args)
-        times.append(time.process_time() - start)
-        if len(times) == 12:
-            break
-    return {"seconds": min(times), "peak": peak, "growth": peak - before}
+        print(time.process_time() - start, file=replies, flush=True)
 
 
-@cache
-def measure(tool_name: str, model_name: str) -> dict[str, float]:
-    command = [sys.executable, "-m", "benchmarks.tracer", "--one", tool_name, model_name]
-    output = subprocess.run(command, capture_output=True, text=True, check=False)
-    if output.returncode:
-        raise SystemExit(f"{tool_name} failed on {model_name}:\n{output.stderr[-2000:]}")
-    return dict(json.loads(output.stdout.splitlines()[-1]))
+class Side:
+    """One tool on one model, waiting in its process."""
+
+    def __init__(self, tool_name: str, model_name: str) -> None:
+        self._name = f"{tool_name} on {model_name}"
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "benchmarks.tracer", "--serve", tool_name, model_name],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+        )
+
+    @cached_property
+    def memory(self) -> dict[str, int]:
+        return self._reply()
+
+    def seconds(self) -> float:
+        print(file=self._process.stdin, flush=True)
+        return self._reply()
+
+    def _reply(self) -> Any:
+        line = self._process.stdout.readline()
+        if not line:
+            raise SystemExit(f"{self._name} failed. Run it alone, with --serve, to see why.")
+        return json.loads(line)
+
+
+# Most sides are in two or three ratios in a row.
+side = lru_cache(maxsize=6)(Side)
 
 
 def row(work: str, target: str, over: tuple[str, str], under: tuple[str, str], key: str) -> None:
-    top, bottom = measure(*over)[key], measure(*under)[key]
-    scale, unit = (1e3, "ms") if key == "seconds" else (2**-20, "MB")
-    detail = f"{top * scale:.0f} / {bottom * scale:.0f} {unit}"
+    sides = side(*over), side(*under)
+    memory = [each.memory for each in sides]
+    if key == "seconds":
+        rounds, deadline = [], time.monotonic() + SECONDS_PER_RATIO
+        while len(rounds) < 2 or time.monotonic() < deadline:
+            rounds.append([each.seconds() for each in sides])
+        top, bottom = (statistics.median(times) * 1e3 for times in zip(*rounds, strict=True))
+    else:
+        top, bottom = (used[key] / 2**20 for used in memory)
+    detail = f"{top:.0f} / {bottom:.0f} {'ms' if key == 'seconds' else 'MB'}"
     print(f"| {work} | {target} | {top / bottom:.2f}× | {detail} |", flush=True)
 
 
@@ -156,8 +187,8 @@ def main() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--one", nargs=2, metavar=("TOOL", "MODEL"), help="take one measurement")
-    if one := parser.parse_args().one:
-        print(json.dumps(measure_here(*one)))
+    parser.add_argument("--serve", nargs=2, metavar=("TOOL", "MODEL"), help="be one side")
+    if chosen := parser.parse_args().serve:
+        serve(*chosen)
     else:
         main()

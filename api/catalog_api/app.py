@@ -1,5 +1,6 @@
 """The application, put together."""
 
+import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -103,5 +104,7 @@ def create_app(store: Store, settings: ApiSettings, upkeep: Upkeep, host: str) -
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     to_thread.current_default_thread_limiter().total_tokens = app.state.settings.api_threads
     app.state.publish_slots = CapacityLimiter(app.state.settings.publish_slots)
+    # What start-up made lives for ever, and a full collection through it stalls every request.
+    gc.freeze()
     yield
     app.state.console.close()
