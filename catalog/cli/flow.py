@@ -27,8 +27,11 @@ def _command(question: str, help: str, nothing: str) -> Callable[..., None]:
         json: Json = False,
         cypher: ShowCypher = False,
     ) -> None:
-        body = getattr(Client(), question)(model, layer, depth, grad=grad)
+        client = Client()
+        body = getattr(client, question)(model, layer, depth, grad=grad)
         empty = nothing.format(cell(module_name(layer))) + (" by gradients." if grad else ".")
+        if not (body["items"] or json or client.ops(model, layer)["items"]):
+            empty += " It ran no op in this trace."
         show(body, lambda body: _show_modules(body, empty), json, cypher)
 
     command.__doc__ = help

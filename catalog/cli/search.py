@@ -8,7 +8,7 @@ import typer
 from catalog.cli.answers import Body, show, show_list
 from catalog.cli.options import Json, Limit, Stored, amount, split_commas
 from catalog.cli.tables import count, show_table
-from catalog.cli.terminal import say
+from catalog.cli.terminal import note, say
 from catalog.client import Client
 from catalog.graph.wording import counted, module_name
 
@@ -76,11 +76,15 @@ def search(
         ">MATCHES": lambda match: match["matches"] or None,
         "PLACES": _places,
     }
+    unlisted = 0
     if places and not json and any(match["places"] for match in body["items"]):
+        unlisted = sum(match["matches"] - len(match["places"]) for match in body["items"])
         rows = [match | {"place": place} for match in body["items"] for place in match["places"]]
         body = body | {"items": rows}
         columns = {"MODEL": _version, "PLACE": lambda row: _place(row["place"])}
     show_list(body, columns, f"No model matches. {body['hint'] or ''}".strip(), json)
+    if unlisted:
+        note(f"{counted(unlisted, 'more place')} not listed. Raise --places.")
 
 
 def similar(

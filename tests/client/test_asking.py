@@ -83,6 +83,7 @@ def test_search_similar_and_totals(served, client, saved, model, name):
     assert len(served("search", "--team", model, "--op", "relu", "--all-versions").rows) == 3
     listed = served("search", model, "--type", "ReLU", "--places", 5).rows
     assert [row[1] for row in listed] == ["blocks.0.act", "blocks.1.act"]
+    assert "1 more place not" in served("search", model, "--type", "ReLU", "--places", 1).err
     assert "No model matches" in served("search", model, "--min-params", "1.5k").err
     client.publish(saved / "net.json", name)
     assert served("similar", model, "-n", 1).rows[0][1] == "1.000"

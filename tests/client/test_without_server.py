@@ -27,6 +27,11 @@ def test_trace_then_ask(cli):
     ]
 
 
+def test_an_empty_answer_says_when_the_layer_never_ran(cli, saved):
+    assert "ran no op" in cli("feeders", saved / "leaky.json", "spare").err
+    assert "ran no op" not in cli("feeders", saved / "net.json", "stem").err
+
+
 def test_what_a_model_prints_stays_out_of_the_result(cli):
     Path("loud.py").write_text(
         "import os, torch\nprint('python')\nos.write(1, b'c')\nbuild = lambda: torch.nn.ReLU()"
