@@ -50,7 +50,7 @@ REGISTRY = [
 
 def _create_indexes(store: Store) -> None:
     for statement in (*REGISTRY, *GRAPHS, *JOBS):
-        store.db.write(statement)
+        _create(store.db, statement)
     store.db.read("CALL db.awaitIndexes()")
 
 
@@ -63,7 +63,7 @@ def migrate(store: Store) -> None:
     """Bring the database up to this release's schema. Any number of processes can call it."""
     if _supported_version(store.db) == len(MIGRATIONS):
         return
-    _allow_leases(store.db)
+    _create(store.db, _unique("Lease", "key"))
     with lease(store, "schema"):
         for number in range(_supported_version(store.db) + 1, len(MIGRATIONS) + 1):
             logger.info("migrating the database", extra={"schema": number})
@@ -81,10 +81,11 @@ def _supported_version(db: Database) -> int:
     return int(version)
 
 
-def _allow_leases(db: Database) -> None:
+def _create(db: Database, statement: str) -> None:
     try:
-        db.write(_unique("Lease", "key"))
+        db.write(statement)
     except ClientError as error:
-        # IF NOT EXISTS does not cover another process creating it at the same moment.
+        # IF NOT EXISTS does not cover another process creating it at the same moment, as one
+        # does when a slow server has let the lease run out.
         if "AlreadyExists" not in (error.code or ""):
             raise
