@@ -191,7 +191,8 @@ def test_a_killed_writer_leaves_nothing(services, store):
     graph = residual_net(1500)
     writing = """SHOW TRANSACTIONS YIELD parameters, transactionId AS id
     WHERE parameters.graph = $graph AND parameters.batch IS NOT NULL RETURN id"""
-    killed_while_writing(services, graph, lambda: store.db.read(writing, graph=graph.id))
+    at_once = {"CATALOG_GRAPH_BATCH_ELEMENTS": "100000"}
+    killed_while_writing(services, graph, lambda: store.db.read(writing, graph=graph.id), **at_once)
     wait_until(lambda: not store.db.read(writing, graph=graph.id))
     assert node_counts(store, graph.id) == {}
 
