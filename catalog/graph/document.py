@@ -112,8 +112,8 @@ class Backward(_Record):
     ops: list[GradOp] = []
     # Trainable parameters that get no gradient.
     unreached: list[str] = []
-    # Trainable parameters that were used inside a custom autograd function, whose backward may
-    # reach them in a way that the graph does not show.
+    # Trainable parameters that were used inside a custom autograd function or sharded by FSDP,
+    # which may reach them in a way that the graph does not show.
     hidden: list[str] = []
 
 

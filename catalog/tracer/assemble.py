@@ -15,6 +15,7 @@ from catalog.tracer.environment import traced_with
 from catalog.tracer.log import Call, Leak, Step, Value
 from catalog.tracer.ordering import ordered_calls, ordered_steps
 from catalog.tracer.session import Session
+from catalog.tracer.snapshot import is_fully_sharded
 from catalog.tracer.tree import Tree
 
 
@@ -225,7 +226,8 @@ class _Assembly:
         reached = {name for node in nodes for name in node.leaves}
         reached.update(self._names([end.value for end in ends]))
         missed = [t.name for t in self._tensors.values() if t.trainable and t.name not in reached]
-        hidden = self._inside_functions(session.gradients.functions) if missed else set()
+        functions = session.gradients.functions
+        hidden = self._inside_functions(functions) | self._shards() if missed else set()
         return doc.Backward(
             nodes,
             unreached=[name for name in missed if name not in hidden],
@@ -241,6 +243,16 @@ class _Assembly:
                 read |= step.reads
                 inside.update(v.step for v in step.reads if v.step and v.step.in_function)
         return set(self._sorted_names(read))
+
+    def _shards(self) -> set[str]:
+        """Return the parameters whose gradients FSDP hands over outside autograd's graph."""
+        return {
+            weight[0]
+            for held in self._session.snapshot.held.values()
+            if is_fully_sharded(held.module)
+            for parameter in held.module.parameters()
+            if (weight := self._tree.weights.get(id(parameter)))
+        }
 
     def _blind_spots(self) -> list[doc.BlindSpot]:
         session = self._session

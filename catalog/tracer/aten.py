@@ -11,6 +11,8 @@ from torch._C import DispatchKey
 from torch._ops import OpOverload
 from torch.utils.flop_counter import flop_registry
 
+from catalog.tracer.containers import operand_tensors
+
 # Ops that take only shape, dtype or device from their first argument, or overwrite it unread.
 _IGNORES_SELF = re.compile(
     r"\w+_like|new_\w+|_new_zeros_with_same_feature_meta|lift_fresh|(_foreach_)?(copy|fill|zero)_?"
@@ -28,6 +30,8 @@ _METADATA = re.compile(
 )
 # Kernels that update running statistics although their schemas do not say so.
 _BATCH_NORM = re.compile(r"(native|cudnn|miopen)_batch_norm")
+# Collectives write their first argument, which their schemas do not say. Only these read it too.
+_READS_OWN_TARGET = re.compile(r"(allreduce|allreduce_coalesced|reduce|broadcast)_")
 # Kernels that multiply and add. Without a formula their FLOPs are unknown, which is not zero.
 _MULTIPLIES = re.compile(
     r".*(mm|matmul|mv|dot|rnn|lstm|gru|attention|transformer|conv(?!ert)|cdist|pdist|fft|linalg_"
@@ -86,6 +90,10 @@ def _work_out(func: Any) -> Effects:
         if "Tensor" not in str(argument.type):
             continue
         slot = (position, argument.name)
+        if namespace == "c10d" and position == 0 and name.endswith("_"):
+            writes.append(slot)
+            reads += [slot] if named(_READS_OWN_TARGET) else []
+            continue
         if not is_view and argument.alias_info is not None and argument.alias_info.is_write:
             writes.append(slot)
         if not (argument.is_out or (position == 0 and named(_IGNORES_SELF))):
@@ -115,7 +123,7 @@ def operands(
         if isinstance(argument, Tensor):
             found.append(argument)
         elif isinstance(argument, list | tuple):
-            found += [item for item in argument if isinstance(item, Tensor)]
+            found += operand_tensors(argument)
     return found
 
 

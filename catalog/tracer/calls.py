@@ -7,7 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch._C import DisableTorchFunction
 
-from catalog.tracer.containers import Args, Kwargs, labelled_tensors, replace_tensors
+from catalog.tracer.containers import (
+    Args,
+    Kwargs,
+    attributes_of,
+    labelled_tensors,
+    objects_in,
+    replace_tensors,
+)
 from catalog.tracer.lane import Lane
 from catalog.tracer.log import Call, Leak, Step
 from catalog.tracer.source_lines import current_line
@@ -83,9 +90,37 @@ def _hand_out(lane: Lane, call: Call, result: Any, args: Args, kwargs: Kwargs) -
     if isinstance(result, Tensor):
         return own(result)
     # A layer that works on a container it was given, such as a cache, must give back that very one.
-    given = (*args, *kwargs.values()) if call.last_step is not None else ()
-    shared = frozenset(id(argument) for argument in given if not isinstance(argument, tuple))
-    return replace_tensors(result, own, shared)
+    given = (*args, *kwargs.values())
+    ran_ops = call.last_step is not None
+    shared = frozenset(id(item) for item in given if ran_ops and not isinstance(item, tuple))
+    result = replace_tensors(result, own, shared)
+    if objects := objects_in(result):
+        theirs = {id(item) for item in objects_in(given)}
+        _hand_out_attributes(lane, [item for item in objects if id(item) not in theirs], given, own)
+        for item in () if ran_ops else objects:
+            if id(item) in theirs and any(labelled_tensors(item)):
+                detail = f"passes a {type(item).__name__} through, so its readers seem to bypass it"
+                lane.session.leaks.append(Leak("unseen_call", call, current_line(), detail))
+    return result
+
+
+def _hand_out_attributes(
+    lane: Lane, objects: list[Any], given: Args, own: Callable[[Tensor], Tensor]
+) -> None:
+    """Do the same, in place, for objects of the layer's own, such as a distribution."""
+    arguments = {id(tensor) for _, tensor in labelled_tensors(given)}
+
+    def own_if_passing(tensor: Tensor) -> Tensor:
+        # The object may outlive the trace, so the weights and constants in it stay as they are.
+        value = lane.values.known(physical(tensor))
+        is_passing = id(tensor) in arguments or (value is not None and value.step is not None)
+        return own(tensor) if is_passing and not isinstance(tensor, nn.Parameter) else tensor
+
+    shared = frozenset(map(id, given))
+    for item in objects:
+        for name, held in attributes_of(item):
+            if (new := replace_tensors(held, own_if_passing, shared)) is not held:
+                object.__setattr__(item, name, new)
 
 
 def _pass_through(lane: Lane, call: Call, tensor: Tensor) -> Tensor:

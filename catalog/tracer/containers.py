@@ -2,8 +2,9 @@
 
 import copy
 import dataclasses
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from types import ModuleType
+from types import MemberDescriptorType, ModuleType
 from typing import Any
 
 from torch import Tensor, nn
@@ -31,17 +32,28 @@ def operand_tensors(values: Iterable[Any]) -> list[Tensor]:
 
 def labelled_tensors(value: Any, label: str = "") -> Iterator[tuple[str, Tensor]]:
     """Yield each tensor in a model's inputs or outputs, with a path to it such as `batch.ids`."""
-    seen = set()
-    pending = [(label, value)]
-    while pending:
-        label, value = pending.pop()
-        if isinstance(value, Tensor):
-            yield label, value
-        elif type(value) not in _SCALARS and id(value) not in seen:
-            seen.add(id(value))
-            pending += reversed(
-                [(f"{label}.{key}" if label else str(key), item) for key, item in _parts(value)]
-            )
+    return ((path, part) for path, part in _walk(value, label) if isinstance(part, Tensor))
+
+
+def objects_in(value: Any) -> list[Any]:
+    """Return the objects in `value` that `replace_tensors` leaves alone, since a copy is unsafe."""
+    return [
+        part
+        for _, part in _walk(value, "")
+        if not (isinstance(part, Tensor | ModuleType) or callable(part) or _can_copy(part))
+    ]
+
+
+def attributes_of(value: Any) -> list[tuple[str, Any]]:
+    slots = [
+        name
+        for kind in type(value).__mro__
+        if "__slots__" in vars(kind)
+        for name, member in vars(kind).items()
+        if isinstance(member, MemberDescriptorType)
+    ]
+    held = [(name, getattr(value, name, None)) for name in slots]
+    return [*getattr(value, "__dict__", {}).items(), *held]
 
 
 def replace_tensors(
@@ -53,7 +65,7 @@ def replace_tensors(
     """
     if isinstance(value, Tensor):
         return replace(value)
-    if id(value) in skip or not (isinstance(value, tuple | list | dict) or _is_record(value)):
+    if id(value) in skip or not _can_copy(value):
         return value
     skip |= {id(value)}
     changes = {
@@ -68,11 +80,30 @@ def replace_tensors(
         return value._make(items) if hasattr(value, "_make") else type(value)(items)
     changed = copy.copy(value)
     for key, new in changes.items():
-        if isinstance(changed, list | dict):
+        if isinstance(changed, list | deque | dict):
             changed[key] = new
         else:
             object.__setattr__(changed, key, new)
     return changed
+
+
+def _walk(value: Any, label: str) -> Iterator[tuple[str, Any]]:
+    seen = set()
+    pending = [(label, value)]
+    while pending:
+        label, value = pending.pop()
+        if isinstance(value, Tensor):
+            yield label, value
+        elif type(value) not in _SCALARS and id(value) not in seen:
+            seen.add(id(value))
+            yield label, value
+            pending += reversed(
+                [(f"{label}.{key}" if label else str(key), item) for key, item in _parts(value)]
+            )
+
+
+def _can_copy(value: Any) -> bool:
+    return isinstance(value, tuple | list | deque | dict) or _is_record(value)
 
 
 def _is_record(value: Any) -> bool:
@@ -80,7 +111,7 @@ def _is_record(value: Any) -> bool:
 
 
 def _parts(value: Any) -> Iterable[tuple[Any, Any]]:
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple | list | deque):
         return enumerate(value)
     if isinstance(value, Mapping):
         return [(key, item) for key, item in value.items()]
@@ -90,4 +121,4 @@ def _parts(value: Any) -> Iterable[tuple[Any, Any]]:
         ]
     if isinstance(value, ModuleType) or callable(value):
         return ()
-    return list(getattr(value, "__dict__", {}).items())
+    return attributes_of(value)

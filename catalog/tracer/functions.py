@@ -39,9 +39,9 @@ _NAMES = {
     "requires_grad grad grad_fn is_leaf base version is_floating_point is_complex is_contiguous "
     "is_cuda is_cpu is_meta is_nested is_sparse element_size storage_offset repr hash "
     "requires_grad_ detach_ share_memory_ rename_ "
-    "register_hook retain_grad set_grad set_requires_grad",
+    "register_hook retain_grad backward_hooks",
     Kind.GRAD_MODE: "set_grad_enabled",
-    Kind.READS_UNSEEN: "tensor as_tensor asarray new_tensor deepcopy",
+    Kind.READS_UNSEEN: "tensor as_tensor asarray new new_tensor deepcopy",
     Kind.ESCAPES: "item tolist bool int float complex index format reduce_ex apply_ map_ map2_",
     Kind.SHARES: "numpy array dlpack to_dlpack cuda_array_interface",
     Kind.POINTER: "data_ptr const_data_ptr",
@@ -81,6 +81,9 @@ def describe(func: Any) -> Function:
         kind = None
     elif written == "grad":
         kind = None  # torch.autograd.grad, and not the attribute.
+    elif kind is None and written == "__set__":
+        # Autograd sets attributes while it holds a view's lock, which looking at the view takes.
+        kind = Kind.METADATA
     elif kind is None and _borrows_shape(name):
         kind = Kind.BORROWS_SHAPE
     function = FUNCTIONS[func] = Function(name, kind)
@@ -89,7 +92,7 @@ def describe(func: Any) -> Function:
 
 def _borrows_shape(name: str) -> bool:
     return (
-        name in ("to", "new", "broadcast_tensors", "meshgrid")
+        name in ("to", "broadcast_tensors", "meshgrid")
         or name.startswith("new_")
         or name.endswith(("_as", "_as_", "_like"))
     )

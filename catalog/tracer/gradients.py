@@ -63,7 +63,7 @@ class Gradients:
                 self._claim(node, value.step)
                 return
         if node not in self._steps:
-            if value.step is None:
+            if value.step is None and not value.parts:
                 self._outside[node] = value
                 self._steps[node] = None
             else:

@@ -156,6 +156,8 @@ class Lane:
                 made = values.made(tensor, step, read)
                 if effects.is_view and made.anchor is None and read:
                     values.read(read[0], step)  # A view by its schema that was in fact a copy.
+                elif effects.name == "as_strided":
+                    values.reanchor(tensor, made, read[0])
         if effects.flops != 0 and step.flops is not None:
             formula = effects.flops
             flops = count_flops(formula, args, kwargs, result) if callable(formula) else None
@@ -229,6 +231,8 @@ class Lane:
             if kind is Kind.POINTER:
                 unseen.note_leak(self.session, "pointer", step, tensors)
                 return
+            if kind is Kind.STORAGE and unseen.is_being_pickled():
+                step.name, kind = "pickle", Kind.ESCAPES
             if kind is Kind.ESCAPES or kind is Kind.SHARES or (aten and _is_number(result)):
                 unseen.note_leak(self.session, "escape", step, tensors)
             elif not (results or aten or step.written):

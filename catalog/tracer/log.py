@@ -75,6 +75,7 @@ class Value:
         "geometry",
         "kept",
         "memory",
+        "parts",
         "pieces",
         "serial",
         "shape",
@@ -96,6 +97,8 @@ class Value:
         # of, so that a reader of one part does not come to depend on all.
         self.pieces: frozenset[int] = frozenset()
         self.under: Value | None = None
+        # For a subclass that was wrapped around other tensors, with no op, the values in those.
+        self.parts: tuple[Value, ...] = ()
         self.geometry: Geometry | None = None
         self.kept: Tensor | None = None
 

@@ -1,5 +1,6 @@
 """Puts a model back as it was before a trace. Data is copied only just before it is written."""
 
+import sys
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -38,7 +39,7 @@ class Snapshot:
 
     def before_write(self, tensor: Tensor, memory: Memory) -> None:
         key = (memory, geometry_of(tensor))
-        if key not in self._saved and not tensor.is_meta:
+        if key not in self._saved and not (tensor.is_meta or _is_freed(tensor)):
             self._saved.add(key)
             alias = tensor.detach()
             self._undo.append((alias, alias.clone(), False))
@@ -53,16 +54,30 @@ class Snapshot:
                 self._grads.setdefault(id(tensor), (tensor, tensor.grad))
 
     def restore(self) -> None:
+        for held in self.held.values():
+            if is_fully_sharded(held.module):
+                # It tracks which parameters are in place, so it must put them back itself.
+                held.module.reshard()  # type: ignore[operator]
         for tensor, old, rebound in reversed(self._undo):
             with torch.inference_mode(tensor.is_inference()), torch.no_grad():
                 if rebound:
                     tensor.data = old
-                else:
+                elif not _is_freed(tensor):
                     tensor.data.copy_(old)
         for tensor, grad in self._grads.values():
             tensor.grad = grad
         for held in self.held.values():
             _restore_module(held)
+
+
+def is_fully_sharded(module: nn.Module) -> bool:
+    """Say whether `fully_shard` swaps whole parameters in for the module's shards as it runs."""
+    fsdp = sys.modules.get("torch.distributed.fsdp")
+    return isinstance(module, getattr(fsdp, "FSDPModule", ()))
+
+
+def _is_freed(tensor: Tensor) -> bool:
+    return tensor.layout is torch.strided and tensor.untyped_storage().nbytes() == 0
 
 
 def _restore_module(held: Held) -> None:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from catalog.tracer.session import Session
 
 _SIZE_DTYPES = (torch.int64, torch.int32)
+_TORCH = ("torch.", "catalog.tracer.")
 
 
 def prepare(session: Session, step: Step, kind: Kind, tensors: list[Tensor]) -> None:
@@ -32,6 +33,16 @@ def prepare(session: Session, step: Step, kind: Kind, tensors: list[Tensor]) -> 
         if can_watch(tensor) and not isinstance(tensor, nn.Parameter):
             session.preserve(tensor)
             session.values.current(tensor).memory.watch = CopyWatch(tensor, _raw_write(step))
+
+
+def is_being_pickled() -> bool:
+    """Say whether a storage is asked for by `torch.save` or `pickle`, which then read it unseen."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith(_TORCH):
+        if frame.f_code.co_name == "__reduce_ex__":
+            return frame.f_back.f_globals.get("__name__") != "copy"
+        frame = frame.f_back
+    return False
 
 
 def check_caller(session: Session, step: Step) -> None:
@@ -95,7 +106,7 @@ def place_write(values: Values, step: Step, tensors: list[Tensor]) -> None:
 def place_reads(values: Values, step: Step, kind: Kind | None, tensors: list[Tensor]) -> None:
     """Note what C++ read in place: the items of a new tensor, or sizes such as split points."""
     if kind is Kind.READS_UNSEEN:
-        for tensor in tensors[step.name == "new_tensor" :]:
+        for tensor in tensors[step.name.startswith("new") :]:
             values.read(tensor, step)
     elif kind is not Kind.BORROWS_SHAPE:
         for position, value in enumerate(step.inputs):

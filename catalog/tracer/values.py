@@ -6,6 +6,7 @@ from weakref import ref
 from torch import Tensor
 from torch._C._functorch import get_unwrapped, is_functorch_wrapped_tensor
 
+from catalog.tracer.containers import attributes_of
 from catalog.tracer.log import Leak, Step, Value
 from catalog.tracer.memory import Memory, geometry_of, storage_of
 
@@ -15,6 +16,13 @@ def physical(tensor: Tensor) -> Tensor:
     while is_functorch_wrapped_tensor(tensor):
         tensor = get_unwrapped(tensor)
     return tensor
+
+
+def wrapped(tensor: Tensor) -> list[Tensor]:
+    """Return the tensors in which a subclass such as DTensor keeps its values."""
+    if type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__:
+        return []
+    return [part for _, part in attributes_of(tensor) if isinstance(part, Tensor)]
 
 
 class Values:
@@ -77,7 +85,11 @@ class Values:
         if is_new:
             memory.origin = value
         self.external[id(tensor)] = (tensor, value)
-        return self.bind(tensor, value)
+        self.bind(tensor, value)
+        for part in wrapped(tensor):
+            if self._is_in_use(part) or wrapped(part):
+                value.parts += tuple(self.sources(part, self.current(part)))
+        return value
 
     def made(self, tensor: Tensor, step: Step, operands: Iterable[Tensor] = ()) -> Value:
         """Note a result of `step`, which may be a view of one of its operands."""
@@ -95,7 +107,17 @@ class Values:
             # Until `settle`, a view only names what it is a view of, and has read nothing.
             value.anchor = viewed.anchor or viewed
         self._bound[id(tensor)] = (ref(tensor), value)
+        if type(tensor) is not Tensor:
+            for part in wrapped(tensor):
+                if self.known(part) is None:
+                    self.made(part, step)
         return value
+
+    def reanchor(self, tensor: Tensor, view: Value, operand: Tensor) -> None:
+        """Look past `operand` for a view that reaches elements outside it, as as_strided can."""
+        memory = view.memory
+        if memory.clock and not set(memory.owners(tensor)) <= set(memory.owners(operand)):
+            view.anchor = memory.origin
 
     def settle(self, views: list[tuple[Tensor, Value]], step: Step) -> None:
         """Make values of the views that `step` returned. It reads just the elements in them."""
@@ -118,10 +140,11 @@ class Values:
         memory = value.memory
         if memory.watch is not None:
             self.check(tensor, memory)
-        if memory.clock:
+        anchor = value.anchor or value
+        if memory.clock or anchor.parts:
             step.reads.update(self.sources(tensor, value))
         else:
-            step.reads.add(value.anchor or value)
+            step.reads.add(anchor)
 
     def write(self, tensor: Tensor, step: Step) -> None:
         """Note that `step` has replaced the values in `tensor`."""
@@ -133,6 +156,9 @@ class Values:
         step.written.append(self.bind(tensor, value))
         if memory.watch is not None:
             memory.watch.accept_write(tensor)
+        for part in wrapped(tensor):
+            if part.dtype == tensor.dtype:  # The others are masks, offsets or scales.
+                self.write(part, step)
 
     def check(self, tensor: Tensor, memory: Memory) -> None:
         """Report watched memory that has changed with no op to account for it."""
@@ -146,7 +172,7 @@ class Values:
         """Return the values that the elements of `tensor` came from."""
         memory, anchor = value.memory, value.anchor or value
         if memory.clock == anchor.clock and anchor.under is None:
-            return [anchor]
+            return [anchor, *anchor.parts]
         found = []
         owners = memory.owners(tensor)
         while True:
@@ -155,8 +181,13 @@ class Values:
             if not owners:
                 return found
             if anchor.under is None or anchor.pieces.issubset(owners):
-                return [*found, anchor]
+                return [*found, anchor, *anchor.parts]
             anchor = anchor.under
+
+    def _is_in_use(self, tensor: Tensor) -> bool:
+        storage = storage_of(tensor)
+        memory = self._memories.get(id(storage))
+        return memory is not None and memory.storage() is storage
 
     def _memory_of(self, tensor: Tensor) -> tuple[Memory, bool]:
         storage = storage_of(tensor)
@@ -168,10 +199,9 @@ class Values:
 
     def _adopt(self, tensor: Tensor) -> Value:
         """Place an object that no observer saw being made, as `as_subclass` makes them."""
-        storage = storage_of(tensor)
-        memory = self._memories.get(id(storage))
-        if memory is None or memory.storage() is not storage:
+        if not self._is_in_use(tensor):
             return self.meet(tensor)
+        memory = self._memories[id(storage_of(tensor))]
         geometry = geometry_of(tensor)
         for view in reversed(memory.views):
             if view.geometry == geometry and self._may_wrap(tensor, view):

@@ -1,6 +1,10 @@
+import copy
 import ctypes
+import io
+import pickle
 import queue
 import threading
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -28,6 +32,8 @@ def kinds(graph):
         lambda h: 1.0 in h,
         lambda h: h.data_ptr(),
         lambda h: f"{h.sum():.2f}",
+        lambda h: torch.save(h, io.BytesIO()),
+        lambda h: pickle.dumps({"result": h.detach()}),
     ],
 )
 def test_a_layers_output_that_leaves_torch_is_an_escape(leave):
@@ -59,6 +65,20 @@ def test_a_distribution_that_validates_its_arguments_is_no_blind_spot():
 def test_a_layer_that_returns_a_python_number_is_an_escape():
     graph = traced(lambda m, x: m.a(x * m.size(x)), "a", size=Layer(lambda x: x.norm().item()))
     assert kinds(graph) == [("escape", "size")]
+
+
+def test_a_shallow_copy_is_no_escape():
+    graph = traced(lambda m, x: m.b(copy.copy(m.a(x).detach())), "a b")
+    assert (graph.edges(), graph.blind_spots) == (edges("a>b"), [])
+
+
+def test_an_object_that_is_passed_through_is_reported():
+    def forward(m, x):
+        given = SimpleNamespace(held=m.a(x))
+        assert m.skip(given) is given
+        return m.b(given.held)
+
+    assert kinds(traced(forward, "a b", skip=nn.Identity())) == [("unseen_call", "skip")]
 
 
 def copy_raw(source, target):

@@ -1,7 +1,9 @@
 """Views, writes and pass-throughs, in combinations that the known cases do not cover."""
 
 import copy
+from collections import UserDict, deque
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -291,6 +293,55 @@ def a_module_called_from_inside_a_function(m, x):
     return m.c(loss)
 
 
+@program("a>c b>d")
+def real_and_imaginary_parts_are_assigned(m, x):
+    z = torch.zeros(4, 4, dtype=torch.cfloat)
+    z.real, z.imag = m.a(x), m.b(x)
+    return m.c(z.real), m.d(z.imag)
+
+
+@program("a>c b>d")
+def strides_that_reach_outside_a_view(m, x):
+    buffer = halves(m, x).detach()
+    left, right = buffer[:, :4], buffer[:, 4:]
+    return m.c(right.as_strided((4,), (1,), 0)), m.d(left.as_strided((4,), (1,), 4))
+
+
+@program("a>c b>c")
+def a_write_by_index_reads_all_of_its_target(m, x):
+    h = m.a(x)
+    h[[0, 1]] = m.b(x)[:2]
+    return m.c(h[0])
+
+
+@program("a>c")
+def new_from_a_list_of_tensors(m, x):
+    with torch.no_grad():
+        return m.c(m.b(x).new(list(m.a(x)[0])))
+
+
+class Slotted:
+    __slots__ = ("held",)
+
+    def __init__(self, held):
+        self.held = held
+
+
+def boxed(h):
+    return SimpleNamespace(held=UserDict(inner=Slotted(deque([h]))))
+
+
+@program("a>box box>b a>c", box=lambda: Layer(boxed))
+def a_layer_puts_its_input_in_objects(m, x):
+    h = m.a(x)
+    return m.b(m.box(h).held["inner"].held[0]), m.c(h)
+
+
+@program("a>normal normal>b", normal=lambda: Layer(lambda h: torch.distributions.Normal(h, 1.0)))
+def a_layer_returns_a_distribution_around_its_input(m, x):
+    return m.b(m.normal(m.a(x)).rsample())
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("mode", [nullcontext, torch.no_grad, torch.inference_mode])
 @pytest.mark.parametrize(("forward", "expected", "others"), PROGRAMS)
@@ -332,3 +383,11 @@ def test_a_layer_gives_out_its_input_from_its_last_op():
         ("dropout", ["t0"], ["t1"]),
         ("identity", ["t1"], ["t2"]),
     ]
+
+
+def test_an_object_that_a_layer_keeps_is_returned_with_its_weights_untouched():
+    state = SimpleNamespace(weight=nn.Parameter(torch.ones(4)), table=torch.ones(4))
+    before = dict(vars(state))
+    model = net(lambda m, x: m.b(m.a(x) * m.give().weight), "a b", give=Layer(lambda: state))
+    assert catalog.trace(model, torch.randn(4, 4)).edges() == edges("a>b")
+    assert all(vars(state)[name] is tensor for name, tensor in before.items())

@@ -37,7 +37,7 @@ def findings(structure: Structure) -> FindingsAnswer:
     if document.backward and document.backward.hidden:
         unchecked.append(
             f"Whether {some(document.backward.hidden)} get a gradient is up to the backward "
-            "method of a custom autograd function, which is not traced."
+            "method of a custom autograd function, or to FSDP, and neither is traced."
         )
     found += report("tied_weights", _ties(structure))
     found += _blind_spots(structure)
