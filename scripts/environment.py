@@ -3,7 +3,6 @@
 It runs on whatever `python3` is, so it needs the standard library alone.
 """
 
-import os
 import shutil
 import subprocess
 import sys
@@ -65,17 +64,16 @@ def _recent_python():
 
 def _uv():
     """Return the start of uv's install command, or None where pip has an index of its own."""
-    search = os.pathsep.join([str(BIN), os.environ.get("PATH", os.defpath)])
-    uv = shutil.which("uv", path=search)
-    if not (uv and _succeeds(uv, "--version")):
-        uv = BIN / "uv"
-        if not _succeeds(*_pip(), "install", "uv"):
-            return None
     if b"index-url" in subprocess.check_output([*_pip(), "config", "list"]):
         return None
+    uv = ["uv"]
+    if not _succeeds(*uv, "--version"):
+        uv = [str(PYTHON), "-m", "uv"]
+        if not (_succeeds(*_pip(), "install", "uv") and _succeeds(*uv, "--version")):
+            return None
     # Runners see the packages read-only, so they could never save the bytecode themselves.
     options = ["--compile-bytecode", "--reinstall-package", "torch-catalog"]
-    return [str(uv), "pip", "install", "--python", str(PYTHON), *options]
+    return [*uv, "pip", "install", "--python", str(PYTHON), *options]
 
 
 def _pip():
