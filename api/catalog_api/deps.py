@@ -54,6 +54,7 @@ async def _page(
     return Paging(min(limit or settings.page_size, settings.max_page_size), cursor)
 
 
+Size = Annotated[int | None, Query(ge=0, le=2**63 - 1)]
 VersionPath = Annotated[str, Path(description="A number, `latest` or an alias.")]
 
 

@@ -15,7 +15,7 @@ from catalog.graph.answers import (
     TreeAnswer,
 )
 from catalog.graph.flow import Flow, Question
-from catalog.graph.structure import Structure, Units, depth_of
+from catalog.graph.structure import Structure, Units, check_depth, depth_of
 
 
 def related(
@@ -52,8 +52,7 @@ def modules_answer(structure: Structure, paths: Iterable[str]) -> ModulesAnswer:
 
 def tree(structure: Structure, name: str, depth: int | None) -> TreeAnswer:
     top = structure.module(name).path
-    if depth is not None and depth < 0:
-        raise InvalidInput(f"Depth counts levels below the module, so it cannot be {depth}.")
+    check_depth(depth, "the module")
     return {
         "items": [
             {

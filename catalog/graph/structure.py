@@ -15,6 +15,23 @@ def depth_of(path: str) -> int:
     return path.count(".") + 1 if path else 0
 
 
+def check_depth(depth: int | None, below: str = "the root") -> None:
+    if depth is not None and depth < 0:
+        raise InvalidInput(f"Depth counts levels below {below}, so it cannot be {depth}.")
+
+
+def check_units(depth: int | None, types: Types | None) -> None:
+    if depth is not None and types is not None:
+        raise InvalidInput("Give depth or types, not both.")
+    check_depth(depth)
+
+
+def no_backward_pass() -> InvalidInput:
+    return InvalidInput(
+        "This graph has no backward pass. Trace it with backward=True, outside inference mode."
+    )
+
+
 class Structure:
     """Lookups over one document, each built on first use."""
 
@@ -64,10 +81,7 @@ class Structure:
 
     def backward(self) -> Backward:
         if self.document.backward is None:
-            raise InvalidInput(
-                "This graph has no backward pass. Trace it with backward=True, outside "
-                "inference mode."
-            )
+            raise no_backward_pass()
         return self.document.backward
 
     def module(self, name: str) -> Module:
@@ -78,8 +92,7 @@ class Structure:
 
     def units(self, depth: int | None = None, types: Types | None = None) -> Units:
         """Assign ops to layers, to modules at `depth`, or to the outermost modules of `types`."""
-        if depth is not None and types is not None:
-            raise InvalidInput("Give depth or types, not both.")
+        check_units(depth, types)
         if types is not None:
             chosen = self._of_types(types)
             return [next((path for path in scope if path in chosen), None) for scope in self.scopes]
@@ -87,8 +100,6 @@ class Structure:
         layers = [op.module if modules[op.module].is_layer else None for op in self.document.ops]
         if depth is None:
             return layers
-        if depth < 0:
-            raise InvalidInput(f"Depth counts levels below the root, so it cannot be {depth}.")
         return [
             scope[depth] if depth < len(scope) else layer
             for scope, layer in zip(self.scopes, layers, strict=True)

@@ -7,12 +7,10 @@ from fastapi import APIRouter, Query
 from catalog.store.records import Model, ModelChanges
 from catalog.store.registry import deletion, models
 from catalog.store.registry.models import ModelFilter, Sort
-from catalog_api.deps import Page, StoreDep, Submitter, UpkeepDep
+from catalog_api.deps import Page, Size, StoreDep, Submitter, UpkeepDep
 from catalog_api.paging import Integer, Paged
 
 router = APIRouter(tags=["registry"])
-
-Size = Annotated[int | None, Query(ge=0, le=2**63 - 1)]
 
 
 @router.get("/models")

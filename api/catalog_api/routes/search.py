@@ -9,12 +9,11 @@ from catalog.store.search.overview import Overviews
 from catalog.store.search.search import Search, Sort
 from catalog.store.search.shapes import Overview, Period, SearchAnswer, SimilarModel
 from catalog.store.search.similar import similar_models
-from catalog_api.deps import Page, ResolvedGraph, StoreDep
+from catalog_api.deps import Page, ResolvedGraph, Size, StoreDep
 from catalog_api.paging import Count, Integer, Paged, encode_cursor
 
 router = APIRouter(tags=["catalog"])
 
-Size = Annotated[int | None, Query(ge=0, le=2**63 - 1)]
 _MOST_VALUES = 20
 
 

@@ -1,6 +1,5 @@
 """Handing a model to a worker."""
 
-import ipaddress
 import tempfile
 from collections.abc import Container
 from typing import IO, Annotated
@@ -15,6 +14,7 @@ from catalog.jobs.broker import Broker
 from catalog.jobs.shapes import Submitted, Upload
 from catalog.jobs.submission import Submission, submit
 from catalog.settings.uploads import UploadSettings
+from catalog.stack.ports import is_loopback
 from catalog.store.files import digest_of
 from catalog.store.leases import lease
 from catalog.store.store import Store
@@ -29,12 +29,7 @@ _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "b
 
 def is_open(host: str, headers: Container[str]) -> bool:
     """Whether other machines reach the server: directly, or through a proxy in front of it."""
-    if any(header in headers for header in _PROXY_HEADERS):
-        return True
-    try:
-        return not ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host != "localhost"
+    return any(header in headers for header in _PROXY_HEADERS) or not is_loopback(host)
 
 
 async def _broker(request: Request) -> Broker:

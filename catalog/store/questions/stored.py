@@ -4,9 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from catalog.errors import InvalidInput, NotFound, unknown
+from catalog.errors import NotFound, unknown
 from catalog.graph.answers import Cost
 from catalog.graph.flow import Question
+from catalog.graph.structure import check_depth, check_units, no_backward_pass
 from catalog.store.database import Reads, Row
 from catalog.store.graphs.schema import BACKWARD, FORWARD, Pass
 from catalog.store.graphs.values import read_shape
@@ -33,7 +34,7 @@ class StoredGraph(NamedTuple):
     window: Window = Window()
 
     def related(self, question: Question, of: str, depth: int | None, *, grad: bool) -> Row:
-        _check_depth(depth, "the root")
+        check_depth(depth)
         walk = walks.neighbours if question in ("feeders", "consumers") else walks.reachable
         query = walk(_pass(grad), backwards=question in ("feeders", "upstream"))
         answer = self._list(query, {"of": of}, depth=depth)
@@ -44,9 +45,7 @@ class StoredGraph(NamedTuple):
         return self._list(walks.path(_pass(grad)), {"a": a, "b": b})
 
     def edges(self, depth: int | None, types: Sequence[str] | None, *, grad: bool) -> Row:
-        if depth is not None and types is not None:
-            raise InvalidInput("Give depth or types, not both.")
-        _check_depth(depth, "the root")
+        check_units(depth, types)
         if types is not None:
             return self._list(walks.unit_edges(_pass(grad), by_type=True), {}, types=list(types))
         if depth is not None:
@@ -54,7 +53,7 @@ class StoredGraph(NamedTuple):
         return self._list(walks.layer_edges(_pass(grad)), {})
 
     def tree(self, module: str, depth: int | None) -> Row:
-        _check_depth(depth, "the module")
+        check_depth(depth, "the module")
         answer = self._list(listings.TREE, {"module": module}, depth=depth)
         for item in answer["items"]:
             item["settings"] = json.loads(item["settings"])
@@ -104,10 +103,7 @@ class StoredGraph(NamedTuple):
         parameters = {"graph": self.graph, **parameters}
         for row in self.db.read(query, **parameters):
             if not row.pop("has_backward", True):
-                raise InvalidInput(
-                    "This graph has no backward pass. Trace it with backward=True, outside "
-                    "inference mode."
-                )
+                raise no_backward_pass()
             row["blind_spots"] = json.loads(row["blind_spots"])
             return row | {"cypher": query, "parameters": parameters}
         return None
@@ -123,11 +119,6 @@ class StoredGraph(NamedTuple):
 
 def _pass(grad: bool) -> Pass:
     return BACKWARD if grad else FORWARD
-
-
-def _check_depth(depth: int | None, below: str) -> None:
-    if depth is not None and depth < 0:
-        raise InvalidInput(f"Depth counts levels below {below}, so it cannot be {depth}.")
 
 
 def _read_op(item: Row) -> None:

@@ -35,11 +35,14 @@ WITH m
 MATCH (m)-[stale:LATEST]->(v) WHERE v.number <> m.latest
 DELETE stale
 """
-_CONDITIONS = {
+# The filters that a search has too.
+ON_MODEL = {
     "q": "(m.name CONTAINS toLower($q) OR toLower(m.description) CONTAINS toLower($q))",
-    "tags": "all(tag IN $tags WHERE tag IN m.tags)",
     "owner": "m.owner = $owner",
     "team": "m.team = $team",
+}
+_CONDITIONS = ON_MODEL | {
+    "tags": "all(tag IN $tags WHERE tag IN m.tags)",
     "archived": "m.archived = $archived",
     "min_params": "m.params >= $min_params",
     "max_params": "m.params <= $max_params",

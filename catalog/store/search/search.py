@@ -16,6 +16,7 @@ from catalog.graph.document import Document
 from catalog.graph.structure import Structure
 from catalog.store.database import Reads, Row
 from catalog.store.graphs.documents import read_document
+from catalog.store.registry.models import ON_MODEL
 from catalog.store.search.chains import ANY_OP, find_chain, link, parse_chain
 from catalog.store.search.settings import parse_setting
 from catalog.store.search.shapes import Match, Place
@@ -31,11 +32,6 @@ _SORT_KEYS: dict[Sort, str] = {
     "params": "coalesce(v.params, -1)",
     "flops": "coalesce(v.flops, -1)",
     "layers": "coalesce(v.layers, -1)",
-}
-_ON_MODEL = {
-    "q": "(m.name CONTAINS toLower($q) OR toLower(m.description) CONTAINS toLower($q))",
-    "owner": "m.owner = $owner",
-    "team": "m.team = $team",
 }
 
 
@@ -151,7 +147,7 @@ def _candidates(
         "chain": chain and _chain_parameter(chain),
     }
     given = [name for name, value in parameters.items() if value not in (None, "", [])]
-    on_model = ["m.name IS NOT NULL", *(_ON_MODEL[name] for name in _ON_MODEL if name in given)]
+    on_model = ["m.name IS NOT NULL", *(ON_MODEL[name] for name in ON_MODEL if name in given)]
     on_version = [_ON_VERSION[name] for name in _ON_VERSION if name in given]
     if not wanted.archived:
         on_model.append("NOT m.archived")
