@@ -17,7 +17,10 @@ from catalog.tracer.results import recorded_results
 from catalog.tracer.session import Keep, Session
 from catalog.tracer.source_lines import BOUNDARY
 
-_NOT_SAVED = "torch-catalog did not save this activation"
+_NOT_SAVED = (
+    "This tensor was made during catalog.trace, which saves nothing for a backward pass. Clear "
+    "what the model has cached since then, or use catalog.record."
+)
 # How a model shows that it differentiates inside its own forward.
 _NEEDS_AUTOGRAD = (_NOT_SAVED, "saved tensor hooks", "does not require grad")
 

@@ -145,6 +145,8 @@ class Lane:
             self.session.preserve(read[0], rebinds=True)
         elif read and values.known(read[0]) is None:
             values.current(read[0])  # Met first, or its view would pass for the origin of both.
+        if kwargs and kwargs.get("generator") is not None:
+            self.session.snapshot.before_draw(kwargs["generator"])
         step.aten.append(effects.name)
 
         result = effects.run(*args, **kwargs)

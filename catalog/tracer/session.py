@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.instancenorm import _InstanceNorm
 
 from catalog.errors import TraceError, unknown
 from catalog.tracer.gradients import Gradients, Node
@@ -126,11 +127,15 @@ class Session:
         return Weightless()
 
     def _leave_out_counters(self) -> None:
-        """A norm's count of batches is bookkeeping: it must not make the norm feed itself."""
+        """A norm's counts and averages are bookkeeping: they must not make it feed itself."""
         for held in self.snapshot.held.values():
             counter = held.buffers.get("num_batches_tracked")
             if counter is not None and held.module.training:
-                self.values.current(counter).memory.tracks_writes = False
+                # A batch norm's kernel updates its averages unseen, and this one's are copied in.
+                is_instance_norm = isinstance(held.module, _InstanceNorm)
+                for buffer in held.buffers.values() if is_instance_norm else [counter]:
+                    if buffer is not None and not nn.parameter.is_lazy(buffer):
+                        self.values.current(buffer).memory.tracks_writes = False
 
 
 def _kept_modules(model: nn.Module, keep: Keep) -> set[int]:

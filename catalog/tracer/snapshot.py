@@ -36,6 +36,7 @@ class Snapshot:
         # A tensor, and either its old contents or the memory that it used to show.
         self._undo: list[tuple[Tensor, Tensor, bool]] = []
         self._saved: set[tuple[Memory, object]] = set()
+        self._generators: dict[int, tuple[torch.Generator, Tensor]] = {}
 
     def before_write(self, tensor: Tensor, memory: Memory) -> None:
         key = (memory, geometry_of(tensor))
@@ -46,6 +47,12 @@ class Snapshot:
 
     def before_rebind(self, tensor: Tensor) -> None:
         self._undo.append((tensor, tensor.detach(), True))
+
+    def before_draw(self, generator: torch.Generator) -> None:
+        # The dispatcher may hand over a new Python object for the same generator each time.
+        key = generator._cdata  # type: ignore[attr-defined]
+        if key not in self._generators:
+            self._generators[key] = (generator, generator.get_state())
 
     def before_backward(self, others: Iterable[Tensor]) -> None:
         parameters = (p for held in self.held.values() for p in held.parameters.values())
@@ -64,6 +71,8 @@ class Snapshot:
                     tensor.data = old
                 elif not _is_freed(tensor):
                     tensor.data.copy_(old)
+        for generator, state in self._generators.values():
+            generator.set_state(state)
         for tensor, grad in self._grads.values():
             tensor.grad = grad
         for held in self.held.values():

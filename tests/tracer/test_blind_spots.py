@@ -175,10 +175,11 @@ def test_ordinary_models_have_none(kind):
     assert catalog.trace(model, (), inputs).blind_spots == []
 
 
-def test_a_norm_in_training_does_not_feed_itself():
-    model = net(
-        lambda m, x: (m.norm(m.a(x)), m.norm(m.b(x))), "a b", norm=nn.BatchNorm1d(4, momentum=None)
-    )
+@pytest.mark.parametrize(
+    "norm", [nn.BatchNorm1d(4, momentum=None), nn.InstanceNorm1d(4, track_running_stats=True)]
+)
+def test_a_norm_in_training_does_not_feed_itself(norm):
+    model = net(lambda m, x: (m.norm(m.a(x)), m.norm(m.b(x))), "a b", norm=norm)
     graph = catalog.trace(model.train(), torch.randn(4, 4))
     assert graph.edges() == edges("a>norm b>norm")
     assert graph.blind_spots == []

@@ -218,3 +218,15 @@ def test_the_document_is_the_same_in_any_process_and_folder(tmp_path):
         documents.append(subprocess.check_output(command, env=environment, text=True))
     assert documents[0] == documents[1]
     assert '"model.py:15"' in documents[0]
+
+
+def test_a_generator_of_the_models_own_is_put_back():
+    generator = torch.Generator().manual_seed(0)
+    before = generator.get_state()
+
+    def forward(m, x):
+        noise = torch.randn(4, generator=generator)
+        return m.a(x + noise).bernoulli_(0.5, generator=generator)
+
+    catalog.trace(net(forward, "a"), torch.randn(4, 4))
+    assert torch.equal(generator.get_state(), before)
