@@ -45,10 +45,11 @@ def _usage(kind: str) -> str:
 _TYPE_USAGE, _OP_USAGE = _usage("'type'"), _usage("'op'")
 _SUMMARY = "MATCH (s:Summary {graph: v.graph}) USING INDEX SEEK s:Summary(graph)"
 _WITH_SETTINGS = """MATCH (x:Module {graph: v.graph}) USING INDEX SEEK x:Module(graph)
-    WHERE all(wanted IN $settings WHERE x[wanted.property] IN wanted.values
-        OR (wanted.values IS NULL AND x[wanted.property] IS NOT NULL)
-        OR x.settings CONTAINS wanted.null)
-      AND ($types = [] OR any(name IN $types WHERE name = x.type OR name IN x.bases))"""
+    WHERE CASE WHEN all(wanted IN $settings WHERE CASE
+        WHEN x[wanted.property] IS NOT NULL
+          THEN wanted.values IS NULL OR x[wanted.property] IN wanted.values
+        WHEN wanted.null IS NOT NULL THEN x.settings CONTAINS wanted.null END)
+      THEN $types = [] OR any(name IN $types WHERE name = x.type OR name IN x.bases) END"""
 _ON_VERSION = {
     "tags": "all(tag IN $tags WHERE tag IN m.tags OR tag IN coalesce(v.tags, []))",
     "min_params": "v.params >= $min_params",
