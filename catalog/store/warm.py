@@ -1,17 +1,21 @@
 """Has Neo4j plan the usual queries ahead of time: a cold server takes seconds over each."""
 
+from contextlib import suppress
+from typing import get_args
+
+from catalog.errors import NotFound
+from catalog.graph.flow import Question
+from catalog.names import LATEST
 from catalog.store.graphs import statements
-from catalog.store.graphs.schema import FORWARD
-from catalog.store.questions import walks
+from catalog.store.questions.stored import StoredVersion
 from catalog.store.store import Store
 
 
 def warm_plans(store: Store) -> None:
-    """Plan what a first job and its first questions need. Nothing is run."""
+    """Plan what a first job and its first questions need. Nothing is changed."""
     # A plan is kept for the types of its parameters, so these match those of real calls.
-    graph = "0" * 64
-    store.db.write(f"EXPLAIN {statements.WHOLE}", graph=graph, batch={})
-    for walk in (walks.neighbours, walks.reachable):
-        for backwards in (True, False):
-            query = walk(FORWARD, backwards=backwards)
-            store.db.read(f"EXPLAIN {query}", graph=graph, of="fc", depth=None, skip=0, limit=1)
+    store.db.write(f"EXPLAIN {statements.WHOLE}", graph="0" * 64, batch={})
+    no_model = StoredVersion(store.db, "-", LATEST)
+    for question in get_args(Question):
+        with suppress(NotFound):
+            no_model.related(question, "fc", None, grad=False)

@@ -5,7 +5,7 @@ from typing import get_args
 import pytest
 
 from catalog.graph.flow import Question
-from catalog.store.questions.stored import StoredGraph
+from catalog.store.questions.stored import StoredGraph, StoredVersion
 from tests.questions.support import profile, recurrent_net, residual_net, stored
 
 BREADTH_FIRST = "VarLengthExpand(Pruning,BFS,All)"
@@ -53,6 +53,33 @@ def test_no_question_scans_or_lists_paths(store):
         # So no walk hides inside an expression, where a plan does not show it.
         walked = answer["cypher"].count("*]") + answer["cypher"].count("*0..]")
         assert operators.count(BREADTH_FIRST) == walked, answer["cypher"]
+
+
+class Overheard:
+    """Passes reads on to Neo4j, and keeps them."""
+
+    def __init__(self, db):
+        self.db, self.reads = db, []
+
+    def read(self, query, /, **parameters):
+        self.reads.append((query, parameters))
+        return self.db.read(query, **parameters)
+
+
+@pytest.mark.parametrize("version", ["latest", "1"])
+@pytest.mark.parametrize("question", get_args(Question))
+def test_a_version_is_found_and_walked_in_one_query(store, question, version):
+    graph, db = residual_net(4), Overheard(store.db)
+    answer = StoredVersion(db, stored(store, graph), version).related(
+        question, "block2.norm", None, grad=False
+    )
+    assert answer == StoredGraph(store.db, graph.id).related(
+        question, "block2.norm", None, grad=False
+    )
+    (sent,) = db.reads
+    operators, _ = profile(store, *sent)
+    assert not [name for name in operators if any(slow in name for slow in SLOW)], operators
+    assert operators.count(BREADTH_FIRST) == answer["cypher"].count("*]")
 
 
 def test_other_graphs_add_no_work(store):

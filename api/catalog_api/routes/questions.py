@@ -9,9 +9,8 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from catalog.errors import InvalidInput
 from catalog.graph import answers
 from catalog.graph.flow import Question
-from catalog.store.database import Database, Row
-from catalog.store.questions.stored import StoredGraph, Window
-from catalog.store.registry.lookup import resolve
+from catalog.store.database import Row
+from catalog.store.questions.stored import StoredGraph, StoredVersion, Window
 from catalog_api.deps import VersionPath
 from catalog_api.paging import Paging
 
@@ -44,17 +43,13 @@ def type_names(types: list[str] | None) -> list[str] | None:
 class Asker(NamedTuple):
     """A version and a page. These routes are the busiest, so each is one trip to a thread."""
 
-    db: Database
-    name: str
-    version: str
+    version: StoredVersion
     page: Paging
 
-    def graph(self) -> StoredGraph:
-        window = Window(self.page.offset, self.page.limit + 1)
-        return StoredGraph(self.db, resolve(self.db, self.name, self.version).graph, window)
-
     def listed(self, ask: Callable[[StoredGraph], Row]) -> Response:
-        answer = ask(self.graph())
+        return self.paged(ask(self.version.graph()))
+
+    def paged(self, answer: Row) -> Response:
         answer["items"], answer["next"] = self.page.cut_at_offset(answer["items"])
         return _json(answer)
 
@@ -69,9 +64,9 @@ async def _asker(
     cursor: Annotated[str | None, Query(description="`next` from the page before.")] = None,
 ) -> Asker:
     most = request.app.state.settings.max_page_size
-    return Asker(
-        request.app.state.store.db, name, version, Paging(min(limit or most, most), cursor)
-    )
+    page = Paging(min(limit or most, most), cursor)
+    window = Window(page.offset, page.limit + 1)
+    return Asker(StoredVersion(request.app.state.store.db, name, version, window), page)
 
 
 Asking = Annotated[Asker, Depends(_asker)]
@@ -83,7 +78,7 @@ def _json(body: Row) -> Response:
 
 def _add_related(question: Question, description: str) -> None:
     def related(asking: Asking, of: Layer, depth: Depth = None, grad: Grad = False) -> Response:
-        return asking.listed(lambda graph: graph.related(question, of, depth, grad=grad))
+        return asking.paged(asking.version.related(question, of, depth, grad=grad))
 
     router.add_api_route(
         f"/{question}",
@@ -136,8 +131,7 @@ def op(
     index: Annotated[int, Path(ge=-_LARGEST, le=_LARGEST)],
 ) -> Response:
     """Give one op, with its tensors and aten ops."""
-    db = request.app.state.store.db
-    return _json(StoredGraph(db, resolve(db, name, version).graph).op(index))
+    return _json(StoredVersion(request.app.state.store.db, name, version).graph().op(index))
 
 
 @router.get("/costliest", response_model=answers.ModulesAnswer)

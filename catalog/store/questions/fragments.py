@@ -16,16 +16,16 @@ TENSOR_FIELDS = ".name, .shape, .dtype, .role, .label"
 PAGE = "SKIP $skip LIMIT $limit"
 
 
-def module_named(variable: str, path: str) -> str:
+def module_named(variable: str, path: str, graph: str = "$graph") -> str:
     return (
-        f"MATCH ({variable}:Module {{graph: $graph, path: {path}}}) "
+        f"MATCH ({variable}:Module {{graph: {graph}, path: {path}}}) "
         f"USING INDEX SEEK {variable}:Module(graph, path)"
     )
 
 
-def module_numbered(variable: str, index: str) -> str:
+def module_numbered(variable: str, index: str, graph: str = "$graph") -> str:
     return (
-        f"MATCH ({variable}:Module {{graph: $graph, index: {index}}}) "
+        f"MATCH ({variable}:Module {{graph: {graph}, index: {index}}}) "
         f"USING INDEX SEEK {variable}:Module(graph, index)"
     )
 

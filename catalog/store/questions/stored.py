@@ -13,6 +13,7 @@ from catalog.store.graphs.schema import BACKWARD, FORWARD, Pass
 from catalog.store.graphs.values import read_shape
 from catalog.store.questions import listings, walks
 from catalog.store.questions.fragments import GRAPH, each_module
+from catalog.store.registry.lookup import resolve, version_match
 
 _NAMES = f"""\
 {GRAPH}
@@ -35,9 +36,7 @@ class StoredGraph(NamedTuple):
 
     def related(self, question: Question, of: str, depth: int | None, *, grad: bool) -> Row:
         check_depth(depth)
-        walk = walks.neighbours if question in ("feeders", "consumers") else walks.reachable
-        query = walk(_pass(grad), backwards=question in ("feeders", "upstream"))
-        answer = self._list(query, {"of": of}, depth=depth)
+        answer = self._list(_walk(question, grad), {"of": of}, depth=depth)
         _read_shapes(answer["inputs"])
         return answer
 
@@ -102,10 +101,7 @@ class StoredGraph(NamedTuple):
     def _ask(self, query: str, parameters: dict[str, Any]) -> Row | None:
         parameters = {"graph": self.graph, **parameters}
         for row in self.db.read(query, **parameters):
-            if not row.pop("has_backward", True):
-                raise no_backward_pass()
-            row["blind_spots"] = json.loads(row["blind_spots"])
-            return row | {"cypher": query, "parameters": parameters}
+            return _answer(row, query, parameters)
         return None
 
     def _names(self) -> Row:
@@ -115,6 +111,45 @@ class StoredGraph(NamedTuple):
 
     def _gone(self) -> NotFound:
         return NotFound(f"There is no graph {self.graph}. Its version may just have been deleted.")
+
+
+class StoredVersion(NamedTuple):
+    """A model's version, by number, `latest` or an alias."""
+
+    db: Reads
+    name: str
+    version: str
+    window: Window = Window()
+
+    def graph(self) -> StoredGraph:
+        return StoredGraph(self.db, resolve(self.db, self.name, self.version).graph, self.window)
+
+    def related(self, question: Question, of: str, depth: int | None, *, grad: bool) -> Row:
+        """These are asked most, so one round trip both finds the graph and walks it."""
+        check_depth(depth)
+        query = _walk(question, grad)
+        parameters = {"of": of, "depth": depth, **self.window._asdict()}
+        match, version = version_match(self.name, self.version)
+        head = f"{match} MATCH (v)-[:HAS_GRAPH]->(g) WITH g LIMIT 1"
+        joined = f"{head}{query.removeprefix(GRAPH)}, g.id AS graph"
+        for row in self.db.read(joined, **version, **parameters):
+            answer = _answer(row, query, {"graph": row.pop("graph"), **parameters})
+            _read_shapes(answer["inputs"])
+            return answer
+        # The slower way says what is missing, and knows a module's other names.
+        return self.graph().related(question, of, depth, grad=grad)
+
+
+def _walk(question: Question, grad: bool) -> str:
+    walk = walks.neighbours if question in ("feeders", "consumers") else walks.reachable
+    return walk(_pass(grad), backwards=question in ("feeders", "upstream"))
+
+
+def _answer(row: Row, query: str, parameters: Row) -> Row:
+    if not row.pop("has_backward", True):
+        raise no_backward_pass()
+    row["blind_spots"] = json.loads(row["blind_spots"])
+    return row | {"cypher": query, "parameters": parameters}
 
 
 def _pass(grad: bool) -> Pass:

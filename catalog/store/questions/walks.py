@@ -22,9 +22,10 @@ from catalog.store.questions.fragments import (
     module_numbered,
 )
 
+# Only its first line names `$graph`, so that a version's lookup can take that line's place.
 _ASKED = f"""\
 {GRAPH}
-{module_named("asked", "$of")}
+{module_named("asked", "$of", "g.id")}
 WITH g, asked, coalesce($depth, CASE WHEN NOT asked.is_layer THEN asked.depth END) AS depth"""
 _UNIT = """CASE WHEN asked.index IN op.scope THEN asked.index
     ELSE coalesce(op.scope[depth], op.layer) END"""
@@ -94,7 +95,7 @@ CALL (asked, depth) {{
 }}
 CALL (asked, depth, units, between) {{
   UNWIND units AS unit WITH * {PAGE}
-  {module_numbered("m", "unit")}
+  {module_numbered("m", "unit", "asked.graph")}
   CALL (asked, depth, between, m) {{
     WITH * WHERE between <> []
     MATCH walk = (m){back.steps}(op)
@@ -130,7 +131,7 @@ CALL (asked, depth) {{
 }}
 RETURN COLLECT {{
     UNWIND units AS unit WITH * {PAGE}
-    {module_numbered("m", "unit")}
+    {module_numbered("m", "unit", "asked.graph")}
     RETURN m {{{MODULE_FIELDS}, through: []}}
   }} AS items,
   {out.inputs} AS inputs,
