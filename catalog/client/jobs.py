@@ -60,13 +60,23 @@ class Jobs(Connected):
                     progress(line)
             told = news
             if found["status"] not in ("queued", "running"):
-                return _outcome(found)
+                return self._outcome(found)
             if left <= 0:
                 state = found["waiting"] or f"It is {found['status']}."
                 raise TimedOut(f"The job has not ended after {timeout:g} s. {state} {_resume(job)}")
             # Asking at a twentieth of the time so far notices the end at most 5% late.
             pause = (time.monotonic() - started) / 20
             time.sleep(max(_SHORTEST_PAUSE_SECONDS, min(pause, _LONGEST_PAUSE_SECONDS, left)))
+
+    def _outcome(self, job: Body) -> Body:
+        version, key = f"{job['model']}:{job['version']}", job["id"]
+        if job["status"] == "failed":
+            printed = self.log(key)["text"]
+            hint = f"\nSee what it printed: catalog jobs log {key}" if printed else ""
+            raise TraceError(f"{version} failed. {job['error']}{hint}")
+        if job["status"] == "cancelled":
+            raise Conflict(f"{version} was cancelled. `catalog jobs retry {key}` runs it again.")
+        return job
 
     def _job_route(self, job: str, *rest: str) -> str:
         if names_a_version(job):
@@ -86,14 +96,3 @@ def _news(job: Body) -> list[str]:
     if job["status"] in ("queued", "running"):
         lines.append(job["waiting"] or job["stage"])
     return [f"{job['model']}:{job['version']}: {line}" for line in lines]
-
-
-def _outcome(job: Body) -> Body:
-    version = f"{job['model']}:{job['version']}"
-    if job["status"] == "failed":
-        raise TraceError(
-            f"{version} failed. {job['error']}\nSee what it printed: catalog jobs log {job['id']}"
-        )
-    if job["status"] == "cancelled":
-        raise Conflict(f"{version} was cancelled. `catalog jobs retry {job['id']}` runs it again.")
-    return job

@@ -1,6 +1,6 @@
 import type { ComponentType } from "react";
 import { createBrowserRouter } from "react-router";
-import { Crash, NotFound } from "./shell/errors";
+import { Crash, NotFetched, NotFound } from "./shell/errors";
 import { Shell } from "./shell/Shell";
 import { SignInLink } from "./shell/SignIn";
 import { Loading } from "./ui/states";
@@ -28,7 +28,12 @@ export const router = createBrowserRouter([
     children: [
       ...Object.entries(PAGES).map(([path, load]) => ({
         path,
-        lazy: async () => ({ Component: (await load()).default }),
+        // The router shows nothing at all for a page whose code fails to arrive.
+        lazy: () =>
+          load().then(
+            (page) => ({ Component: page.default }),
+            () => ({ Component: NotFetched }),
+          ),
         ErrorBoundary: Crash,
       })),
       { path: "*", Component: NotFound },

@@ -20,16 +20,21 @@ export function NotFound() {
   );
 }
 
+const reload = <button onClick={() => location.reload()}>Reload</button>;
+
+export function NotFetched() {
+  return (
+    <Empty title="This page could not be fetched" icon={CircleAlert} action={reload}>
+      The catalog is down, or was just upgraded. <code>catalog status</code> shows its services.
+    </Empty>
+  );
+}
+
 export function Crash() {
   const error = useRouteError();
   return (
-    <Empty
-      title="This page could not be shown"
-      icon={CircleAlert}
-      action={<button onClick={() => location.reload()}>Reload</button>}
-    >
-      If the catalog was just upgraded or restarted, reloading mends it.{" "}
-      <code>{String(error)}</code>
+    <Empty title="This page could not be shown" icon={CircleAlert} action={reload}>
+      If the catalog was just upgraded, reloading mends it. <code>{String(error)}</code>
     </Empty>
   );
 }

@@ -56,9 +56,10 @@ export function Notice({
 /** The API's messages name the cause and the fix, so they are shown as they are. */
 export function Failure({ error, retry }: { error: unknown; retry?: () => void }) {
   if (!error) return null;
+  const message = error instanceof Error ? error.message : String(error);
   return (
     <Notice tone="bad">
-      {error instanceof Error ? error.message : String(error)}{" "}
+      {message.split(/`([^`]+)`/).map((part, at) => (at % 2 ? <code key={at}>{part}</code> : part))}{" "}
       {retry && (
         <button type="button" className="link" onClick={() => retry()}>
           Try again

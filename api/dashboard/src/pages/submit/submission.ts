@@ -25,6 +25,13 @@ async function upload(file: File) {
   return stored.upload;
 }
 
+function sourceIn(file: File, factory: string) {
+  if (factory.includes(":")) return factory;
+  if (/\.zip$/i.test(file.name))
+    throw new Error(`Say which file of the zip has the factory, as in \`model.py:${factory}\`.`);
+  return `${file.name}:${factory}`;
+}
+
 /** Send the form, and its file if it has one. */
 export async function submit(form: HTMLFormElement) {
   const field = fieldsOf(form);
@@ -33,10 +40,7 @@ export async function submit(form: HTMLFormElement) {
   const name = field("name") || defaultName(field("source"));
   if (!name) throw new Error("No name can be made from that source. Type one.");
   const request = {
-    source:
-      file instanceof File && !field("source").includes(":")
-        ? `${file.name}:${field("source")}`
-        : field("source"),
+    source: file instanceof File ? sourceIn(file, field("source")) : field("source"),
     arguments: parseObject("Arguments", field("arguments")) as never,
     inputs: field("inputs")
       .split("\n")
