@@ -73,6 +73,14 @@ def test_a_lone_file_that_needs_its_data_is_told_how(served, project, name):
     assert served("jobs", "--model", name).rows[0][1:3] == [f"{name}:1", "failed"]
 
 
+def test_a_failure_points_to_the_log_only_if_there_is_one(served, name):
+    Path("loud.py").write_text("def build():\n    print('so far')\n    raise ValueError\n")
+    assert "catalog jobs log" in served("submit", "loud.py:build", "--name", name, status=2).err
+    ran = served("submit", "torchvision:resnet81", "--name", name, status=2)
+    assert "resnet18" in ran.err
+    assert "catalog jobs log" not in ran.err
+
+
 def test_an_installed_factory(client, name):
     told = []
     sizes = {"in_features": 3, "out_features": 2}

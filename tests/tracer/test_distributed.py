@@ -55,7 +55,7 @@ def test_a_reduction_in_place_keeps_its_source():
 
     graph = traced(forward, "a b")
     assert graph.edges() == edges("a>b")
-    (reduction,) = (op for op in graph.ops if op.name == "all_reduce")
+    (reduction,) = (op for op in graph.ops if "c10d.allreduce_" in op.aten)
     assert graph.ops[-1].inputs[0] in reduction.outputs
 
 
