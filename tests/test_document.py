@@ -18,7 +18,16 @@ def test_a_stored_document_keeps_its_answers_id_and_fingerprint():
     assert graph.grad_edges() == {("head", "taken"), ("taken", "stem")}
     assert [spot.kind for spot in graph.blind_spots] == ["escape"]
     assert graph.id == "07f9d48a731d52df37c4bb3738f8f7a8fe489db31bfb94f6f979c7362c3f10b4"
-    assert graph.fingerprint == "5016f5c2f9905e8dd44057f95b0fd3d0ebcf89374a5435b5c0d7f403dabb6a88"
+    assert graph.fingerprint == "6f9f963a8abf7af3a4f54cf8b25688eda658ab7979abebf95b46cf5255fb4f57"
+
+
+def test_whole_numbers_that_lose_their_point_keep_the_fingerprint():
+    document = json.loads(STORED)
+    fingerprints = []
+    for two in (2.0, 2, 2.5):
+        document["modules"][1]["settings"] = document["ops"][0]["arguments"] = {"p": [two]}
+        fingerprints.append(catalog.Graph.from_json(json.dumps(document)).fingerprint)
+    assert fingerprints[0] == fingerprints[1] != fingerprints[2]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

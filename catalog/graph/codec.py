@@ -1,4 +1,4 @@
-"""A document's JSON text, its id and its fingerprint."""
+"""A document's JSON text and its id."""
 
 import hashlib
 
@@ -38,20 +38,6 @@ def decode(data: str | bytes) -> Document:
 
 def graph_id(document: Document) -> str:
     return hashlib.sha256(encode(document)).hexdigest()
-
-
-def fingerprint(document: Document) -> str:
-    """Hash the structure alone: no source lines, aten ops, FLOPs or autograd nodes."""
-    structure = (
-        [(m.path, m.type, m.aliases, m.settings, m.owns) for m in document.modules],
-        [(t.name, t.shape, t.dtype, t.role, t.trainable) for t in document.tensors],
-        [
-            (o.name, o.module, o.call, o.inputs, o.used, o.outputs, o.arguments)
-            for o in document.ops
-        ],
-        document.outputs,
-    )
-    return hashlib.sha256(_ENCODER.encode(structure)).hexdigest()
 
 
 def _as_text(data: str | bytes) -> str:

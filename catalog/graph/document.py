@@ -77,7 +77,7 @@ class Op(_Record):
     # The tensors whose values it read, where they differ from `inputs`: an argument may lend only
     # its shape, and a buffer may hold the results of several writes. Use `used`.
     reads: list[str] | None = None
-    # The arguments that are not tensors, by position ("1") or keyword, as JSON values.
+    # The arguments that are not tensors, as JSON values, by name or else by position ("1").
     arguments: dict[str, Any] = {}
     aten: list[str] = []
     # None for a kernel that cannot be seen into.

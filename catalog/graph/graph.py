@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from catalog.errors import NotFound, unknown
+from catalog.errors import InvalidInput, NotFound, unknown
 from catalog.graph import codec
 from catalog.graph.document import BlindSpot, Document, GradOp, Module, Op, Tensor
 from catalog.graph.flow import Flow, Question
@@ -43,7 +43,9 @@ class Graph:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the structure alone."""
-        return codec.fingerprint(self.document)
+        from catalog.graph.fingerprint import fingerprint
+
+        return fingerprint(self.document)
 
     @property
     def modules(self) -> list[Module]:
@@ -161,6 +163,11 @@ class Graph:
         """Return what changed from this graph to `other`."""
         from catalog.graph.diff import diff
 
+        if not isinstance(other, Graph):
+            raise InvalidInput(
+                f"A {type(other).__name__} is not a Graph. For a stored model or a file, use "
+                "catalog.Client().diff(graph, model)."
+            )
         return diff(self.structure, other.structure)
 
     def export(

@@ -81,7 +81,7 @@ class Lane:
         try:
             with DisableTorchFunction():
                 if kwargs or len(args) != len(tensors):
-                    step.arguments = arguments_of(args, kwargs)
+                    step.arguments = arguments_of(func, args, kwargs)
                 tensors = self.take(step, tensors)
                 if kind is not None:
                     unseen.prepare(self.session, step, kind, tensors)
@@ -107,7 +107,7 @@ class Lane:
         finally:
             self.paused = False
 
-    def run_lone_kernel(self, effects: Effects, args: Args, kwargs: Kwargs) -> Any:
+    def run_lone_kernel(self, func: Any, effects: Effects, args: Args, kwargs: Kwargs) -> Any:
         """Run a kernel that the function mode did not see coming, as a step of its own."""
         if effects.name == "detach":  # Autograd's own, or a Parameter being made.
             result = effects.run(*args, **kwargs)
@@ -115,7 +115,7 @@ class Lane:
             return result
         name = "tensor" if effects.name == "lift_fresh" else effects.name.rpartition(".")[2]
         step = Step(name.strip("_") if name[:2] == "__" else name, self.call, current_line())
-        step.arguments = arguments_of(args, kwargs)
+        step.arguments = arguments_of(func, args, kwargs)
         given = [] if name == "tensor" else operand_tensors((*args, *kwargs.values()))
         tensors = self.take(step, given)
         result = self.run_kernel(step, effects, args, kwargs)

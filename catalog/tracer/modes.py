@@ -87,7 +87,7 @@ class DispatchMode(ThreadDispatchMode):
                 with self:
                     return func._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
             if lane.step is None:
-                return lane.run_lone_kernel(effects, args, kwargs)
+                return lane.run_lone_kernel(func, effects, args, kwargs)
             return lane.run_kernel(lane.step, effects, args, kwargs)
 
     def lifted(self, func: Any) -> Any:

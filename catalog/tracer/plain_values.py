@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from catalog.graph.validation import MAX_INTEGER
+from catalog.tracer.argument_names import names_of
 
 # Part of the document format, since changing one changes fingerprints. Anything longer or deeper
 # is data rather than a setting.
@@ -23,14 +24,14 @@ _DEVICE_OR_PATH = re.compile(r"(cpu|cuda|meta|mps|xpu)(:\d+)?$|/\w|[A-Za-z]:\\")
 _NOT_SETTINGS = frozenset(vars(nn.Module())) | {"forward", "device", "name_or_path", "device_ids"}
 
 
-def arguments_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """Return the arguments that are not tensors or devices, by position or keyword."""
+def arguments_of(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments that are not tensors or devices, by name or else by position."""
     found = {}
-    for position, argument in enumerate(args):
+    for name, argument in zip(names_of(func, len(args)), args, strict=True):
         if argument is not None and not isinstance(argument, Tensor):
             value = _plain(argument, 0)
             if value is not _OMIT:
-                found[str(position)] = value
+                found[name] = value
     for keyword, argument in kwargs.items():
         if argument is not None and keyword != "device":
             value = _plain(argument, 0)

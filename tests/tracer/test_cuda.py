@@ -95,3 +95,12 @@ def test_a_backward_pass_on_autograds_own_thread():
     assert run.graph.grad_edges() == edges("c>b b>a")
     assert run.graph.blind_spots == []
     assert model.a.weight.grad is not None
+
+
+@pytest.mark.parametrize("kind", ["llama", "bert", "gpt2"])
+def test_a_transformer_has_the_fingerprint_that_it_has_on_the_cpu(kind):
+    model, inputs = toy_transformer(kind)
+    on_cpu = catalog.trace(model, (), inputs)
+    on_gpu = catalog.trace(model.cuda(), (), {key: t.cuda() for key, t in inputs.items()})
+    assert on_gpu.edges() == on_cpu.edges()
+    assert on_gpu.fingerprint == on_cpu.fingerprint

@@ -9,6 +9,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 import catalog
+from catalog.tracer.argument_names import names_of
+from catalog.tracer.weightless import Weightless
 from tests import cases
 from tests.tracer.models import Layer, edges, net, toy_transformer, traced
 
@@ -80,7 +82,7 @@ def test_an_unknown_layer_gets_the_nearest_names(resnet):
 def test_an_op_has_its_arguments_aten_ops_source_and_size(resnet):
     op = resnet.ops[0]
     assert (op.name, op.module, op.inputs) == ("conv2d", "conv1", ["t0", "conv1.weight"])
-    assert op.arguments == {"3": [2, 2], "4": [3, 3], "5": [1, 1], "6": 1}
+    assert op.arguments == {"stride": [2, 2], "padding": [3, 3], "dilation": [1, 1], "groups": 1}
     assert op.aten == ["convolution"]
     assert op.source.startswith("torchvision/models/resnet.py:")
     assert op.output_bytes == 64 * 16 * 16 * 4
@@ -148,6 +150,58 @@ def test_the_fingerprint_ignores_source_lines_and_sees_arguments():
     changed = traced(lambda m, x: m.a(x) * 3, "a")
     assert first.id != moved.id
     assert first.fingerprint == moved.fingerprint != changed.fingerprint
+
+
+def test_the_fingerprint_ignores_whether_a_layout_needed_a_copy():
+    def forward(m, x):
+        return m.b(m.a(m.inner(x)) + x.contiguous()), x.contiguous()
+
+    model = net(forward, "a b", inner=Layer(lambda x: (x.contiguous() * 2).t().contiguous()))
+    plain, turned = (catalog.trace(model, x) for x in (torch.ones(4, 4), torch.ones(4, 4).t()))
+    assert len(plain.tensors) != len(turned.tensors)
+    assert plain.fingerprint == turned.fingerprint
+
+
+def test_the_fingerprint_sees_which_branch_passes_through_a_layer():
+    def build(through):
+        def forward(m, x):
+            h = m.a(x)
+            passed = m.dense(h)
+            return m.b(passed), m.c(passed if through else h)
+
+        return traced(forward, "a b c", dense=Layer(lambda x: x.contiguous()))
+
+    assert build(True).fingerprint != build(False).fingerprint
+
+
+@pytest.mark.parametrize("kind", ["llama", "bert", "gpt2"])
+def test_a_weightless_run_has_the_fingerprint_of_a_real_one(kind):
+    model, inputs = toy_transformer(kind)
+    real = catalog.trace(model, (), inputs)
+    Weightless().strip(model)
+    assert catalog.trace(model, (), inputs).fingerprint == real.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("run", "arguments"),
+    [
+        (lambda x: x.softmax(1), {"dim": 1}),
+        (lambda x: torch.softmax(x, dim=1), {"dim": 1}),
+        (lambda x: x.max(1, True), {"dim": 1, "keepdim": True}),
+        (lambda x: x * 2, {"other": 2}),
+        (lambda x: x.view(2, 8), {"1": 2, "2": 8}),
+        (lambda x: x[1:], {"1": "1:"}),
+        (lambda x: torch.arange(5), {"0": 5}),
+    ],
+)
+def test_arguments_are_named_where_that_is_certain(run, arguments):
+    assert traced(lambda m, x: run(x)).ops[0].arguments == arguments
+
+
+def test_no_torch_function_is_too_odd_to_name_its_arguments():
+    for group in torch.overrides.get_overridable_functions().values():
+        for function in group:
+            assert len(set(names_of(function, 3))) == 3, function
 
 
 def test_kept_values_are_as_they_were_before_later_writes():

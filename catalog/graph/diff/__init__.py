@@ -7,7 +7,7 @@ every shape after a wider layer, is not listed again.
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from catalog.graph import codec, items
+from catalog.graph import items
 from catalog.graph.answers import Change, ChangedModule, Diff, Total
 from catalog.graph.diff import module_changes
 from catalog.graph.diff.modules import ModuleMatch
@@ -15,12 +15,13 @@ from catalog.graph.diff.op_changes import Causes, changed_ops
 from catalog.graph.diff.ops import OpMatch, describe_tensor, place_of
 from catalog.graph.diff.wiring import rewired
 from catalog.graph.document import Document, Tensor
+from catalog.graph.fingerprint import fingerprint
 from catalog.graph.structure import Structure
 from catalog.graph.wording import module_name, shape_text
 
 
 def diff(first: Structure, second: Structure) -> Diff:
-    if codec.fingerprint(first.document) == codec.fingerprint(second.document):
+    if fingerprint(first.document) == fingerprint(second.document):
         return _unchanged(first.document, second.document)
     return diff_of(OpMatch(ModuleMatch(first, second)))
 
@@ -147,4 +148,4 @@ def _first_difference(a: Document, b: Document) -> Change:
         for before, after in zip_longest(lines, second[what]):
             if before != after:
                 return {"what": what, "before": before, "after": after}
-    return {"what": "fingerprint", "before": codec.fingerprint(a), "after": codec.fingerprint(b)}
+    return {"what": "fingerprint", "before": fingerprint(a), "after": fingerprint(b)}

@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
-from catalog.graph import codec
 from catalog.graph.answers import ViewChange
 from catalog.graph.diff import diff_of
 from catalog.graph.diff.module_changes import is_renumbered
 from catalog.graph.diff.modules import ModuleMatch
 from catalog.graph.diff.ops import OpMatch, describe_op
+from catalog.graph.fingerprint import fingerprint
 from catalog.graph.structure import Structure
 from catalog.graph.view.scene import Box, Link, Scene, Step, forward, op_id
 
 
 def merged(first: Structure, second: Structure) -> Scene:
     scene = forward(second)
-    if codec.fingerprint(first.document) == codec.fingerprint(second.document):
+    if fingerprint(first.document) == fingerprint(second.document):
         return scene
     modules = ModuleMatch(first, second)
     match = OpMatch(modules)
