@@ -22,6 +22,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("torch-catalog")
     if name not in _HOMES:
         raise AttributeError(f"module 'catalog' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -3,7 +3,9 @@
 from typing import Annotated
 
 from fastapi import Depends, Header, Path, Query, Request
+from fastapi.dependencies.utils import get_flat_params
 
+from catalog.errors import InvalidInput, unknown
 from catalog.settings.api import ApiSettings
 from catalog.store.access import require_role
 from catalog.store.records import Identity
@@ -54,6 +56,15 @@ async def _page(
     return Paging(min(limit or settings.page_size, settings.max_page_size), cursor)
 
 
+async def _known_filters(request: Request) -> None:
+    known = [parameter.alias for parameter in get_flat_params(request.scope["route"].dependant)]
+    for name in request.query_params:
+        if name not in known:
+            raise InvalidInput(str(unknown("filter", name[:200], known)))
+
+
+# For a list, where a misspelt filter would let everything through.
+KnownFilters = Depends(_known_filters)
 Size = Annotated[int | None, Query(ge=0, le=2**63 - 1)]
 VersionPath = Annotated[str, Path(description="A number, `latest` or an alias.")]
 

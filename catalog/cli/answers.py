@@ -1,11 +1,15 @@
 """Printing a response: as text or JSON, and with its query and blind spots."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from catalog.cli.tables import cell, show_json, show_table
 from catalog.cli.terminal import note, say
+from catalog.errors import unknown
 from catalog.graph.wording import counted, module_name, shape_text
+
+if TYPE_CHECKING:
+    from catalog.graph.graph import Graph
 
 Body = dict[str, Any]
 
@@ -67,3 +71,11 @@ def _show_query(body: Body) -> None:
     say(f"\n{body['cypher'].strip()}")
     if body.get("parameters"):
         say(f"// {cell(body['parameters'])}")
+
+
+def warn_of_absent_types(graph: "Graph", types: list[str]) -> None:
+    """A misspelt class would otherwise pass for one that has no edges."""
+    present = sorted({name for module in graph.modules for name in (module.type, *module.bases)})
+    for name in types:
+        if name not in present:
+            note(str(unknown("module of the type", name, present)))

@@ -7,7 +7,7 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from catalog.cli.answers import Body, show, tensor, warn_of_blind_spots
+from catalog.cli.answers import Body, show, tensor, warn_of_absent_types, warn_of_blind_spots
 from catalog.cli.options import Depth, Json, Model, ShowCypher, Types, split_commas
 from catalog.cli.output import write_file
 from catalog.cli.tables import count, show_fields, show_table, size
@@ -133,13 +133,14 @@ def costliest(
 def export(
     model: Model,
     format: Annotated[
-        str,
+        str | None,
         typer.Option(
             "--format",
             "-f",
-            help="json, layers, networkx, graphml, dot, mermaid, model-explorer, text or svg.",
+            help="json, layers, networkx, graphml, dot, mermaid, model-explorer, text or svg. "
+            "By default it goes by the output's name, or is json.",
         ),
-    ] = "json",
+    ] = None,
     depth: Depth = None,
     types: Types = None,
     output: Annotated[
@@ -147,10 +148,13 @@ def export(
     ] = None,
 ) -> None:
     """Write a graph in another tool's format."""
+    from catalog.graph.exports import format_of
     from catalog.graph.items import blind_spot_items
 
     graph = Client().graph(model)
-    text = graph.export(cast(Any, format.lower()), depth, split_commas(types) or None)
+    format = format.lower() if format else format_of(output.name if output else "")
+    text = graph.export(cast(Any, format), depth, split_commas(types) or None)
+    warn_of_absent_types(graph, split_commas(types))
     if output:
         write_file(output, text)
     elif sys.stdout.isatty() or format == "text":

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from catalog.cli.answers import Body, show, show_list, tensor
+from catalog.cli.answers import Body, show, show_list, tensor, warn_of_absent_types
 from catalog.cli.options import Depth, Json, Model, ShowCypher, Types, split_commas
 from catalog.cli.tables import cell, show_table
 from catalog.cli.terminal import note, say
@@ -69,13 +69,16 @@ def edges(
     cypher: ShowCypher = False,
 ) -> None:
     """List every edge between layers, or between larger units."""
+    client, names = Client(), split_commas(types)
     show_list(
-        Client().edges(model, depth, split_commas(types) or None, grad=grad),
+        client.edges(model, depth, names or None, grad=grad),
         {"SOURCE": lambda edge: edge["source"], "TARGET": lambda edge: edge["target"]},
         "No edges.",
         json,
         cypher,
     )
+    if names:
+        warn_of_absent_types(client.graph(model), names)
 
 
 def _show_modules(body: Body, empty: str) -> None:

@@ -5,11 +5,16 @@ from pathlib import Path
 
 from catalog.errors import InvalidInput
 
+# A slip of the hand, or of tab completion, must not replace a model's code or weights.
+_PRECIOUS = {".py", ".ipynb", ".yaml", ".yml", ".zip", ".pt", ".pth", ".ckpt", ".safetensors"}
+
 
 def check_writable(path: Path) -> None:
     """Fail before a long trace, and not after it."""
     if path.is_dir():
         raise InvalidInput(f"{path} is a folder. Name a file in it.")
+    if path.suffix.lower() in _PRECIOUS and path.exists():
+        raise InvalidInput(f"That would replace {path}. Name another file.")
     if not path.parent.is_dir():
         raise InvalidInput(f"There is no folder {path.parent} to write {path.name} in.")
 

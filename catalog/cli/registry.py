@@ -203,7 +203,10 @@ def _label(record: Body) -> str:
 
 
 def _state(record: Body) -> str:
-    return ", ".join(filter(None, (record["status"], "archived" * record["archived"])))
+    status = record["status"]
+    if record.get("latest") and status != "ready":  # The rest of the row is about a ready version.
+        status = f"ready, a newer one {status}"
+    return ", ".join(filter(None, (status, "archived" * record["archived"])))
 
 
 def _count(number: int | None) -> str:

@@ -7,6 +7,7 @@ import typer
 
 from catalog.cli.answers import Body, show, tensor
 from catalog.cli.options import Json, Model
+from catalog.cli.output import check_writable
 from catalog.cli.tables import cell
 from catalog.cli.terminal import EXIT_FOUND, note, say
 from catalog.client import Client
@@ -36,6 +37,7 @@ def check(
 
         if baseline:
             raise InvalidInput("Give --baseline to read one, or --write-baseline to write one.")
+        check_writable(write_baseline)
         write(write_baseline, client.findings(model)["items"])
     body = client.check(model, baseline or write_baseline)
     show(body, _show_findings, json)

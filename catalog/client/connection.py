@@ -158,7 +158,7 @@ class Connection:
             code, detail = problem["code"], str(problem["detail"])
         except (ValueError, LookupError, TypeError):
             return self._not_a_catalog(response)
-        if response.status_code == 401:
+        if response.status_code == 401 and self.server.token_advice[:-1] not in detail:
             detail = f"{detail} {self.server.token_advice}"
         return _error_classes(CatalogError).get(code, CatalogError)(detail)
 

@@ -12,6 +12,9 @@ Parameters = Mapping[str, Any] | None
 class Searching(Connected):
     def search(self, q: str | None = None, *, limit: int | None = None, **filters: Any) -> Body:
         """Models, and the places in them, that fit every filter of `GET /search`."""
+        if types := filters.get("type"):
+            listed = [types] if isinstance(types, str | type) else types
+            filters["type"] = [getattr(kind, "__name__", kind) for kind in listed]
         return self._connection.pages("/search", q=q, limit=limit, **filters)
 
     def similar(self, model: str, limit: int = 10) -> Body:

@@ -10,8 +10,9 @@ from typing import Literal
 
 import msgspec
 
-from catalog.errors import InvalidInput
+from catalog.errors import InvalidInput, NotFound
 from catalog.graph.answers import Finding, FindingKind
+from catalog.graph.document import FORMAT as GRAPH_FORMAT
 from catalog.textfiles import read_text
 
 
@@ -25,6 +26,8 @@ def read_baseline(path: str | Path) -> set[str]:
     """Return the accepted entries, each `kind:name`."""
     try:
         baseline = msgspec.json.decode(read_text(Path(path)), type=_Baseline)
+    except NotFound as error:
+        raise NotFound(f"{error} Write it with `catalog check --write-baseline`.") from None
     except msgspec.MsgspecError as error:
         raise InvalidInput(
             f"{path} is not a baseline: {error}. Write one with `catalog check --write-baseline`."
@@ -40,6 +43,8 @@ def write_baseline(path: str | Path, findings: Iterable[Finding]) -> None:
     accepted = {kind: sorted(names[kind]) for kind in sorted(names)}
     text = msgspec.json.encode(_Baseline("torch-catalog-baseline", 1, accepted))
     try:
+        if Path(path).is_file() and f'"{GRAPH_FORMAT}"' in read_text(Path(path)):
+            raise InvalidInput(f"That would replace the saved graph {path}. Name another file.")
         Path(path).write_bytes(msgspec.json.format(text) + b"\n")
     except OSError as error:
         raise InvalidInput(f"The baseline {path} cannot be written: {error.strerror}.") from None

@@ -86,6 +86,10 @@ class Structure:
 
     def module(self, name: str) -> Module:
         """Return the module that answers to `name`, or raise with the nearest names."""
+        if not isinstance(name, str):
+            raise InvalidInput(
+                f"Name a module by its path in named_modules(), not by a {type(name).__name__}."
+            )
         if name not in self.modules:
             raise unknown("layer", name, self.modules)
         return self.modules[name]

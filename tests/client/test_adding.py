@@ -81,6 +81,14 @@ def test_a_failure_points_to_the_log_only_if_there_is_one(served, name):
     assert "catalog jobs log" not in ran.err
 
 
+def test_a_failed_version_does_not_make_its_model_look_broken(served, client, name):
+    client.submit("torch.nn:ReLU", name, inputs=(1, 3))
+    with pytest.raises(errors.TraceError):
+        client.submit("torchvision:resnet81", name)
+    assert "ready, a newer one failed" in served("show", name).out
+    assert [item["model"] for item in client.search(name, type=torch.nn.ReLU)["items"]] == [name]
+
+
 def test_an_installed_factory(client, name):
     told = []
     sizes = {"in_features": 3, "out_features": 2}

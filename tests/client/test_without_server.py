@@ -47,6 +47,34 @@ def test_a_failed_trace_leaves_the_old_file(cli):
     assert Path("kept.json").read_text() == "old"
 
 
+def test_code_and_saved_graphs_are_not_written_over(cli, saved):
+    Path("model.py").write_text(code := "import torch\nbuild = torch.nn.ReLU")
+    Path("net.json").write_text(graph := (saved / "net.json").read_text())
+    for command in (
+        ("trace", "model.py:build", "-i", "3", "-o", "model.py"),
+        ("export", "net.json", "-o", "model.py"),
+        ("check", "net.json", "--write-baseline", "model.py"),
+        ("check", "net.json", "--write-baseline", "net.json"),
+    ):
+        assert "That would replace" in cli(*command, status=2).err
+    assert (Path("model.py").read_text(), Path("net.json").read_text()) == (code, graph)
+
+
+@pytest.mark.parametrize(
+    ("name", "format"), [("a.SVG", "svg"), ("a.layers.json", "layers"), ("a", "json")]
+)
+def test_an_export_goes_by_the_name_of_its_file(cli, saved, name, format):
+    cli("export", saved / "net.json", "-o", name)
+    graph = catalog.Graph.from_json((saved / "net.json").read_text())
+    assert Path(name).read_text() == graph.export(format)
+
+
+@pytest.mark.parametrize("command", ["edges", "draw"])
+def test_a_misspelt_type_is_pointed_out(cli, saved, command):
+    assert "Nearest: ReLU" in cli(command, saved / "net.json", "--type", "Linear,RelU").err
+    assert cli(command, saved / "net.json", "--type", "Linear,ReLU").err == ""
+
+
 def test_tables(cli, saved):
     net = saved / "net.json"
     assert [row[0] for row in cli("upstream", net, "head", "--depth", 1).rows[:2]] == [

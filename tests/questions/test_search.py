@@ -194,3 +194,10 @@ def test_overview(http, store, resnet):
     whole = Overviews(store.db, SearchSettings(overview_rows=10**6)).get("day").model_dump()
     assert {"type": kind, "models": 1, "layers": 2} in whole["layer_types"]
     assert {"model": small, "version": 2, "count": 1} in whole["findings"]
+
+
+@pytest.mark.parametrize(
+    ("route", "typo", "meant"), [("/search", "typ", "type"), ("/models", "teem", "team")]
+)
+def test_a_misspelt_filter_is_refused(http, route, typo, meant):
+    assert f"Nearest: {meant}" in refused(http.get(route, params={typo: "x"}), 422)

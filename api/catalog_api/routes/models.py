@@ -7,13 +7,13 @@ from fastapi import APIRouter, Query
 from catalog.store.records import Model, ModelChanges
 from catalog.store.registry import deletion, models
 from catalog.store.registry.models import ModelFilter, Sort
-from catalog_api.deps import Page, Size, StoreDep, Submitter, UpkeepDep
+from catalog_api.deps import KnownFilters, Page, Size, StoreDep, Submitter, UpkeepDep
 from catalog_api.paging import Integer, Paged
 
 router = APIRouter(tags=["registry"])
 
 
-@router.get("/models")
+@router.get("/models", dependencies=[KnownFilters])
 def list_models(
     store: StoreDep,
     page: Page,

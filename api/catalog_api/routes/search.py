@@ -9,7 +9,7 @@ from catalog.store.search.overview import Overviews
 from catalog.store.search.search import Search, Sort
 from catalog.store.search.shapes import Overview, Period, SearchAnswer, SimilarModel
 from catalog.store.search.similar import similar_models
-from catalog_api.deps import Page, ResolvedGraph, Size, StoreDep
+from catalog_api.deps import KnownFilters, Page, ResolvedGraph, Size, StoreDep
 from catalog_api.paging import Count, Integer, Paged, encode_cursor
 
 router = APIRouter(tags=["catalog"])
@@ -21,7 +21,7 @@ def _several(description: str, alias: str | None = None) -> object:
     return Query(alias=alias, max_length=_MOST_VALUES, description=f"{description} Repeatable.")
 
 
-@router.get("/search")
+@router.get("/search", dependencies=[KnownFilters])
 def search(
     request: Request,
     store: StoreDep,

@@ -33,6 +33,12 @@ FORMATS = {
 }
 
 
+def format_of(file_name: str) -> str:
+    """Return the format that a file's name stands for."""
+    fitting = [name for name, each in FORMATS.items() if file_name.lower().endswith(each.suffix)]
+    return max(fitting, key=lambda name: len(FORMATS[name].suffix), default="json")
+
+
 def export(structure: Structure, name: str, depth: int | None, types: Types | None) -> str:
     if name not in FORMATS:
         raise InvalidInput(f"There is no format {name!r}. Use one of: {', '.join(FORMATS)}.")
@@ -43,7 +49,7 @@ def export(structure: Structure, name: str, depth: int | None, types: Types | No
     if types and not any(unit is not None for unit in structure.units(depth, types)):
         ran = {module.type for module in structure.document.modules if module.calls}
         names = (kind if isinstance(kind, str) else kind.__name__ for kind in types)
-        raise unknown("layer type", ", ".join(names), sorted(ran), "None ran in this graph.")
+        raise unknown("running layer of the type", ", ".join(names), sorted(ran))
     module, _, function = chosen.writer.partition(":")
     writer = getattr(import_module(f".{module}", __name__), function)
     text: str = writer(structure, depth, types) if chosen.has_units else writer(structure)

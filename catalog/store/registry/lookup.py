@@ -82,7 +82,10 @@ def model_properties(db: Reads, name: str) -> Row:
 
 
 def no_model(db: Reads, name: str) -> NotFound:
-    names = db.read("MATCH (m:Model) RETURN collect(m.name) AS names")[0]["names"]
+    # One that was never ready is most often a misspelling itself.
+    names = db.read("MATCH (m:Model)-[:LATEST]->() RETURN collect(m.name) AS names")[0]["names"]
+    if name in ("torchvision", "timm", "hf"):
+        return NotFound(f"{name}:NAME is a source. Submit it, and ask by the name that it gets.")
     return unknown("model", name[:200], names, "`catalog models` lists them.")
 
 

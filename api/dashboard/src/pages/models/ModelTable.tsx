@@ -94,7 +94,12 @@ export function ModelTable({ matches }: { matches: Match[] }) {
                 {match.aliases.map((alias) => (
                   <Badge key={alias} tone="accent">{`@${alias}`}</Badge>
                 ))}
-                {match.status && match.status !== "ready" && <Status of={match.status} />}
+                {match.status && match.status !== "ready" && (
+                  <>
+                    {match.version !== null && <span className="muted">newer:</span>}
+                    <Status of={match.status} />
+                  </>
+                )}
               </div>
             </td>
             <td className="break">{match.team ?? NONE}</td>
