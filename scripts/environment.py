@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 BIN = VENV / "bin"
 PYTHON = BIN / "python"
+PACKAGES = ("catalog", "api/catalog_api", "workers/catalog_workers")
 
 
 def run(*command, **options):
@@ -40,6 +41,8 @@ def install(extra=""):
     # uv is several times as quick, but pip may know a mirror or a certificate that uv does not.
     if not uv or subprocess.call([*uv, *target], cwd=str(ROOT)):
         run(*_pip(), "install", *target, cwd=str(ROOT))
+    # uv and pip compile every package but an editable one.
+    _succeeds(PYTHON, "-m", "compileall", "-q", *(ROOT / package for package in PACKAGES))
     _stamp("").touch()
     stamp.touch()
 

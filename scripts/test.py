@@ -7,7 +7,7 @@ import sys
 
 from environment import BIN, PYTHON, ROOT, install, run
 
-BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 
 
 def install_browser():
@@ -16,7 +16,7 @@ def install_browser():
     if os.geteuid() == 0 and shutil.which("apt-get") and _is_debian():
         run("apt-get", "update", "-qq")
         env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
-        run("apt-get", "install", "-qq", "--no-install-recommends", "chromium", env=env)
+        run("apt-get", "install", "-qq", "--no-install-recommends", BROWSERS[0], env=env)
     else:
         run(PYTHON, "-m", "playwright", "install", "chromium")
 
@@ -29,8 +29,7 @@ def main():
     os.environ["CATALOG_DASHBOARD"] = "require"
     install("dev")
     install_browser()
-    # Each process has a Neo4j of its own. Many tests wait on services, so two fit even two cores.
-    arguments = sys.argv[1:] or ["--numprocesses=2", "--dist=loadfile"]
+    arguments = sys.argv[1:] or ["--numprocesses=2", "--dist=loadgroup"]
     run(BIN / "pytest", *arguments, cwd=ROOT)
 
 

@@ -8,6 +8,20 @@ import pytest
 from tests.stacks import Stack, private_stack
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep the files that use one Neo4j in one process, so that it starts and plans only once."""
+    groups = {
+        item.path: fixture
+        for item in items
+        for fixture in ("services", "users_servers")
+        if fixture in item.fixturenames
+    }
+    for item in items:
+        alone = f"{item.path.parent.name}.{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(groups.get(item.path, alone)))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda"):
         import torch

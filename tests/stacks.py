@@ -14,11 +14,16 @@ import httpx
 
 from catalog.stack.state import connection_env, local_token, local_url, read_state
 
-# Short runs on small data: Java's optimising compiler would cost more than it gives.
+# Short runs on small data: Java's optimising compiler would cost more than it gives, and checking
+# Neo4j's bytecode is a fifth of each start.
+_QUICK_JAVA = (
+    "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:+UseSerialGC -Xms512m "
+    "-XX:MetaspaceSize=256m -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+)
 SMALL = {
     "CATALOG_NEO4J_HEAP": "1g",
     "CATALOG_NEO4J_PAGE_CACHE": "128m",
-    "CATALOG_NEO4J_JAVA_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    "CATALOG_NEO4J_JAVA_OPTIONS": _QUICK_JAVA,
     "CATALOG_STACK_DEVICES": "cpu",
     "CATALOG_STACK_START_SECONDS": "600",
 }

@@ -14,7 +14,7 @@ import catalog
 from catalog_api.dashboard import STATIC
 
 WAIT_MS = 120_000
-BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 
 
 # Per module: while Playwright runs, its event loop would stand in the way of other tests' own.

@@ -15,7 +15,7 @@ from tests.stacks import SMALL, Stack, wait_until
 
 
 @pytest.fixture(scope="session")
-def _users_servers(tmp_path_factory):
+def users_servers(tmp_path_factory):
     """A Neo4j and a Redis that no stack supervises. Neo4j has the containers' settings."""
     home = tmp_path_factory.mktemp("servers")
     (home / "logs").mkdir()
@@ -46,13 +46,13 @@ def _users_servers(tmp_path_factory):
 
 
 @pytest.fixture
-def servers(_users_servers):
+def servers(users_servers):
     """The variables of an existing Neo4j and Redis, emptied."""
-    with Store.open(connection_settings(_users_servers)) as store:
+    with Store.open(connection_settings(users_servers)) as store:
         store.db.write("MATCH (n) DETACH DELETE n")
-    with redis.from_url(_users_servers["CATALOG_REDIS_URL"]) as client:
+    with redis.from_url(users_servers["CATALOG_REDIS_URL"]) as client:
         client.flushall()
-    return _users_servers
+    return users_servers
 
 
 @pytest.fixture

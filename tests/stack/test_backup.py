@@ -90,7 +90,7 @@ def test_a_running_catalog_comes_back_in_an_empty_home(new_stack, servers, tmp_p
 
 
 @pytest.fixture(scope="module")
-def busy_backups(services, tmp_path_factory):
+def busy_backups(users_servers, tmp_path_factory):
     """Backups of a catalog that is changing, in parts of one model each."""
     folder = tmp_path_factory.mktemp("busy")
     names, done = [f"backed-up-{folder.name}-{number}" for number in range(3)], threading.Event()
@@ -103,7 +103,7 @@ def busy_backups(services, tmp_path_factory):
             ok(stack.http.delete(f"/models/{name}/versions/{version - 1}"))
 
     with (
-        private_stack(folder / "home", **services.env, CATALOG_STACK_ROLES="api") as stack,
+        private_stack(folder / "home", **users_servers, CATALOG_STACK_ROLES="api") as stack,
         store_of(stack) as store,
         ThreadPoolExecutor() as pool,
         pytest.MonkeyPatch.context() as patch,

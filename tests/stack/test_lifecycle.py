@@ -27,6 +27,12 @@ def small(new_stack, servers):
     return new_stack(**{**servers, "CATALOG_REDIS_URL": ""}, CATALOG_STACK_ROLES="api")
 
 
+@pytest.fixture
+def bare(new_stack, servers):
+    """A stack of its own Redis alone, which starts at once."""
+    return new_stack(**{**servers, "CATALOG_REDIS_URL": ""}, CATALOG_STACK_ROLES="none")
+
+
 def running(state):
     return [
         p.pid for p in map(processes.find, [state["supervisor"], *state["services"].values()]) if p
@@ -148,16 +154,16 @@ def test_what_a_killed_supervisor_leaves_is_stopped_by_up_and_by_down(small):
     assert running(second) == []
 
 
-def test_a_stack_stays_findable_until_its_home_is_gone(small, tmp_path):
-    small.up()
-    state = read_state(small.home)
-    (small.home / "stack.json").write_text("{")
-    assert wait_until(lambda: read_state(small.home)) == state
-    small.home.rename(tmp_path / "trash")
+def test_a_stack_stays_findable_until_its_home_is_gone(bare, tmp_path):
+    bare.up()
+    state = read_state(bare.home)
+    (bare.home / "stack.json").write_text("{")
+    assert wait_until(lambda: read_state(bare.home)) == state
+    bare.home.rename(tmp_path / "trash")
     wait_until(lambda: running(state) == [])
 
 
-def test_a_process_that_was_given_a_stale_pid_is_left_alone(small):
+def test_a_process_that_was_given_a_stale_pid_is_left_alone(bare):
     with subprocess.Popen(["sleep", "600"]) as bystander:
         stale = {**processes.identify(os.getpid()), "pid": bystander.pid}
         state = {
@@ -169,12 +175,12 @@ def test_a_process_that_was_given_a_stale_pid_is_left_alone(small):
             "services": dict.fromkeys(("neo4j", "redis", "api", "worker"), stale),
         }
         try:
-            small.home.mkdir()
-            write_state(small.home, state)
-            assert small.status()["url"] is None
-            assert "Nothing was running" in small.down().stdout
-            write_state(small.home, state)
-            assert "is running" in small.up().stdout
+            bare.home.mkdir()
+            write_state(bare.home, state)
+            assert bare.status()["url"] is None
+            assert "Nothing was running" in bare.down().stdout
+            write_state(bare.home, state)
+            assert "is running" in bare.up().stdout
             assert bystander.poll() is None
         finally:
             bystander.kill()
