@@ -10,13 +10,9 @@ from tests.stacks import Stack, private_stack
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keep the files that use one Neo4j in one process, so that it starts and plans only once."""
-    groups = {
-        item.path: fixture
-        for item in items
-        for fixture in ("services", "users_servers")
-        if fixture in item.fixturenames
-    }
+    """Make two long runs of about one length, in each of which a shared Neo4j starts only once."""
+    runs = {"services": "shared", "users_servers": "private", "own": "private"}
+    groups = {item.path: runs[name] for item in items for name in item.fixturenames if name in runs}
     for item in items:
         alone = f"{item.path.parent.name}.{item.path.stem}"
         item.add_marker(pytest.mark.xdist_group(groups.get(item.path, alone)))

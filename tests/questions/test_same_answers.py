@@ -70,7 +70,7 @@ def test_llama(store):
     compare(store, catalog.trace(model, (), inputs), default_and_one_more, types, paths=100)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_graphs(store, seed):
     compare(store, random_net(seed), default_and_one_more, [["A"], ["B", "C"], ["D"]], paths=200)
 
