@@ -18,6 +18,8 @@ from typing import Any
 
 # The two sides take turns for this long, and at least twice.
 SECONDS_PER_RATIO = 6.0
+# A slow peer leaves our side so few turns that one bad moment would decide the ratio.
+TURNS_WITH_A_PEER = 5
 
 
 def build(name: str) -> tuple[Any, tuple[Any, ...]]:
@@ -147,12 +149,14 @@ class Side:
 side = lru_cache(maxsize=6)(Side)
 
 
-def row(work: str, target: str, over: tuple[str, str], under: tuple[str, str], key: str) -> None:
+def row(
+    work: str, target: str, over: tuple[str, str], under: tuple[str, str], key: str, turns: int = 2
+) -> None:
     sides = side(*over), side(*under)
     memory = [each.memory for each in sides]
     if key == "seconds":
         rounds, deadline = [], time.monotonic() + SECONDS_PER_RATIO
-        while len(rounds) < 2 or time.monotonic() < deadline:
+        while len(rounds) < turns or time.monotonic() < deadline:
             rounds.append([each.seconds() for each in sides])
         top, bottom = (statistics.median(times) * 1e3 for times in zip(*rounds, strict=True))
     else:
@@ -165,7 +169,8 @@ def main() -> None:
     print("| Work | Target | Measured | |\n|---|---|---|---|")
     for model in ("llama:32", "densenet201:64"):
         for peer, target in (("torchview", "≥ 2×"), ("torchlens", "≥ 30×"), ("export", "")):
-            row(f"{model}: {peer} over ours", target, (peer, model), ("edges", model), "seconds")
+            pair = (peer, model), ("edges", model)
+            row(f"{model}: {peer} over ours", target, *pair, "seconds", TURNS_WITH_A_PEER)
     resnet = "resnet50:224"
     row(f"{resnet}: ours over forward", "≤ 1.3×", ("edges", resnet), ("forward", resnet), "seconds")
     for model in ("llama:32", "densenet201:64", resnet):
