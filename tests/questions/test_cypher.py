@@ -179,7 +179,8 @@ def test_rows_and_bytes_are_capped(console):
 def test_one_enormous_row_harms_only_its_query(console):
     with console(cypher_memory_bytes=150_000_000, cypher_seconds=600) as limited:
         with pytest.raises(TooLarge, match="CATALOG_CYPHER_MEMORY_BYTES"):
-            limited.run("RETURN [x IN range(1, 150) | $text]", {"text": "x" * 1_000_000})
+            # Small for Neo4j to send, and 200 MB as Python's integers.
+            limited.run("RETURN range(1, $count)", {"count": 5_000_000})
         assert json.loads(limited.run("RETURN 1", {}))["rows"] == [[1]]
 
 

@@ -101,7 +101,8 @@ def _answer(driver: neo4j.Driver, task: Task) -> bytes:
         except (ServiceUnavailable, SessionExpired):
             driver.verify_connectivity()  # Raises in an outage.
             raise InvalidQuery(
-                "Neo4j dropped the query's connection. The query may be nested too deeply."
+                "Neo4j dropped the query's connection or fell silent. The query may be nested too "
+                "deeply, or one row may be too large: return more rows, with less in each."
             ) from None
         except OverflowError:
             raise InvalidInput("A parameter holds an integer beyond 64 bits.") from None
