@@ -59,7 +59,7 @@ class Asking(Connected):
         grad: bool = False,
     ) -> Body:
         """Every edge between layers, modules at `depth` or the outermost modules of `types`."""
-        names = _names(types)
+        names = type_names(types)
         if graph := local_graph(model):
             from catalog.graph.items import listing
 
@@ -122,7 +122,7 @@ class Asking(Connected):
         types: Iterable[str | type] | None = None,
     ) -> str:
         """The graph as text in another tool's format, or drawn as "text" or "svg"."""
-        names = _names(types)
+        names = type_names(types)
         if graph := local_graph(model):
             return graph.export(format, depth, names)
         query = {"format": format, "depth": depth, "types": names}
@@ -145,7 +145,7 @@ class Asking(Connected):
         return self._connection.pages(route, limit=limit, **query)
 
 
-def _names(types: Iterable[str | type] | None) -> list[str] | None:
+def type_names(types: Iterable[str | type] | None) -> list[str] | None:
     if types is None:
         return None
     kinds = [types] if isinstance(types, str | type) else types

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from catalog.client.asking import type_names
 from catalog.client.connection import Body, Connected, route
 from catalog.client.models import check_stored, version_route
 
@@ -13,8 +14,7 @@ class Searching(Connected):
     def search(self, q: str | None = None, *, limit: int | None = None, **filters: Any) -> Body:
         """Models, and the places in them, that fit every filter of `GET /search`."""
         if types := filters.get("type"):
-            listed = [types] if isinstance(types, str | type) else types
-            filters["type"] = [getattr(kind, "__name__", kind) for kind in listed]
+            filters["type"] = type_names(types)
         return self._connection.pages("/search", q=q, limit=limit, **filters)
 
     def similar(self, model: str, limit: int = 10) -> Body:
