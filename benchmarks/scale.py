@@ -21,7 +21,7 @@ import psutil
 from benchmarks import corpus
 from benchmarks.write import fresh_stack, open_store, seconds
 from catalog.graph.graph import Graph
-from catalog.store.store import Store
+from catalog.storage.store import Store
 from tests.questions.support import stored
 from tests.stacks import Stack
 

@@ -15,13 +15,13 @@ from functools import partial
 
 from benchmarks import corpus
 from catalog.graph.graph import Graph
+from catalog.projection import delete_graph, write_graph
+from catalog.projection.rows import Rows
+from catalog.projection.statements import WHOLE
 from catalog.settings.connections import ConnectionSettings
 from catalog.stack.state import connection_env
-from catalog.store.graphs import delete_graph, write_graph
-from catalog.store.graphs.rows import Rows
-from catalog.store.graphs.statements import WHOLE
-from catalog.store.schema import migrate
-from catalog.store.store import Store
+from catalog.storage.migrations import migrate
+from catalog.storage.store import Store
 from tests.questions.support import residual_net
 from tests.stacks import Stack, private_stack
 

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from catalog.client import Client
     from catalog.errors import CatalogError
     from catalog.graph.graph import Graph
-    from catalog.tracer.entry import record, trace
+    from catalog.tracer.api import record, trace
 
 __all__ = ["CatalogError", "Client", "Graph", "record", "trace"]
 
@@ -16,8 +16,8 @@ _HOMES = {
     "CatalogError": "catalog.errors",
     "Client": "catalog.client",
     "Graph": "catalog.graph.graph",
-    "record": "catalog.tracer.entry",
-    "trace": "catalog.tracer.entry",
+    "record": "catalog.tracer.api",
+    "trace": "catalog.tracer.api",
 }
 
 

@@ -96,6 +96,12 @@ class Unavailable(CatalogError):
     code = "unavailable"
 
 
+class Damaged(CatalogError):
+    """A stored file no longer matches its digest."""
+
+    code = "damaged"
+
+
 def unknown(kind: str, name: str, known: Iterable[str], hint: str = "") -> NotFound:
     """Return the error for a name that is not among `known`, with the nearest ones."""
     from difflib import get_close_matches

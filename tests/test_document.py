@@ -39,7 +39,7 @@ def test_a_document_that_was_reformatted_on_windows_is_the_same_graph(encoding):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda d: d.update(version=2), "Upgrade torch-catalog"),
+        (lambda d: d.update(version=99), "Upgrade torch-catalog"),
         (lambda d: d.pop("format"), "not a graph document"),
         (lambda d: d.update(extra=1), "unknown field"),
         (lambda d: d["ops"].reverse(), "does not exist before it"),

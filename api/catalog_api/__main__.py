@@ -10,7 +10,7 @@ import uvicorn
 from catalog.errors import CatalogError
 from catalog.logs import configure_logging
 from catalog.settings.api import ApiSettings
-from catalog.store.store import Store
+from catalog.storage.store import Store
 from catalog_api.app import create_app, create_routes
 from catalog_api.protocol import bounded_protocol
 from catalog_api.upkeep import Upkeep

@@ -9,13 +9,13 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI
 
 from catalog.jobs.broker import Broker
+from catalog.projection.cypher.console import Console
+from catalog.projection.search.overview import Overviews
 from catalog.settings.api import ApiSettings
 from catalog.settings.connections import ConnectionSettings
 from catalog.settings.queries import CypherSettings, SearchSettings
 from catalog.settings.uploads import UploadSettings
-from catalog.store.cypher.console import Console
-from catalog.store.search.overview import Overviews
-from catalog.store.store import Store
+from catalog.storage.store import Store
 from catalog_api.auth import PREFIX, Authentication
 from catalog_api.dashboard import Dashboard
 from catalog_api.limits import BodyLimits

@@ -8,9 +8,9 @@ from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from catalog.errors import CatalogError, Forbidden, Unauthorized, Unavailable
-from catalog.store import tokens
-from catalog.store.store import Store
-from catalog.store.tokens import Holder
+from catalog.registry import tokens
+from catalog.registry.tokens import Holder
+from catalog.storage.store import Store
 from catalog_api.problems import problem_of
 
 PREFIX = "/api/v1"

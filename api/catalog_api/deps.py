@@ -6,11 +6,11 @@ from fastapi import Depends, Header, Path, Query, Request
 from fastapi.dependencies.utils import get_flat_params
 
 from catalog.errors import InvalidInput, unknown
+from catalog.protocol.registry import Identity
+from catalog.registry.access import require_role
+from catalog.registry.lookup import Resolved, resolve
 from catalog.settings.api import ApiSettings
-from catalog.store.access import require_role
-from catalog.store.records import Identity
-from catalog.store.registry.lookup import Resolved, resolve
-from catalog.store.store import Store
+from catalog.storage.store import Store
 from catalog_api.auth import holder_of
 from catalog_api.paging import Paging
 from catalog_api.upkeep import Upkeep

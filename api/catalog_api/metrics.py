@@ -10,8 +10,8 @@ from prometheus_client.registry import Collector
 from catalog.errors import Unavailable
 from catalog.jobs.broker import Broker
 from catalog.jobs.reading import workload
-from catalog.store.records import Status
-from catalog.store.store import Store
+from catalog.protocol.registry import Status
+from catalog.storage.store import Store
 from catalog_api.readiness import check_services
 
 _SECONDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)

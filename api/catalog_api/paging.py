@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, TypeVar
 import msgspec
 
 from catalog.errors import InvalidInput
-from catalog.store.records import Answer
+from catalog.protocol.registry import Answer
 
 T = TypeVar("T")
 

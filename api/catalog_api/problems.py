@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
 from catalog.errors import CatalogError, InvalidInput
-from catalog.store.records import Answer
+from catalog.protocol.registry import Answer
 
 MEDIA_TYPE = "application/problem+json"
 _FAULTS_SHOWN = 5

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from catalog.errors import Unavailable
 from catalog.jobs.broker import Broker
-from catalog.store.store import Store
+from catalog.storage.store import Store
 
 
 def check_services(store: Store, broker: Broker) -> dict[str, bool]:

@@ -12,10 +12,11 @@ from contextlib import suppress
 
 from catalog.errors import Busy, CatalogError, Unavailable
 from catalog.home import catalog_home
+from catalog.registry import collector, tokens
+from catalog.registry.warm import warm_plans
 from catalog.settings.api import ApiSettings
-from catalog.store import collector, schema, tokens
-from catalog.store.store import Store
-from catalog.store.warm import warm_plans
+from catalog.storage import migrations
+from catalog.storage.store import Store
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ class Upkeep:
         reported = ""
         while not self._stopping.is_set():
             try:
-                schema.migrate(self._store)
+                migrations.migrate(self._store)
                 if self._admin_secret:
                     tokens.ensure_admin(self._store.db, self._admin_secret, _deployment())
             except (Unavailable, Busy) as error:

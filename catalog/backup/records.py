@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 from catalog.backup.archive import Node, Part, Relationship, to_json
 from catalog.errors import Busy
-from catalog.store.database import Database, Reads, Row, Transaction
-from catalog.store.graphs.schema import DRAFT, NODES
-from catalog.store.registry.lookup import lock_name
-from catalog.store.tokens import ADMIN
+from catalog.projection.schema import DRAFT, NODES
+from catalog.registry.lookup import lock_name
+from catalog.registry.tokens import ADMIN
+from catalog.storage.database import Database, Reads, Row, Transaction
 
 _VERSIONS_IN_A_PART = 200
 _READINGS = 10

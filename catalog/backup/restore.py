@@ -22,13 +22,13 @@ from catalog.backup.archive import (
 from catalog.backup.records import model_batches, read_rest
 from catalog.errors import Busy, Conflict, InvalidInput
 from catalog.graph.graph import Graph
-from catalog.store.collector import PAUSE
-from catalog.store.database import Database, Transaction
-from catalog.store.files import digest_of
-from catalog.store.graphs import write_graph
-from catalog.store.leases import lease
-from catalog.store.schema import MIGRATIONS, migrate
-from catalog.store.store import Store
+from catalog.projection import write_graph
+from catalog.registry.collector import PAUSE
+from catalog.storage.database import Database, Transaction
+from catalog.storage.files import digest_of
+from catalog.storage.leases import lease
+from catalog.storage.migrations import MIGRATIONS, migrate
+from catalog.storage.store import Store
 
 _CREATE_NODES = """
 UNWIND $nodes AS node CREATE (n:$(node.labels)) SET n = node.properties

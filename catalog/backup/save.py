@@ -14,10 +14,10 @@ import msgspec
 from catalog.backup.archive import FORMAT, MANIFEST, Manifest, Part, file_name, part_name
 from catalog.backup.records import model_batches, read_models, read_rest
 from catalog.errors import Conflict, InvalidInput, NotFound
-from catalog.store.collector import PAUSE
-from catalog.store.leases import lease
-from catalog.store.schema import MIGRATIONS
-from catalog.store.store import Store
+from catalog.registry.collector import PAUSE
+from catalog.storage.leases import lease
+from catalog.storage.migrations import MIGRATIONS
+from catalog.storage.store import Store
 
 
 def check_target(path: Path) -> None:

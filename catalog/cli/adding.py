@@ -36,7 +36,7 @@ from catalog.cli.tables import count, show_json, show_table
 from catalog.cli.terminal import EXIT_ERROR, note, say
 from catalog.client import Client
 from catalog.errors import InvalidInput
-from catalog.graph.wording import counted
+from catalog.graph.formatting import counted
 
 
 def trace(
@@ -51,9 +51,9 @@ def trace(
     device: Here = None,
 ) -> None:
     """Trace a model into a file, with no server."""
-    from catalog.client.adding import trace_request
+    from catalog.client.submissions import trace_request
     from catalog.client.tracing import trace_here
-    from catalog.graph.items import blind_spot_items
+    from catalog.graph.analysis.items import blind_spot_items
 
     check_writable(output)
     request = trace_request(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from catalog.cli.tables import cell, show_json, show_table
 from catalog.cli.terminal import note, say
 from catalog.errors import unknown
-from catalog.graph.wording import counted, module_name, shape_text
+from catalog.graph.formatting import counted, module_name, shape_text
 
 if TYPE_CHECKING:
     from catalog.graph.graph import Graph

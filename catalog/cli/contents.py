@@ -13,7 +13,7 @@ from catalog.cli.output import write_file
 from catalog.cli.tables import count, show_fields, show_table, size
 from catalog.cli.terminal import note, say
 from catalog.client import Client
-from catalog.graph.wording import module_name, shape_text
+from catalog.graph.formatting import module_name, shape_text
 
 Module = Annotated[str, typer.Option("--module", "-m", help="Only what is inside this module.")]
 _COSTS = [">PARAMS", ">FLOPS", ">ACTIVATIONS"]
@@ -148,8 +148,8 @@ def export(
     ] = None,
 ) -> None:
     """Write a graph in another tool's format."""
-    from catalog.graph.exports import format_of
-    from catalog.graph.items import blind_spot_items
+    from catalog.graph.analysis.items import blind_spot_items
+    from catalog.graph.render.exports import format_of
 
     graph = Client().graph(model)
     format = format.lower() if format else format_of(output.name if output else "")

@@ -10,7 +10,7 @@ from catalog.cli.options import Depth, Json, Model, ShowCypher, Types, split_com
 from catalog.cli.tables import cell, show_table
 from catalog.cli.terminal import note, say
 from catalog.client import Client
-from catalog.graph.wording import module_name
+from catalog.graph.formatting import module_name
 
 Layer = Annotated[
     str, typer.Argument(metavar="LAYER", help="Any module's path, such as layer2.1.bn1.")

@@ -18,7 +18,7 @@ from catalog.cli.terminal import say
 from catalog.client import Client
 from catalog.client.models import names_a_version
 from catalog.errors import InvalidInput
-from catalog.graph.wording import counted
+from catalog.graph.formatting import counted
 
 Target = Annotated[
     str,

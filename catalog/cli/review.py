@@ -12,7 +12,7 @@ from catalog.cli.tables import cell
 from catalog.cli.terminal import EXIT_FOUND, note, say
 from catalog.client import Client
 from catalog.errors import InvalidInput
-from catalog.graph.wording import counted, module_name
+from catalog.graph.formatting import counted, module_name
 
 
 def findings(model: Model, json: Json = False) -> None:
@@ -33,7 +33,7 @@ def check(
     """Exit with 1 if there are findings that a baseline does not accept."""
     client = Client()
     if write_baseline:
-        from catalog.graph.baseline import write_baseline as write
+        from catalog.graph.format.baseline import write_baseline as write
 
         if baseline:
             raise InvalidInput("Give --baseline to read one, or --write-baseline to write one.")
@@ -59,7 +59,7 @@ def diff(
     json: Json = False,
 ) -> None:
     """Show what changed between two versions, stored or saved."""
-    from catalog.graph.diff.report import diff_lines
+    from catalog.graph.analysis.diff.report import diff_lines
 
     body = Client().diff(before, after)
     show(body, lambda body: say("\n".join(diff_lines(cast(Any, body)))), json)

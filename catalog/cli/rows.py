@@ -11,7 +11,7 @@ from typing import Any
 from catalog.cli.answers import Body
 from catalog.cli.tables import literal, show_json, show_table
 from catalog.cli.terminal import note, say
-from catalog.graph.wording import counted
+from catalog.graph.formatting import counted
 
 # The properties that tell a node from others of its label.
 _NAMING = ("path", "name", "number", "index", "id")

@@ -10,7 +10,7 @@ from catalog.cli.options import Json, Limit, Stored, amount, split_commas
 from catalog.cli.tables import count, show_table
 from catalog.cli.terminal import note, say
 from catalog.client import Client
-from catalog.graph.wording import counted, module_name
+from catalog.graph.formatting import counted, module_name
 
 _PLACES_SHOWN = 3
 

@@ -93,7 +93,7 @@ def backup(
 ) -> None:
     """Save the whole catalog to one file, while it runs."""
     from catalog.backup.save import check_target, save
-    from catalog.stack.reach import opened_store
+    from catalog.stack.connect import opened_store
 
     check_target(file)
     with opened_store(catalog_home(), create=False) as store:
@@ -105,7 +105,7 @@ def restore(
 ) -> None:
     """Load a backup into an empty catalog."""
     from catalog.backup import restore as restoring
-    from catalog.stack.reach import opened_store
+    from catalog.stack.connect import opened_store
 
     manifest = restoring.check_backup(file)
     with opened_store(catalog_home(), create=True) as store:

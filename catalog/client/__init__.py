@@ -2,16 +2,16 @@
 
 from typing import Self
 
-from catalog.client.asking import Asking
 from catalog.client.batches import Batches
 from catalog.client.connection import Connection
+from catalog.client.queries import Queries
 from catalog.client.registry import Registry
 from catalog.client.searching import Searching
 
 __all__ = ["Client"]
 
 
-class Client(Batches, Asking, Registry, Searching):
+class Client(Batches, Queries, Registry, Searching):
     """A catalog's HTTP API. Methods return the response's JSON body, with all pages joined.
 
     `url` and `token` default to CATALOG_URL and CATALOG_TOKEN, and then to the local stack's.

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from catalog.client.adding import Adding, silent
-from catalog.client.asking import Asking
 from catalog.client.connection import Body, Progress
+from catalog.client.queries import Queries
+from catalog.client.submissions import Submissions, silent
 from catalog.errors import CatalogError
 
 
-class Batches(Adding, Asking):
+class Batches(Submissions, Queries):
     """Each method returns `items`, one an entry, and how many `failed`.
 
     An item has `line`, `source`, `model`, `version`, `job`, `status`, `error` and `blind_spots`.

@@ -8,8 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from catalog.client.local_imports import with_local_imports
-from catalog.client.sweep import (
+from catalog.client.file_filter import (
     HEAD_BYTES,
     OWN_RULES,
     Sweep,
@@ -17,10 +16,11 @@ from catalog.client.sweep import (
     reason_by_name,
     sweep,
 )
+from catalog.client.local_imports import with_local_imports
 from catalog.errors import InvalidInput, NotFound, TooLarge, unknown
 from catalog.settings.uploads import UploadSettings
 from catalog.sources import hub
-from catalog.sources.address import Address
+from catalog.sources.spec import Address
 
 # Beyond this a file is likely to be weights, which take long to deflate and hardly shrink.
 _DEFLATE_BELOW_BYTES = 4 * 1024**2

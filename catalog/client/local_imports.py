@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from catalog.client.sweep import Sweep, sweep
+from catalog.client.file_filter import Sweep, sweep
 
 
 def with_local_imports(file: Path, start: Path) -> tuple[str, Sweep]:

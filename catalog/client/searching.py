@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from catalog.client.asking import type_names
 from catalog.client.connection import Body, Connected, route
 from catalog.client.models import check_stored, version_route
+from catalog.client.queries import type_names
 
 Parameters = Mapping[str, Any] | None
 

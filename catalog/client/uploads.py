@@ -8,8 +8,8 @@ from pathlib import Path
 
 from catalog.client.bundle import Bundle, pack
 from catalog.client.connection import Connection, Progress
-from catalog.client.sweep import CLUTTER, OWN_RULES
-from catalog.graph.wording import some
+from catalog.client.file_filter import CLUTTER, OWN_RULES
+from catalog.graph.formatting import some
 from catalog.sources.request import TraceRequest
 
 _CHUNK_BYTES = 1024**2

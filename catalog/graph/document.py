@@ -1,7 +1,10 @@
 """The graph document: the one value that crosses every boundary.
 
 It holds nothing that varies between runs, such as times, devices or absolute paths. Modules are
-referred to by first name, tensors by name and ops by position.
+referred to by first name, tensors by name, and ops and calls by position.
+
+A field marked "since 2" is None in a version 1 document, which did not record it. None means
+unknown, and never empty or zero.
 """
 
 from typing import Any, Literal
@@ -9,7 +12,7 @@ from typing import Any, Literal
 import msgspec
 
 FORMAT = "torch-catalog-graph"
-VERSION = 1
+VERSION = 2
 
 Role = Literal["input", "parameter", "buffer", "constant", "activation", "output"]
 Mode = Literal["train", "eval"]
@@ -48,6 +51,11 @@ class Module(_Record):
     output_bytes: int = 0
     # Where its class's forward is defined.
     source: str | None = None
+    # Since 2. The fields of its `config` object, unless its parent holds the same object.
+    config: dict[str, Any] | None = {}
+    # Since 2. Names of settings that say nothing about the model's structure: those that the run
+    # changed, such as a step counter, and credentials, whose values are left out.
+    volatile: list[str] | None = []
 
 
 class Tensor(_Record):
@@ -62,6 +70,9 @@ class Tensor(_Record):
     label: str | None = None
     # For a parameter, whether it requires a gradient.
     trainable: bool = False
+    # Since 2. For a buffer that checkpoints leave out, and so comes from the configuration: sums
+    # over its values. None for any other tensor, and where the values are unknown or were written.
+    checksum: list[float] | None = None
 
 
 class Op(_Record):
@@ -77,10 +88,11 @@ class Op(_Record):
     # The tensors whose values it read, where they differ from `inputs`: an argument may lend only
     # its shape, and a buffer may hold the results of several writes. Use `used`.
     reads: list[str] | None = None
-    # The arguments that are not tensors, as JSON values, by name or else by position ("1").
+    # The arguments that were written out and are not tensors, as JSON values, by name or else by
+    # position ("1").
     arguments: dict[str, Any] = {}
     aten: list[str] = []
-    # None for a kernel that cannot be seen into.
+    # None where the count is unknown. A backward pass is in `backward_flops`.
     flops: int | None = 0
     # Bytes of the tensors that it made. A view takes none.
     output_bytes: int = 0
@@ -88,11 +100,67 @@ class Op(_Record):
     # The alias by which a shared module was reached, which decides the containers that this op
     # counts in.
     via: str | None = None
+    # Since 2. Every argument that is not a tensor, under its own name, with defaults filled in.
+    all_arguments: dict[str, Any] | None = {}
+    # Since 2. Keys of `arguments` and `all_arguments` whose values vary from run to run: a number
+    # that came out of a tensor, or a counter.
+    volatile: list[str] | None = []
+    # Since 2. Its outputs that are views, and those that it wrote in place, each with the earlier
+    # tensor whose memory it shares.
+    views: dict[str, str] | None = {}
+    writes: dict[str, str] | None = {}
+    # Since 2. Whether it handed values to Python, as `item` does. Not every escape is a blind spot.
+    escapes: bool | None = False
+    # Since 2. False where the model's code, or a `record` block, had switched gradients off. In a
+    # document with no backward graph they may have been off throughout.
+    grad_enabled: bool | None = True
+    # Since 2. Whether it ran a backward pass, as `backward` and `autograd.grad` do, and that
+    # pass's FLOPs. They are in no module's `flops`, and None also where the count is unknown.
+    differentiates: bool | None = False
+    backward_flops: int | None = 0
 
     @property
     def used(self) -> list[str]:
         """The tensors whose values it read. The ops that made them feed this one."""
         return self.inputs if self.reads is None else self.reads
+
+
+class Call(_Record):
+    """One run of a named module, containers included. Its own ops have its module and number."""
+
+    module: str
+    # Which of that module's calls this was, from 0.
+    number: int = 0
+    # The call that made it. None for an outermost one.
+    parent: int | None = None
+    # The alias through which a shared module was reached, where that is not its first name.
+    via: str | None = None
+    # The tensors that it took and gave, by their places: "x", "batch.ids"; "0", "logits".
+    inputs: dict[str, str] = {}
+    outputs: dict[str, str] = {}
+    # Its arguments that are plain values, by name.
+    arguments: dict[str, Any] = {}
+
+
+class Output(_Record):
+    """A tensor that the model returned."""
+
+    # Its place in what was returned: "logits", "0", "hidden_states.1". A bare tensor is "0".
+    name: str
+    tensor: str
+    # The tensors whose values are in it.
+    reads: list[str] = []
+
+
+class Unregistered(_Record):
+    """A module with weights that ran, but that `named_modules()` does not list."""
+
+    type: str
+    # The named module in which it ran, and where.
+    module: str
+    source: str | None = None
+    params: int = 0
+    trainable_params: int = 0
 
 
 class GradOp(_Record):
@@ -115,6 +183,8 @@ class Backward(_Record):
     # Trainable parameters that were used inside a custom autograd function or sharded by FSDP,
     # which may reach them in a way that the graph does not show.
     hidden: list[str] = []
+    # Since 2. The output that `unreached` is judged by, where the model returned its own loss.
+    loss: str | None = None
 
 
 class BlindSpot(_Record):
@@ -143,3 +213,9 @@ class Document(_Record):
     blind_spots: list[BlindSpot] = []
     # None when the backward graph was not asked for.
     backward: Backward | None = None
+    # Since 2. In the order in which they began.
+    calls: list[Call] | None = None
+    # Since 2. A tensor that was returned twice is listed under both names.
+    named_outputs: list[Output] | None = None
+    # Since 2.
+    unregistered: list[Unregistered] | None = None

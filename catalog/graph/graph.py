@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from catalog.errors import InvalidInput, NotFound, unknown
-from catalog.graph import codec
+from catalog.graph.analysis.flow import Flow, Question
+from catalog.graph.analysis.index import GraphIndex, Types
 from catalog.graph.document import BlindSpot, Document, GradOp, Module, Op, Tensor
-from catalog.graph.flow import Flow, Question
-from catalog.graph.structure import Structure, Types
+from catalog.graph.format import codec
 
 if TYPE_CHECKING:
     import networkx
@@ -21,8 +21,9 @@ class Graph:
 
     def __init__(self, document: Document, values: Mapping[str, Any] | None = None) -> None:
         self.document = document
-        self.structure = Structure(document)
+        self.structure = GraphIndex(document)
         self._values = values or {}
+        self._stored: bytes | None = None
         # The device and library versions, which only the process that traced it knows.
         self.traced_with: dict[str, Any] | None = None
 
@@ -31,19 +32,26 @@ class Graph:
         """Read and validate a graph document."""
         return cls(codec.decode(text))
 
+    @classmethod
+    def _from_stored(cls, data: bytes, graph_id: str) -> "Graph":
+        """Read the bytes that were stored under an id, and keep them as they are."""
+        graph = cls(codec.decode_stored(data, graph_id))
+        graph._stored = data
+        return graph
+
     def to_json(self) -> str:
         """Return the graph document. The same run always gives the same text."""
-        return codec.encode(self.document).decode()
+        return (self._stored or codec.encode(self.document)).decode()
 
     @cached_property
     def id(self) -> str:
         """The hash of the document, which is `$graph` in Cypher."""
-        return codec.graph_id(self.document)
+        return codec.graph_id(self._stored or codec.encode(self.document))
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the structure alone."""
-        from catalog.graph.fingerprint import fingerprint
+        from catalog.graph.format.fingerprint import fingerprint
 
         return fingerprint(self.document)
 
@@ -117,31 +125,31 @@ class Graph:
         self, question: Question, layer: str, depth: int | None = None, *, grad: bool = False
     ) -> "answers.RelatedAnswer":
         """Answer "feeders", "consumers", "upstream" or "downstream" in full, as HTTP does."""
-        from catalog.graph.questions import related
+        from catalog.graph.analysis.questions import related
 
         return related(self._flow(grad), question, layer, depth, grad=grad)
 
     def route(self, a: str, b: str, *, grad: bool = False) -> "answers.ModulesAnswer":
         """Answer `path` in full, as HTTP does."""
-        from catalog.graph.questions import modules_answer
+        from catalog.graph.analysis.questions import modules_answer
 
         return modules_answer(self.structure, self.path(a, b, grad=grad))
 
     def tree(self, module: str = "", depth: int | None = None) -> "answers.TreeAnswer":
         """Return `module` and all below it, or only `depth` levels of that, with totals."""
-        from catalog.graph.questions import tree
+        from catalog.graph.analysis.questions import tree
 
         return tree(self.structure, module, depth)
 
     def list_ops(self, module: str = "", *, reverse: bool = False) -> "answers.OpsAnswer":
         """Return the ops that ran inside `module`, in execution order or reversed."""
-        from catalog.graph.questions import list_ops
+        from catalog.graph.analysis.questions import list_ops
 
         return list_ops(self.structure, module, reverse=reverse)
 
     def op(self, index: int) -> "answers.OpAnswer":
         """Return one op with its tensors, its aten ops and its neighbours."""
-        from catalog.graph.questions import one_op
+        from catalog.graph.analysis.questions import one_op
 
         return one_op(self.structure, index)
 
@@ -149,19 +157,19 @@ class Graph:
         self, by: "answers.Cost" = "flops", limit: int | None = None
     ) -> "answers.ModulesAnswer":
         """Return the layers that have any "params", "flops" or "output_bytes", most first."""
-        from catalog.graph.questions import costliest
+        from catalog.graph.analysis.questions import costliest
 
         return costliest(self.structure, by, limit)
 
     def findings(self) -> "answers.FindingsAnswer":
         """Return what never ran, gets no gradient, is thrown away, is tied or cannot be seen."""
-        from catalog.graph.findings import findings
+        from catalog.graph.analysis.findings import findings
 
         return findings(self.structure)
 
     def diff(self, other: "Graph") -> "answers.Diff":
         """Return what changed from this graph to `other`."""
-        from catalog.graph.diff import diff
+        from catalog.graph.analysis.diff import diff
 
         if not isinstance(other, Graph):
             raise InvalidInput(
@@ -177,7 +185,7 @@ class Graph:
         types: Types | None = None,
     ) -> str:
         """Return the text of a file for another tool. `depth` and `types` choose the nodes."""
-        from catalog.graph.exports import export
+        from catalog.graph.render.exports import export
 
         return export(self.structure, format, depth, types)
 
@@ -185,7 +193,7 @@ class Graph:
         self, depth: int | None = None, types: Types | None = None
     ) -> "networkx.DiGraph[str]":
         """Return `edges(depth, types)` as a graph whose nodes are module paths, with details."""
-        from catalog.graph.exports.networks import to_networkx
+        from catalog.graph.render.exports.networks import to_networkx
 
         return to_networkx(self.structure, depth, types)
 
@@ -198,7 +206,7 @@ class Graph:
         )
 
     def _repr_svg_(self) -> str:
-        from catalog.graph.exports.svg import write_to_fit
+        from catalog.graph.render.exports.svg import write_to_fit
 
         return write_to_fit(self.structure)
 

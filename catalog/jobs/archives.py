@@ -12,8 +12,8 @@ from typing import IO, Literal
 
 from catalog.errors import CatalogError, InvalidInput, TooLarge, unknown
 from catalog.settings.uploads import UploadSettings
-from catalog.sources.address import Address
 from catalog.sources.hub import CONFIG
+from catalog.sources.spec import Address
 
 _LONGEST_NAME = 255
 _LONGEST_PATH = 1024

@@ -12,11 +12,11 @@ from catalog.errors import NotFound
 from catalog.graph.graph import Graph
 from catalog.jobs.reading import needs_of
 from catalog.jobs.routing import Needs
-from catalog.jobs.shapes import Stage, Worker
 from catalog.jobs.transitions import lock_job, move
-from catalog.store.database import Database, Row, Transaction
-from catalog.store.records import Environment
-from catalog.store.registry.lifecycle import mark_ready
+from catalog.protocol.jobs import Stage, Worker
+from catalog.protocol.registry import Environment
+from catalog.registry.lifecycle import mark_ready
+from catalog.storage.database import Database, Row, Transaction
 
 _START = """
 MATCH (j:Job {id: $id})

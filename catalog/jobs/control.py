@@ -4,13 +4,13 @@ from catalog.errors import Conflict
 from catalog.jobs.broker import Broker
 from catalog.jobs.dispatch import dispatch
 from catalog.jobs.reading import UNFINISHED, get_job
-from catalog.jobs.shapes import Job
 from catalog.jobs.transitions import lock_job, move
-from catalog.store import access
-from catalog.store.database import Database, Row, Transaction
-from catalog.store.records import Identity, Metadata
-from catalog.store.registry.lifecycle import check_may_add
-from catalog.store.registry.lookup import model_properties
+from catalog.protocol.jobs import Job
+from catalog.protocol.registry import Identity, Metadata
+from catalog.registry import access
+from catalog.registry.lifecycle import check_may_add
+from catalog.registry.lookup import model_properties
+from catalog.storage.database import Database, Row, Transaction
 
 
 def cancel(db: Database, job: str, actor: Identity) -> Job:

@@ -7,8 +7,8 @@ from catalog.jobs.broker import Broker
 from catalog.jobs.presence import live_workers
 from catalog.jobs.reading import job_row, needs_of
 from catalog.jobs.routing import needs_met_by, routes_of
-from catalog.jobs.shapes import Worker
-from catalog.store.database import Database
+from catalog.protocol.jobs import Worker
+from catalog.storage.database import Database
 
 # Time for a message to get from a commit to a worker's claim.
 _DELIVERY_MILLISECONDS = 3000

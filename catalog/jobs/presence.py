@@ -1,7 +1,7 @@
 """Which workers are alive. Every time is the database's, so hosts' clocks need not agree."""
 
-from catalog.jobs.shapes import Worker
-from catalog.store.database import Database, Reads
+from catalog.protocol.jobs import Worker
+from catalog.storage.database import Database, Reads
 
 _ANNOUNCE = """
 MERGE (w:Worker {id: $properties.id}) ON CREATE SET w.started_at = timestamp()

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from catalog.errors import NotFound
 from catalog.jobs.presence import live_workers
 from catalog.jobs.routing import Needs
-from catalog.jobs.shapes import Job, JobLog, JobStatus, Worker, Workers
-from catalog.store.database import Reads, Row
+from catalog.protocol.jobs import Job, JobLog, JobStatus, Worker, Workers
+from catalog.storage.database import Reads, Row
 
 UNFINISHED = ("queued", "running")
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from catalog.errors import InvalidInput
-from catalog.jobs.shapes import Worker
+from catalog.protocol.jobs import Worker
 
 DEFAULT_QUEUE = "default"
 _QUEUE = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")

@@ -11,16 +11,16 @@ from catalog.jobs.broker import Broker
 from catalog.jobs.dispatch import dispatch
 from catalog.jobs.presence import live_workers
 from catalog.jobs.routing import DEFAULT_QUEUE, Needs, check_job_device, check_queue
-from catalog.jobs.shapes import Submitted
 from catalog.names import check_model_name
+from catalog.protocol.jobs import Submitted
+from catalog.protocol.registry import Identity, Metadata
+from catalog.registry.lifecycle import Accepted, Idempotency, accept_version, replay
 from catalog.settings.uploads import UploadSettings
-from catalog.sources.address import Address
 from catalog.sources.request import TraceRequest
-from catalog.store.database import Transaction
-from catalog.store.leases import lease
-from catalog.store.records import Identity, Metadata
-from catalog.store.registry.lifecycle import Accepted, Idempotency, accept_version, replay
-from catalog.store.store import Store
+from catalog.sources.spec import Address
+from catalog.storage.database import Transaction
+from catalog.storage.leases import lease
+from catalog.storage.store import Store
 
 # The version of what a Job node holds.
 _FORMAT = 1

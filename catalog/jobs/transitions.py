@@ -3,10 +3,10 @@
 from typing import Any
 
 from catalog.jobs.reading import FIELDS, UNFINISHED, job_row, no_job
-from catalog.jobs.shapes import JobStatus
-from catalog.store.database import Row, Transaction
-from catalog.store.registry.lifecycle import set_status
-from catalog.store.registry.lookup import lock_name
+from catalog.protocol.jobs import JobStatus
+from catalog.registry.lifecycle import set_status
+from catalog.registry.lookup import lock_name
+from catalog.storage.database import Row, Transaction
 
 # The SET takes the node's write lock, so what is returned is the newest state.
 _LOCK = f"""

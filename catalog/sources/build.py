@@ -15,15 +15,15 @@ from torch import nn
 from catalog.errors import InvalidInput, unknown
 from catalog.graph.graph import Graph
 from catalog.sources import factories, hub
-from catalog.sources.address import Address
 from catalog.sources.example import Example, bind, describe, materialize
 from catalog.sources.extras import import_extra
 from catalog.sources.failures import explained
+from catalog.sources.input_specs import Inputs, format_inputs, parse_inputs
 from catalog.sources.request import Facts, TraceRequest
 from catalog.sources.seeding import RepeatedDraws, seeded
-from catalog.sources.specs import Inputs, format_inputs, parse_inputs
+from catalog.sources.spec import Address
+from catalog.tracer.api import trace
 from catalog.tracer.containers import replace_tensors
-from catalog.tracer.entry import trace
 from catalog.tracer.weightless import Weightless
 
 _META = torch.device("meta")

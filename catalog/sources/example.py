@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_map_only
 
 from catalog.errors import InvalidInput, TooLarge, unknown
 from catalog.settings.sources import SourceSettings
-from catalog.sources.specs import MAX_NESTING, Inputs, TensorSpec
+from catalog.sources.input_specs import MAX_NESTING, Inputs, TensorSpec
 
 
 @dataclass(frozen=True)

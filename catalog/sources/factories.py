@@ -16,9 +16,9 @@ from typing import Any
 from torch import nn
 
 from catalog.errors import InvalidInput, NotFound, TraceError, unknown
-from catalog.sources.address import Address
 from catalog.sources.example import Example
-from catalog.sources.specs import Inputs
+from catalog.sources.input_specs import Inputs
+from catalog.sources.spec import Address
 
 
 @contextmanager

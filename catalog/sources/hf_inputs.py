@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from catalog.errors import InvalidInput
-from catalog.sources.specs import Inputs, TensorSpec
+from catalog.sources.input_specs import Inputs, TensorSpec
 
 _TOKENS = 16
 _DECODER_TOKENS = 8

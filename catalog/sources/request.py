@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, field_validator
 
 from catalog.errors import InvalidInput
-from catalog.sources.address import Address, parse_source
-from catalog.sources.specs import as_texts, parse_inputs
+from catalog.sources.input_specs import as_texts, parse_inputs
+from catalog.sources.spec import Address, parse_source
 
 
 class TraceRequest(BaseModel):

@@ -6,7 +6,7 @@ from typing import Any
 from catalog.errors import InvalidInput, unknown
 from catalog.sources.example import Example
 from catalog.sources.extras import import_extra
-from catalog.sources.specs import Inputs, TensorSpec
+from catalog.sources.input_specs import Inputs, TensorSpec
 
 # A zoo source is trusted to read no file or address of the submitter's choosing.
 _LOADING_ARGUMENTS = {"checkpoint_path", "pretrained_cfg", "pretrained_cfg_overlay", "cache_dir"}

@@ -9,7 +9,7 @@ from torchvision import models
 
 from catalog.errors import unknown
 from catalog.sources.example import Example
-from catalog.sources.specs import Inputs, TensorSpec
+from catalog.sources.input_specs import Inputs, TensorSpec
 
 # Frames of the clips that each family's published figures are for.
 _FRAMES = {"swin3d": 32}

@@ -11,12 +11,12 @@ from neo4j.exceptions import AuthError, ConfigurationError, DriverError, Neo4jEr
 
 from catalog.errors import InvalidInput, Unavailable
 from catalog.jobs.presence import live_workers
-from catalog.jobs.shapes import Worker
+from catalog.protocol.jobs import Worker
 from catalog.settings.connections import ConnectionSettings
 from catalog.settings.store import StoreSettings
-from catalog.stack.reach import connection_settings
+from catalog.stack.connect import connection_settings
 from catalog.stack.state import State
-from catalog.store.database import Database
+from catalog.storage.database import Database
 
 _PATIENCE = 5.0
 

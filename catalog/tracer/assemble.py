@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 
 from catalog.graph import document as doc
+from catalog.graph.format.validation import validate
 from catalog.graph.graph import Graph
-from catalog.graph.validation import validate
 from catalog.tracer import blind_spots
 from catalog.tracer.environment import traced_with
 from catalog.tracer.log import Call, Leak, Step, Value

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from catalog.graph.validation import MAX_INTEGER
+from catalog.graph.format.validation import MAX_INTEGER
 from catalog.tracer.argument_names import names_of
 
 # Part of the document format, since changing one changes fingerprints. Anything longer or deeper

@@ -5,9 +5,9 @@ import torch
 from torch import nn
 
 import catalog
-from catalog.graph.diff.alignment import align
-from catalog.graph.diff.report import diff_lines
-from catalog.graph.view import compare
+from catalog.graph.analysis.diff.alignment import align
+from catalog.graph.analysis.diff.report import diff_lines
+from catalog.graph.render.view import compare
 from tests.analysis.models import (
     Block,
     image_graph,

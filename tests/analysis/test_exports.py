@@ -12,7 +12,7 @@ from torch import nn
 import catalog
 from catalog.errors import InvalidInput, NotFound
 from catalog.graph.answers import ExportFormat
-from catalog.graph.exports import FORMATS
+from catalog.graph.render.exports import FORMATS
 from tests.analysis.models import llama, sequence, traced, vision
 
 ODD_NAMES = ['a"b\\', "<b>&amp;</b>", "end\n\x1b[31m", "x/y`z`", "-->;", "层"]

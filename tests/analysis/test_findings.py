@@ -6,7 +6,7 @@ from torch.utils.checkpoint import checkpoint
 
 import catalog
 from catalog.errors import InvalidInput, NotFound
-from catalog.graph.baseline import read_baseline, stale, unaccepted, write_baseline
+from catalog.graph.format.baseline import read_baseline, stale, unaccepted, write_baseline
 from tests.analysis.models import (
     Block,
     image_graph,

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 import catalog
 from catalog.errors import InvalidInput, NotFound
 from catalog.graph import answers
-from catalog.graph.summary import VECTOR_SIZE, similarity, summarize
+from catalog.graph.analysis.summary import VECTOR_SIZE, similarity, summarize
 from tests.analysis.models import llama, traced, vision
 
 

@@ -9,7 +9,7 @@ from torch import nn
 import catalog
 from catalog.errors import InvalidInput, NotFound
 from catalog.graph.answers import View
-from catalog.graph.view import compare, view
+from catalog.graph.render.view import compare, view
 from tests import cases
 from tests.analysis.models import Block, llama, sequence, traced, vision
 
@@ -152,7 +152,7 @@ def test_with_all_open_the_edges_are_the_op_edges(name):
     op_of = {node["id"]: node["op"] for node in drawn["nodes"] if node["kind"] == "op"}
     assert {i for i, op in enumerate(graph.ops) if op.outputs} <= set(op_of.values())
     between = {(op_of[a], op_of[b]) for a, b in flow(drawn).edges if a in op_of and b in op_of}
-    assert between == {(a, b) for b in op_of.values() for a in graph.structure.feeding[b]}
+    assert between == {(a, b) for b in op_of.values() for a in graph.structure.predecessors[b]}
     assert networkx.is_directed_acyclic_graph(flow(all_open(graph, grad=True)))
 
 

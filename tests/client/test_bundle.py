@@ -5,7 +5,7 @@ import pytest
 
 from catalog.client.bundle import pack
 from catalog.errors import InvalidInput, NotFound, TooLarge
-from catalog.sources.address import parse_source
+from catalog.sources.spec import parse_source
 
 WANTED = {"model.py": "", "nets/block.py": "", "nets/token.py": "", "data/tokenizer.json": "{}"}
 UNWANTED = {

@@ -4,7 +4,7 @@ import torchvision
 
 import catalog
 from catalog.settings.connections import ConnectionSettings
-from catalog.store.store import Store
+from catalog.storage.store import Store
 from tests.questions.support import stored
 from tests.registry.support import running_api
 

@@ -3,13 +3,13 @@
 import random
 import uuid
 
-from catalog.graph import codec
 from catalog.graph.document import FORMAT, VERSION, Backward, Document, GradOp, Module, Op, Tensor
+from catalog.graph.format import codec
 from catalog.graph.graph import Graph
-from catalog.store.database import DATABASE
-from catalog.store.graphs.schema import DRAFT, NODES
-from catalog.store.records import Identity
-from catalog.store.registry.publishing import Publication, publish
+from catalog.projection.schema import DRAFT, NODES
+from catalog.protocol.registry import Identity
+from catalog.registry.publishing import Publication, publish
+from catalog.storage.database import DATABASE
 from tests.registry.support import unique
 
 ADMIN = Identity(name="tests", role="admin")
@@ -79,7 +79,7 @@ class Builder:
 
     def mirrored(self):
         """Return a backward graph with one node for each op."""
-        feeding, last = self.graph().structure.feeding, len(self.ops) - 1
+        feeding, last = self.graph().structure.predecessors, len(self.ops) - 1
         return Backward(
             [
                 GradOp("Backward0", op, [last - source for source in feeding[op]])

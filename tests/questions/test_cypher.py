@@ -13,9 +13,9 @@ import torch
 
 import catalog
 from catalog.errors import Busy, InvalidQuery, TimedOut, TooLarge
+from catalog.projection.cypher.console import Console
+from catalog.projection.cypher.guide import GUIDE
 from catalog.settings.queries import CypherSettings
-from catalog.store.cypher.console import Console
-from catalog.store.cypher.guide import GUIDE
 from tests.questions.support import stored
 from tests.registry.support import ok, refused, unique
 from tests.stacks import wait_until

@@ -4,8 +4,8 @@ from typing import get_args
 
 import pytest
 
-from catalog.graph.flow import Question
-from catalog.store.questions.stored import StoredGraph, StoredVersion
+from catalog.graph.analysis.flow import Question
+from catalog.projection.questions.stored import StoredGraph, StoredVersion
 from tests.questions.support import profile, recurrent_net, residual_net, stored
 
 BREADTH_FIRST = "VarLengthExpand(Pruning,BFS,All)"

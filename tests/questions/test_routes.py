@@ -3,8 +3,8 @@
 import pytest
 
 from catalog.graph.graph import Graph
-from catalog.store.records import Metadata
-from catalog.store.registry.lifecycle import accept_version
+from catalog.protocol.registry import Metadata
+from catalog.registry.lifecycle import accept_version
 from tests.questions.support import ADMIN, Builder, residual_net, stored
 from tests.registry.support import all_pages, ok, refused, unique
 

@@ -7,9 +7,9 @@ from typing import get_args
 import pytest
 
 import catalog
+from catalog.graph.analysis.flow import Question
 from catalog.graph.answers import Cost
-from catalog.graph.flow import Question
-from catalog.store.questions.stored import StoredGraph
+from catalog.projection.questions.stored import StoredGraph
 from tests import cases
 from tests.questions.support import Builder, random_net, stored
 from tests.tracer.models import toy_transformer

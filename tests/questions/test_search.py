@@ -7,11 +7,11 @@ import torch
 import torchvision
 
 import catalog
-from catalog.graph.summary import similarity, summarize
+from catalog.graph.analysis.summary import similarity, summarize
+from catalog.projection.search.chains import find_chain, link, summarize_links
+from catalog.projection.search.overview import Overviews
+from catalog.projection.search.search import Search, search
 from catalog.settings.queries import SearchSettings
-from catalog.store.search.chains import find_chain, link, summarize_links
-from catalog.store.search.overview import Overviews
-from catalog.store.search.search import Search, search
 from tests.questions.support import Builder, random_net, residual_net, stored
 from tests.registry.support import all_pages, ok, refused, unique
 

@@ -10,11 +10,11 @@ from torch import nn
 
 import catalog
 from catalog.errors import Busy, TooLarge
-from catalog.store.graphs import delete_graph, load_graph, sweep_unfinished, write_graph
-from catalog.store.graphs.schema import DRAFT
-from catalog.store.graphs.unfinished import Unfinished
-from catalog.store.leases import lease
-from catalog.store.questions.stored import StoredGraph
+from catalog.projection import delete_graph, load_graph, sweep_unfinished, write_graph
+from catalog.projection.questions.stored import StoredGraph
+from catalog.projection.schema import DRAFT
+from catalog.projection.unfinished import Unfinished
+from catalog.storage.leases import lease
 from tests.questions.support import Builder, node_counts, random_net, residual_net, stored
 from tests.stacks import plain_environ, wait_until
 from tests.tracer.models import net
@@ -171,8 +171,8 @@ def test_a_graph_in_use_is_not_deleted(store):
 WRITER = """
 import sys
 from catalog.graph.graph import Graph
-from catalog.store.graphs import write_graph
-from catalog.store.store import Store
+from catalog.projection import write_graph
+from catalog.storage.store import Store
 write_graph(Store.open(), Graph.from_json(sys.stdin.read()))
 """
 

@@ -1,7 +1,7 @@
 import pytest
 
 from catalog.settings.connections import ConnectionSettings
-from catalog.store.store import Store
+from catalog.storage.store import Store
 from tests.registry.support import running_api, unique
 
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from catalog.errors import InvalidInput
-from catalog.store import tokens
+from catalog.registry import tokens
 from tests.registry.support import all_pages, document, ok, publish, refused, unique
 
 OWN_PAGE = {"Sec-Fetch-Site": "same-origin"}

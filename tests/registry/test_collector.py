@@ -9,10 +9,10 @@ import pytest
 
 from catalog.errors import Busy, InvalidInput, NotFound, Unavailable
 from catalog.graph.graph import Graph
-from catalog.store import collector
-from catalog.store.files import Files
-from catalog.store.graphs import write_graph
-from catalog.store.leases import lease
+from catalog.projection import write_graph
+from catalog.registry import collector
+from catalog.storage.files import Files
+from catalog.storage.leases import lease
 from tests.registry.support import document, ok, publish, unique
 
 

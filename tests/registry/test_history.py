@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from catalog.store.registry.lookup import resolve
+from catalog.registry.lookup import resolve
 from catalog_api.times import period
 from tests.registry.support import all_pages, document, ok, publish, refused
 

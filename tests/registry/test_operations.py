@@ -7,8 +7,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from catalog.errors import Conflict, Unavailable
 from catalog.settings.connections import ConnectionSettings
 from catalog.settings.store import StoreSettings
-from catalog.store import schema
-from catalog.store.database import Database
+from catalog.storage import migrations
+from catalog.storage.database import Database
 from tests.registry.support import Relay, document, ok, publish, refused, running_api
 from tests.stacks import wait_until
 
@@ -94,7 +94,7 @@ def test_a_silent_server_is_unavailable_and_does_not_hold_up_every_thread(servic
 @pytest.fixture
 def restored_schema(store):
     yield
-    store.db.write("MATCH (s:Schema) SET s.version = $n", n=len(schema.MIGRATIONS))
+    store.db.write("MATCH (s:Schema) SET s.version = $n", n=len(migrations.MIGRATIONS))
 
 
 def test_migrations_run_once_in_order_and_resume(store, restored_schema, monkeypatch):
@@ -106,14 +106,16 @@ def test_migrations_run_once_in_order_and_resume(store, restored_schema, monkeyp
             raise RuntimeError("interrupted")
 
     with monkeypatch.context() as patch:
-        patch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, lambda _: ran.append("a"), flaky])
+        patch.setattr(
+            migrations, "MIGRATIONS", [*migrations.MIGRATIONS, lambda _: ran.append("a"), flaky]
+        )
         with pytest.raises(RuntimeError):
-            schema.migrate(store)
-        schema.migrate(store)
-        schema.migrate(store)
+            migrations.migrate(store)
+        migrations.migrate(store)
+        migrations.migrate(store)
     assert ran == ["a", "flaky", "flaky"]
     with pytest.raises(Conflict, match="Upgrade torch-catalog"):
-        schema.migrate(store)
+        migrations.migrate(store)
 
 
 def test_the_api_refuses_a_newer_database(services, store, restored_schema, tmp_path):

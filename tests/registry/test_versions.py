@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from catalog.errors import Conflict
-from catalog.store.records import Identity, Metadata
-from catalog.store.registry.lifecycle import accept_version, set_status
-from catalog.store.registry.lookup import resolve
+from catalog.protocol.registry import Identity, Metadata
+from catalog.registry.lifecycle import accept_version, set_status
+from catalog.registry.lookup import resolve
 from tests.registry.support import all_pages, document, ok, publish, refused, unique
 
 ADMIN = Identity(name="admin", role="admin")

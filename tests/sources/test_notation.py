@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from catalog.errors import InvalidInput
-from catalog.sources.address import Address, parse_source
+from catalog.sources.input_specs import Inputs, TensorSpec, format_inputs, parse_inputs
 from catalog.sources.request import TraceRequest
-from catalog.sources.specs import Inputs, TensorSpec, format_inputs, parse_inputs
+from catalog.sources.spec import Address, parse_source
 
 IMAGE = TensorSpec((1, 3, 224, 224))
 IDS = TensorSpec((1, 16), "int64")

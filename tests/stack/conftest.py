@@ -5,11 +5,11 @@ import redis
 
 from catalog.settings.stack import StackSettings
 from catalog.stack import processes
+from catalog.stack.connect import connection_settings
 from catalog.stack.databases import neo4j_service, redis_service
 from catalog.stack.health import fault
 from catalog.stack.ports import free_port
-from catalog.stack.reach import connection_settings
-from catalog.store.store import Store
+from catalog.storage.store import Store
 from tests.stack.containers import ROOT, neo4j_settings, read_env_file
 from tests.stacks import SMALL, Stack, wait_until
 

@@ -12,8 +12,8 @@ import catalog
 from catalog.backup import restore as restoring
 from catalog.backup.save import save
 from catalog.errors import Conflict, InvalidInput, NotFound
-from catalog.stack.reach import connection_settings
-from catalog.store.store import Store
+from catalog.stack.connect import connection_settings
+from catalog.storage.store import Store
 from tests.stacks import private_stack, wait_until
 
 MODEL = b"""

@@ -10,7 +10,7 @@ import pytest
 from catalog.errors import CatalogError, InvalidInput, NotFound, TooLarge
 from catalog.jobs import archives
 from catalog.settings.uploads import UploadSettings
-from catalog.sources.address import parse_source
+from catalog.sources.spec import parse_source
 from tests.workers.jobs import zip_of
 
 LIMITS = UploadSettings(archive_bytes=10_000, archive_files=10, archive_depth=3)

@@ -13,7 +13,7 @@ from neo4j.exceptions import DriverError, Neo4jError
 
 from catalog.jobs.broker import Broker
 from catalog.settings.connections import ConnectionSettings
-from catalog.store.store import Store
+from catalog.storage.store import Store
 from tests.stacks import private_stack, wait_until
 from tests.workers.jobs import (
     ended,

@@ -4,7 +4,7 @@ from itertools import combinations, product
 import pytest
 
 from catalog.jobs.routing import Needs, routes_of
-from catalog.jobs.shapes import Worker
+from catalog.protocol.jobs import Worker
 
 
 def worker(device, queue="default", isolation="namespaces", job=None):

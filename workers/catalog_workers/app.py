@@ -12,8 +12,8 @@ from catalog.errors import Busy, Unavailable
 from catalog.jobs.broker import TASK, Broker
 from catalog.jobs.routing import routes_of
 from catalog.settings.worker import WorkerSettings
-from catalog.store import schema
-from catalog.store.store import Store
+from catalog.storage import migrations
+from catalog.storage.store import Store
 from catalog_workers.forkserver import Stopped
 from catalog_workers.sandbox import Sandbox
 from catalog_workers.slot import Slot
@@ -49,7 +49,7 @@ def _wait_for_schema(store: Store, stopping: threading.Event) -> None:
     complaint = None
     while not stopping.is_set():
         try:
-            return schema.migrate(store)
+            return migrations.migrate(store)
         except (Unavailable, Busy) as error:
             if complaint != str(error):
                 logger.warning("waiting to start", extra={"reason": (complaint := str(error))})

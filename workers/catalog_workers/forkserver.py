@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from catalog.jobs.shapes import Isolation
+from catalog.protocol.jobs import Isolation
 from catalog.settings.worker import WorkerSettings
 from catalog_workers.isolation import view
 from catalog_workers.isolation.namespaces import bubblewrap_command

@@ -12,12 +12,12 @@ from typing import TypeVar
 from catalog.errors import Busy, CatalogError, Unavailable
 from catalog.jobs import attempts
 from catalog.jobs.attempts import Claim
+from catalog.projection import write_graph
+from catalog.registry.collector import collect_graph
 from catalog.sources.request import TraceRequest
-from catalog.store.collector import collect_graph
-from catalog.store.graphs import write_graph
-from catalog.store.leases import lease
-from catalog.store.store import Store
-from catalog_workers import materials, placement
+from catalog.storage.leases import lease
+from catalog.storage.store import Store
+from catalog_workers import placement, staging
 from catalog_workers.forkserver import RunnerLost, Stopped
 from catalog_workers.progress import Progress
 from catalog_workers.sandbox import Sandbox
@@ -67,7 +67,7 @@ class Attempt:
 
         def gather() -> Path | None:
             workspace.clear()
-            return materials.gather(self._store.files, request, self._claim.upload, workspace.job)
+            return staging.gather(self._store.files, request, self._claim.upload, workspace.job)
 
         folder = self._persist(gather)
         wanted = self._claim.needs.device

@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from catalog.errors import InvalidDocument, TraceError
 from catalog.graph.graph import Graph
+from catalog.protocol.registry import Environment
 from catalog.sources.request import TraceRequest
-from catalog.store.records import Environment
 from catalog_workers.runner.protocol import Failed, Outcome, Trace, Traced
 from catalog_workers.running import Observer
 from catalog_workers.sandbox import Sandbox

@@ -7,9 +7,9 @@ from typing import Self
 
 from catalog.errors import CatalogError
 from catalog.jobs import attempts
-from catalog.jobs.shapes import Stage
+from catalog.protocol.jobs import Stage
 from catalog.settings.worker import WorkerSettings
-from catalog.store.database import Database
+from catalog.storage.database import Database
 from catalog_workers.text import plain, size
 
 _BEAT_SECONDS = 0.5

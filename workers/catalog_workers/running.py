@@ -11,7 +11,7 @@ from typing import Protocol
 
 import msgspec
 
-from catalog.jobs.shapes import Stage
+from catalog.protocol.jobs import Stage
 from catalog.settings.worker import WorkerSettings
 from catalog_workers.forkserver import ForkServer, RunnerLost, Stopped
 from catalog_workers.runner.protocol import TASK_FILE, Exit, Failed, Outcome, Report, Staged, Task

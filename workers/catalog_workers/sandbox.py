@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Self
 
 from catalog.errors import Unavailable
-from catalog.jobs.shapes import Isolation, Stage
+from catalog.protocol.jobs import Isolation, Stage
 from catalog.settings.worker import WorkerSettings
 from catalog_workers.forkserver import ForkServer, RunnerLost
 from catalog_workers.runner.protocol import (

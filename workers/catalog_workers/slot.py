@@ -14,8 +14,8 @@ from catalog.errors import CatalogError
 from catalog.jobs import attempts, presence
 from catalog.jobs.broker import Broker
 from catalog.jobs.dispatch import dispatch, resend_overdue
-from catalog.jobs.shapes import Worker
-from catalog.store.store import Store
+from catalog.protocol.jobs import Worker
+from catalog.storage.store import Store
 from catalog_workers.forkserver import RunnerLost, Stopped
 from catalog_workers.lifecycle import Attempt
 from catalog_workers.sandbox import Sandbox

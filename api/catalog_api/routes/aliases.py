@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import StrictInt
 
-from catalog.store.records import Alias, Label, Request
-from catalog.store.registry import aliases
+from catalog.protocol.registry import Alias, Label, Request
+from catalog.registry import aliases
 from catalog_api import times
 from catalog_api.deps import StoreDep, Submitter
 

@@ -6,10 +6,9 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from catalog.errors import InvalidQuery
 from catalog.names import parse_reference
-from catalog.store.cypher import saved
-from catalog.store.cypher.console import Console
-from catalog.store.cypher.guide import GUIDE
-from catalog.store.cypher.shapes import (
+from catalog.projection.cypher.console import Console
+from catalog.projection.cypher.guide import GUIDE
+from catalog.protocol.cypher import (
     CypherRequest,
     CypherResult,
     Guide,
@@ -18,8 +17,9 @@ from catalog.store.cypher.shapes import (
     QueryToSave,
     SavedQuery,
 )
-from catalog.store.registry.lookup import resolve
-from catalog.store.store import Store
+from catalog.registry import saved_queries as saved
+from catalog.registry.lookup import resolve
+from catalog.storage.store import Store
 from catalog_api.deps import Page, StoreDep, Submitter
 from catalog_api.paging import Paged
 

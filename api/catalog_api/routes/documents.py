@@ -5,13 +5,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from catalog.graph import answers
-from catalog.graph.exports import FORMATS
 from catalog.graph.graph import Graph
-from catalog.graph.view import compare, view
+from catalog.graph.render.exports import FORMATS
+from catalog.graph.render.view import compare, view
 from catalog.names import parse_reference
-from catalog.store.graphs.documents import load_graph, read_document
-from catalog.store.registry.lookup import resolve
-from catalog.store.store import Store
+from catalog.projection.documents import load_graph, read_document
+from catalog.registry.lookup import resolve
+from catalog.storage.store import Store
 from catalog_api.deps import ResolvedGraph, StoreDep
 from catalog_api.routes.questions import Depth, Grad, Types, type_names
 

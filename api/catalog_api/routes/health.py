@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client.exposition import choose_encoder
 
 from catalog.errors import Unavailable
-from catalog.store.records import Answer
+from catalog.protocol.registry import Answer
 from catalog_api.deps import StoreDep, UpkeepDep
 from catalog_api.readiness import check_services
 

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query
 
-from catalog.store.history import EventFilter, list_events
-from catalog.store.records import Action, Event
-from catalog.store.registry.lookup import no_model
-from catalog.store.store import Store
+from catalog.protocol.registry import Action, Event
+from catalog.registry.history import EventFilter, list_events
+from catalog.registry.lookup import no_model
+from catalog.storage.store import Store
 from catalog_api import times
 from catalog_api.deps import Page, Reader, StoreDep
 from catalog_api.paging import Paged, Paging

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from catalog.jobs import control, reading
-from catalog.jobs.shapes import Job, JobLog, JobStatus, Workers
+from catalog.protocol.jobs import Job, JobLog, JobStatus, Workers
 from catalog_api.deps import Page, StoreDep, Submitter
 from catalog_api.paging import Paged
 from catalog_api.routes.submit import BrokerDep, MustIsolate

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from catalog.store.records import Model, ModelChanges
-from catalog.store.registry import deletion, models
-from catalog.store.registry.models import ModelFilter, Sort
+from catalog.protocol.registry import Model, ModelChanges
+from catalog.registry import deletion, models
+from catalog.registry.models import ModelFilter, Sort
 from catalog_api.deps import KnownFilters, Page, Size, StoreDep, Submitter, UpkeepDep
 from catalog_api.paging import Integer, Paged
 

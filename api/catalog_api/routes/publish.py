@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from catalog.errors import InvalidInput
 from catalog.graph.graph import Graph
 from catalog.names import check_model_name
+from catalog.registry.publishing import Publication, Published, publish
 from catalog.settings.api import ApiSettings
-from catalog.store.registry.publishing import Publication, Published, publish
 from catalog_api.deps import IdempotencyKey, SettingsDep, StoreDep, Submitter
 from catalog_api.limits import check_nesting, parse_json, read_body, too_large
 from catalog_api.openapi import json_body

@@ -8,9 +8,9 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
 from catalog.errors import InvalidInput
 from catalog.graph import answers
-from catalog.graph.flow import Question
-from catalog.store.database import Row
-from catalog.store.questions.stored import StoredGraph, StoredVersion, Window
+from catalog.graph.analysis.flow import Question
+from catalog.projection.questions.stored import StoredGraph, StoredVersion, Window
+from catalog.storage.database import Row
 from catalog_api.deps import VersionPath
 from catalog_api.paging import Paging
 

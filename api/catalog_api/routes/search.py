@@ -4,11 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from catalog.store.search import search as searching
-from catalog.store.search.overview import Overviews
-from catalog.store.search.search import Search, Sort
-from catalog.store.search.shapes import Overview, Period, SearchAnswer, SimilarModel
-from catalog.store.search.similar import similar_models
+from catalog.projection.search import search as searching
+from catalog.projection.search.overview import Overviews
+from catalog.projection.search.search import Search, Sort
+from catalog.projection.search.similar import similar_models
+from catalog.protocol.search import Overview, Period, SearchAnswer, SimilarModel
 from catalog_api.deps import KnownFilters, Page, ResolvedGraph, Size, StoreDep
 from catalog_api.paging import Count, Integer, Paged, encode_cursor
 

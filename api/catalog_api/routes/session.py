@@ -3,8 +3,8 @@
 from fastapi import APIRouter, Request, Response
 
 from catalog.errors import Unauthorized
-from catalog.store import tokens
-from catalog.store.records import Answer, Identity
+from catalog.protocol.registry import Answer, Identity
+from catalog.registry import tokens
 from catalog_api.auth import PREFIX, cookie_name, holder_of
 from catalog_api.deps import SettingsDep, StoreDep
 

@@ -11,13 +11,13 @@ from starlette.requests import ClientDisconnect
 from catalog.errors import InvalidInput, TooLarge, Unavailable
 from catalog.jobs import archives
 from catalog.jobs.broker import Broker
-from catalog.jobs.shapes import Submitted, Upload
 from catalog.jobs.submission import Submission, submit
+from catalog.protocol.jobs import Submitted, Upload
 from catalog.settings.uploads import UploadSettings
 from catalog.stack.ports import is_loopback
-from catalog.store.files import digest_of
-from catalog.store.leases import lease
-from catalog.store.store import Store
+from catalog.storage.files import digest_of
+from catalog.storage.leases import lease
+from catalog.storage.store import Store
 from catalog_api.auth import PREFIX
 from catalog_api.deps import IdempotencyKey, StoreDep, Submitter
 

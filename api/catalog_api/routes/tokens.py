@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path
 
-from catalog.store import tokens
-from catalog.store.records import Identity, Label, Request, Role, Token
+from catalog.protocol.registry import Identity, Label, Request, Role, Token
+from catalog.registry import tokens
 from catalog_api.deps import Admin, Page, SettingsDep, StoreDep
 from catalog_api.paging import Paged
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from catalog.store.records import Status, Version, VersionChanges
-from catalog.store.registry import deletion, versions
+from catalog.protocol.registry import Status, Version, VersionChanges
+from catalog.registry import deletion, versions
 from catalog_api.deps import Page, StoreDep, Submitter, UpkeepDep, VersionPath
 from catalog_api.paging import Count, Paged
 

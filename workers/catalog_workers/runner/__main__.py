@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from catalog_workers.isolation.linux import Option, prctl
-from catalog_workers.runner import keeper
+from catalog_workers.runner import watchdog
 from catalog_workers.runner.protocol import READY, Confinement, Order
 
 
@@ -49,7 +49,7 @@ def _run_job(control: socket.socket, confinement: Confinement, descriptors: list
             os.dup2(output, 1)
             os.dup2(output, 2)
             os.close(output)
-            keeper.keep(confinement, reports, socket.socket(fileno=lifeline))
+            watchdog.keep(confinement, reports, socket.socket(fileno=lifeline))
         except BaseException:
             traceback.print_exc()
         finally:
@@ -57,7 +57,7 @@ def _run_job(control: socket.socket, confinement: Confinement, descriptors: list
     for descriptor in descriptors:
         os.close(descriptor)
     os.waitpid(child, 0)
-    keeper.kill_descendants()
+    watchdog.kill_descendants()
 
 
 if __name__ == "__main__":

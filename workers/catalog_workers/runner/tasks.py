@@ -12,7 +12,7 @@ import msgspec
 import torch
 
 from catalog.errors import CatalogError
-from catalog.graph.codec import encode
+from catalog.graph.format.codec import encode
 from catalog.sources.build import trace_source, weight_bytes
 from catalog.sources.request import TraceRequest
 from catalog_workers.runner.protocol import (

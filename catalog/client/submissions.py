@@ -1,0 +1,227 @@
+"""The ways into the catalog: a worker traces a source, or a graph is traced here and published."""
+
+import json
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeGuard, Unpack
+
+from catalog.client.connection import Body, Progress
+from catalog.client.jobs import Jobs
+from catalog.client.models import Model, is_saved, load_graph, model_route
+from catalog.errors import InvalidInput, TraceError, unknown
+from catalog.names import default_model_name
+
+if TYPE_CHECKING:
+    from catalog.client.tracing import Traced
+    from catalog.sources.request import TraceRequest
+    from catalog.sources.spec import Address
+
+
+class Tracing(TypedDict, total=False):
+    """How to build and call a source's model."""
+
+    inputs: Any
+    arguments: Mapping[str, Any] | None
+    method: str | None
+    mode: Literal["train", "eval"] | None
+    backward: bool | None
+    pretrained: bool | None
+
+
+class Details(TypedDict, total=False):
+    """What the registry records."""
+
+    description: str | None
+    tags: Sequence[str] | None
+    owner: str | None
+    team: str | None
+    git_commit: str | None
+    weights_uri: str | None
+
+
+class Options(Tracing, Details, total=False):
+    pass
+
+
+class Submissions(Jobs):
+    def submit(
+        self,
+        source: str,
+        name: str | None = None,
+        *,
+        device: str | None = None,
+        queue: str | None = None,
+        wait: bool = True,
+        timeout: float | None = None,
+        idempotency_key: str | None = None,
+        progress: Progress | None = None,
+        **options: Unpack[Options],
+    ) -> Body:
+        """Have a worker trace `source`, uploading its local files.
+
+        Return `job`, `model` and `version`, and after a `wait` all that `job()` gives.
+        """
+        tell = progress or silent
+        own = {"name": name, "device": device, "queue": queue, "idempotency_key": idempotency_key}
+        accepted = self._accept(source, own | dict(options), tell, Path())
+        return self._finish(accepted, source, timeout, tell) if wait else accepted
+
+    def publish(
+        self,
+        graph: Model,
+        name: str | None = None,
+        *,
+        if_changed: bool = False,
+        device: str | None = None,
+        idempotency_key: str | None = None,
+        progress: Progress | None = None,
+        **options: Unpack[Options],
+    ) -> Body:
+        """Store a `Graph`, a saved graph, or a source that is first traced in this process.
+
+        Return `model`, `version`, and whether it was `created`. With `if_changed` it is not, when
+        the latest version has the same fingerprint and weights URI.
+        """
+        own = {"name": name, "device": device, "if_changed": if_changed}
+        everything = own | {"idempotency_key": idempotency_key} | dict(options)
+        return self._publish(graph, everything, progress or silent, None)
+
+    def _accept(self, source: str, options: Body, progress: Progress, folder: Path) -> Body:
+        """`folder` is where relative paths start."""
+        from catalog.client.uploads import upload
+
+        if not _is_source(source):
+            raise InvalidInput("`submit` takes a source. For a traced graph, use `publish`.")
+        tracing, body = _split(options, "queue")
+        name, key = body.pop("name", None), body.pop("idempotency_key", None)
+        request = trace_request(source, tracing)
+        route = model_route(name or _default_name(request.address, folder), "versions")
+        body |= request.model_dump(exclude_defaults=True)
+        body |= upload(self._connection, request, folder, _patience(), progress)
+        accepted = self._post_once(route, _encoded(body), key, progress)
+        progress(f"{accepted['model']}:{accepted['version']}: accepted as job {accepted['job']}")
+        return accepted
+
+    def _finish(self, accepted: Body, source: str, timeout: float | None, tell: Progress) -> Body:
+        from catalog.sources.spec import parse_source
+
+        try:
+            return accepted | self.wait(accepted["job"], timeout=timeout, progress=tell)
+        except TraceError as error:
+            address = parse_source(source)
+            if address.kind != "file" or address.project or "FileNotFound" not in str(error):
+                raise
+            whole = replace(address.uploaded, project=str(Path(address.location).parent))
+            raise TraceError(
+                f"{error}\nOnly Python files were uploaded. To send its data too, submit {whole}"
+            ) from None
+
+    def _publish(
+        self, model: Model, options: Body, progress: Progress, folder: Path | None
+    ) -> Body:
+        """Given a manifest's `folder`, paths start there and user code gets its own process."""
+        tracing, body = _split(options, "if_changed")
+        name, key, device = (body.pop(key, None) for key in ("name", "idempotency_key", "device"))
+        if _is_source(model):
+            request = trace_request(model, tracing)
+            name = name or _default_name(request.address, folder or Path())
+            route = model_route(name, "publish")
+            self._connection.check()  # Before a trace that may take minutes.
+            graph, facts = _trace(request, device, progress, folder)
+            body |= {"source": str(request.address.uploaded), "facts": facts}
+        else:
+            if folder and isinstance(model, str):
+                model = folder / Path(model).expanduser()
+            elif unused := [*tracing, *_given(device=device)]:
+                raise InvalidInput(f"The graph is traced already, so leave out `{unused[0]}`.")
+            graph = load_graph(model)
+            named_by = graph.modules[0].type if model is graph else str(model)
+            route = model_route(name or default_model_name(named_by), "publish")
+            body |= _given(facts=graph.traced_with)
+        # The document is JSON already, and is too large to parse only to write it again.
+        head = _encoded({"if_changed": False} | body).removesuffix(b"}")
+        content = b'%b, "graph": %b}' % (head, graph.to_json().encode())
+        progress(f"Publishing {len(graph.ops):,} ops ({len(content):,} bytes)")
+        return self._post_once(route, content, key, progress)
+
+    def _post_once(self, route: str, content: bytes, key: str | None, progress: Progress) -> Body:
+        """However often this is retried, the key lets the server make only one version."""
+        if key is not None and not (key.isascii() and key.isprintable() and key.strip()):
+            raise InvalidInput("An idempotency key is one line of ASCII letters, digits or signs.")
+        headers = {
+            "Idempotency-Key": (key or secrets.token_hex(16)).strip(),
+            "Content-Type": "application/json",
+        }
+        return self._connection.call(
+            "POST", route, content=content, headers=headers, patience=_patience(), progress=progress
+        )
+
+
+def trace_request(source: str, tracing: Mapping[str, Any]) -> "TraceRequest":
+    from catalog.sources.request import TraceRequest
+
+    # The round trip turns tuples into lists, which is how a worker would get them.
+    return TraceRequest.checked(source=source, **json.loads(_encoded(_given(**tracing))))
+
+
+def _trace(
+    request: "TraceRequest", device: str | None, tell: Progress, folder: Path | None
+) -> "Traced":
+    from catalog.client.tracing import trace_apart, trace_here
+
+    # One manifest serves `submit` too, where "auto" is the default.
+    device = "cpu" if device is None or device == "auto" else device
+    if folder and (request.address.runs_code or request.address.local_path):
+        tell(f"{request.source}: tracing")
+        return trace_apart(request, device, folder)
+    return trace_here(request, device, tell)
+
+
+def _is_source(model: object) -> TypeGuard[str]:
+    return isinstance(model, str) and (model.startswith("hf:") or not is_saved(model))
+
+
+def _split(options: Body, own: str) -> tuple[Body, Body]:
+    """Return the options that say how to trace, and the others."""
+    known = [*Options.__annotations__, "name", "device", "idempotency_key", own]
+    for name in options.keys() - known:
+        raise InvalidInput(str(unknown("option", name, known)))
+    given = _given(**options)
+    if isinstance(given.get("tags"), str):
+        given["tags"] = [given["tags"]]
+    tracing = {name: given.pop(name) for name in Tracing.__annotations__ if name in given}
+    return tracing, given
+
+
+def _default_name(address: "Address", folder: Path) -> str:
+    if address.kind == "hf-folder" and address.local_path:
+        return default_model_name((folder / address.local_path).resolve().name)
+    if address.kind == "hf":
+        return default_model_name(address.location.partition("@")[0])
+    return default_model_name(str(address))
+
+
+def _encoded(body: Mapping[str, Any]) -> bytes:
+    try:
+        return json.dumps(body, allow_nan=False).encode()
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(
+            f"{error}. Give plain values, and inputs as shapes such as '1x3x224x224'. For real "
+            "tensors, use `client.publish(catalog.trace(model, args))`."
+        ) from None
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _patience() -> float:
+    from catalog.settings.client import ClientSettings
+
+    return ClientSettings.load().client_retry_seconds
+
+
+def silent(line: str) -> None:
+    pass

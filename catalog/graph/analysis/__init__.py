@@ -1,0 +1,1 @@
+"""What follows from a document: edges, answers, findings and diffs."""

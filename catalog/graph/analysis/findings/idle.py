@@ -1,0 +1,89 @@
+"""Modules that never ran."""
+
+from collections.abc import Iterator
+
+from catalog.graph.analysis.findings.reporting import Case, lost_gradients, report
+from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.answers import Finding
+from catalog.graph.document import Module
+from catalog.graph.formatting import last_name, parent_of
+
+# Without weights, these compute nothing that a model's result could be missing.
+_PLACEHOLDERS = {"Identity", "Sequential"}
+_FOR_TRAINING = {"_Loss", "Metric", "MetricCollection"}
+
+
+def idle_modules(structure: GraphIndex) -> set[str]:
+    """Return the modules in which nothing was called, and none of whose weights was used."""
+    document = structure.document
+    # MultiheadAttention never calls its out_proj, and hands its weights to one op instead.
+    used = {name for op in document.ops for name in (*op.inputs, *op.used)}
+    used.update(document.outputs)
+    busy = {path for scope in set(structure.scopes) for path in scope}
+    for module in document.modules:
+        if module.calls or not used.isdisjoint(module.owns.values()):
+            for name in (module.path, *module.aliases):
+                busy.update(structure.scope(name))
+    # A module that joined unregistered may well have run; it is a blind spot already.
+    for spot in document.blind_spots:
+        busy.update(structure.scope(spot.module))
+    return {module.path for module in document.modules[1:] if module.path not in busy}
+
+
+def never_ran(structure: GraphIndex, idle: set[str]) -> list[Finding]:
+    return report("never_ran", _cases(structure, idle))
+
+
+def _cases(structure: GraphIndex, idle: set[str]) -> Iterator[Case]:
+    modules = structure.document.modules
+    parents = {parent_of(module.path) for module in modules[1:]}
+    rates = _rates_passed(structure) if structure.document.mode == "train" else None
+    excused: set[str] = set()
+    matters: set[str] = set()
+    for module in modules[1:]:
+        path = module.path
+        if path not in idle:
+            continue
+        if parent_of(path) in excused or _is_excused(module, path in parents, rates):
+            excused.add(path)
+        elif module.owns or path not in parents:
+            matters.update(structure.scope(path))
+    for module in modules:
+        if module.path in matters and module.path in idle and parent_of(module.path) not in idle:
+            text = f"{module.path} ({module.type}) never ran."
+            text += lost_gradients(module.trainable_params)
+            # The forward that should have called it.
+            above = (structure.modules[path] for path in structure.scope(module.path)[-2::-1])
+            source = next((m.source for m in above if m.calls and m.source), module.source)
+            yield Case(module.path, source, text, [module.path])
+
+
+def _is_excused(module: Module, has_children: bool, rates: set[tuple[str, float]] | None) -> bool:
+    """`rates` is None in eval mode, where no dropout is missed."""
+    if module.inlined:
+        return True
+    # PEFT freezes the original of a module that it trains a copy of.
+    if last_name(module.path) == "original_module" and not module.trainable_params:
+        return True
+    if module.params:
+        return False
+    classes = {module.type, *module.bases}
+    if any("Drop" in name or name == "StochasticDepth" for name in classes):
+        rate = module.settings.get("p")
+        if rates is None or "_DropoutNd" not in classes or not isinstance(rate, float) or not rate:
+            return True
+        # Fused attention takes a dropout's rate in place of calling it.
+        return (parent_of(module.path), rate) in rates
+    # A module without a forward, and so without a source, is not meant to be called.
+    is_placeholder = module.source is None or not classes.isdisjoint(_PLACEHOLDERS)
+    return (is_placeholder and not has_children) or not classes.isdisjoint(_FOR_TRAINING)
+
+
+def _rates_passed(structure: GraphIndex) -> set[tuple[str, float]]:
+    """Return each module with the floats that its own ops were given."""
+    return {
+        (op.module, value)
+        for op in structure.document.ops
+        for value in op.arguments.values()
+        if isinstance(value, float)
+    }

@@ -1,0 +1,66 @@
+"""What the checks share: grouping, and the words for it."""
+
+import re
+from collections.abc import Iterable, Iterator, Set
+from typing import NamedTuple
+
+from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.answers import Finding, FindingKind
+from catalog.graph.formatting import counted, module_name, some
+
+
+class Case(NamedTuple):
+    """One place where a check failed."""
+
+    module: str
+    source: str | None
+    message: str
+    names: list[str]
+
+
+def report(kind: FindingKind, cases: Iterable[Case]) -> list[Finding]:
+    """Make one finding of the cases that the same line causes in block after block."""
+    groups: dict[tuple[str | None, ...], list[Case]] = {}
+    for case in cases:
+        pattern = (re.sub(r"(?<![^._])\d+(?![^./])", "*", name) for name in case.names)
+        groups.setdefault((case.source, *pattern), []).append(case)
+    found: list[Finding] = []
+    for first, *rest in groups.values():
+        message = first.message
+        if rest:
+            places = some([module_name(case.module) for case in rest], 2)
+            message += f" The same holds in {counted(len(rest), 'more place')}: {places}."
+        names = list(dict.fromkeys(name for case in (first, *rest) for name in case.names))
+        found.append(
+            {
+                "key": f"{kind}:{names[0]}",
+                "kind": kind,
+                "module": first.module,
+                "source": first.source,
+                "message": message,
+                "names": names,
+            }
+        )
+    return found
+
+
+def connected(structure: GraphIndex, ops: Set[int]) -> Iterator[list[int]]:
+    """Split ops into the groups that op edges join, each in execution order."""
+    seen: set[int] = set()
+    for start in sorted(ops):
+        if start not in seen:
+            seen.add(start)
+            group = [start]
+            for index in group:  # Grows as it goes.
+                for other in (*structure.predecessors[index], *structure.successors[index]):
+                    if other in ops and other not in seen:
+                        seen.add(other)
+                        group.append(other)
+            yield sorted(group)
+
+
+def lost_gradients(count: int) -> str:
+    """Return the sentence that adds a consequence to its cause."""
+    if not count:
+        return ""
+    return f" No gradient reaches {counted(count, 'trainable parameter')} there."

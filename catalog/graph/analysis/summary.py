@@ -1,0 +1,113 @@
+"""What the catalog keeps about each graph, so that a search never has to open one."""
+
+import json
+import math
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.document import Document, Op
+
+# Vectors compare only with those of the same version.
+SUMMARY_VERSION = 1
+VECTOR_SIZE = 256
+
+# The last places of a vector hold the model's size; hashed features share the others.
+_SIZE_PLACES = 4
+_SIZE_WEIGHT = 0.25
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`types` and `ops` count by name. `settings` holds each distinct `key=json`."""
+
+    types: dict[str, int]
+    bases: list[str]
+    ops: dict[str, int]
+    settings: list[str]
+    layers: int
+    op_count: int
+    params: int
+    flops: int
+    vector: list[float]
+
+
+def summarize(document: Document) -> Summary:
+    modules = document.modules
+    settings = {
+        f"{key}={json.dumps(value, sort_keys=True)}"
+        for module in modules
+        for key, value in module.settings.items()
+    }
+    return Summary(
+        types=dict(Counter(module.type for module in modules)),
+        bases=sorted({base for module in modules for base in module.bases}),
+        ops=dict(Counter(op.name for op in document.ops)),
+        settings=sorted(settings),
+        layers=sum(module.is_layer for module in modules),
+        op_count=len(document.ops),
+        params=modules[0].params,
+        flops=modules[0].flops,
+        vector=_vector(GraphIndex(document)),
+    )
+
+
+def similarity(first: Sequence[float], second: Sequence[float]) -> float:
+    """Return 1 for the same structure, and about 0 for two with nothing in common."""
+    return sum(a * b for a, b in zip(first, second, strict=True))
+
+
+def _vector(structure: GraphIndex) -> list[float]:
+    """Hash what a model does, and in what order, into a vector of length 1."""
+    vector = [0.0] * (VECTOR_SIZE - _SIZE_PLACES)
+    for weight, counts in _features(structure):
+        # Roots of counts, so that one rare op still tells two deep networks apart.
+        scale = weight / math.sqrt(sum(counts.values()) or 1)
+        for feature, count in counts.items():
+            code = zlib.crc32(feature.encode(errors="replace"))
+            sign = 1 if code >> 31 else -1
+            vector[code % len(vector)] += sign * scale * math.sqrt(count)
+    vector = _unit(vector)
+    # As angles, so that sizes a like factor apart are alike apart at any scale.
+    document = structure.document
+    for size, largest in ((document.modules[0].params, 1e12), (len(document.ops), 1e6)):
+        angle = math.pi * min(1, math.log1p(size) / math.log(largest))
+        vector += [_SIZE_WEIGHT * math.cos(angle), _SIZE_WEIGHT * math.sin(angle)]
+    return _unit(vector)
+
+
+def _features(structure: GraphIndex) -> Iterator[tuple[float, Mapping[str, int]]]:
+    """Yield families of counted features, each with its weight. Module names play no part."""
+    document = structure.document
+    kinds: Counter[str] = Counter()
+    pairs: Counter[str] = Counter()
+    # For each op, the computing ops nearest before it: views pass their source along.
+    nearest: list[Sequence[str]] = []
+    for op, sources in zip(document.ops, structure.predecessors, strict=True):
+        before = list(dict.fromkeys(name for source in sources for name in nearest[source]))
+        if not op.output_bytes and not op.name.endswith("_"):
+            nearest.append(before)
+            continue
+        kind = _kind(op, structure)
+        kinds[op.name.rstrip("_")] += 1
+        pairs.update(f"{source}>{kind}" for source in before)
+        nearest.append([kind])
+    yield 1.0, kinds
+    yield 1.0, pairs
+    yield 0.6, Counter(f"type {m.type}" for m in document.modules if m.calls)
+
+
+def _kind(op: Op, structure: GraphIndex) -> str:
+    """Name an op, telling convolutions apart by kernel and by whether they are depthwise."""
+    name = op.name.rstrip("_")
+    if name.startswith("conv") and len(op.inputs) > 1:
+        weight = structure.tensors[op.inputs[1]].shape
+        return f"{name}{weight[2:]}{'depthwise' if weight[1:2] == [1] else ''}"
+    return name
+
+
+def _unit(vector: list[float]) -> list[float]:
+    length = math.hypot(*vector) or 1
+    return [value / length for value in vector]

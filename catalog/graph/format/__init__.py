@@ -1,0 +1,1 @@
+"""How documents and baselines are written, read, checked and fingerprinted."""

@@ -1,0 +1,70 @@
+"""GraphML with containers as nested graphs, which networkx's own writer cannot make."""
+
+from collections.abc import Mapping
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from catalog.graph.analysis import items
+from catalog.graph.analysis.blind_spots import blind_spot_counts
+from catalog.graph.analysis.index import GraphIndex, Types
+from catalog.graph.formatting import blind_spot_text, module_name, parent_of, printable, shape_text
+from catalog.graph.render.exports.units import UnitGraph
+
+_KEYS = {
+    "string": ("label", "path", "parent", "type", "source", "shape"),
+    "long": ("params", "trainable_params", "flops", "output_bytes", "calls", "blind_spots"),
+}
+
+
+def write(structure: GraphIndex, depth: int | None, types: Types | None) -> str:
+    units = UnitGraph(structure, depth, types)
+    spots = blind_spot_counts(structure)
+    root = Element("graphml", xmlns="http://graphml.graphdrawing.org/xmlns")
+    for kind, names in _KEYS.items():
+        for name in names:
+            _declare(root, name, kind, "node")
+    _declare(root, "notes", "string", "graph")
+    top = SubElement(root, "graph", edgedefault="directed")
+    notes = "; ".join(map(blind_spot_text, structure.document.blind_spots))
+    if notes:
+        SubElement(top, "data", key="notes").text = printable(notes)
+
+    graphs, opened = [top], set()
+    for event, module in units.nested():
+        path = module.path
+        if event == "close":
+            graphs.pop()
+        elif path not in opened:
+            node = SubElement(graphs[-1], "node", id=_id(path))
+            unit = units.units.get(path)
+            details = {
+                **items.module_item(module),
+                "label": module_name(path),
+                "parent": parent_of(path),
+                "shape": shape_text(unit.shape) if unit else None,
+                "blind_spots": spots[path],
+            }
+            _describe(node, details)
+            if event == "open":
+                # The mark by which yEd and networkx know to read what is inside.
+                node.set("yfiles.foldertype", "group")
+                graphs.append(SubElement(node, "graph", edgedefault="directed"))
+                opened.add(path)
+    for source, target in units.edges:
+        SubElement(top, "edge", source=_id(source), target=_id(target))
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _id(path: str) -> str:
+    return printable(module_name(path).replace("\\", "\\\\"))
+
+
+def _declare(root: Element, name: str, kind: str, owner: str) -> None:
+    SubElement(root, "key", {"id": name, "for": owner, "attr.name": name, "attr.type": kind})
+
+
+def _describe(node: Element, details: Mapping[str, object]) -> None:
+    for names in _KEYS.values():
+        for name in names:
+            if details[name] not in (None, ""):
+                SubElement(node, "data", key=name).text = printable(str(details[name]))

@@ -1,0 +1,64 @@
+"""The public schema, as the dashboard's console and docs/cypher.md show it."""
+
+from catalog.projection.cypher.examples import EXAMPLES
+from catalog.projection.schema import LINKS
+from catalog.protocol.cypher import Guide, LabelGuide, RelationshipGuide
+
+_LABELS = {
+    "Model": ("A name in the catalog", "name description tags owner team archived created_at"),
+    "Version": (
+        "One numbered version of a model",
+        "model number status tags git_commit weights_uri mode inputs device created_at",
+    ),
+    "Graph": (
+        "A traced run, shared by equal versions",
+        "id fingerprint type mode params trainable_params flops layers ops has_backward findings "
+        "blind_spots",
+    ),
+    "Module": (
+        "A named module, with totals that include its descendants",
+        "graph index path type bases aliases depth is_layer calls params trainable_params flops "
+        "uncounted_ops output_bytes source settings",
+    ),
+    "Op": (
+        "One torch call",
+        "graph index name module call aten flops output_bytes source arguments",
+    ),
+    "Tensor": ("One value", "graph index name shape dtype role label trainable gradient"),
+    "GradOp": ("One autograd node", "graph index name"),
+}
+_RELATIONSHIPS = [
+    ("Model", "HAS_VERSION", "Version", "Each of its versions"),
+    ("Model", "LATEST", "Version", "The highest ready version"),
+    ("Version", "HAS_GRAPH", "Graph", "Once the version is ready"),
+    ("Graph", "ROOT", "Module", "The module whose path is empty"),
+    ("Module", "HAS_CHILD", "Module", "The module tree"),
+    ("Module", "FEEDS", "Module", "Between layers: values flow this way"),
+    ("Module", "GRAD_FEEDS", "Module", "Between layers: gradients flow this way"),
+    ("Module", "OWNS", "Tensor", "A parameter or buffer, by its attribute's name"),
+    ("Op", "IN_MODULE", "Module", "The innermost module that was running"),
+    ("Op", "FEEDS", "Op", "The second read what the first made"),
+    ("Op", "PRODUCES", "Tensor", "Each result"),
+    ("Tensor", "INPUT_TO", "Op", "Each argument, and each other tensor whose values it read"),
+    ("GradOp", "GRAD_OF", "Op", "The op that made this node"),
+    ("GradOp", "GRAD_FEEDS", "GradOp", "Gradients flow this way"),
+    ("GradOp", "GRAD_FEEDS", "Tensor", "A parameter, or an input, that gets the gradient"),
+]
+
+GUIDE = Guide(
+    labels=[
+        LabelGuide(label=label, description=description, properties=properties.split())
+        for label, (description, properties) in _LABELS.items()
+    ],
+    relationships=[
+        RelationshipGuide(
+            start=start,
+            type=kind,
+            end=end,
+            description=description,
+            properties=list(LINKS.get((start, kind, end), ())),
+        )
+        for start, kind, end, description in _RELATIONSHIPS
+    ],
+    examples=EXAMPLES,
+)

@@ -1,0 +1,160 @@
+"""The process that runs raw queries and receives their results, one at a time.
+
+The driver reads a row whole, and one short query can make a row of gigabytes. So results arrive
+here, in a process that the API can kill.
+"""
+
+import math
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from multiprocessing.connection import Connection
+from typing import Any
+
+import msgspec
+import neo4j
+from neo4j.exceptions import (
+    AuthError,
+    Neo4jError,
+    ServiceUnavailable,
+    SessionExpired,
+    TransientError,
+)
+from pydantic import SecretStr
+
+from catalog.errors import CatalogError, InvalidInput, InvalidQuery, TimedOut, TooLarge
+from catalog.projection.cypher import guard
+from catalog.projection.cypher.values import to_json
+from catalog.settings.connections import ConnectionSettings
+from catalog.settings.store import StoreSettings
+from catalog.storage.database import DATABASE, Database, outages
+
+# The key under which a query's transaction carries its `Task.id`.
+TAG = "catalog_query"
+# After this long past a query's limit, the API is taken to be gone and the process ends itself.
+_ORPHAN_SECONDS = 30
+# What a server that is starting or stopping says.
+_STOPPING = ("DatabaseNotFound", "Terminated")
+
+
+class Login(msgspec.Struct):
+    url: str
+    user: str
+    password: str
+
+
+class Task(msgspec.Struct):
+    id: str
+    query: str
+    parameters: dict[str, Any]
+    # False only checks the query.
+    run: bool
+    seconds: float
+    rows: int
+    bytes: int
+
+
+class Reply(msgspec.Struct):
+    """The JSON of a result, or the code and message of an error."""
+
+    result: msgspec.Raw = msgspec.Raw(b"null")
+    error: tuple[str, str] | None = None
+
+
+def timed_out(seconds: float) -> TimedOut:
+    return TimedOut(
+        f"The query was stopped after {seconds:g} s (CATALOG_CYPHER_SECONDS). Narrow it with "
+        "{graph: $graph}, and end a variable-length pattern with DISTINCT on its far end."
+    )
+
+
+def serve(pipe: Connection) -> None:
+    login = msgspec.json.decode(pipe.recv_bytes(), type=Login)
+    connection = ConnectionSettings(
+        neo4j_url=login.url, neo4j_user=login.user, neo4j_password=SecretStr(login.password)
+    )
+    driver = Database(connection, StoreSettings.load()).driver
+    pipe.send_bytes(msgspec.json.encode(Reply()))
+    while True:
+        task = msgspec.json.decode(pipe.recv_bytes(), type=Task)
+        signal.alarm(math.ceil(task.seconds) + _ORPHAN_SECONDS)
+        try:
+            reply = Reply(msgspec.Raw(_answer(driver, task)))
+        except CatalogError as error:
+            reply = Reply(error=(error.code, str(error)))
+        signal.alarm(0)
+        pipe.send_bytes(msgspec.json.encode(reply))
+
+
+def _answer(driver: neo4j.Driver, task: Task) -> bytes:
+    with outages():
+        try:
+            with _begin(driver, task) as tx:
+                guard.check(tx, task.query, task.parameters)
+                result = _read(tx, task) if task.run else b"null"
+                tx.rollback()
+                return result
+        except Neo4jError as error:
+            raise _translated(error, task) from None
+        except (ServiceUnavailable, SessionExpired):
+            driver.verify_connectivity()  # Raises in an outage.
+            raise InvalidQuery(
+                "Neo4j dropped the query's connection or fell silent. The query may be nested too "
+                "deeply, or one row may be too large: return more rows, with less in each."
+            ) from None
+        except OverflowError:
+            raise InvalidInput("A parameter holds an integer beyond 64 bits.") from None
+        except RecursionError:
+            raise InvalidQuery("The result or a parameter is nested too deeply.") from None
+
+
+@contextmanager
+def _begin(driver: neo4j.Driver, task: Task) -> Iterator[neo4j.Transaction]:
+    with driver.session(database=DATABASE, default_access_mode="READ") as session:
+        begin = partial(session.begin_transaction, {TAG: task.id}, task.seconds)
+        try:
+            tx = begin()
+        except (ServiceUnavailable, SessionExpired):
+            tx = begin()  # The pooled connection may date from before a restart of the server.
+        with tx:
+            yield tx
+
+
+def _read(tx: neo4j.Transaction, task: Task) -> bytes:
+    result = tx.run(task.query, task.parameters)
+    rows: list[msgspec.Raw] = []
+    room, truncated = task.bytes, False
+    for record in result:
+        row = msgspec.json.encode([to_json(value) for value in record])
+        room -= len(row) + 1
+        if len(rows) == task.rows or room < 0:
+            truncated = True
+            break
+        rows.append(msgspec.Raw(row))
+    return msgspec.json.encode({"columns": result.keys(), "rows": rows, "truncated": truncated})
+
+
+def _translated(error: Neo4jError, task: Task) -> Exception:
+    """Return the error for a query's own fault, and `error` itself for an outage."""
+    code = error.code or ""
+    if "TransactionTimedOut" in code:
+        return timed_out(task.seconds)
+    if "Memory" in code:
+        return TooLarge(
+            "The query needs more memory than Neo4j gives a transaction "
+            "(db.memory.transaction.max). Collect or sort fewer rows."
+        )
+    if "StackOverFlow" in code:
+        return InvalidQuery("The query is nested too deeply.")
+    if isinstance(error, AuthError | TransientError) or code.endswith(_STOPPING):
+        return error
+    return InvalidQuery(error.message or code)
+
+
+if __name__ == "__main__":
+    # The API decides when this ends, also after Ctrl-C in its terminal.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with suppress(EOFError, ConnectionError):
+        serve(Connection(int(sys.argv[1])))

@@ -1,0 +1,87 @@
+"""Deletes graphs, and what a killed writer or deleter left behind."""
+
+from contextlib import suppress
+
+from catalog.errors import Busy
+from catalog.projection.schema import DRAFT, NODES
+from catalog.projection.unfinished import Unfinished
+from catalog.settings.queries import GraphSettings
+from catalog.storage.database import Transaction
+from catalog.storage.leases import lease
+from catalog.storage.store import Store
+
+# The SET takes the node's write lock, so the test that follows sees a version attached just now.
+_DELETE_IF_UNUSED = """
+MATCH (g:Graph {id: $graph})
+SET g.layout = g.layout
+WITH g WHERE NOT EXISTS { (g)<-[:HAS_GRAPH]-() }
+DETACH DELETE g
+RETURN true AS deleted
+"""
+_OWN_NODES = "MATCH (n:{label} {{graph: $graph}}) USING INDEX SEEK n:{label}(graph) "
+# Relationships go first, since one node may have more of them than a transaction can hold.
+_DELETIONS = [
+    _OWN_NODES.format(label=label) + deletion
+    for deletion in (
+        "MATCH (n)-[r]->() WITH r LIMIT $limit DELETE r RETURN count(*) AS deleted",
+        "WITH n LIMIT $limit DETACH DELETE n RETURN count(*) AS deleted",
+    )
+    for label in (DRAFT, *NODES)
+]
+_IS_UNFINISHED = "MATCH (:Unfinished {graph: $graph}) RETURN true AS unfinished"
+
+
+def delete_graph(store: Store, graph: str) -> bool:
+    """Delete a graph's nodes, unless it is unknown or a version has it. Its document stays."""
+    mark = Unfinished(store.db, graph)
+    batch = _Batch(mark, graph)
+
+    def start(tx: Transaction) -> bool | None:
+        if not tx.run(_DELETE_IF_UNUSED, graph=graph):
+            return None
+        mark.claim(tx)
+        return batch(tx)
+
+    with lease(store, graph):
+        done = store.db.transaction(start)
+        if done is None:
+            return False
+        while not done:
+            done = mark.step(batch)
+    return True
+
+
+def sweep_unfinished(store: Store) -> None:
+    """Delete the nodes of each incomplete graph that no process is working on."""
+    for row in store.db.read("MATCH (mark:Unfinished) RETURN mark.graph AS graph"):
+        with suppress(Busy), lease(store, row["graph"], wait=False):
+            erase_unfinished(store, row["graph"])
+
+
+def erase_unfinished(store: Store, graph: str) -> None:
+    """Delete a graph's nodes if they are incomplete. The caller holds its lease."""
+    if not store.db.read(_IS_UNFINISHED, graph=graph):
+        return
+    mark = Unfinished(store.db, graph)
+    store.db.transaction(mark.claim)
+    batch = _Batch(mark, graph)
+    while not mark.step(batch):
+        pass
+
+
+class _Batch:
+    """Deletes as much as one transaction should, and says whether that was all."""
+
+    def __init__(self, mark: Unfinished, graph: str) -> None:
+        self._mark = mark
+        self._graph = graph
+        self._size = GraphSettings.load().graph_batch_elements
+
+    def __call__(self, tx: Transaction) -> bool:
+        room = self._size
+        for deletion in _DELETIONS:
+            room -= tx.run(deletion, graph=self._graph, limit=room)[0]["deleted"]
+            if not room:
+                return False
+        self._mark.clear(tx)
+        return True

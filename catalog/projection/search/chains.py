@@ -1,0 +1,158 @@
+"""Finds chains such as `Conv2d -> BatchNorm2d -> ReLU` or `matmul -> softmax` in one graph.
+
+A chain follows calls, never layer edges. ResNet calls one `relu` twice, so its edges hold
+`bn2 -> relu -> conv2`, which no value ever travels.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import pairwise, product
+from typing import NamedTuple
+
+from catalog.errors import InvalidInput
+from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.document import Module
+from catalog.protocol.search import Place
+
+ANY_OP = "*"
+_LONGEST_CHAIN = 16
+_MOST_LINKS = 5000
+
+
+class _Step(NamedTuple):
+    """One op, or one call of a module, known by its first op."""
+
+    first: int
+    module: str | None = None
+
+
+def parse_chain(text: str) -> tuple[str, ...]:
+    names = tuple(name.strip() for name in re.split("->|→", text))
+    if not 2 <= len(names) <= _LONGEST_CHAIN or not all(names) or set(names) == {ANY_OP}:
+        raise InvalidInput(
+            f"{text[:200]!r} is not a chain. Join 2 to {_LONGEST_CHAIN} layer types or op names "
+            f"with '->', as in 'Conv2d -> ReLU' or 'matmul -> {ANY_OP} -> softmax'."
+        )
+    return names
+
+
+def op_names(name: str) -> set[str]:
+    """Return the names that find an op: `add` finds `add_` too."""
+    return {name, name.removesuffix("_")}
+
+
+def class_names(module: Module) -> set[str]:
+    return {module.type, *module.bases}
+
+
+def link(source: str, target: str) -> str:
+    return f"{source} -> {target}"
+
+
+def summarize_links(
+    structure: GraphIndex, edges: Iterable[tuple[str, str]]
+) -> tuple[list[str] | None, list[str]]:
+    """Return each pair of names that a chain can have here, and the names that it leaves out.
+
+    Those are the containers' classes. The pairs are None if there are too many to be of use.
+    """
+    modules = structure.modules
+    classes = {path: frozenset(class_names(module)) for path, module in modules.items()}
+    kinds = [
+        (op.name, classes[op.module] if modules[op.module].is_layer else frozenset())
+        for op in structure.document.ops
+    ]
+    fed = {
+        (kinds[s], kinds[t]) for t, sources in enumerate(structure.predecessors) for s in sources
+    }
+    pairs = {(a[1] | op_names(a[0]), b[1] | op_names(b[0])) for a, b in fed}
+    pairs |= {(classes[source], classes[target]) for source, target in edges}
+    holders = {path for scope in set(structure.scopes) for path in scope[:-1]}
+    holders |= {path for path, module in modules.items() if not module.is_layer}
+    containers = sorted({name for path in holders for name in classes[path]})
+    if sum(len(a) * len(b) for a, b in pairs) > _MOST_LINKS:
+        return None, containers
+    return sorted({link(*names) for pair in pairs for names in product(*pair)}), containers
+
+
+def find_chain(structure: GraphIndex, names: Sequence[str]) -> list[Place]:
+    """Return one place for each op or call at which the chain starts, in execution order."""
+    steps = [_steps(structure, name) for name in names]
+    # Working back from the end: for each step that can finish the chain, the rest of it.
+    tails: dict[_Step, tuple[_Step, ...]] = {step: (step,) for step in steps[-1] if step}
+    for here, after in reversed(list(pairwise(steps))):
+        following = _following(structure, here, after, tails)
+        tails = {step: (step, *tails[following[step]]) for step in following}
+    ops = structure.document.ops
+    return [
+        Place(
+            path=ops[start.first].module if start.module is None else start.module,
+            op=start.first,
+            steps=[
+                f"{ops[step.first].name} #{step.first}" if step.module is None else step.module
+                for step in tails[start]
+            ],
+        )
+        for start in sorted(tails, key=lambda step: step.first)
+    ]
+
+
+def _steps(structure: GraphIndex, name: str) -> list[_Step | None]:
+    """For each op, the step of that name that it belongs to, if any."""
+    document = structure.document
+    chosen = {module.path for module in document.modules if name in class_names(module)}
+    if not chosen:
+        return [
+            _Step(index) if name == ANY_OP or name in op_names(op.name) else None
+            for index, op in enumerate(document.ops)
+        ]
+    steps: list[_Step | None] = []
+    calls: dict[tuple[str, int], _Step] = {}
+    for index, (op, scope) in enumerate(zip(document.ops, structure.scopes, strict=True)):
+        path = next((path for path in reversed(scope) if path in chosen), None)
+        if path is None:
+            steps.append(None)
+        elif path == op.module and structure.modules[path].is_layer:
+            steps.append(calls.setdefault((path, op.call), _Step(index, path)))
+        else:
+            # An op knows only its innermost call, so a container's call is a run of its ops.
+            before = steps[-1] if steps else None
+            steps.append(before if before and before.module == path else _Step(index, path))
+    return steps
+
+
+def _following(
+    structure: GraphIndex,
+    here: Sequence[_Step | None],
+    after: Sequence[_Step | None],
+    wanted: dict[_Step, tuple[_Step, ...]],
+) -> dict[_Step, _Step]:
+    """For each step `here`, find the earliest `wanted` one that it feeds.
+
+    Between two modules, ops outside every layer are passed through, as in a layer edge.
+    """
+    layers = structure.units()
+    following: dict[_Step, _Step] = {}
+    beyond: dict[int, _Step] = {}
+    for index in reversed(range(len(here))):
+        step = here[index]
+        passable = step is None and after[index] is None and layers[index] is None
+        if step is None and not passable:
+            continue
+        through = passable or (step is not None and step.module is not None)
+        met = [following[step]] if step in following else []
+        for target in structure.successors[index]:
+            other = after[target]
+            if other is None:
+                if through and target in beyond:
+                    met.append(beyond[target])
+            elif other in wanted and other != after[index] and (passable or here[target] != step):
+                met.append(other)
+        if not met:
+            continue
+        earliest = min(met, key=lambda other: other.first)
+        if step is not None:
+            following[step] = earliest
+        elif earliest.module is not None:
+            beyond[index] = earliest
+    return following

@@ -1,0 +1,1 @@
+"""The HTTP bodies that the API and the client share."""

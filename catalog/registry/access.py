@@ -1,0 +1,42 @@
+"""Who may do what."""
+
+from catalog.errors import Forbidden
+from catalog.protocol.registry import Identity, Role
+from catalog.storage.database import Row
+
+_RANKS: dict[Role, int] = {"reader": 0, "submitter": 1, "admin": 2}
+
+
+def require_role(actor: Identity, role: Role) -> None:
+    if _RANKS[actor.role] < _RANKS[role]:
+        raise Forbidden(
+            f"This needs the role {role}, and the token {actor.name!r} has the role {actor.role}. "
+            f"An admin can make another with `catalog token create NAME --role {role}`."
+        )
+
+
+def manages(actor: Identity, model: Row) -> bool:
+    """A model belongs to its team or, while it has none, to whoever created it."""
+    if actor.role != "submitter":
+        return actor.role == "admin"
+    if model.get("team") is not None:
+        return bool(actor.team == model["team"])
+    return bool(actor.name == model["created_by"])
+
+
+def require_manager(actor: Identity, model: Row, doing: str) -> None:
+    if manages(actor, model):
+        return
+    team = model.get("team")
+    who = f"the team {team!r}" if team else f"its creator {model['created_by']!r}"
+    yours = f"is in the team {actor.team!r}" if actor.team else "has no team"
+    raise Forbidden(
+        f"Only {who} or an admin can {doing} {model['name']!r}. The token {actor.name!r} {yours}."
+    )
+
+
+def require_contributor(actor: Identity, model: Row) -> None:
+    """A new version moves `latest`, so a team's model takes versions from that team alone."""
+    require_role(actor, "submitter")
+    if model.get("team") is not None:
+        require_manager(actor, model, "add versions to")

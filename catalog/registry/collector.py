@@ -1,0 +1,68 @@
+"""Removes graphs and files that nothing refers to.
+
+Each is checked again, and deleted, under its lease. Writers hold that lease until their reference
+is committed, so any number of collectors and writers can run at once.
+"""
+
+import logging
+import time
+from contextlib import suppress
+
+from catalog.errors import Busy
+from catalog.projection.remove import delete_graph, sweep_unfinished
+from catalog.storage.leases import delete_expired, is_held, lease
+from catalog.storage.store import Store
+
+logger = logging.getLogger(__name__)
+
+# While a backup holds this lease, nothing is deleted.
+PAUSE = "pause-collector"
+
+_UNUSED_GRAPHS = "MATCH (g:Graph) WHERE NOT EXISTS { ()-[:HAS_GRAPH]->(g) } RETURN g.id AS id"
+_UNUSED_FILES = """
+UNWIND $digests AS digest
+WITH digest
+WHERE NOT EXISTS { (:Graph {id: digest}) } AND NOT EXISTS { (:Job {upload: digest}) }
+RETURN digest
+"""
+_DATABASE_CREATED = "MATCH (s:Schema) RETURN s.created_at.epochMillis / 1000.0 AS seconds"
+_BATCH = 1000
+
+
+def collect_graph(store: Store, graph: str) -> None:
+    """Delete a graph and its document, unless a version has it or is about to."""
+    with suppress(Busy), lease(store, graph, wait=False):
+        if not is_held(store, PAUSE) and delete_graph(store, graph):
+            store.files.delete(graph)
+            logger.info("deleted an unused graph", extra={"graph": graph})
+
+
+def collect_graphs(store: Store) -> None:
+    """Delete every unused graph, and whatever a killed writer left in Neo4j."""
+    sweep_unfinished(store)
+    for row in store.db.read(_UNUSED_GRAPHS):
+        collect_graph(store, row["id"])
+    delete_expired(store)
+
+
+def collect_files(store: Store) -> None:
+    """Delete the files that have waited in vain for a version or a job to refer to them."""
+    cutoff = time.time() - store.settings.unused_file_seconds
+    # Files older than the database are not its own. Without this, pointing the catalog at an
+    # empty Neo4j by mistake would wipe the documents from which graphs can be rebuilt.
+    created = store.db.read(_DATABASE_CREATED)[0]["seconds"]
+    old = [digest for digest, stored in store.files.listing().items() if created < stored < cutoff]
+    for start in range(0, len(old), _BATCH):
+        for row in store.db.read(_UNUSED_FILES, digests=old[start : start + _BATCH]):
+            _collect_file(store, row["digest"], cutoff)
+    store.files.delete_partial(cutoff)
+
+
+def _collect_file(store: Store, digest: str, cutoff: float) -> None:
+    with suppress(Busy), lease(store, digest, wait=False):
+        if is_held(store, PAUSE):
+            return
+        stored = store.files.stored_at(digest)
+        if stored and stored < cutoff and store.db.read(_UNUSED_FILES, digests=[digest]):
+            store.files.delete(digest)
+            logger.info("deleted an unused file", extra={"digest": digest})

@@ -1,0 +1,72 @@
+"""Who changed what, and when. Events outlive the models and versions that they are about."""
+
+import json
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from catalog.protocol.registry import Action, Event
+from catalog.storage.database import Reads, Row, Transaction
+
+# The database's clock, read while the model is locked, orders a model's events across hosts.
+_RECORD = """
+CREATE (event:Event {at: datetime.realtime()})
+SET event += $properties, event.id = toString(event.at.epochSeconds)
+    + right('000000000' + toString(event.at.nanosecond), 9) + '-' + $suffix
+"""
+
+
+@dataclass(frozen=True)
+class EventFilter:
+    model: str | None = None
+    version: int | None = None
+    alias: str | None = None
+    action: Action | None = None
+    actor: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    tokens: bool = False
+
+
+def record(
+    tx: Transaction,
+    action: Action,
+    actor: str,
+    *,
+    changes: Mapping[str, tuple[Any, Any]] | None = None,
+    **about: str | int | None,
+) -> None:
+    """Add an event `about` a model, version and alias. `changes` holds (before, after)."""
+    described = {key: {"before": a, "after": b} for key, (a, b) in (changes or {}).items()}
+    properties = {"action": action, "actor": actor, "changes": json.dumps(described), **about}
+    tx.run(_RECORD, properties=properties, suffix=uuid.uuid4().hex[:8])
+
+
+def list_events(db: Reads, wanted: EventFilter, before: str | None, limit: int) -> list[Event]:
+    """Return events, the newest first. Ids sort by time, so `before` is a place to go on from."""
+    given = {key: value for key, value in vars(wanted).items() if value is not None}
+    conditions = [
+        "event.id < $before",
+        *(f"event.{key} = ${key}" for key in _EXACT if key in given),
+        *(condition for key, condition in _PERIOD.items() if key in given),
+        *(() if wanted.tokens else ("NOT event.action STARTS WITH 'token-'",)),
+    ]
+    rows = db.read(
+        f"MATCH (event:Event) WHERE {' AND '.join(conditions)} "
+        "WITH event ORDER BY event.id DESC LIMIT $limit "
+        "RETURN event {.*, at: toString(event.at)} AS event",
+        before=before or "~",
+        limit=limit,
+        **given,
+    )
+    return [_event(row["event"]) for row in rows]
+
+
+_EXACT = ("model", "version", "alias", "action", "actor")
+_PERIOD = {"since": "event.at >= $since", "until": "event.at < $until"}
+
+
+def _event(properties: Row) -> Event:
+    return Event.model_validate({**properties, "changes": json.loads(properties["changes"])})

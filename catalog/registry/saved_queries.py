@@ -1,0 +1,81 @@
+"""Named queries. Anyone can read and run one; its team or an admin can change it."""
+
+import json
+import re
+
+from catalog.errors import InvalidInput, NotFound, unknown
+from catalog.protocol.cypher import QueryChanges, QueryToSave, SavedQuery
+from catalog.protocol.registry import Identity
+from catalog.registry.access import require_manager
+from catalog.storage.database import Reads, Row, Transaction
+
+_NAME = re.compile(r"\w[\w .,:?()'+-]{0,127}")
+_COLUMNS = "RETURN q {.*, updated_at: toString(q.updated_at)} AS query"
+_GET = f"MATCH (q:SavedQuery {{name: $name}}) {_COLUMNS}"
+_LIST = f"""
+MATCH (q:SavedQuery) WHERE q.name > $after
+  AND ($pinned IS NULL OR q.pinned = $pinned) AND ($team IS NULL OR q.team = $team)
+WITH q ORDER BY q.name LIMIT $limit {_COLUMNS}
+"""
+# Each SET takes the node's lock. It is rolled back if the change is then refused.
+_STAMP = "SET q.updated_at = datetime(), q.updated_by = $actor"
+_LOCK = f"MATCH (q:SavedQuery {{name: $name}}) {_STAMP}"
+_LOCK_OR_CREATE = f"""
+MERGE (q:SavedQuery {{name: $name}}) ON CREATE SET q.team = $team, q.created_by = $actor
+{_STAMP} {_COLUMNS}
+"""
+_SET = f"MATCH (q:SavedQuery {{name: $name}}) SET q += $properties {_COLUMNS}"
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name) or name != name.strip():
+        raise InvalidInput(
+            f"{name[:200]!r} cannot name a query. Use up to 128 letters, digits, spaces and "
+            "_.,:?()'+-, starting with a letter or digit."
+        )
+
+
+def list_queries(
+    db: Reads, pinned: bool | None, team: str | None, after: str | None, limit: int
+) -> list[SavedQuery]:
+    rows = db.read(_LIST, pinned=pinned, team=team, after=after or "", limit=limit)
+    return [_saved(row) for row in rows]
+
+
+def get_query(db: Reads, name: str) -> SavedQuery:
+    for row in db.read(_GET, name=name):
+        return _saved(row)
+    raise _no_query(db, name)
+
+
+def save_query(tx: Transaction, name: str, actor: Identity, query: QueryToSave) -> SavedQuery:
+    """Create a query for the actor's team, or replace one."""
+    current = tx.run(_LOCK_OR_CREATE, name=name, actor=actor.name, team=actor.team)[0]["query"]
+    require_manager(actor, current, "change the query")
+    properties = query.model_dump() | {"parameters": json.dumps(query.parameters)}
+    return _saved(tx.run(_SET, name=name, properties=properties)[0])
+
+
+def change_query(tx: Transaction, name: str, actor: Identity, changes: QueryChanges) -> SavedQuery:
+    require_manager(actor, _lock(tx, name, actor), "change the query")
+    return _saved(tx.run(_SET, name=name, properties=changes.model_dump(exclude_unset=True))[0])
+
+
+def delete_query(tx: Transaction, name: str, actor: Identity) -> None:
+    require_manager(actor, _lock(tx, name, actor), "delete the query")
+    tx.run("MATCH (q:SavedQuery {name: $name}) DELETE q", name=name)
+
+
+def _lock(tx: Transaction, name: str, actor: Identity) -> Row:
+    tx.run(_LOCK, name=name, actor=actor.name)
+    return get_query(tx, name).model_dump()
+
+
+def _no_query(db: Reads, name: str) -> NotFound:
+    names = db.read("MATCH (q:SavedQuery) RETURN collect(q.name) AS names")[0]["names"]
+    return unknown("saved query", name, names)
+
+
+def _saved(row: Row) -> SavedQuery:
+    query = row["query"]
+    return SavedQuery.model_validate({**query, "parameters": json.loads(query["parameters"])})

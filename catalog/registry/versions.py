@@ -1,0 +1,78 @@
+"""Listing, reading and annotating versions. What was traced never changes."""
+
+import json
+
+from catalog.errors import Conflict
+from catalog.protocol.registry import Identity, Status, Version, VersionChanges
+from catalog.registry import access, history
+from catalog.registry.lookup import find_version, lock_model, model_properties
+from catalog.registry.models import differences
+from catalog.storage.database import Reads, Row, Transaction
+
+_COLUMNS = """
+v {.*, created_at: toString(v.created_at), aliases: [()-[a:ALIAS]->(v) | a.name]} AS version
+"""
+_LIST = f"""
+MATCH (v:Version) WHERE v.model = $name AND v.number < $before
+    AND ($status IS NULL OR v.status = $status) AND ($archived IS NULL OR v.archived = $archived)
+WITH v ORDER BY v.number DESC LIMIT $limit
+RETURN {_COLUMNS}
+"""
+_CHANGE = """
+MATCH (m:Model {name: $name}), (v:Version {model: $name, number: $number})
+SET v += $values, m.updated_at = datetime()
+"""
+
+
+def list_versions(
+    db: Reads,
+    name: str,
+    *,
+    status: Status | None,
+    archived: bool | None,
+    before: int | None,
+    limit: int,
+) -> list[Version]:
+    """Return a model's versions, the newest first."""
+    before = 2**63 - 1 if before is None else before
+    rows = db.read(_LIST, name=name, status=status, archived=archived, before=before, limit=limit)
+    if not rows:
+        model_properties(db, name)  # Tells an unknown model from one with no such versions.
+    return [_version(row["version"]) for row in rows]
+
+
+def get_version(db: Reads, name: str, version: str | int) -> Version:
+    return _version(find_version(db, name, version, _COLUMNS)["version"])
+
+
+def change_version(
+    tx: Transaction, name: str, version: str, actor: Identity, changes: VersionChanges
+) -> Version:
+    access.require_manager(actor, lock_model(tx, name), "change the versions of")
+    current = get_version(tx, name, version)
+    changed = differences(current.model_dump(), changes)
+    if not changed:
+        return current
+    if changes.archived:
+        require_no_alias(current, "archived")
+    values = {field: after for field, (_, after) in changed.items()}
+    tx.run(_CHANGE, name=name, number=current.number, values=values)
+    history.record(
+        tx, "version-changed", actor.name, model=name, version=current.number, changes=changed
+    )
+    return current.model_copy(update=values)
+
+
+def require_no_alias(version: Version, done: str) -> None:
+    if version.aliases:
+        raise Conflict(
+            f"{version.model}:{version.number} cannot be {done} while an alias points to it. "
+            f"First move or remove: {', '.join(version.aliases)}."
+        )
+
+
+def _version(properties: Row) -> Version:
+    libraries = json.loads(properties.get("libraries", "{}"))
+    return Version.model_validate(
+        {**properties, "aliases": sorted(properties["aliases"]), "libraries": libraries}
+    )
