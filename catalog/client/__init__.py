@@ -6,12 +6,12 @@ from catalog.client.batches import Batches
 from catalog.client.connection import Connection
 from catalog.client.queries import Queries
 from catalog.client.registry import Registry
-from catalog.client.searching import Searching
+from catalog.client.search import Search
 
 __all__ = ["Client"]
 
 
-class Client(Batches, Queries, Registry, Searching):
+class Client(Batches, Queries, Registry, Search):
     """A catalog's HTTP API. Methods return the response's JSON body, with all pages joined.
 
     `url` and `token` default to CATALOG_URL and CATALOG_TOKEN, and then to the local stack's.

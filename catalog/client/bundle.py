@@ -11,10 +11,10 @@ from typing import NamedTuple
 from catalog.client.file_filter import (
     HEAD_BYTES,
     OWN_RULES,
-    Sweep,
+    FileSelection,
     reason_by_content,
     reason_by_name,
-    sweep,
+    select_files,
 )
 from catalog.client.local_imports import with_local_imports
 from catalog.errors import InvalidInput, NotFound, TooLarge, unknown
@@ -41,7 +41,7 @@ def pack(address: Address, start: Path, scratch: Path, weights: bool) -> Bundle 
         return None
     path, inside, archive = start / address.local_path, address.uploaded, scratch / "upload.zip"
     if address.kind == "hf-folder":
-        found = Sweep({file.name: file for file in hub.model_files(path, weights=weights)})
+        found = FileSelection({file.name: file for file in hub.model_files(path, weights=weights)})
     elif not path.exists():
         beside = path.parent.iterdir() if path.parent.is_dir() else ()
         raise unknown("file or folder", str(path), map(str, beside))
@@ -49,7 +49,7 @@ def pack(address: Address, start: Path, scratch: Path, weights: bool) -> Bundle 
         location, found = with_local_imports(path, start)
         inside = replace(inside, location=location)
     elif path.is_dir():
-        found = sweep(path)
+        found = select_files(path)
         _check_entry(address, path, found)
     else:
         return _sifted_zip(path, inside, archive)
@@ -72,7 +72,7 @@ def _entry(name: str, size: int) -> zipfile.ZipInfo:
     return entry
 
 
-def _check_entry(address: Address, project: Path, found: Sweep) -> None:
+def _check_entry(address: Address, project: Path, found: FileSelection) -> None:
     name = Path(address.location).as_posix()
     if address.kind != "file" or name in found.files:
         return
@@ -85,8 +85,8 @@ def _check_entry(address: Address, project: Path, found: Sweep) -> None:
     raise unknown(f"file in {project} named", name, found.files)
 
 
-def _check_size(found: Sweep, root: Path) -> None:
-    """Refuse a data set that was swept up by mistake before spending minutes on packing it."""
+def _check_size(found: FileSelection, root: Path) -> None:
+    """Refuse a data set that was included by mistake before spending minutes on packing it."""
     limits = UploadSettings.load()
     sizes: Counter[str] = Counter()
     counts: Counter[str] = Counter()

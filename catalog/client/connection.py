@@ -81,11 +81,11 @@ class Connection:
         path: str,
         *,
         query: Mapping[str, Any] | None = None,
-        patience: float = 0,
+        retry_seconds: float = 0,
         progress: Progress | None = None,
         **options: Any,
     ) -> httpx.Response:
-        """Send a request. One that is safe to repeat may ask for `patience` seconds of retries."""
+        """Send a request. One that is safe to repeat may be retried for `retry_seconds`."""
         given = {name: value for name, value in (query or {}).items() if value is not None}
         deadline, pause = None, _FIRST_PAUSE_SECONDS
         while True:
@@ -93,7 +93,9 @@ class Connection:
                 return self._send_once(method, path, params=given, **options)
             except (Unavailable, Busy):
                 # A server that was never there is more likely a wrong address than an outage.
-                allowed = patience if self._has_answered else min(patience, _BRIEF_SECONDS)
+                allowed = (
+                    retry_seconds if self._has_answered else min(retry_seconds, _BRIEF_SECONDS)
+                )
                 if deadline is None:
                     deadline = time.monotonic() + max(allowed, _BRIEF_SECONDS * (method == "GET"))
                     if progress and allowed > _BRIEF_SECONDS:

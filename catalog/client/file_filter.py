@@ -31,16 +31,16 @@ HEAD_BYTES = 16_384
 
 
 @dataclass
-class Sweep:
+class FileSelection:
     """Files by their name in the upload, and the reason for each that was left out."""
 
     files: dict[str, Path] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
 
 
-def sweep(root: Path, wanted: Callable[[Path], bool] = lambda path: True) -> Sweep:
-    """Judge everything under `root` that is `wanted`."""
-    found = Sweep()
+def select_files(root: Path, wanted: Callable[[Path], bool] = lambda path: True) -> FileSelection:
+    """Sort the `wanted` files under `root` into those to upload and those to leave out."""
+    found = FileSelection()
     root = root.resolve()
     for path, reason in _walk(root, wanted, [], _rules(root / OWN_RULES)):
         if reason:
@@ -51,7 +51,7 @@ def sweep(root: Path, wanted: Callable[[Path], bool] = lambda path: True) -> Swe
 
 
 def reason_by_name(name: str) -> str | None:
-    """Judge a path inside an upload. A folder's name ends in "/"."""
+    """Return why a path is left out, if it is. A folder's name ends in "/"."""
     if _CLUTTER.match_file(name):
         return CLUTTER
     if any(_SECRET_NAME.fullmatch(part) for part in name.split("/")):
@@ -60,7 +60,7 @@ def reason_by_name(name: str) -> str | None:
 
 
 def reason_by_content(head: bytes) -> str | None:
-    """Judge a file by its first `HEAD_BYTES`."""
+    """Return why a file with these first `HEAD_BYTES` is left out, if it is."""
     return "holds a private key" if _PRIVATE_KEY.search(head) else None
 
 
@@ -105,7 +105,7 @@ def _guess(path: Path, git_rules: list[tuple[Path, GitIgnoreSpec]]) -> str | Non
         return reason
     if path.is_symlink() and (reason := reason_by_name(_relative(path.resolve(), root))):
         return reason
-    for folder, rules in git_rules:  # The nearest file that has a say decides, as in git.
+    for folder, rules in git_rules:  # The nearest file with a matching rule decides, as in git.
         ignored = rules.check_file(_relative(path, folder)).include
         if ignored:
             return "in .gitignore"

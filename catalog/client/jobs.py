@@ -45,20 +45,20 @@ class Jobs(Connected):
 
         outage = ClientSettings.load().client_outage_seconds
         path, started = self._job_route(job), time.monotonic()
-        told: list[str] = []
+        shown: list[str] = []
         while True:
             left = float("inf") if timeout is None else started + timeout - time.monotonic()
             try:
                 found = self._connection.call(
-                    "GET", path, patience=min(outage, left), progress=progress
+                    "GET", path, retry_seconds=min(outage, left), progress=progress
                 )
             except Unavailable as error:
                 raise Unavailable(f"{error} The job is not lost: {_resume(job)}") from None
-            news = _news(found)
-            for line in news:
-                if progress and line not in told:
+            lines = _status_lines(found)
+            for line in lines:
+                if progress and line not in shown:
                     progress(line)
-            told = news
+            shown = lines
             if found["status"] not in ("queued", "running"):
                 return self._outcome(found)
             if left <= 0:
@@ -91,7 +91,7 @@ def _resume(job: str) -> str:
     return f"`catalog jobs wait {job}` follows it."
 
 
-def _news(job: Body) -> list[str]:
+def _status_lines(job: Body) -> list[str]:
     lines = list(job["notes"])
     if job["status"] in ("queued", "running"):
         lines.append(job["waiting"] or job["stage"])

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from catalog.client.file_filter import Sweep, sweep
+from catalog.client.file_filter import FileSelection, select_files
 
 
-def with_local_imports(file: Path, start: Path) -> tuple[str, Sweep]:
+def with_local_imports(file: Path, start: Path) -> tuple[str, FileSelection]:
     """Return the file's name in the upload, and the upload. `start` is the working folder."""
     file, start = file.parent.resolve() / file.name, start.resolve()
     home = file.parent
@@ -23,7 +23,7 @@ def with_local_imports(file: Path, start: Path) -> tuple[str, Sweep]:
     while names:
         fresh: set[Path] = set()
         for root in filter(Path.is_dir, dict.fromkeys(roots)):
-            found = sweep(root, _code_of(names, root))
+            found = select_files(root, _code_of(names, root))
             fresh.update(found.files.values())
             left_out |= {name: why for name, why in found.left_out.items() if root / name != file}
             if found.files and root != home:
@@ -32,7 +32,7 @@ def with_local_imports(file: Path, start: Path) -> tuple[str, Sweep]:
         names = {name for path in fresh for name in _imported(path)} - seen
         seen |= names
     named = {path.relative_to(top).as_posix(): path for path in files}
-    return file.relative_to(top).as_posix(), Sweep(named, left_out)
+    return file.relative_to(top).as_posix(), FileSelection(named, left_out)
 
 
 def _code_of(names: set[str], root: Path) -> Callable[[Path], bool]:

@@ -99,7 +99,7 @@ class Submissions(Jobs):
         request = trace_request(source, tracing)
         route = model_route(name or _default_name(request.address, folder), "versions")
         body |= request.model_dump(exclude_defaults=True)
-        body |= upload(self._connection, request, folder, _patience(), progress)
+        body |= upload(self._connection, request, folder, _retry_seconds(), progress)
         accepted = self._post_once(route, _encoded(body), key, progress)
         progress(f"{accepted['model']}:{accepted['version']}: accepted as job {accepted['job']}")
         return accepted
@@ -155,7 +155,12 @@ class Submissions(Jobs):
             "Content-Type": "application/json",
         }
         return self._connection.call(
-            "POST", route, content=content, headers=headers, patience=_patience(), progress=progress
+            "POST",
+            route,
+            content=content,
+            headers=headers,
+            retry_seconds=_retry_seconds(),
+            progress=progress,
         )
 
 
@@ -217,7 +222,7 @@ def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _patience() -> float:
+def _retry_seconds() -> float:
     from catalog.settings.client import ClientSettings
 
     return ClientSettings.load().client_retry_seconds

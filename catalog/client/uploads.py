@@ -18,7 +18,11 @@ _NAMES_SHOWN = 5
 
 
 def upload(
-    connection: Connection, request: TraceRequest, start: Path, patience: float, progress: Progress
+    connection: Connection,
+    request: TraceRequest,
+    start: Path,
+    retry_seconds: float,
+    progress: Progress,
 ) -> dict[str, str]:
     """Return the `source` and `upload` to submit, or nothing if the source has no local files."""
     with tempfile.TemporaryDirectory(prefix="catalog-upload-") as scratch:
@@ -32,7 +36,7 @@ def upload(
             "/uploads",
             content=_Chunks(bundle.path, size, progress),
             headers={"Content-Length": str(size), "Content-Type": "application/zip"},
-            patience=patience,
+            retry_seconds=retry_seconds,
             progress=progress,
         )
     return {"source": str(bundle.source), "upload": stored["upload"]}

@@ -15,7 +15,7 @@ def main(home: Path, host: str | None, port: int | None) -> None:
         with suppress(OSError):  # the command that waited for it may have been killed
             os.write(sys.stdout.fileno(), outcome.encode(errors="replace"))
 
-    def leave_the_terminal() -> None:
+    def daemonize() -> None:
         tell(STARTED)
         os.chdir(home)
         with log_path(home, "supervisor").open("ab") as log:
@@ -23,7 +23,7 @@ def main(home: Path, host: str | None, port: int | None) -> None:
             os.dup2(log.fileno(), sys.stdout.fileno())
 
     try:
-        if not serve(home, host, port, leave_the_terminal):
+        if not serve(home, host, port, daemonize):
             tell(ALREADY_RUNNING)
     except CatalogError as error:
         tell(str(error))

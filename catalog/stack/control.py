@@ -10,7 +10,7 @@ from pathlib import Path
 from catalog.errors import Conflict, InvalidInput, Unavailable
 from catalog.settings.stack import StackSettings
 from catalog.stack import processes
-from catalog.stack.ownership import try_to_own
+from catalog.stack.lock import try_lock
 from catalog.stack.service import log_path
 from catalog.stack.state import State, read_state
 
@@ -22,7 +22,7 @@ def serve(home: Path, host: str | None, port: int | None, on_ready: Callable[[],
     if sys.platform == "win32":
         raise InvalidInput("Redis does not run on Windows. Run `catalog up` inside WSL.")
     while True:
-        with try_to_own(home) as owned:
+        with try_lock(home) as owned:
             if owned:
                 from catalog.stack.ports import LOOPBACK
                 from catalog.stack.supervisor import Supervisor
@@ -74,7 +74,7 @@ def stop(home: Path) -> bool:
     ran = any(map(processes.find, [state["supervisor"], *state["services"].values()]))
     # The supervisor gives the applications their time, and then the databases theirs.
     processes.stop([state["supervisor"]], 2 * StackSettings.load().stack_stop_seconds + 5)
-    with try_to_own(home):
+    with try_lock(home):
         return ran
 
 

@@ -18,7 +18,7 @@ from catalog.stack.connect import connection_settings
 from catalog.stack.state import State
 from catalog.storage.database import Database
 
-_PATIENCE = 5.0
+_TIMEOUT_SECONDS = 5.0
 
 
 def fault(name: str, state: State) -> str | None:
@@ -56,8 +56,8 @@ def _neo4j_fault(connections: Mapping[str, str]) -> str | None:
             neo4j.GraphDatabase.driver(
                 connections["CATALOG_NEO4J_URL"],
                 auth=(connections["CATALOG_NEO4J_USER"], connections["CATALOG_NEO4J_PASSWORD"]),
-                connection_timeout=_PATIENCE,
-                connection_acquisition_timeout=_PATIENCE,
+                connection_timeout=_TIMEOUT_SECONDS,
+                connection_acquisition_timeout=_TIMEOUT_SECONDS,
             ) as driver,
             driver.session() as session,
         ):
@@ -75,7 +75,7 @@ def _neo4j_fault(connections: Mapping[str, str]) -> str | None:
 
 def _redis_fault(url: str) -> str | None:
     try:
-        with redis.from_url(url, socket_timeout=_PATIENCE) as client:
+        with redis.from_url(url, socket_timeout=_TIMEOUT_SECONDS) as client:
             client.ping()
     except redis.AuthenticationError:
         raise InvalidInput("Redis refused the password in CATALOG_REDIS_URL.") from None
@@ -88,7 +88,7 @@ def _redis_fault(url: str) -> str | None:
 
 def _api_fault(url: str) -> str | None:
     try:
-        response = httpx.get(url, timeout=_PATIENCE, trust_env=False, verify=False)
+        response = httpx.get(url, timeout=_TIMEOUT_SECONDS, trust_env=False, verify=False)
     except httpx.HTTPError as error:
         return str(error) or "it gave no answer"
     return None if response.is_success else f"it answered {response.status_code}"

@@ -15,7 +15,7 @@ _KILL_SECONDS = 30
 
 def identify(pid: int) -> ProcessId:
     """Return the identity of the process that has `pid` now."""
-    return {"pid": pid, "birth": _birth(pid)}
+    return {"pid": pid, "birth": _start_time(pid)}
 
 
 def find(identity: ProcessId | None) -> psutil.Process | None:
@@ -23,7 +23,7 @@ def find(identity: ProcessId | None) -> psutil.Process | None:
     if identity is not None:
         with suppress(psutil.Error, OSError):
             process = psutil.Process(identity["pid"])
-            if _birth(process.pid) == identity["birth"] and _runs(process):
+            if _start_time(process.pid) == identity["birth"] and _runs(process):
                 return process
     return None
 
@@ -44,7 +44,7 @@ def stop(identities: Iterable[ProcessId | None], seconds: float) -> None:
     _wait(everyone, _KILL_SECONDS)
 
 
-def _birth(pid: int) -> str:
+def _start_time(pid: int) -> str:
     if sys.platform != "linux":
         return str(psutil.Process(pid).create_time())
     # psutil's time of creation moves when the clock is set. Ticks since this boot do not.

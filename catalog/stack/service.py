@@ -13,8 +13,8 @@ from pathlib import Path
 from catalog.stack.processes import identify
 from catalog.stack.state import ProcessId
 
-_LONGEST_PAUSE = 10.0
-_STEADY_SECONDS = 30.0
+_MAX_RESTART_DELAY = 10.0
+_STABLE_SECONDS = 30.0
 
 
 def log_path(home: Path, name: str) -> Path:
@@ -35,7 +35,7 @@ class Service:
     identity: ProcessId | None = None
     _process: subprocess.Popen[bytes] | None = None
     _started: float = 0.0
-    _pause: float = 0.0
+    _delay: float = 0.0
 
     @property
     def log(self) -> Path:
@@ -56,7 +56,7 @@ class Service:
             )
         self.identity = identify(self._process.pid)
 
-    def ending(self) -> str | None:
+    def poll_exit(self) -> str | None:
         """Return how the program ended, once, and kill what it left behind; else None."""
         if self._process is None or (status := self._process.poll()) is None:
             return None
@@ -65,19 +65,19 @@ class Service:
         self._process = None
         return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
 
-    def next_pause(self) -> float:
+    def restart_delay(self) -> float:
         """Return how long to wait before a restart: longer each time that it dies young."""
-        young = time.monotonic() - self._started < _STEADY_SECONDS
-        self._pause = min(2 * self._pause + 0.25, _LONGEST_PAUSE) if young else 0.0
-        return self._pause
+        young = time.monotonic() - self._started < _STABLE_SECONDS
+        self._delay = min(2 * self._delay + 0.25, _MAX_RESTART_DELAY) if young else 0.0
+        return self._delay
 
-    def last_words(self, lines: int = 12) -> str:
+    def log_tail(self, lines: int = 12) -> str:
         """Return the end of the log, without Java's stack frames, for an error message."""
         text = self.log.read_bytes()[-20_000:].decode(errors="replace")
         said = [line for line in text.splitlines() if line.strip() and line[0] != "\t"]
         return f"The end of {self.log}:\n" + "\n".join(f"  {line[:400]}" for line in said[-lines:])
 
-    def cut_log(self, limit: int) -> None:
+    def rotate_log(self, limit: int) -> None:
         """Move a long log's text aside. The program appends, so it goes on at the new end."""
         with suppress(OSError):
             if self.log.stat().st_size > limit:

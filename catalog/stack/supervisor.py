@@ -11,7 +11,7 @@ from catalog.errors import CatalogError, Unavailable
 from catalog.settings.stack import StackSettings
 from catalog.stack import health, processes
 from catalog.stack.cache import say
-from catalog.stack.ownership import DATABASES, lock_path, stop_services
+from catalog.stack.lock import DATABASES, lock_path, stop_services
 from catalog.stack.plan import make_plan
 from catalog.stack.service import Service
 from catalog.stack.state import State, clear_state, read_state, write_state
@@ -26,7 +26,7 @@ class Supervisor:
         self._home, self._port = home, port
         self._settings = StackSettings.load()
         self._services: list[Service] = []
-        self._stop_asked = False
+        self._stopping = False
         self._state: State = {
             "phase": "starting",
             "host": host,
@@ -46,7 +46,7 @@ class Supervisor:
             self._state["services"] = dict.fromkeys(DATABASES)
             self._services = plan.applications + plan.databases
             # From here a signal only sets a flag, so no process starts without being recorded.
-            with _on_stop_signal(self._ask_to_stop):
+            with _on_stop_signal(self._request_stop):
                 try:
                     self._start(plan.databases, plan.applications)
                     on_ready()
@@ -56,10 +56,10 @@ class Supervisor:
         finally:
             clear_state(self._home)
 
-    def _ask_to_stop(self, *_: object) -> None:
-        if self._stop_asked:
+    def _request_stop(self, *_: object) -> None:
+        if self._stopping:
             _report("Still stopping")
-        self._stop_asked = True
+        self._stopping = True
 
     def _start(self, databases: list[Service], applications: list[Service]) -> None:
         own = {service.name for service in databases}
@@ -76,7 +76,7 @@ class Supervisor:
         deadline = time.monotonic() + self._settings.stack_start_seconds
         self._await(databases, deadline)
         for service in applications:
-            if service.ending():  # it may have tired of waiting for the databases
+            if service.poll_exit():  # it may have tired of waiting for the databases
                 self._launch(service)
         self._await(applications, deadline)
         for name in self._state["services"]:
@@ -96,21 +96,23 @@ class Supervisor:
     def _await(self, services: list[Service], deadline: float) -> None:
         waiting = list(services)
         while waiting:
-            if self._stop_asked:
+            if self._stopping:
                 raise KeyboardInterrupt
             for service in list(waiting):
-                if ending := service.ending():
-                    self._give_up(service, f"{ending} at start")
+                if exited := service.poll_exit():
+                    self._fail_start(service, f"{exited} at start")
                 elif fault := health.fault(service.name, self._state):
                     if time.monotonic() < deadline:
                         continue
-                    self._give_up(service, f"was not up in CATALOG_STACK_START_SECONDS ({fault})")
+                    self._fail_start(
+                        service, f"was not up in CATALOG_STACK_START_SECONDS ({fault})"
+                    )
                 waiting.remove(service)
             if waiting:
                 time.sleep(_TICK)
 
-    def _give_up(self, service: Service, reason: str) -> None:
-        message = f"{service.name} {reason}. {service.last_words()}"
+    def _fail_start(self, service: Service, reason: str) -> None:
+        message = f"{service.name} {reason}. {service.log_tail()}"
         if not service.optional:
             raise Unavailable(message)
         say(f"Going on without it: {message}")
@@ -119,15 +121,15 @@ class Supervisor:
 
     def _watch(self) -> None:
         restarts: dict[str, float] = {}
-        while not self._stop_asked:
+        while not self._stopping:
             time.sleep(_TICK)
-            if not self._stay_findable():
+            if not self._refresh_state_file():
                 return
             for service in self._services:
-                service.cut_log(self._settings.stack_log_bytes)
-                if ending := service.ending():
-                    _report(f"{service.name} {ending}; restarting it. See {service.log}")
-                    restarts[service.name] = time.monotonic() + service.next_pause()
+                service.rotate_log(self._settings.stack_log_bytes)
+                if exited := service.poll_exit():
+                    _report(f"{service.name} {exited}; restarting it. See {service.log}")
+                    restarts[service.name] = time.monotonic() + service.restart_delay()
                 elif restarts.get(service.name, float("inf")) <= time.monotonic():
                     del restarts[service.name]
                     try:
@@ -135,9 +137,9 @@ class Supervisor:
                     except (CatalogError, OSError) as error:  # the others go on serving
                         _report(str(error))
                         if processes.find(service.identity) is None:
-                            restarts[service.name] = time.monotonic() + service.next_pause()
+                            restarts[service.name] = time.monotonic() + service.restart_delay()
 
-    def _stay_findable(self) -> bool:
+    def _refresh_state_file(self) -> bool:
         """Return False once the home is deleted: no command could find or stop this stack."""
         with suppress(OSError):
             if not lock_path(self._home).exists():
@@ -148,7 +150,7 @@ class Supervisor:
         return True
 
     def _stop(self) -> None:
-        self._stop_asked = True
+        self._stopping = True
         self._state["phase"] = "stopping"
         with suppress(OSError):
             write_state(self._home, self._state)
@@ -156,7 +158,7 @@ class Supervisor:
             _report("Stopping")
         stop_services(self._state, self._settings.stack_stop_seconds)
         for service in self._services:
-            service.ending()
+            service.poll_exit()
 
 
 def _report(message: str) -> None:

@@ -90,11 +90,11 @@ def test_a_failed_version_does_not_make_its_model_look_broken(served, client, na
 
 
 def test_an_installed_factory(client, name):
-    told = []
+    shown = []
     sizes = {"in_features": 3, "out_features": 2}
-    client.submit("torch.nn:Linear", name, arguments=sizes, inputs=(1, 3), progress=told.append)
+    client.submit("torch.nn:Linear", name, arguments=sizes, inputs=(1, 3), progress=shown.append)
     assert client.version(name)["params"] == 8
-    assert told[0].startswith(f"{name}:1: accepted")
+    assert shown[0].startswith(f"{name}:1: accepted")
 
 
 def test_a_hugging_face_folder(client, tmp_path, name):

@@ -33,7 +33,7 @@ def users_servers(tmp_path_factory):
     }
 
     def answers(server):
-        assert not server.ending(), server.last_words()
+        assert not server.poll_exit(), server.log_tail()
         return fault(server.name, {"connections": env}) is None
 
     try:

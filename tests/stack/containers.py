@@ -164,7 +164,7 @@ class Host:
 
     def is_healthy(self, container, programs_folder=None):
         for service in self._running:
-            assert not service.ending(), service.last_words()
+            assert not service.poll_exit(), service.log_tail()
         command = self._isolated(container.probe, container, self._folder, programs_folder)
         return subprocess.run(command, capture_output=True).returncode == 0
 

@@ -50,7 +50,7 @@ def s3_bucket(folder, bucket):
     )
 
     def takes_files():
-        assert not server.ending(), server.last_words()
+        assert not server.poll_exit(), server.log_tail()
         with suppress(Exception):  # it refuses in several ways while it starts
             files.makedirs(bucket, exist_ok=True)
             files.pipe(f"{bucket}/first", b"written")

@@ -272,9 +272,9 @@ def test_a_long_log_is_cut_while_its_service_writes(tmp_path):
     service = Service("talker", tmp_path, ["sh", "-c", script])
     service.start()
     wait_until(service.log.read_text)
-    service.cut_log(3)
+    service.rotate_log(3)
     (tmp_path / "cut").touch()
-    assert wait_until(service.ending) == "exited with status 0"
+    assert wait_until(service.poll_exit) == "exited with status 0"
     assert service.log.read_text() == "after\n"
     assert (tmp_path / "logs/talker.log.1").read_text() == "before\n"
 

@@ -44,13 +44,13 @@ class Recorder:
         self.notes = []
         self.stop_when = stop_when
 
-    def printed(self, data):
+    def on_output(self, data):
         self.output += data.decode(errors="replace")
 
-    def reached(self, stage):
+    def on_stage(self, stage):
         self.stages.append(stage)
 
-    def noted(self, note):
+    def on_note(self, note):
         self.notes.append(note)
 
     def should_stop(self):

@@ -142,7 +142,7 @@ def test_a_job_cannot_touch_other_processes(sandbox, neighbour):
         kill=f"os.kill({neighbour.pid}, 9)",
         limit=f"import resource; resource.prlimit({neighbour.pid}, resource.RLIMIT_NOFILE, (0, 0))",
         command_line=f"open('/proc/{neighbour.pid}/cmdline')",
-        keeper_memory="open(f'/proc/{os.getppid()}/mem')",
+        watchdog_memory="open(f'/proc/{os.getppid()}/mem')",
     )
     assert neighbour.poll() is None
 

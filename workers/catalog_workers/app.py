@@ -22,7 +22,7 @@ logger = logging.getLogger("catalog_workers")
 
 
 def serve(device: str, queue: str) -> None:
-    """Take jobs until SIGTERM or SIGINT, then hand back the one in hand."""
+    """Take jobs until SIGTERM or SIGINT, then requeue the current one."""
     settings, broker, stopping = WorkerSettings.load(), Broker(), threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):  # Until Celery sets its own.
         signal.signal(number, lambda *_: stopping.set())
@@ -46,13 +46,13 @@ def serve(device: str, queue: str) -> None:
 
 def _wait_for_schema(store: Store, stopping: threading.Event) -> None:
     """The services may start in any order."""
-    complaint = None
+    last_error = None
     while not stopping.is_set():
         try:
             return migrations.migrate(store)
         except (Unavailable, Busy) as error:
-            if complaint != str(error):
-                logger.warning("waiting to start", extra={"reason": (complaint := str(error))})
+            if last_error != str(error):
+                logger.warning("waiting to start", extra={"reason": (last_error := str(error))})
             time.sleep(0.25)
     raise Stopped
 
@@ -71,7 +71,7 @@ def _consume(broker: Broker, slot: Slot, stopping: threading.Event) -> None:
     def trace(job: str) -> None:
         slot.take(job)
 
-    signals.setup_logging.connect(lambda **_: None, weak=False)  # Keeps Celery off ours.
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # Keep our log format.
     signals.worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
     logging.getLogger("celery").setLevel(logging.WARNING)
     # The solo pool runs a job in the main thread, which is what the fork server's life is tied to.

@@ -15,21 +15,21 @@ import psutil
 
 from catalog.protocol.jobs import Isolation
 from catalog.settings.worker import WorkerSettings
+from catalog_workers.formatting import strip_controls
 from catalog_workers.isolation import view
 from catalog_workers.isolation.namespaces import bubblewrap_command
-from catalog_workers.runner.protocol import READY, Confinement, Order, line
-from catalog_workers.text import plain
+from catalog_workers.runner.protocol import READY, Confinement, ForkRequest, line
 from catalog_workers.workspace import Workspace
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 class RunnerLost(Exception):
-    """The runner or its fork server was ended from outside, so the model may be blameless."""
+    """The runner or its fork server was ended from outside, so the job is worth retrying."""
 
 
 class Stopped(Exception):
-    """The job was cancelled or taken away, or the worker is stopping."""
+    """The job was cancelled or its lease was lost, or the worker is stopping."""
 
 
 class ForkServer:
@@ -60,12 +60,12 @@ class ForkServer:
             self.stop()
         if not self._running:
             self._start()
-        self._send(Order(list(modules)), [])
+        self._send(ForkRequest(list(modules)), [])
         self.wait_ready(self._settings.runner_start_seconds, should_stop)
 
     def fork(self, descriptors: list[int]) -> None:
-        """Start a runner, given its output, its reports and its keeper's lifeline."""
-        self._send(Order([]), descriptors)
+        """Start a runner, given its output, its reports and its watchdog's control socket."""
+        self._send(ForkRequest([]), descriptors)
 
     @property
     def control(self) -> socket.socket:
@@ -113,7 +113,7 @@ class ForkServer:
             try:
                 process = subprocess.Popen(
                     [*prefix, *server, str(plan)],
-                    # bubblewrap gets no more than the job: its own shows in the sandbox's /proc.
+                    # A job can read bubblewrap's environment in /proc, so it holds no secrets.
                     env=self._environment,
                     cwd="/",
                     stdin=subprocess.DEVNULL,
@@ -132,20 +132,20 @@ class ForkServer:
             return str(Path(program).absolute())
         raise RunnerLost("bubblewrap was not found (CATALOG_BWRAP)")
 
-    def _send(self, order: Order, descriptors: list[int]) -> None:
+    def _send(self, request: ForkRequest, descriptors: list[int]) -> None:
         try:
             if descriptors:
-                socket.send_fds(self.control, [line(order)], descriptors)
+                socket.send_fds(self.control, [line(request)], descriptors)
             else:
-                self.control.sendall(line(order))
+                self.control.sendall(line(request))
         except OSError:
             raise self._lost("ended") from None
 
     def _lost(self, how: str) -> RunnerLost:
         self.stop()
-        said = plain((self._root / "server.log").read_text(errors="replace")).strip()
-        last_words = f" ({said.splitlines()[-1][:500]})" if said else ""
-        return RunnerLost(f"The fork server {how}{last_words}")
+        log = strip_controls((self._root / "server.log").read_text(errors="replace")).strip()
+        last_line = f" ({log.splitlines()[-1][:500]})" if log else ""
+        return RunnerLost(f"The fork server {how}{last_line}")
 
 
 def _kill_tree(pid: int) -> None:

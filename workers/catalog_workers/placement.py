@@ -9,10 +9,10 @@ from catalog.errors import InvalidDocument, TraceError
 from catalog.graph.graph import Graph
 from catalog.protocol.registry import Environment
 from catalog.sources.request import TraceRequest
+from catalog_workers.formatting import strip_controls
+from catalog_workers.monitor import Observer
 from catalog_workers.runner.protocol import Failed, Outcome, Trace, Traced
-from catalog_workers.running import Observer
 from catalog_workers.sandbox import Sandbox
-from catalog_workers.text import plain
 
 # The optional libraries are loaded when first wanted, and then stay for later jobs.
 _TRANSFORMERS = (
@@ -29,33 +29,33 @@ _LIBRARIES = {
 _SHARE_FOR_WEIGHTS = 0.8
 
 
-class Placed(NamedTuple):
+class TraceResult(NamedTuple):
     graph: Graph
     environment: Environment
 
 
 def trace(
     sandbox: Sandbox, request: TraceRequest, wanted: str, folder: Path | None, observer: Observer
-) -> Placed:
+) -> TraceResult:
     """Raises TraceError, Stopped or RunnerLost."""
-    device, *fallbacks = _ladder(wanted, sandbox.device)
+    device, *fallbacks = _fallback_order(wanted, sandbox.device)
     failures: list[str] = []
     while True:
         task = _task(sandbox, request, device, folder)
         outcome = sandbox.run(task, observer, _LIBRARIES.get(request.address.kind, ()))
         if not isinstance(outcome, Failed):
-            return _checked(outcome, device)
+            return _validated(outcome, device)
         failures.append(f"On {device}: {outcome.message}")
         if not (outcome.out_of_memory and fallbacks):
             raise TraceError("\n\n".join(failures) if len(failures) > 1 else outcome.message)
         shortage = "Out of GPU memory" if device.startswith("cuda") else "Out of memory"
         instead = "a weightless trace" if fallbacks[0] == "meta" else "the CPU"
-        observer.printed(f"\n{failures[-1]}\n".encode())
-        observer.noted(f"{shortage} on {device}, so the job fell back to {instead}.")
+        observer.on_output(f"\n{failures[-1]}\n".encode())
+        observer.on_note(f"{shortage} on {device}, so the job fell back to {instead}.")
         device = fallbacks.pop(0)
 
 
-def _ladder(wanted: str, slot: str) -> list[str]:
+def _fallback_order(wanted: str, slot: str) -> list[str]:
     if wanted in ("cpu", "meta"):
         return [wanted]
     return list(dict.fromkeys([slot, "cpu", "meta"]))
@@ -63,26 +63,26 @@ def _ladder(wanted: str, slot: str) -> list[str]:
 
 def _task(sandbox: Sandbox, request: TraceRequest, device: str, folder: Path | None) -> Trace:
     # A model is built on the CPU and then moved, so it has to fit there too.
-    room = min(sandbox.memory_bytes, sandbox.device_bytes if device == sandbox.device else 2**63)
+    limit = min(sandbox.memory_bytes, sandbox.device_bytes if device == sandbox.device else 2**63)
     return Trace(
         request=request.model_dump(mode="json"),
         # A runner sees its slot's GPU alone.
         device="cuda:0" if device.startswith("cuda") else device,
         folder=str(folder) if folder else None,
-        room_bytes=None if device == "meta" else int(room * _SHARE_FOR_WEIGHTS),
+        max_weight_bytes=None if device == "meta" else int(limit * _SHARE_FOR_WEIGHTS),
         gpu_bytes=sandbox.settings.job_gpu_bytes,
     )
 
 
-def _checked(outcome: Outcome, device: str) -> Placed:
-    """Submitted code could have written any of this."""
+def _validated(outcome: Outcome, device: str) -> TraceResult:
+    """Validate the result, which submitted code could have forged."""
     try:
         if not isinstance(outcome, Traced):
             raise InvalidDocument("It is not a graph.")
         environment = Environment(
             device="meta" if outcome.weightless else device, libraries=outcome.libraries
         )
-        return Placed(Graph.from_json(bytes(outcome.document)), environment)
+        return TraceResult(Graph.from_json(bytes(outcome.document)), environment)
     except (InvalidDocument, ValidationError) as error:
-        fault = plain(str(error))[:1000]
+        fault = strip_controls(str(error))[:1000]
         raise TraceError(f"The job handed back a result that is not valid. {fault}") from None

@@ -10,9 +10,9 @@ from catalog.jobs import attempts
 from catalog.protocol.jobs import Stage
 from catalog.settings.worker import WorkerSettings
 from catalog.storage.database import Database
-from catalog_workers.text import plain, size
+from catalog_workers.formatting import format_bytes, strip_controls
 
-_BEAT_SECONDS = 0.5
+_HEARTBEAT_SECONDS = 0.5
 
 logger = logging.getLogger(__name__)
 
@@ -36,36 +36,36 @@ class Progress:
         self._log = _Log(settings.job_log_bytes)
         self._saved = 0
         self._saving = threading.Lock()
-        self._taken_away = False
+        self._lease_lost = False
         self._done = threading.Event()
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._beat, name="lease", daemon=True).start()
+        threading.Thread(target=self._heartbeat, name="lease", daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._done.set()
 
-    def printed(self, data: bytes) -> None:
+    def on_output(self, data: bytes) -> None:
         self._log.add(data)
 
-    def reached(self, stage: Stage) -> None:
+    def on_stage(self, stage: Stage) -> None:
         self._stage = stage
 
-    def noted(self, note: str) -> None:
+    def on_note(self, note: str) -> None:
         self._notes = [*self._notes, note]
 
     def should_stop(self) -> bool:
-        return self._taken_away or self._stopping.is_set()
+        return self._lease_lost or self._stopping.is_set()
 
     def save_all(self) -> bool:
         """Record everything, now that nothing more will be printed. False if the job is lost."""
         self._log.close()
         self._save()
-        return not self._taken_away
+        return not self._lease_lost
 
-    def _beat(self) -> None:
-        while not self._done.wait(_BEAT_SECONDS):
+    def _heartbeat(self) -> None:
+        while not self._done.wait(_HEARTBEAT_SECONDS):
             try:
                 self._save()
             except CatalogError:
@@ -85,7 +85,7 @@ class Progress:
                 self._claim.logged + self._saved,
                 text,
             ):
-                self._taken_away = True
+                self._lease_lost = True
             self._saved += len(text)
 
 
@@ -95,20 +95,20 @@ class _Log:
     def __init__(self, limit: int) -> None:
         self.text = ""
         self._tail_bytes = max(limit // 4, 1)
-        self._room = limit - self._tail_bytes
+        self._head_bytes_left = limit - self._tail_bytes
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._tail = b""
-        self._beyond = 0
+        self._overflow = 0
 
     def add(self, data: bytes) -> None:
-        head, rest = data[: self._room], data[self._room :]
-        self._room -= len(head)
-        self.text += plain(self._decoder.decode(head))
+        head, rest = data[: self._head_bytes_left], data[self._head_bytes_left :]
+        self._head_bytes_left -= len(head)
+        self.text += strip_controls(self._decoder.decode(head))
         self._tail = (self._tail + rest)[-self._tail_bytes :]
-        self._beyond += len(rest)
+        self._overflow += len(rest)
 
     def close(self) -> None:
-        if dropped := self._beyond - len(self._tail):
-            self.text += f"\n[{size(dropped)} left out: CATALOG_JOB_LOG_BYTES]\n"
-        self.text += plain(self._decoder.decode(self._tail, final=True))
-        self._tail, self._beyond = b"", 0
+        if dropped := self._overflow - len(self._tail):
+            self.text += f"\n[{format_bytes(dropped)} left out: CATALOG_JOB_LOG_BYTES]\n"
+        self.text += strip_controls(self._decoder.decode(self._tail, final=True))
+        self._tail, self._overflow = b"", 0

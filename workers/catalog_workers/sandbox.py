@@ -9,6 +9,8 @@ from catalog.errors import Unavailable
 from catalog.protocol.jobs import Isolation, Stage
 from catalog.settings.worker import WorkerSettings
 from catalog_workers.forkserver import ForkServer, RunnerLost
+from catalog_workers.formatting import strip_controls
+from catalog_workers.monitor import Observer, run
 from catalog_workers.runner.protocol import (
     Describe,
     Described,
@@ -18,8 +20,6 @@ from catalog_workers.runner.protocol import (
     Probed,
     Task,
 )
-from catalog_workers.running import Observer, run
-from catalog_workers.text import plain
 from catalog_workers.workspace import Workspace
 
 _LEVELS: tuple[Isolation, ...] = ("namespaces", "landlock", "none")
@@ -76,75 +76,77 @@ class Sandbox:
 
     def _choose_level(self, should_stop: Callable[[], bool]) -> ForkServer:
         asked = self.settings.isolation
-        obstacles = [] if asked in ("auto", _LEVELS[0]) else [f"CATALOG_ISOLATION is {asked}."]
+        reasons = [] if asked in ("auto", _LEVELS[0]) else [f"CATALOG_ISOLATION is {asked}."]
         for level in _LEVELS if asked == "auto" else (asked,):
             server = ForkServer(level, self.device, self.workspace, self.settings)
             try:
-                self._try(server, _Trial(should_stop))
-            except BaseException as obstacle:
+                self._self_test(server, _SelfTestObserver(should_stop))
+            except BaseException as error:
                 server.stop()
-                if not isinstance(obstacle, RunnerLost):
+                if not isinstance(error, RunnerLost):
                     raise
-                obstacles.append(f"{level}: {str(obstacle).rstrip('.')}.")
+                reasons.append(f"{level}: {str(error).rstrip('.')}.")
             else:
-                self.level, self.detail = level, " ".join(obstacles)
+                self.level, self.detail = level, " ".join(reasons)
                 return server
         raise Unavailable(
             f"No job can run on {self.device} here. Check --device and CATALOG_ISOLATION.\n"
-            + "\n".join(obstacles)
+            + "\n".join(reasons)
         )
 
-    def _try(self, server: ForkServer, trial: "_Trial") -> None:
+    def _self_test(self, server: ForkServer, observer: "_SelfTestObserver") -> None:
         """Raise RunnerLost, with the reason, unless this level both confines and works."""
         if server.confinement.level != "none":
             if sys.platform != "linux":
                 raise RunnerLost("it needs Linux")
-            self._probe(server, trial)
-        server.preload(_ALWAYS_LOADED, trial.should_stop)
-        match self._ask(server, Describe(self.device), trial):
+            self._probe(server, observer)
+        server.preload(_ALWAYS_LOADED, observer.should_stop)
+        match self._run_check(server, Describe(self.device), observer):
             case Described(name, memory):
                 self.device_name = name
                 on_gpu = min(self.settings.job_gpu_bytes or memory, memory)
                 self.device_bytes = on_gpu or server.confinement.memory_bytes
 
-    def _probe(self, server: ForkServer, trial: "_Trial") -> None:
+    def _probe(self, server: ForkServer, observer: "_SelfTestObserver") -> None:
         secret = self.workspace.root / "canary"
         secret.touch()
-        server.preload([], trial.should_stop)
+        server.preload([], observer.should_stop)
         with socket.create_server(("127.0.0.1", 0)) as listener:
-            outcome = self._ask(server, Probe(str(secret), listener.getsockname()[1]), trial)
+            outcome = self._run_check(
+                server, Probe(str(secret), listener.getsockname()[1]), observer
+            )
         if isinstance(outcome, Probed) and outcome.reached:
             raise RunnerLost(f"a job could still reach {' and '.join(outcome.reached)}")
 
-    def _ask(self, server: ForkServer, task: Task, trial: "_Trial") -> Outcome:
+    def _run_check(self, server: ForkServer, task: Task, observer: "_SelfTestObserver") -> Outcome:
         # A tight limit on jobs is no reason to give up a level.
-        patient = self.settings.model_copy(
+        settings = self.settings.model_copy(
             update={"job_seconds": self.settings.runner_start_seconds}
         )
         try:
-            outcome = run(server, task, trial, patient)
+            outcome = run(server, task, observer, settings)
         except RunnerLost as loss:
-            raise RunnerLost(trial.last_line() or str(loss)) from None
+            raise RunnerLost(observer.last_line() or str(loss)) from None
         if isinstance(outcome, Failed):
             raise RunnerLost(outcome.message)
         return outcome
 
 
-class _Trial:
+class _SelfTestObserver:
     """Observes the worker's own tasks, to learn why one failed."""
 
     def __init__(self, should_stop: Callable[[], bool]) -> None:
         self.should_stop = should_stop
         self._output = b""
 
-    def printed(self, data: bytes) -> None:
+    def on_output(self, data: bytes) -> None:
         self._output = (self._output + data)[-2000:]
 
-    def reached(self, stage: Stage) -> None:
+    def on_stage(self, stage: Stage) -> None:
         pass
 
-    def noted(self, note: str) -> None:
+    def on_note(self, note: str) -> None:
         pass
 
     def last_line(self) -> str:
-        return plain(self._output.decode(errors="replace")).strip().rpartition("\n")[2]
+        return strip_controls(self._output.decode(errors="replace")).strip().rpartition("\n")[2]

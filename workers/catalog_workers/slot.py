@@ -1,4 +1,4 @@
-"""A worker: one device, one job at a time, and a share in keeping every job moving."""
+"""A worker runs one job at a time on one device, and requeues jobs that other workers lost."""
 
 import logging
 import os
@@ -16,12 +16,12 @@ from catalog.jobs.broker import Broker
 from catalog.jobs.dispatch import dispatch, resend_overdue
 from catalog.protocol.jobs import Worker
 from catalog.storage.store import Store
+from catalog_workers.attempt import Attempt
 from catalog_workers.forkserver import RunnerLost, Stopped
-from catalog_workers.lifecycle import Attempt
 from catalog_workers.sandbox import Sandbox
 
 _TICK_SECONDS = 2
-_NO_CONTACT = (0.0, float("-inf"))
+_DISCONNECTED = (0.0, float("-inf"))
 
 logger = logging.getLogger(__name__)
 
@@ -49,14 +49,14 @@ class Slot:
         self._sandbox = sandbox
         self._settings = sandbox.settings
         self._stopping = stopping
-        self._in_hand: str | None = None
+        self._current_job: str | None = None
         self._idle_since = time.monotonic()
         self._last_sent = 0
-        # The start of this worker's unbroken contact with Neo4j, and its latest moment.
-        self._contact = _NO_CONTACT
+        # Times of the first and the latest heartbeat since Neo4j was last unreachable.
+        self._connected = _DISCONNECTED
         self._threads = [
-            threading.Thread(target=self._repeat, args=(chore,), daemon=True)
-            for chore in (self._announce, self._sweep)
+            threading.Thread(target=self._repeat, args=(task,), daemon=True)
+            for task in (self._announce, self._recover_jobs)
         ]
 
     def start(self) -> None:
@@ -70,7 +70,7 @@ class Slot:
             presence.leave(self._store.db, self.worker)
 
     def take(self, job: str) -> None:
-        """Answer a message. One that is dropped here is sent again by a sweep."""
+        """Run the job that a message names. A dropped message is sent again later."""
         if self._stopping.is_set():
             return
         try:
@@ -82,12 +82,12 @@ class Slot:
             return
         if claim is None:
             return
-        self._in_hand, self._last_sent, started = job, claim.sent, time.monotonic()
+        self._current_job, self._last_sent, started = job, claim.sent, time.monotonic()
         logger.info("job started", extra={"job": job, "attempt": claim.attempt})
         try:
             outcome = Attempt(self._store, self._sandbox, claim, self._stopping).run()
         finally:
-            self._idle_since, self._in_hand = time.monotonic(), None
+            self._idle_since, self._current_job = time.monotonic(), None
         seconds = round(time.monotonic() - started, 3)
         logger.info("job ended", extra={"job": job, "outcome": outcome, "seconds": seconds})
         if outcome in ("lost", "stopped"):
@@ -96,39 +96,42 @@ class Slot:
             with suppress(RunnerLost, Stopped):  # The next job tries again, and reports it.
                 self._sandbox.warm(self._stopping.is_set)
 
-    def _repeat(self, chore: Callable[[], None]) -> None:
-        complaint = None
+    def _repeat(self, task: Callable[[], None]) -> None:
+        last_error = None
         while not self._stopping.is_set():
             try:
-                chore()
-                complaint = None
+                task()
+                last_error = None
             except CatalogError as error:
-                if complaint != str(error):
-                    logger.warning("waiting", extra={"reason": (complaint := str(error))})
+                if last_error != str(error):
+                    logger.warning("waiting", extra={"reason": (last_error := str(error))})
             except Exception:
-                logger.exception("chore failed")
+                logger.exception("background task failed")
             self._stopping.wait(min(_TICK_SECONDS, self._settings.job_lease_seconds / 5))
 
     def _announce(self) -> None:
         try:
             presence.announce(self._store.db, self.worker, self._settings.job_lease_seconds)
         except CatalogError:
-            self._contact = _NO_CONTACT
+            self._connected = _DISCONNECTED
             raise
-        now, (since, latest) = time.monotonic(), self._contact
-        self._contact = (since if now - latest < self._settings.job_lease_seconds / 2 else now, now)
+        now, (since, latest) = time.monotonic(), self._connected
+        self._connected = (
+            since if now - latest < self._settings.job_lease_seconds / 2 else now,
+            now,
+        )
 
-    def _leases_mean_something(self) -> bool:
+    def _may_expire_leases(self) -> bool:
         """While Neo4j is away every lease runs out. Their holders get time to renew them."""
-        (since, latest), half = self._contact, self._settings.job_lease_seconds / 2
+        (since, latest), half = self._connected, self._settings.job_lease_seconds / 2
         return latest - since > half and time.monotonic() - latest < half
 
-    def _sweep(self) -> None:
+    def _recover_jobs(self) -> None:
         db = self._store.db
-        if self._leases_mean_something():
-            for job in attempts.recover_expired(db, self._settings.job_attempts, self._in_hand):
+        if self._may_expire_leases():
+            for job in attempts.recover_expired(db, self._settings.job_attempts, self._current_job):
                 logger.warning("job recovered from a silent worker", extra={"job": job})
                 dispatch(db, self._broker, job)
-        idle = not self._in_hand and time.monotonic() - self._idle_since > _TICK_SECONDS
+        idle = not self._current_job and time.monotonic() - self._idle_since > _TICK_SECONDS
         if jobs := resend_overdue(db, self._broker, self.worker, None if idle else self._last_sent):
             logger.info("jobs sent again", extra={"count": len(jobs)})

@@ -13,7 +13,9 @@ from catalog.sources.spec import Address
 from catalog.storage.files import Files
 
 
-def gather(files: Files, request: TraceRequest, upload: str | None, parent: Path) -> Path | None:
+def stage_files(
+    files: Files, request: TraceRequest, upload: str | None, parent: Path
+) -> Path | None:
     """Put a job's files in a folder under `parent`, and return where its source starts."""
     folder, address = parent / "files", request.address
     if address.kind == "hf":

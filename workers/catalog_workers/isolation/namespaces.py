@@ -22,7 +22,7 @@ def bubblewrap_command(
 ) -> list[str]:
     """The start of a command line that runs the fork server."""
     command = [program, "--unshare-all", "--unshare-user", "--die-with-parent", "--new-session"]
-    # These hold inside the sandbox alone. A job's keeper uses them for its mounts, then drops them.
+    # These apply only inside the sandbox. The watchdog drops them after it has made the mounts.
     command += ["--cap-drop", "ALL", "--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP"]
     command += ["--proc", "/proc", "--dev", "/dev", "--dir", "/tmp"]
     for path in readable:
@@ -32,7 +32,7 @@ def bubblewrap_command(
     return [*command, "--tmpfs", scratch, "--remount-ro", "/dev", "--remount-ro", "/", "--"]
 
 
-def split_off() -> None:
+def enter_new_namespaces() -> None:
     """Return in a child that is process 1 of new namespaces. All in them end when it does."""
     call("unshare", _NEW_MOUNTS | _NEW_IPC | _NEW_PROCESSES)
     if child := os.fork():
@@ -40,7 +40,7 @@ def split_off() -> None:
         os._exit(0)
 
 
-def furnish(scratch: str, scratch_bytes: int) -> None:
+def set_up_mounts(scratch: str, scratch_bytes: int) -> None:
     """Make the job's own mounts, then give up the right to change them."""
     _mount("none", "/", _RECURSIVE | _PRIVATE)
     _mount("proc", "/proc", _NO_SUID | _NO_DEVICES | _NO_EXECUTE, kind="proc")

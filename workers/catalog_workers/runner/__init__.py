@@ -1,5 +1,5 @@
-"""The far side of the sandbox. Nothing here has a credential, and only `tasks` loads torch.
+"""Code that runs inside the sandbox. Nothing here has a credential, and only `tasks` loads torch.
 
-worker ── fork server ── keeper ── runner
-          imports torch  watches   builds and traces one model
+worker ── fork server ── watchdog ── runner
+          imports torch  limits      builds and traces one model
 """

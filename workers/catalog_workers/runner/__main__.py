@@ -1,4 +1,4 @@
-"""The fork server: imports torch once, then forks a keeper for each job.
+"""The fork server: imports torch once, then forks a watchdog for each job.
 
 It never reads a task, runs submitted code or starts CUDA, so each job begins from a clean copy.
 """
@@ -16,7 +16,7 @@ import msgspec
 
 from catalog_workers.isolation.linux import Option, prctl
 from catalog_workers.runner import watchdog
-from catalog_workers.runner.protocol import READY, Confinement, Order
+from catalog_workers.runner.protocol import READY, Confinement, ForkRequest
 
 
 def serve(control: socket.socket, confinement: Confinement) -> None:
@@ -25,7 +25,7 @@ def serve(control: socket.socket, confinement: Confinement) -> None:
         message, descriptors, _, _ = socket.recv_fds(control, 4096, 3)
         if not message:
             return
-        _preload(msgspec.json.decode(message, type=Order).preload)
+        _preload(msgspec.json.decode(message, type=ForkRequest).preload)
         if descriptors:
             _run_job(control, confinement, descriptors)
         control.sendall(READY)
@@ -42,14 +42,14 @@ def _preload(modules: list[str]) -> None:
 
 
 def _run_job(control: socket.socket, confinement: Confinement, descriptors: list[int]) -> None:
-    output, reports, lifeline = descriptors
+    output, reports, control_socket = descriptors
     if not (child := os.fork()):
         try:
             control.close()
             os.dup2(output, 1)
             os.dup2(output, 2)
             os.close(output)
-            watchdog.keep(confinement, reports, socket.socket(fileno=lifeline))
+            watchdog.supervise(confinement, reports, socket.socket(fileno=control_socket))
         except BaseException:
             traceback.print_exc()
         finally:

@@ -14,7 +14,7 @@ import msgspec
 from catalog_workers.isolation import landlock
 from catalog_workers.isolation.linux import Option, prctl
 from catalog_workers.runner.protocol import (
-    LONGEST_MESSAGE,
+    MAX_MESSAGE_CHARS,
     TASK_FILE,
     Confinement,
     Describe,
@@ -45,7 +45,7 @@ def run(confinement: Confinement, reports: int) -> None:
         task = Path(confinement.folder, TASK_FILE).read_bytes()
         report(_do(msgspec.json.decode(task, type=Task), report))
     except Exception as error:
-        report(Failed(f"The runner could not work: {error!r}"[:LONGEST_MESSAGE]))
+        report(Failed(f"The runner could not work: {error!r}"[:MAX_MESSAGE_CHARS]))
 
 
 def _do(task: Task, report: Callable[[Report], None]) -> Outcome:
@@ -62,7 +62,7 @@ def _confine(confinement: Confinement) -> None:
     os.setsid()
     os.chdir(confinement.scratch)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    # If the host runs short before the keeper looks, the kernel takes this and not Neo4j.
+    # If the host runs out of memory first, the OOM killer picks this process and not Neo4j.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
     if confinement.level == "landlock":

@@ -9,7 +9,7 @@ READY = b"."
 
 
 class Confinement(msgspec.Struct):
-    """How the fork server holds every job."""
+    """The isolation level, paths and limits that apply to every job."""
 
     level: Literal["namespaces", "landlock", "none"]
     folder: str
@@ -21,14 +21,14 @@ class Confinement(msgspec.Struct):
     processes: int
 
 
-class Order(msgspec.Struct):
+class ForkRequest(msgspec.Struct):
     """Tells the fork server to start a runner. The task is in a file that it never reads."""
 
     preload: list[str]
 
 
 class Exit(msgspec.Struct):
-    """The keeper's word on how a runner ended. Submitted code cannot forge it."""
+    """How a runner ended, as the watchdog reports it. Submitted code cannot forge it."""
 
     # Negative for a signal.
     code: int
@@ -54,7 +54,7 @@ class Trace(msgspec.Struct, tag=True):
     # The unpacked upload or the fetched config.
     folder: str | None
     # Give up before building a model whose weights are known to need more.
-    room_bytes: int | None
+    max_weight_bytes: int | None
     gpu_bytes: int
 
 
@@ -62,7 +62,7 @@ Task = Probe | Describe | Trace
 
 # What follows comes from a process that runs submitted code, so every part has a bound.
 _Text = Annotated[str, msgspec.Meta(max_length=128)]
-LONGEST_MESSAGE = 16_000
+MAX_MESSAGE_CHARS = 16_000
 
 
 class Staged(msgspec.Struct, tag=True):
@@ -86,7 +86,7 @@ class Traced(msgspec.Struct, tag=True):
 
 
 class Failed(msgspec.Struct, tag=True):
-    message: Annotated[str, msgspec.Meta(max_length=LONGEST_MESSAGE)]
+    message: Annotated[str, msgspec.Meta(max_length=MAX_MESSAGE_CHARS)]
     # A smaller or weightless run may get past this.
     out_of_memory: bool = False
 

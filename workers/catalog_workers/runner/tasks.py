@@ -15,8 +15,9 @@ from catalog.errors import CatalogError
 from catalog.graph.format.codec import encode
 from catalog.sources.build import trace_source, weight_bytes
 from catalog.sources.request import TraceRequest
+from catalog_workers.formatting import format_bytes
 from catalog_workers.runner.protocol import (
-    LONGEST_MESSAGE,
+    MAX_MESSAGE_CHARS,
     Described,
     Failed,
     Report,
@@ -24,7 +25,6 @@ from catalog_workers.runner.protocol import (
     Trace,
     Traced,
 )
-from catalog_workers.text import size
 
 _PUBLISH = "`catalog publish` traces the model in your own environment."
 _OUT_OF_MEMORY = ("can't allocate memory", "out of memory", "CUBLAS_STATUS_ALLOC_FAILED")
@@ -36,7 +36,7 @@ def describe(device: str) -> Described | Failed:
     try:
         torch.ones(1, device="cuda").item()
     except Exception as error:  # A CPU build asserts, and each driver fault has its own class.
-        return Failed(f"torch {torch.__version__} cannot use it: {error}"[:LONGEST_MESSAGE])
+        return Failed(f"torch {torch.__version__} cannot use it: {error}"[:MAX_MESSAGE_CHARS])
     properties = torch.cuda.get_device_properties(0)
     return Described(properties.name[:128], properties.total_memory)
 
@@ -51,7 +51,7 @@ def trace(task: Trace, report: Callable[[Report], None]) -> Traced | Failed:
         if task.device.startswith("cuda") and task.gpu_bytes:
             total = torch.cuda.get_device_properties(0).total_memory
             torch.cuda.set_per_process_memory_fraction(min(task.gpu_bytes / total, 1.0))
-        if refusal := _too_heavy(request, folder, task.room_bytes):
+        if refusal := _check_weight_size(request, folder, task.max_weight_bytes):
             return refusal
         graph, facts = trace_source(request, task.device, folder=folder, on_stage=on_stage)
         return Traced(msgspec.Raw(encode(graph.document)), facts.device == "meta", facts.libraries)
@@ -59,18 +59,21 @@ def trace(task: Trace, report: Callable[[Report], None]) -> Traced | Failed:
         return _failure(error)
 
 
-def _too_heavy(request: TraceRequest, folder: Path | None, room: int | None) -> Failed | None:
+def _check_weight_size(
+    request: TraceRequest, folder: Path | None, limit: int | None
+) -> Failed | None:
     """Save the minutes that it takes to fill memory with weights that cannot fit."""
-    if room is None:
+    if limit is None:
         return None
     try:
         needed = weight_bytes(request, folder)
     except CatalogError:  # The real build says why, or has no such trouble.
         return None
-    if needed is None or needed <= room:
+    if needed is None or needed <= limit:
         return None
     return Failed(
-        f"The model's weights take {size(needed)}, and there is room for {size(room)}.",
+        f"The model's weights take {format_bytes(needed)}, and there is room for "
+        f"{format_bytes(limit)}.",
         out_of_memory=True,
     )
 
@@ -79,7 +82,7 @@ def _failure(error: BaseException) -> Failed:
     causes = list(_causes(error))
     message = str(error) if isinstance(error, CatalogError) else f"The trace raised {error!r}."
     advice = "" if "catalog publish" in message else next(filter(None, map(_advice, causes)), "")
-    text = f"{message[: LONGEST_MESSAGE - 1000]}\n{advice}".strip()
+    text = f"{message[: MAX_MESSAGE_CHARS - 1000]}\n{advice}".strip()
     return Failed(
         text.encode(errors="replace").decode(), out_of_memory=any(map(_is_out_of_memory, causes))
     )

@@ -18,21 +18,21 @@ from catalog_workers.runner import child
 from catalog_workers.runner.protocol import Confinement, Exit, line
 
 _TICK_SECONDS = 0.02
-_SURVEY_SECONDS = 0.25
+_SCAN_SECONDS = 0.25
 
 
-def keep(confinement: Confinement, reports: int, lifeline: socket.socket) -> None:
-    """Run the task. The worker closing the lifeline, or dying, stops it."""
+def supervise(confinement: Confinement, reports: int, control_socket: socket.socket) -> None:
+    """Run the task until it ends, or the worker closes the control socket or dies."""
     if confinement.level == "namespaces":
-        namespaces.split_off()
-        namespaces.furnish(confinement.scratch, confinement.scratch_bytes)
+        namespaces.enter_new_namespaces()
+        namespaces.set_up_mounts(confinement.scratch, confinement.scratch_bytes)
     prctl(Option.SUBREAPER, 1)
-    # The runner can now neither read this process's memory nor borrow its lifeline.
+    # Stops the runner from reading this process's memory or opening its descriptors.
     prctl(Option.DUMPABLE, 0)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     if not (runner := os.fork()):
         try:
-            lifeline.close()
+            control_socket.close()
             child.run(confinement, reports)
         except BaseException:
             traceback.print_exc()
@@ -40,15 +40,15 @@ def keep(confinement: Confinement, reports: int, lifeline: socket.socket) -> Non
         os._exit(0)
     os.close(reports)
     try:
-        if ending := _watch(runner, confinement, lifeline):
-            lifeline.sendall(line(ending))
+        if exit_status := _watch(runner, confinement, control_socket):
+            control_socket.sendall(line(exit_status))
     finally:
         if confinement.level != "namespaces":  # There, the kernel does it when this process ends.
             kill_descendants()
 
 
 def kill_descendants() -> None:
-    """Orphans come to this process, so going round until it has no child misses none."""
+    """Repeat until no child is left: as a subreaper, this process adopts every orphan."""
     with suppress(ChildProcessError):
         while True:
             os.waitpid(-1, os.WNOHANG)
@@ -58,21 +58,21 @@ def kill_descendants() -> None:
             _reap(0)
 
 
-def _watch(runner: int, confinement: Confinement, lifeline: socket.socket) -> Exit | None:
+def _watch(runner: int, confinement: Confinement, control_socket: socket.socket) -> Exit | None:
     # An address-space limit does not fit torch, which maps gigabytes that it never touches.
     processes = [psutil.Process(runner)]
-    surveyed = time.monotonic()
-    while not select.select([lifeline], [], [], _TICK_SECONDS)[0]:
+    last_scan = time.monotonic()
+    while not select.select([control_socket], [], [], _TICK_SECONDS)[0]:
         if (code := _reap(runner)) is not None:
             return Exit(code)
         exceeded: Literal["memory", "processes", "scratch"] | None = None
-        if time.monotonic() - surveyed > _SURVEY_SECONDS:
+        if time.monotonic() - last_scan > _SCAN_SECONDS:
             processes = psutil.Process().children(recursive=True)
             if len(processes) > confinement.processes:
                 exceeded = "processes"
             elif _scratch_is_over(confinement):
                 exceeded = "scratch"
-            surveyed = time.monotonic()
+            last_scan = time.monotonic()
         if _memory_is_over(processes, confinement.memory_bytes):
             exceeded = "memory"
         if exceeded:

@@ -10,7 +10,7 @@ from catalog.client.queries import type_names
 Parameters = Mapping[str, Any] | None
 
 
-class Searching(Connected):
+class Search(Connected):
     def search(self, q: str | None = None, *, limit: int | None = None, **filters: Any) -> Body:
         """Models, and the places in them, that fit every filter of `GET /search`."""
         if types := filters.get("type"):

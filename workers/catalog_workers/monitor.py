@@ -1,4 +1,4 @@
-"""One runner, from its start to its end, as the worker sees it. Nothing that it says is trusted."""
+"""Runs one task in a runner and enforces its limits. The runner's output is untrusted."""
 
 import os
 import selectors
@@ -14,25 +14,25 @@ import msgspec
 from catalog.protocol.jobs import Stage
 from catalog.settings.worker import WorkerSettings
 from catalog_workers.forkserver import ForkServer, RunnerLost, Stopped
+from catalog_workers.formatting import format_bytes, strip_controls
 from catalog_workers.runner.protocol import TASK_FILE, Exit, Failed, Outcome, Report, Staged, Task
-from catalog_workers.text import plain, size
 
 _CHUNK = 1 << 16
-# Killing a job takes moments, unless the kernel holds it in a driver.
+# Killing a job takes moments, unless it is blocked in a device driver.
 _CLEANUP_SECONDS = 30
-_MOST_REPORTS = 100
+_MAX_REPORTS = 100
 
 
 class Observer(Protocol):
-    """Whoever follows a job."""
+    """Receives a job's output and progress."""
 
-    def printed(self, data: bytes) -> None: ...
-    def reached(self, stage: Stage) -> None: ...
-    def noted(self, note: str) -> None: ...
+    def on_output(self, data: bytes) -> None: ...
+    def on_stage(self, stage: Stage) -> None: ...
+    def on_note(self, note: str) -> None: ...
     def should_stop(self) -> bool: ...
 
 
-class _Ended(Exception):
+class _Aborted(Exception):
     """The worker ends the runner, for the reason given."""
 
 
@@ -40,35 +40,35 @@ def run(server: ForkServer, task: Task, observer: Observer, settings: WorkerSett
     """Return once no process of the job is left. Raises Stopped or RunnerLost."""
     Path(server.confinement.folder, TASK_FILE).write_bytes(msgspec.json.encode(task))
     (output, output_end), (reports, reports_end) = os.pipe(), os.pipe()
-    lifeline, lifeline_end = socket.socketpair()
-    listener = _Listener(observer, settings)
+    control_socket, watchdog_end = socket.socketpair()
+    monitor = _Monitor(observer, settings)
     try:
         try:
-            server.fork([output_end, reports_end, lifeline_end.fileno()])
+            server.fork([output_end, reports_end, watchdog_end.fileno()])
         finally:
             os.close(output_end)
             os.close(reports_end)
-            lifeline_end.close()
+            watchdog_end.close()
         try:
-            ending = listener.follow(output, reports, lifeline, server.control)
+            exit_status = monitor.follow(output, reports, control_socket, server.control)
         finally:
-            lifeline.close()
+            control_socket.close()
             server.wait_ready(_CLEANUP_SECONDS)
-        listener.drain(output, reports)
-    except _Ended as reason:
+        monitor.drain(output, reports)
+    except _Aborted as reason:
         return Failed(str(reason))
     finally:
-        lifeline.close()
+        control_socket.close()
         os.close(output)
         os.close(reports)
-    if ending is None:
-        raise RunnerLost("The runner's keeper ended")
-    if ending.exceeded:
-        return _over_limit(server, ending)
-    return listener.outcome or _silent_end(ending.code)
+    if exit_status is None:
+        raise RunnerLost("The runner's watchdog ended")
+    if exit_status.exceeded:
+        return _over_limit(server, exit_status)
+    return monitor.outcome or _exit_failure(exit_status.code)
 
 
-class _Listener:
+class _Monitor:
     def __init__(self, observer: Observer, settings: WorkerSettings) -> None:
         self.outcome: Outcome | None = None
         self._observer = observer
@@ -79,19 +79,19 @@ class _Listener:
         self._line = bytearray()
 
     def follow(
-        self, output: int, reports: int, lifeline: socket.socket, control: socket.socket
+        self, output: int, reports: int, control_socket: socket.socket, server_socket: socket.socket
     ) -> Exit | None:
-        """Listen until the keeper says how the runner ended. None if it died without saying."""
+        """Listen until the watchdog says how the runner ended. None if it died without saying."""
         deadline = time.monotonic() + self._settings.job_seconds
         with selectors.DefaultSelector() as selector:
             selector.register(output, selectors.EVENT_READ, self._on_output)
             selector.register(reports, selectors.EVENT_READ, self._on_reports)
-            selector.register(lifeline, selectors.EVENT_READ)
-            selector.register(control, selectors.EVENT_READ)
+            selector.register(control_socket, selectors.EVENT_READ)
+            selector.register(server_socket, selectors.EVENT_READ)
             while True:
                 for key, _ in selector.select(0.1):
                     if key.data is None:
-                        return _read_exit(lifeline)
+                        return _read_exit(control_socket)
                     if data := os.read(key.fd, _CHUNK):
                         key.data(data)
                     else:
@@ -99,7 +99,7 @@ class _Listener:
                 if self._observer.should_stop():
                     raise Stopped
                 if time.monotonic() > deadline:
-                    raise _Ended(
+                    raise _Aborted(
                         f"The model ran past the time limit of {self._settings.job_seconds:g} s "
                         "(CATALOG_JOB_SECONDS), and was stopped. Look for an endless loop, give "
                         "it smaller inputs, or use `catalog publish`."
@@ -114,20 +114,20 @@ class _Listener:
                     take(data)
 
     def _on_output(self, data: bytes) -> None:
-        self._observer.printed(data)
+        self._observer.on_output(data)
         self._printed += len(data)
         if self._printed > (limit := self._settings.job_output_bytes):
-            raise _Ended(
-                f"The model printed more than {size(limit)} of output (CATALOG_JOB_OUTPUT_BYTES), "
-                "and was stopped. Make it print less."
+            raise _Aborted(
+                f"The model printed more than {format_bytes(limit)} of output "
+                "(CATALOG_JOB_OUTPUT_BYTES), and was stopped. Make it print less."
             )
 
     def _on_reports(self, data: bytes) -> None:
         self._reported += len(data)
         if self._reported > (limit := self._settings.job_result_bytes):
-            raise _Ended(
-                f"The job's result is over {size(limit)} (CATALOG_JOB_RESULT_BYTES). Trace fewer "
-                "steps, or a part of the model."
+            raise _Aborted(
+                f"The job's result is over {format_bytes(limit)} (CATALOG_JOB_RESULT_BYTES). "
+                "Trace fewer steps, or a part of the model."
             )
         *ends, rest = data.split(b"\n")
         for end in ends:
@@ -139,50 +139,51 @@ class _Listener:
         self._reports += 1
         try:
             report: Report = msgspec.json.decode(text, type=Report)
-            if self.outcome or self._reports > _MOST_REPORTS:
+            if self.outcome or self._reports > _MAX_REPORTS:
                 raise msgspec.DecodeError("there is more than one")
         except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
-            raise _Ended(
-                f"The job handed back something other than a result: {plain(str(error))[:200]}. "
+            reason = strip_controls(str(error))[:200]
+            raise _Aborted(
+                f"The job handed back something other than a result: {reason}. "
                 "The model must not write to file descriptors that it did not open."
             ) from None
         if isinstance(report, Staged):
-            self._observer.reached(report.stage)
+            self._observer.on_stage(report.stage)
         elif isinstance(report, Failed):
-            self.outcome = Failed(plain(report.message), report.out_of_memory)
+            self.outcome = Failed(strip_controls(report.message), report.out_of_memory)
         else:
             self.outcome = report
 
 
-def _read_exit(lifeline: socket.socket) -> Exit | None:
+def _read_exit(control_socket: socket.socket) -> Exit | None:
     try:
-        return msgspec.json.decode(lifeline.recv(_CHUNK, socket.MSG_DONTWAIT), type=Exit)
+        return msgspec.json.decode(control_socket.recv(_CHUNK, socket.MSG_DONTWAIT), type=Exit)
     except (OSError, msgspec.MsgspecError):
         return None
 
 
-def _over_limit(server: ForkServer, ending: Exit) -> Failed:
+def _over_limit(server: ForkServer, exit_status: Exit) -> Failed:
     limits = server.confinement
-    if ending.exceeded == "memory":
+    if exit_status.exceeded == "memory":
         return Failed(
-            f"The model used more than {size(limits.memory_bytes)} of memory "
+            f"The model used more than {format_bytes(limits.memory_bytes)} of memory "
             "(CATALOG_JOB_MEMORY_BYTES), and was stopped. Give it smaller inputs, or trace it "
             "without weights: --device meta.",
             out_of_memory=True,
         )
-    if ending.exceeded == "processes":
+    if exit_status.exceeded == "processes":
         return Failed(
             f"The model started more than {limits.processes} processes (CATALOG_JOB_PROCESSES), "
             "and was stopped. Make it start fewer."
         )
     return Failed(
-        f"The model wrote more than {size(limits.scratch_bytes)} to its temporary folder "
+        f"The model wrote more than {format_bytes(limits.scratch_bytes)} to its temporary folder "
         "(CATALOG_JOB_SCRATCH_BYTES), and was stopped. Make it write less."
     )
 
 
-def _silent_end(code: int) -> Failed:
-    # No fault in a model ends it this way: it is a person's doing, or the kernel's.
+def _exit_failure(code: int) -> Failed:
+    # SIGKILL comes from a person or the OOM killer, not from a fault in the model.
     if code == -signal.SIGKILL:
         raise RunnerLost("The runner was killed")
     if code >= 0:

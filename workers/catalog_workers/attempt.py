@@ -1,4 +1,4 @@
-"""One attempt at a job: claim it, gather its files, trace, write the graph, end it."""
+"""One attempt at a job: claim it, stage its files, trace, write the graph, end it."""
 
 import logging
 import threading
@@ -19,9 +19,9 @@ from catalog.storage.leases import lease
 from catalog.storage.store import Store
 from catalog_workers import placement, staging
 from catalog_workers.forkserver import RunnerLost, Stopped
+from catalog_workers.formatting import strip_controls
 from catalog_workers.progress import Progress
 from catalog_workers.sandbox import Sandbox
-from catalog_workers.text import plain
 
 T = TypeVar("T")
 
@@ -39,20 +39,22 @@ class Attempt:
         self._progress = Progress(store.db, claim, sandbox.settings, stopping)
 
     def run(self) -> str:
-        """Take the job as far as it goes, and return a word on how that went."""
+        """Run the job, and return the outcome for the worker's log."""
         db, claim = self._store.db, self._claim
         with self._progress:
             try:
-                placed = self._trace()
-                self._progress.reached("writing")
-                return "ready" if self._persist(partial(self._write, placed)) else "taken away"
+                result = self._trace()
+                self._progress.on_stage("writing")
+                return "ready" if self._retry(partial(self._write, result)) else "lease lost"
             except Stopped:
                 return self._end("stopped", partial(attempts.hand_back, db, claim))
             except RunnerLost as loss:
-                most = self._settings.job_attempts
-                return self._end("lost", partial(attempts.lose, db, claim, str(loss), most))
+                max_attempts = self._settings.job_attempts
+                return self._end("lost", partial(attempts.lose, db, claim, str(loss), max_attempts))
             except CatalogError as error:
-                return self._end("failed", partial(attempts.fail, db, claim, plain(str(error))))
+                return self._end(
+                    "failed", partial(attempts.fail, db, claim, strip_controls(str(error)))
+                )
             except Exception as error:
                 logger.exception("job broke the worker", extra={"job": claim.job})
                 cause = getattr(error, "strerror", None) or type(error).__name__
@@ -61,39 +63,41 @@ class Attempt:
             finally:
                 self._sandbox.workspace.clear()
 
-    def _trace(self) -> placement.Placed:
+    def _trace(self) -> placement.TraceResult:
         request = TraceRequest.model_validate_json(self._claim.request)
         workspace = self._sandbox.workspace
 
-        def gather() -> Path | None:
+        def stage_files() -> Path | None:
             workspace.clear()
-            return staging.gather(self._store.files, request, self._claim.upload, workspace.job)
+            return staging.stage_files(
+                self._store.files, request, self._claim.upload, workspace.job
+            )
 
-        folder = self._persist(gather)
+        folder = self._retry(stage_files)
         wanted = self._claim.needs.device
         return placement.trace(self._sandbox, request, wanted, folder, self._progress)
 
-    def _write(self, placed: placement.Placed) -> bool:
+    def _write(self, result: placement.TraceResult) -> bool:
         if not self._progress.save_all():
             return False
-        with lease(self._store, placed.graph.id):
-            write_graph(self._store, placed.graph)
-            if attempts.succeed(self._store.db, self._claim, *placed):
+        with lease(self._store, result.graph.id):
+            write_graph(self._store, result.graph)
+            if attempts.succeed(self._store.db, self._claim, *result):
                 return True
-            collect_graph(self._store, placed.graph.id)  # It stays if another version has it.
+            collect_graph(self._store, result.graph.id)  # It stays if another version has it.
         return False
 
-    def _end(self, word: str, record: Callable[[], None]) -> str:
+    def _end(self, outcome: str, record: Callable[[], None]) -> str:
         def save() -> None:
             self._progress.save_all()
             record()
 
         # If it cannot be recorded, the lease runs out and another attempt follows.
         with suppress(Stopped, RunnerLost):
-            self._persist(save)
-        return word
+            self._retry(save)
+        return outcome
 
-    def _persist(self, work: Callable[[], T]) -> T:
+    def _retry(self, work: Callable[[], T]) -> T:
         """Wait out an outage, so that finished work is not done again."""
         deadline = time.monotonic() + self._settings.outage_seconds
         while True:

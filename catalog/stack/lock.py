@@ -20,7 +20,7 @@ def lock_path(home: Path) -> Path:
 
 
 @contextmanager
-def try_to_own(home: Path) -> Iterator[bool]:
+def try_lock(home: Path) -> Iterator[bool]:
     """Yield whether this process now owns `home`. If so, nothing of an earlier stack runs."""
     lock = FileLock(lock_path(home))
     try:
