@@ -1,11 +1,13 @@
 """The format of a backup: `manifest.json`, `parts/N.json` and `files/DIGEST` in a zip."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
 import msgspec
 from neo4j.time import DateTime
+
+from catalog.registry.references import DOCUMENT, FILE_REFERENCES, FileReference
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -54,14 +56,17 @@ class Part(msgspec.Struct):
     def having(self, label: str) -> list[dict[str, Any]]:
         return [node.properties for node in self.nodes if label in node.labels]
 
-    def graphs(self) -> dict[str, str]:
-        """Return the digest of each graph document, with a version that has it."""
-        versions = self.having("Version")
-        return {v["graph"]: f"{v['model']}:{v['number']}" for v in versions if "graph" in v}
+    def files(self, references: Iterable[FileReference] = FILE_REFERENCES) -> dict[str, str]:
+        """Return the digest of each file that these records refer to, with a version that does."""
+        return {
+            node[reference.property]: f"{node[reference.model]}:{node[reference.version]}"
+            for reference in references
+            for node in self.having(reference.label)
+            if reference.property in node
+        }
 
-    def uploads(self) -> dict[str, str]:
-        jobs = self.having("Job")
-        return {j["upload"]: f"{j['model']}:{j['version']}" for j in jobs if "upload" in j}
+    def graphs(self) -> dict[str, str]:
+        return self.files([DOCUMENT])
 
 
 def part_name(number: int) -> str:

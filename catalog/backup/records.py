@@ -11,7 +11,7 @@ from catalog.errors import Busy
 from catalog.projection.schema import DRAFT, NODES
 from catalog.registry.lookup import lock_name
 from catalog.registry.tokens import ADMIN
-from catalog.storage.database import Database, Reads, Row, Transaction
+from catalog.storage.database import Database, Reads, Record, Transaction
 
 _VERSIONS_IN_A_PART = 200
 _READINGS = 10
@@ -20,6 +20,7 @@ _COLUMNS = """
 RETURN elementId(n) AS id, labels(n) AS labels, properties(n) AS properties,
     [(n)-[r]->(end) | [type(r), elementId(end), properties(r)]] AS relationships
 """
+# Records that belong to one model, each with the pattern that finds them by its name.
 _OF_MODELS = {
     "Counter": "(n:Counter {name: name})",
     "Model": "(n:Model {name: name})",
@@ -29,7 +30,12 @@ _OF_MODELS = {
     "Event": "(n:Event {model: name})",
 }
 _OF_GRAPHS = {"Graph", "Unfinished", DRAFT, *NODES}
+# Records that mean nothing on another server. Every label not named here is backed up.
 _OF_THIS_SERVER = {"Lease", "Restore", "Schema", "Session", "Worker"}
+
+# A backup keeps no relationship between two parts. These repeatable statements make them again
+# from their nodes' properties, once every part is restored.
+LINKS_BETWEEN_MODELS: list[str] = []
 
 
 def model_batches(db: Reads) -> Iterator[list[str]]:
@@ -81,7 +87,7 @@ def _read_rest(db: Reads) -> Part:
     return _part(rows)
 
 
-def _part(rows: list[Row]) -> Part:
+def _part(rows: list[Record]) -> Part:
     found = {row["id"]: row for row in rows}
     position = {key: number for number, key in enumerate(found)}
     return Part(

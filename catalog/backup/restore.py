@@ -19,7 +19,7 @@ from catalog.backup.archive import (
     from_json,
     part_name,
 )
-from catalog.backup.records import model_batches, read_rest
+from catalog.backup.records import LINKS_BETWEEN_MODELS, model_batches, read_rest
 from catalog.errors import Busy, Conflict, InvalidInput
 from catalog.graph.graph import Graph
 from catalog.projection import write_graph
@@ -56,7 +56,7 @@ def check_backup(path: Path) -> Manifest:
             needed: set[str] = set()
             for number in range(manifest.parts):
                 part = _read_part(archive, number)
-                needed |= {*part.graphs(), *part.uploads()}
+                needed |= part.files().keys()
             for digest in needed:
                 with archive.open(file_name(digest)) as file:
                     if digest_of(file) != digest:
@@ -83,6 +83,8 @@ def restore(store: Store, path: Path, manifest: Manifest, report: Callable[[str]
         # Records of an older schema take the same steps as an upgraded database.
         store.db.write("MATCH (s:Schema) SET s.version = $version", version=manifest.schema)
         migrate(store)
+        for statement in LINKS_BETWEEN_MODELS:
+            store.db.write(statement)
         store.db.write("MATCH (mark:Restore) DELETE mark")
 
 
@@ -113,12 +115,11 @@ def _parts_done(db: Database, manifest: Manifest) -> int:
 
 def _load(store: Store, archive: ZipFile, number: int) -> None:
     part = _read_part(archive, number)
-    for digest in part.uploads():
+    for digest in part.files().keys() - part.graphs().keys():
         with archive.open(file_name(digest)) as upload:
             store.files.put(upload)
-    for digest, version in part.graphs().items():
-        if write_graph(store, Graph.from_json(archive.read(file_name(digest)))) != digest:
-            raise InvalidInput(f"The backup's graph for {version} is not the one that it names.")
+    for digest in part.graphs():
+        write_graph(store, Graph._from_stored(archive.read(file_name(digest)), digest))
     try:
         store.db.transaction(partial(_create, part=part, number=number))
     except ConstraintError as error:

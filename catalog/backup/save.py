@@ -62,7 +62,7 @@ def _write(store: Store, archive: ZipFile, schema: int) -> Manifest:
 
     def add(part: Part) -> None:
         archive.writestr(part_name(manifest.parts), msgspec.json.encode(part))
-        for digest, needed_by in (part.graphs() | part.uploads()).items():
+        for digest, needed_by in part.files().items():
             if digest not in copied:
                 _copy(store, digest, needed_by, archive)
                 copied.add(digest)

@@ -16,7 +16,7 @@ from catalog.jobs.transitions import lock_job, move
 from catalog.protocol.jobs import Stage, Worker
 from catalog.protocol.registry import Environment
 from catalog.registry.lifecycle import mark_ready
-from catalog.storage.database import Database, Row, Transaction
+from catalog.storage.database import Database, Record, Transaction
 
 _START = """
 MATCH (j:Job {id: $id})
@@ -141,7 +141,7 @@ def recover_expired(db: Database, most_attempts: int, but: str | None) -> list[s
     return [job for job in expired if db.transaction(partial(recover, job=job))]
 
 
-def _count_loss(tx: Transaction, row: Row, reason: str, most_attempts: int) -> None:
+def _count_loss(tx: Transaction, row: Record, reason: str, most_attempts: int) -> None:
     losses = row["losses"] + 1
     if losses < most_attempts:
         _requeue(tx, row, reason, losses)
@@ -154,17 +154,17 @@ def _count_loss(tx: Transaction, row: Row, reason: str, most_attempts: int) -> N
     move(tx, row, "failed", error=error, losses=losses)
 
 
-def _requeue(tx: Transaction, row: Row, reason: str, losses: int) -> None:
+def _requeue(tx: Transaction, row: Record, reason: str, losses: int) -> None:
     notes = [*row["notes"], f"{reason}, so the job was queued again."]
     move(tx, row, "queued", notes=notes, losses=losses, worker=None, isolation=None)
 
 
-def _still_held(tx: Transaction, held: Claim) -> Row | None:
+def _still_held(tx: Transaction, held: Claim) -> Record | None:
     row = _locked(tx, held.job)
     return row if row and (row["status"], row["attempts"]) == ("running", held.attempt) else None
 
 
-def _locked(tx: Transaction, job: str) -> Row | None:
+def _locked(tx: Transaction, job: str) -> Record | None:
     try:
         return lock_job(tx, job)
     except NotFound:  # Cancelled, and its version deleted.

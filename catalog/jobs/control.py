@@ -10,7 +10,7 @@ from catalog.protocol.registry import Identity, Metadata
 from catalog.registry import access
 from catalog.registry.lifecycle import check_may_add
 from catalog.registry.lookup import model_properties
-from catalog.storage.database import Database, Row, Transaction
+from catalog.storage.database import Database, Record, Transaction
 
 
 def cancel(db: Database, job: str, actor: Identity) -> Job:
@@ -55,7 +55,7 @@ def retry(db: Database, broker: Broker, job: str, actor: Identity, *, must_isola
     return get_job(db, job)
 
 
-def _lock_own(tx: Transaction, job: str, actor: Identity, doing: str) -> Row:
+def _lock_own(tx: Transaction, job: str, actor: Identity, doing: str) -> Record:
     row = lock_job(tx, job)
     if row["submitted_by"] != actor.name:
         model = model_properties(tx, row["model"])

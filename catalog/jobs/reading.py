@@ -6,7 +6,7 @@ from catalog.errors import NotFound
 from catalog.jobs.presence import live_workers
 from catalog.jobs.routing import Needs
 from catalog.protocol.jobs import Job, JobLog, JobStatus, Worker, Workers
-from catalog.storage.database import Reads, Row
+from catalog.storage.database import Reads, Record
 
 UNFINISHED = ("queued", "running")
 
@@ -60,13 +60,13 @@ def workload(db: Reads) -> Workers:
     return Workers(items=live_workers(db), next=None, **db.read(_COUNTS)[0])
 
 
-def job_row(db: Reads, job: str) -> Row:
+def job_row(db: Reads, job: str) -> Record:
     for row in db.read(f"MATCH (j:Job {{id: $id}}) RETURN {FIELDS} AS job", id=job):
         return dict(row["job"])
     raise no_job(job)
 
 
-def needs_of(row: Row) -> Needs:
+def needs_of(row: Record) -> Needs:
     return Needs(row["queue"], row["device"], row["needs_isolation"])
 
 
@@ -74,7 +74,7 @@ def no_job(job: str) -> NotFound:
     return NotFound(f"There is no job {job[:100]!r}. `catalog jobs` lists them.")
 
 
-def _jobs(db: Reads, rows: list[Row]) -> list[Job]:
+def _jobs(db: Reads, rows: list[Record]) -> list[Job]:
     queued = {row["id"] for row in rows if row["status"] == "queued"}
     # A worker may have claimed one of these since they were read, and is not in its way.
     workers = [
@@ -84,5 +84,5 @@ def _jobs(db: Reads, rows: list[Row]) -> list[Job]:
     return [Job.model_validate({**row, "waiting": _waiting(row, workers)}) for row in rows]
 
 
-def _waiting(row: Row, workers: list[Worker]) -> str | None:
+def _waiting(row: Record, workers: list[Worker]) -> str | None:
     return needs_of(row).why_waiting(workers) if row["status"] == "queued" else None

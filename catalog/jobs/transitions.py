@@ -6,7 +6,7 @@ from catalog.jobs.reading import FIELDS, UNFINISHED, job_row, no_job
 from catalog.protocol.jobs import JobStatus
 from catalog.registry.lifecycle import set_status
 from catalog.registry.lookup import lock_name
-from catalog.storage.database import Row, Transaction
+from catalog.storage.database import Record, Transaction
 
 # The SET takes the node's write lock, so what is returned is the newest state.
 _LOCK = f"""
@@ -21,7 +21,7 @@ SET j += $changes, j.finished_at = CASE WHEN $finished THEN timestamp() END,
 _STAGES = {"queued": "queued", "running": "preparing"}
 
 
-def lock_job(tx: Transaction, job: str) -> Row:
+def lock_job(tx: Transaction, job: str) -> Record:
     """Lock a job's model and then the job, in the order that the registry's own changes do."""
     lock_name(tx, job_row(tx, job)["model"])
     for row in tx.run(_LOCK, id=job):
@@ -31,7 +31,7 @@ def lock_job(tx: Transaction, job: str) -> Row:
 
 def move(
     tx: Transaction,
-    job: Row,
+    job: Record,
     status: JobStatus,
     *,
     error: str | None = None,

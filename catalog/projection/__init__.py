@@ -2,7 +2,6 @@
 
 from catalog.projection.documents import load_graph
 from catalog.projection.remove import delete_graph, sweep_unfinished
-from catalog.projection.schema import SCHEMA
 from catalog.projection.write import write_graph
 
-__all__ = ["SCHEMA", "delete_graph", "load_graph", "sweep_unfinished", "write_graph"]
+__all__ = ["delete_graph", "load_graph", "sweep_unfinished", "write_graph"]

@@ -1,9 +1,10 @@
-"""The nodes and relationships of one graph, declared once for writing, indexes and removal."""
+"""The nodes and relationships of one graph, declared once for writing and removal."""
 
 from typing import NamedTuple
 
-# Stamped on each Graph node: the arrangement of nodes that this release writes and reads.
-LAYOUT = 1
+# The version of the code that makes projections: nodes, findings, summaries and fingerprints. It
+# is stamped on each Graph node, and a graph with a lower one is rebuilt from its document.
+LAYOUT = 2
 
 # Each label's properties besides `graph`, in the order of a row's values.
 NODES: dict[str, tuple[str, ...]] = {
@@ -66,26 +67,3 @@ BACKWARD = Pass("GradOp", "GRAD_FEEDS", "GRAD_ENTERS", "GRAD_EXITS", "grad_loop"
 
 # The one label of a node that no one should see yet.
 DRAFT = "Draft"
-
-# A composite index serves only queries that name all of its properties, and people write
-# `{graph: $graph}` alone. So every label has an index on `graph` too.
-_INDEXES = [
-    *((label, ("graph",)) for label in (*NODES, DRAFT)),
-    ("Module", ("graph", "path")),
-    ("Module", ("graph", "index")),
-    ("Op", ("graph", "index")),
-    ("Usage", ("graph", "kind", "name")),
-    ("Graph", ("graph",)),
-    ("Graph", ("fingerprint",)),
-]
-
-SCHEMA = [
-    "CREATE CONSTRAINT graph_id IF NOT EXISTS FOR (n:Graph) REQUIRE n.id IS UNIQUE",
-    "CREATE CONSTRAINT unfinished_graph IF NOT EXISTS FOR (n:Unfinished) REQUIRE n.graph IS UNIQUE",
-    "CREATE CONSTRAINT saved_query IF NOT EXISTS FOR (n:SavedQuery) REQUIRE n.name IS UNIQUE",
-    *(
-        f"CREATE INDEX {label.lower()}_by_{'_'.join(keys)} IF NOT EXISTS "
-        f"FOR (n:{label}) ON ({', '.join(f'n.{key}' for key in keys)})"
-        for label, keys in _INDEXES
-    ),
-]

@@ -17,7 +17,7 @@ from catalog.graph.document import Mode
 MAX_TAGS = 100
 
 Status = Literal["queued", "running", "ready", "failed", "cancelled"]
-Role = Literal["reader", "submitter", "admin"]
+AccessRole = Literal["reader", "submitter", "admin"]
 Action = Literal[
     "model-created",
     "model-changed",
@@ -201,7 +201,7 @@ class Identity(Answer):
     """Whom a token speaks for."""
 
     name: str
-    role: Role
+    role: AccessRole
     team: str | None = None
 
 

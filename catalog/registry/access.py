@@ -1,13 +1,13 @@
 """Who may do what."""
 
 from catalog.errors import Forbidden
-from catalog.protocol.registry import Identity, Role
-from catalog.storage.database import Row
+from catalog.protocol.registry import AccessRole, Identity
+from catalog.storage.database import Record
 
-_RANKS: dict[Role, int] = {"reader": 0, "submitter": 1, "admin": 2}
+_RANKS: dict[AccessRole, int] = {"reader": 0, "submitter": 1, "admin": 2}
 
 
-def require_role(actor: Identity, role: Role) -> None:
+def require_role(actor: Identity, role: AccessRole) -> None:
     if _RANKS[actor.role] < _RANKS[role]:
         raise Forbidden(
             f"This needs the role {role}, and the token {actor.name!r} has the role {actor.role}. "
@@ -15,7 +15,7 @@ def require_role(actor: Identity, role: Role) -> None:
         )
 
 
-def manages(actor: Identity, model: Row) -> bool:
+def manages(actor: Identity, model: Record) -> bool:
     """A model belongs to its team or, while it has none, to whoever created it."""
     if actor.role != "submitter":
         return actor.role == "admin"
@@ -24,7 +24,7 @@ def manages(actor: Identity, model: Row) -> bool:
     return bool(actor.name == model["created_by"])
 
 
-def require_manager(actor: Identity, model: Row, doing: str) -> None:
+def require_manager(actor: Identity, model: Record, doing: str) -> None:
     if manages(actor, model):
         return
     team = model.get("team")
@@ -35,7 +35,7 @@ def require_manager(actor: Identity, model: Row, doing: str) -> None:
     )
 
 
-def require_contributor(actor: Identity, model: Row) -> None:
+def require_contributor(actor: Identity, model: Record) -> None:
     """A new version moves `latest`, so a team's model takes versions from that team alone."""
     require_role(actor, "submitter")
     if model.get("team") is not None:

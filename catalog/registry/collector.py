@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from catalog.errors import Busy
 from catalog.projection.remove import delete_graph, sweep_unfinished
+from catalog.registry.references import FILE_REFERENCES
 from catalog.storage.leases import delete_expired, is_held, lease
 from catalog.storage.store import Store
 
@@ -19,10 +20,13 @@ logger = logging.getLogger(__name__)
 PAUSE = "pause-collector"
 
 _UNUSED_GRAPHS = "MATCH (g:Graph) WHERE NOT EXISTS { ()-[:HAS_GRAPH]->(g) } RETURN g.id AS id"
-_UNUSED_FILES = """
+_UNREFERENCED = " AND ".join(
+    f"NOT EXISTS {{ (:{reference.label} {{{reference.property}: digest}}) }}"
+    for reference in FILE_REFERENCES
+)
+_UNUSED_FILES = f"""
 UNWIND $digests AS digest
-WITH digest
-WHERE NOT EXISTS { (:Graph {id: digest}) } AND NOT EXISTS { (:Job {upload: digest}) }
+WITH digest WHERE NOT EXISTS {{ (:Graph {{id: digest}}) }} AND {_UNREFERENCED}
 RETURN digest
 """
 _DATABASE_CREATED = "MATCH (s:Schema) RETURN s.created_at.epochMillis / 1000.0 AS seconds"

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from catalog.protocol.registry import Action, Event
-from catalog.storage.database import Reads, Row, Transaction
+from catalog.storage.database import Reads, Record, Transaction
 
 # The database's clock, read while the model is locked, orders a model's events across hosts.
 _RECORD = """
@@ -68,5 +68,5 @@ _EXACT = ("model", "version", "alias", "action", "actor")
 _PERIOD = {"since": "event.at >= $since", "until": "event.at < $until"}
 
 
-def _event(properties: Row) -> Event:
+def _event(properties: Record) -> Event:
     return Event.model_validate({**properties, "changes": json.loads(properties["changes"])})

@@ -19,7 +19,7 @@ from catalog.protocol.registry import (
 from catalog.registry import access, history
 from catalog.registry.lookup import find_version, lock_model, lock_name
 from catalog.registry.models import apply_changes, refresh
-from catalog.storage.database import Reads, Row, Transaction
+from catalog.storage.database import Reads, Record, Transaction
 
 _CREATE_MODEL = """
 CREATE (m:Model {created_at: datetime(), updated_at: datetime(), archived: false})
@@ -150,7 +150,7 @@ def set_status(
     refresh(tx, name)
 
 
-def check_may_add(actor: Identity, model: Row | None, metadata: Metadata) -> None:
+def check_may_add(actor: Identity, model: Record | None, metadata: Metadata) -> None:
     """Raise unless `actor` may add a version to `model`, which is None for a new one."""
     access.require_role(actor, "submitter")
     if model is None:
@@ -184,9 +184,9 @@ def keep_receipt(tx: Transaction, idempotency: Idempotency | None, name: str, nu
         tx.run(_KEEP_RECEIPT, name=name, number=number, **idempotency._asdict())
 
 
-def adopt_metadata(tx: Transaction, model: Row, actor: Identity, metadata: Metadata) -> None:
+def adopt_metadata(tx: Transaction, model: Record, actor: Identity, metadata: Metadata) -> None:
     """Pass on to a model what was said with a new version of it."""
-    wanted: Row = {
+    wanted: Record = {
         field: value
         for field in ("owner", "team")
         if (value := getattr(metadata, field)) not in (None, model.get(field))
@@ -216,7 +216,7 @@ def _create_model(tx: Transaction, name: str, actor: Identity, metadata: Metadat
     history.record(tx, "model-created", actor.name, model=name, changes=changes)
 
 
-def _lock_unfinished(tx: Transaction, name: str, number: int) -> Row:
+def _lock_unfinished(tx: Transaction, name: str, number: int) -> Record:
     lock_model(tx, name)
     version = find_version(tx, name, number, "v {.status, .job, .created_by} AS v")["v"]
     if version["status"] == "ready":

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from catalog.errors import CatalogError, Conflict, NotFound, unknown
 from catalog.names import LATEST, is_version_number
-from catalog.storage.database import Reads, Row, Transaction
+from catalog.storage.database import Reads, Record, Transaction
 
 _BY_NUMBER = "MATCH (v:Version {model: $name, number: $version})"
 _BY_LATEST = "MATCH (:Model {name: $name})-[:LATEST]->(v)"
@@ -39,7 +39,7 @@ def resolve(db: Reads, name: str, version: str | int = LATEST) -> Resolved:
     return Resolved(name, row["number"], row["graph"])
 
 
-def find_version(db: Reads, name: str, version: str | int, columns: str) -> Row:
+def find_version(db: Reads, name: str, version: str | int, columns: str) -> Record:
     """Return `columns`, which is Cypher about the version `v`."""
     match, parameters = version_match(name, version)
     # The second try is for a reader that came between the two halves of a commit that moves an
@@ -50,7 +50,7 @@ def find_version(db: Reads, name: str, version: str | int, columns: str) -> Row:
     raise _no_version(db, name, str(version))
 
 
-def version_match(name: str, version: str | int) -> tuple[str, Row]:
+def version_match(name: str, version: str | int) -> tuple[str, Record]:
     """Return the clause that binds the version to `v`, and its parameters."""
     version = str(version)
     if is_version_number(version):
@@ -58,23 +58,23 @@ def version_match(name: str, version: str | int) -> tuple[str, Row]:
     return _BY_LATEST if version == LATEST else _BY_ALIAS, {"name": name, "version": version}
 
 
-def lock_name(tx: Transaction, name: str) -> Row | None:
+def lock_name(tx: Transaction, name: str) -> Record | None:
     """Keep other writers off this name until the commit, and return its model, if any."""
     tx.run(_LOCK, name=name)
     return find_model(tx, name)
 
 
-def lock_model(tx: Transaction, name: str) -> Row:
+def lock_model(tx: Transaction, name: str) -> Record:
     """The same for a model that must exist."""
     tx.run("MATCH (counter:Counter {name: $name}) SET counter.locked = true", name=name)
     return model_properties(tx, name)
 
 
-def find_model(db: Reads, name: str) -> Row | None:
+def find_model(db: Reads, name: str) -> Record | None:
     return next((row["model"] for row in db.read(_MODEL, name=name)), None)
 
 
-def model_properties(db: Reads, name: str) -> Row:
+def model_properties(db: Reads, name: str) -> Record:
     model = find_model(db, name)
     if model is None:
         raise no_model(db, name)
@@ -89,7 +89,7 @@ def no_model(db: Reads, name: str) -> NotFound:
     return unknown("model", name[:200], names, "`catalog models` lists them.")
 
 
-def not_ready(name: str, version: Row) -> Conflict:
+def not_ready(name: str, version: Record) -> Conflict:
     status, job = version["status"], version.get("job")
     if status in ("failed", "cancelled"):
         advice = f"Its job {job} says why, and can be retried."

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from catalog.errors import InvalidInput
+from catalog.projection.search.filters import ON_MODEL
 from catalog.protocol.registry import MAX_TAGS, Identity, Model, ModelChanges, VersionChanges
 from catalog.registry import access, history
 from catalog.registry.lookup import lock_model, no_model
-from catalog.storage.database import Reads, Row, Transaction
+from catalog.storage.database import Reads, Record, Transaction
 
 Sort = Literal["name", "updated", "created", "params", "flops", "layers"]
 
@@ -35,12 +36,6 @@ WITH m
 MATCH (m)-[stale:LATEST]->(v) WHERE v.number <> m.latest
 DELETE stale
 """
-# The filters that a search has too.
-ON_MODEL = {
-    "q": "(m.name CONTAINS toLower($q) OR toLower(m.description) CONTAINS toLower($q))",
-    "owner": "m.owner = $owner",
-    "team": "m.team = $team",
-}
 _CONDITIONS = ON_MODEL | {
     "tags": "all(tag IN $tags WHERE tag IN m.tags)",
     "archived": "m.archived = $archived",
@@ -107,7 +102,7 @@ def change_model(tx: Transaction, name: str, actor: Identity, changes: ModelChan
     return get_model(tx, name)
 
 
-def apply_changes(tx: Transaction, model: Row, actor: Identity, changes: ModelChanges) -> None:
+def apply_changes(tx: Transaction, model: Record, actor: Identity, changes: ModelChanges) -> None:
     if changed := differences(model, changes):
         tx.run(
             "MATCH (m:Model {name: $name}) SET m += $values, m.updated_at = datetime()",
@@ -117,7 +112,7 @@ def apply_changes(tx: Transaction, model: Row, actor: Identity, changes: ModelCh
         history.record(tx, "model-changed", actor.name, model=model["name"], changes=changed)
 
 
-def differences(properties: Row, changes: VersionChanges) -> dict[str, tuple[Any, Any]]:
+def differences(properties: Record, changes: VersionChanges) -> dict[str, tuple[Any, Any]]:
     """Return (before, after) for each field that was given and is new."""
     given = changes.model_dump(exclude_unset=True, exclude={"add_tags", "remove_tags"})
     tags = set((properties | given)["tags"])
@@ -133,5 +128,5 @@ def refresh(tx: Transaction, name: str) -> None:
     tx.run(_REFRESH, name=name)
 
 
-def _model(properties: Row) -> Model:
+def _model(properties: Record) -> Model:
     return Model.model_validate({**properties, "aliases": dict(sorted(properties["aliases"]))})

@@ -7,7 +7,7 @@ from catalog.errors import InvalidInput, NotFound, unknown
 from catalog.protocol.cypher import QueryChanges, QueryToSave, SavedQuery
 from catalog.protocol.registry import Identity
 from catalog.registry.access import require_manager
-from catalog.storage.database import Reads, Row, Transaction
+from catalog.storage.database import Reads, Record, Transaction
 
 _NAME = re.compile(r"\w[\w .,:?()'+-]{0,127}")
 _COLUMNS = "RETURN q {.*, updated_at: toString(q.updated_at)} AS query"
@@ -66,7 +66,7 @@ def delete_query(tx: Transaction, name: str, actor: Identity) -> None:
     tx.run("MATCH (q:SavedQuery {name: $name}) DELETE q", name=name)
 
 
-def _lock(tx: Transaction, name: str, actor: Identity) -> Row:
+def _lock(tx: Transaction, name: str, actor: Identity) -> Record:
     tx.run(_LOCK, name=name, actor=actor.name)
     return get_query(tx, name).model_dump()
 
@@ -76,6 +76,6 @@ def _no_query(db: Reads, name: str) -> NotFound:
     return unknown("saved query", name, names)
 
 
-def _saved(row: Row) -> SavedQuery:
+def _saved(row: Record) -> SavedQuery:
     query = row["query"]
     return SavedQuery.model_validate({**query, "parameters": json.loads(query["parameters"])})

@@ -7,7 +7,7 @@ from catalog.protocol.registry import Identity, Status, Version, VersionChanges
 from catalog.registry import access, history
 from catalog.registry.lookup import find_version, lock_model, model_properties
 from catalog.registry.models import differences
-from catalog.storage.database import Reads, Row, Transaction
+from catalog.storage.database import Reads, Record, Transaction
 
 _COLUMNS = """
 v {.*, created_at: toString(v.created_at), aliases: [()-[a:ALIAS]->(v) | a.name]} AS version
@@ -71,7 +71,7 @@ def require_no_alias(version: Version, done: str) -> None:
         )
 
 
-def _version(properties: Row) -> Version:
+def _version(properties: Record) -> Version:
     libraries = json.loads(properties.get("libraries", "{}"))
     return Version.model_validate(
         {**properties, "aliases": sorted(properties["aliases"]), "libraries": libraries}

@@ -7,7 +7,7 @@ from catalog.errors import NotFound
 from catalog.graph.analysis.flow import Question
 from catalog.names import LATEST
 from catalog.projection import statements
-from catalog.projection.questions.stored import StoredVersion
+from catalog.registry.questions import StoredVersion
 from catalog.storage.store import Store
 
 

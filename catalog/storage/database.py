@@ -16,7 +16,7 @@ from catalog.settings.connections import ConnectionSettings
 from catalog.settings.store import StoreSettings
 
 T = TypeVar("T")
-Row = dict[str, Any]
+Record = dict[str, Any]
 
 # Community has one database. Naming it saves the round trip that asks for the default.
 DATABASE = "neo4j"
@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 class Reads(Protocol):
     """A `Database` or a `Transaction`."""
 
-    def read(self, query: str, /, **parameters: Any) -> list[Row]: ...
+    def read(self, query: str, /, **parameters: Any) -> list[Record]: ...
 
 
 class Transaction:
@@ -45,7 +45,7 @@ class Transaction:
     def __init__(self, transaction: neo4j.Transaction) -> None:
         self._transaction = transaction
 
-    def run(self, query: str, /, **parameters: Any) -> list[Row]:
+    def run(self, query: str, /, **parameters: Any) -> list[Record]:
         return _rows(self._transaction.run(query, parameters))
 
     read = write = run
@@ -73,7 +73,7 @@ class Database:
         except (exceptions.ConfigurationError, ValueError) as error:
             raise InvalidInput(f"CATALOG_NEO4J_URL is not a Bolt address: {error}") from None
 
-    def read(self, query: str, /, **parameters: Any) -> list[Row]:
+    def read(self, query: str, /, **parameters: Any) -> list[Record]:
         """Run one reading statement, in one round trip."""
         with self._attempt() as is_early:
             try:
@@ -89,7 +89,7 @@ class Database:
                     raise
                 return self._read(query, parameters)
 
-    def write(self, query: str, /, **parameters: Any) -> list[Row]:
+    def write(self, query: str, /, **parameters: Any) -> list[Record]:
         """Run one statement in a transaction of its own."""
         return self.transaction(lambda tx: tx.run(query, **parameters))
 
@@ -141,7 +141,7 @@ class Database:
         finally:
             self._probing.release()
 
-    def _read(self, query: str, parameters: dict[str, Any]) -> list[Row]:
+    def _read(self, query: str, parameters: dict[str, Any]) -> list[Record]:
         with self.driver.session(database=DATABASE, default_access_mode="READ") as session:
             return _rows(session.run(query, parameters))
 
@@ -182,6 +182,6 @@ def _is_outage(error: Exception) -> bool:
     return type(error).__name__ == "ConnectionAcquisitionTimeoutError"  # New in driver 6.
 
 
-def _rows(result: neo4j.Result) -> list[Row]:
+def _rows(result: neo4j.Result) -> list[Record]:
     keys = result.keys()
     return [dict(zip(keys, record, strict=True)) for record in result]

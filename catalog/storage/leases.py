@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from neo4j.exceptions import ClientError
 
 from catalog.errors import Busy, CatalogError
-from catalog.storage.database import Row, Transaction
+from catalog.storage.database import Record, Transaction
 from catalog.storage.store import Store
 
 # A lease never changes hands: it is created or deleted. Neo4j lets a statement that waited for a
@@ -118,7 +118,7 @@ class _Claim:
             return bool(row["taken"])
         return False
 
-    def _run(self, query: str) -> list[Row]:
+    def _run(self, query: str) -> list[Record]:
         with _gone_meanwhile():
             return self._store.db.write(query, **self._parameters)
         return []

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from neo4j.exceptions import ClientError
 
 from catalog.errors import Conflict
-from catalog.jobs.schema import SCHEMA as JOBS
-from catalog.projection.schema import SCHEMA as GRAPHS
 from catalog.storage.database import Database
 from catalog.storage.leases import lease
 from catalog.storage.store import Store
@@ -19,51 +17,81 @@ Migration = Callable[[Store], None]
 _SET_VERSION = "MERGE (s:Schema) ON CREATE SET s.created_at = datetime() SET s.version = $number"
 
 
-def _unique(label: str, *keys: str) -> str:
-    name = "_".join((label.lower(), *keys))
+def _unique(name: str, label: str, *keys: str) -> str:
     properties = ", ".join(f"n.{key}" for key in keys)
     return (
         f"CREATE CONSTRAINT {name} IF NOT EXISTS FOR (n:{label}) REQUIRE ({properties}) IS UNIQUE"
     )
 
 
-def _index(label: str, *keys: str) -> str:
-    name = "_".join((label.lower(), *keys))
+def _index(name: str, label: str, *keys: str) -> str:
     properties = ", ".join(f"n.{key}" for key in keys)
     return f"CREATE INDEX {name} IF NOT EXISTS FOR (n:{label}) ON ({properties})"
 
 
-REGISTRY = [
-    _unique("Model", "name"),
-    _unique("Counter", "name"),
-    _unique("Version", "model", "number"),
-    _unique("Receipt", "key"),
-    _unique("Event", "id"),
-    _index("Event", "model"),
-    _index("Event", "model", "alias"),
-    _unique("Token", "id"),
-    _unique("Token", "digest"),
-    _unique("Token", "live_name"),
-    _unique("Session", "digest"),
-]
+def _step(*statements: str) -> Migration:
+    """Return a step that runs each statement in a transaction of its own."""
+
+    def run(store: Store) -> None:
+        for statement in statements:
+            _run(store.db, statement)
+        store.db.read("CALL db.awaitIndexes()")
+
+    return run
 
 
-def _create_indexes(store: Store) -> None:
-    for statement in (*REGISTRY, *GRAPHS, *JOBS):
-        _create(store.db, statement)
-    store.db.read("CALL db.awaitIndexes()")
-
+# A composite index serves only queries that name all of its properties, and people write
+# `{graph: $graph}` alone. So every label of a graph has an index on `graph` too.
+_FIRST_RELEASE = _step(
+    _unique("model_name", "Model", "name"),
+    _unique("counter_name", "Counter", "name"),
+    _unique("version_model_number", "Version", "model", "number"),
+    _unique("receipt_key", "Receipt", "key"),
+    _unique("event_id", "Event", "id"),
+    _index("event_model", "Event", "model"),
+    _index("event_model_alias", "Event", "model", "alias"),
+    _unique("token_id", "Token", "id"),
+    _unique("token_digest", "Token", "digest"),
+    _unique("token_live_name", "Token", "live_name"),
+    _unique("session_digest", "Session", "digest"),
+    _unique("graph_id", "Graph", "id"),
+    _unique("unfinished_graph", "Unfinished", "graph"),
+    _unique("saved_query", "SavedQuery", "name"),
+    _index("op_by_graph", "Op", "graph"),
+    _index("gradop_by_graph", "GradOp", "graph"),
+    _index("tensor_by_graph", "Tensor", "graph"),
+    _index("usage_by_graph", "Usage", "graph"),
+    _index("summary_by_graph", "Summary", "graph"),
+    _index("module_by_graph", "Module", "graph"),
+    _index("draft_by_graph", "Draft", "graph"),
+    _index("module_by_graph_path", "Module", "graph", "path"),
+    _index("module_by_graph_index", "Module", "graph", "index"),
+    _index("op_by_graph_index", "Op", "graph", "index"),
+    _index("usage_by_graph_kind_name", "Usage", "graph", "kind", "name"),
+    _index("graph_by_graph", "Graph", "graph"),
+    _index("graph_by_fingerprint", "Graph", "fingerprint"),
+    _unique("job_id", "Job", "id"),
+    _index("job_status", "Job", "status"),
+    _index("job_model", "Job", "model"),
+    _index("job_position", "Job", "position"),
+    _index("job_upload", "Job", "upload"),
+    _unique("worker_id", "Worker", "id"),
+)
 
 # Step n brings a database from version n - 1 to n. Append a step, and never change a released one.
-# A step that was interrupted runs again, so it must be safe to repeat.
-MIGRATIONS: list[Migration] = [_create_indexes]
+# A step spells out its labels and properties, since the rest of the code moves on. One that was
+# interrupted runs again, as do those after a restored backup's version, so it must be repeatable.
+MIGRATIONS: list[Migration] = [
+    _FIRST_RELEASE,
+    _step(_index("version_graph", "Version", "graph"), _index("graph_layout", "Graph", "layout")),
+]
 
 
 def migrate(store: Store) -> None:
     """Bring the database up to this release's schema. Any number of processes can call it."""
     if _supported_version(store.db) == len(MIGRATIONS):
         return
-    _create(store.db, _unique("Lease", "key"))
+    _run(store.db, _unique("lease_key", "Lease", "key"))
     with lease(store, "schema"):
         for number in range(_supported_version(store.db) + 1, len(MIGRATIONS) + 1):
             logger.info("migrating the database", extra={"schema": number})
@@ -81,7 +109,7 @@ def _supported_version(db: Database) -> int:
     return int(version)
 
 
-def _create(db: Database, statement: str) -> None:
+def _run(db: Database, statement: str) -> None:
     try:
         db.write(statement)
     except ClientError as error:

@@ -5,7 +5,8 @@ from typing import get_args
 import pytest
 
 from catalog.graph.analysis.flow import Question
-from catalog.projection.questions.stored import StoredGraph, StoredVersion
+from catalog.projection.questions.stored import StoredGraph
+from catalog.registry.questions import StoredVersion
 from tests.questions.support import profile, recurrent_net, residual_net, stored
 
 BREADTH_FIRST = "VarLengthExpand(Pruning,BFS,All)"

@@ -9,8 +9,9 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from catalog.errors import InvalidInput
 from catalog.graph import answers
 from catalog.graph.analysis.flow import Question
-from catalog.projection.questions.stored import StoredGraph, StoredVersion, Window
-from catalog.storage.database import Row
+from catalog.projection.questions.stored import StoredGraph, Window
+from catalog.registry.questions import StoredVersion
+from catalog.storage.database import Record
 from catalog_api.deps import VersionPath
 from catalog_api.paging import Paging
 
@@ -46,10 +47,10 @@ class Asker(NamedTuple):
     version: StoredVersion
     page: Paging
 
-    def listed(self, ask: Callable[[StoredGraph], Row]) -> Response:
+    def listed(self, ask: Callable[[StoredGraph], Record]) -> Response:
         return self.paged(ask(self.version.graph()))
 
-    def paged(self, answer: Row) -> Response:
+    def paged(self, answer: Record) -> Response:
         answer["items"], answer["next"] = self.page.cut_at_offset(answer["items"])
         return _json(answer)
 
@@ -72,7 +73,7 @@ async def _asker(
 Asking = Annotated[Asker, Depends(_asker)]
 
 
-def _json(body: Row) -> Response:
+def _json(body: Record) -> Response:
     return Response(msgspec.json.encode(body), media_type="application/json")
 
 

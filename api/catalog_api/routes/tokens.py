@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path
 
-from catalog.protocol.registry import Identity, Label, Request, Role, Token
+from catalog.protocol.registry import AccessRole, Identity, Label, Request, Token
 from catalog.registry import tokens
 from catalog_api.deps import Admin, Page, SettingsDep, StoreDep
 from catalog_api.paging import Paged
@@ -15,7 +15,7 @@ router = APIRouter(tags=["access"])
 class NewToken(Request):
     name: Label
     """Who uses it, as the history will show. No two live tokens share a name."""
-    role: Role = "reader"
+    role: AccessRole = "reader"
     team: Label | None = None
 
 

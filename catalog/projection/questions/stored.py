@@ -12,8 +12,7 @@ from catalog.projection.questions import listings, walks
 from catalog.projection.questions.fragments import GRAPH, each_module
 from catalog.projection.schema import BACKWARD, FORWARD, Pass
 from catalog.projection.values import read_shape
-from catalog.registry.lookup import resolve, version_match
-from catalog.storage.database import Reads, Row
+from catalog.storage.database import Reads, Record
 
 _NAMES = f"""\
 {GRAPH}
@@ -34,16 +33,16 @@ class StoredGraph(NamedTuple):
     graph: str
     window: Window = Window()
 
-    def related(self, question: Question, of: str, depth: int | None, *, grad: bool) -> Row:
+    def related(self, question: Question, of: str, depth: int | None, *, grad: bool) -> Record:
         check_depth(depth)
         answer = self._list(_walk(question, grad), {"of": of}, depth=depth)
         _read_shapes(answer["inputs"])
         return answer
 
-    def path(self, a: str, b: str, *, grad: bool) -> Row:
+    def path(self, a: str, b: str, *, grad: bool) -> Record:
         return self._list(walks.path(_pass(grad)), {"a": a, "b": b})
 
-    def edges(self, depth: int | None, types: Sequence[str] | None, *, grad: bool) -> Row:
+    def edges(self, depth: int | None, types: Sequence[str] | None, *, grad: bool) -> Record:
         check_units(depth, types)
         if types is not None:
             return self._list(walks.unit_edges(_pass(grad), by_type=True), {}, types=list(types))
@@ -51,20 +50,20 @@ class StoredGraph(NamedTuple):
             return self._list(walks.unit_edges(_pass(grad), by_type=False), {}, depth=depth)
         return self._list(walks.layer_edges(_pass(grad)), {})
 
-    def tree(self, module: str, depth: int | None) -> Row:
+    def tree(self, module: str, depth: int | None) -> Record:
         check_depth(depth, "the module")
         answer = self._list(listings.TREE, {"module": module}, depth=depth)
         for item in answer["items"]:
             item["settings"] = json.loads(item["settings"])
         return answer
 
-    def ops(self, module: str, *, reverse: bool) -> Row:
+    def ops(self, module: str, *, reverse: bool) -> Record:
         answer = self._list(listings.ops(reverse=reverse), {"module": module})
         for item in answer["items"]:
             _read_op(item)
         return answer
 
-    def op(self, index: int) -> Row:
+    def op(self, index: int) -> Record:
         answer = self._ask(listings.ONE_OP, {"index": index})
         if answer is None:
             count = self._names()["ops"]
@@ -73,18 +72,18 @@ class StoredGraph(NamedTuple):
         _read_shapes(answer["inputs"] + answer["outputs"])
         return answer
 
-    def costliest(self, by: Cost) -> Row:
+    def costliest(self, by: Cost) -> Record:
         return self._list(listings.costliest(by), {})
 
-    def findings(self) -> Row:
+    def findings(self) -> Record:
         """Return what was found when the graph was written."""
         for row in self.db.read(listings.FINDINGS, graph=self.graph):
-            answer: Row = json.loads(row["findings"])
+            answer: Record = json.loads(row["findings"])
             answer["items"] = answer["items"][self.window.skip :][: self.window.limit]
             return answer | {"cypher": listings.FINDINGS, "parameters": {"graph": self.graph}}
         raise self._gone()
 
-    def _list(self, query: str, modules: dict[str, str], **others: Any) -> Row:
+    def _list(self, query: str, modules: dict[str, str], **others: Any) -> Record:
         others |= self.window._asdict()
         answer = self._ask(query, modules | others)
         if answer is None:
@@ -98,13 +97,13 @@ class StoredGraph(NamedTuple):
             raise self._gone()
         return answer
 
-    def _ask(self, query: str, parameters: dict[str, Any]) -> Row | None:
+    def _ask(self, query: str, parameters: dict[str, Any]) -> Record | None:
         parameters = {"graph": self.graph, **parameters}
         for row in self.db.read(query, **parameters):
             return _answer(row, query, parameters)
         return None
 
-    def _names(self) -> Row:
+    def _names(self) -> Record:
         for row in self.db.read(_NAMES, graph=self.graph):
             return row
         raise self._gone()
@@ -113,31 +112,27 @@ class StoredGraph(NamedTuple):
         return NotFound(f"There is no graph {self.graph}. Its version may just have been deleted.")
 
 
-class StoredVersion(NamedTuple):
-    """A model's version, by number, `latest` or an alias."""
-
-    db: Reads
-    name: str
-    version: str
-    window: Window = Window()
-
-    def graph(self) -> StoredGraph:
-        return StoredGraph(self.db, resolve(self.db, self.name, self.version).graph, self.window)
-
-    def related(self, question: Question, of: str, depth: int | None, *, grad: bool) -> Row:
-        """These are asked most, so one round trip both finds the graph and walks it."""
-        check_depth(depth)
-        query = _walk(question, grad)
-        parameters = {"of": of, "depth": depth, **self.window._asdict()}
-        match, version = version_match(self.name, self.version)
-        head = f"{match} MATCH (v)-[:HAS_GRAPH]->(g) WITH g LIMIT 1"
-        joined = f"{head}{query.removeprefix(GRAPH)}, g.id AS graph"
-        for row in self.db.read(joined, **version, **parameters):
-            answer = _answer(row, query, {"graph": row.pop("graph"), **parameters})
-            _read_shapes(answer["inputs"])
-            return answer
-        # The slower way says what is missing, and knows a module's other names.
-        return self.graph().related(question, of, depth, grad=grad)
+def related_in_one_trip(
+    db: Reads,
+    version: tuple[str, Record],
+    window: Window,
+    question: Question,
+    of: str,
+    depth: int | None,
+    *,
+    grad: bool,
+) -> Record | None:
+    """Find a version's graph and walk it. `version` is a clause that binds `v`, with parameters."""
+    check_depth(depth)
+    query = _walk(question, grad)
+    parameters = {"of": of, "depth": depth, **window._asdict()}
+    head = f"{version[0]} MATCH (v)-[:HAS_GRAPH]->(g) WITH g LIMIT 1"
+    joined = f"{head}{query.removeprefix(GRAPH)}, g.id AS graph"
+    for row in db.read(joined, **version[1], **parameters):
+        answer = _answer(row, query, {"graph": row.pop("graph"), **parameters})
+        _read_shapes(answer["inputs"])
+        return answer
+    return None
 
 
 def _walk(question: Question, grad: bool) -> str:
@@ -145,7 +140,7 @@ def _walk(question: Question, grad: bool) -> str:
     return walk(_pass(grad), backwards=question in ("feeders", "upstream"))
 
 
-def _answer(row: Row, query: str, parameters: Row) -> Row:
+def _answer(row: Record, query: str, parameters: Record) -> Record:
     if not row.pop("has_backward", True):
         raise no_backward_pass()
     row["blind_spots"] = json.loads(row["blind_spots"])
@@ -156,11 +151,11 @@ def _pass(grad: bool) -> Pass:
     return BACKWARD if grad else FORWARD
 
 
-def _read_op(item: Row) -> None:
+def _read_op(item: Record) -> None:
     item["arguments"] = json.loads(item["arguments"])
     item["shapes"] = [read_shape(shape) for shape in item["shapes"]]
 
 
-def _read_shapes(tensors: list[Row]) -> None:
+def _read_shapes(tensors: list[Record]) -> None:
     for tensor in tensors:
         tensor["shape"] = read_shape(tensor["shape"])

@@ -16,10 +16,10 @@ from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.document import Document
 from catalog.projection.documents import read_document
 from catalog.projection.search.chains import ANY_OP, find_chain, link, parse_chain
+from catalog.projection.search.filters import ON_MODEL
 from catalog.projection.search.settings import parse_setting
 from catalog.protocol.search import Match, Place
-from catalog.registry.models import ON_MODEL
-from catalog.storage.database import Reads, Row
+from catalog.storage.database import Reads, Record
 from catalog.storage.store import Store
 
 Sort = Literal["name", "updated", "params", "flops", "layers"]
@@ -141,7 +141,7 @@ def hint(db: Reads, wanted: Search) -> str | None:
 
 def _candidates(
     db: Reads, wanted: Search, chain: tuple[str, ...] | None, after: Position | None, limit: int
-) -> list[Row]:
+) -> list[Record]:
     parameters: dict[str, Any] = {
         **vars(wanted),
         "settings": [parse_setting(text) for text in wanted.settings],
@@ -187,7 +187,7 @@ RETURN m.name AS model, v.number AS version, {"v" if wanted.all_versions else "m
     return db.read(query, limit=limit, **parameters)
 
 
-def _chain_parameter(chain: tuple[str, ...]) -> Row:
+def _chain_parameter(chain: tuple[str, ...]) -> Record:
     return {
         "names": [name for name in chain if name != ANY_OP],
         "pairs": [
@@ -208,7 +208,7 @@ def _chain_places(
     return len(places), places[:shown]
 
 
-def _match(row: Row, in_chain: tuple[int, list[Place]], shown: int) -> Match:
+def _match(row: Record, in_chain: tuple[int, list[Place]], shown: int) -> Match:
     count, chains = in_chain
     places = [
         {"path": place} if isinstance(place, str) else {"path": place[0], "op": place[1]}
