@@ -10,7 +10,6 @@ from typing import Annotated
 import typer
 
 from catalog.cli.adding_options import (
-    SOURCES,
     Arguments,
     Commit,
     Description,
@@ -37,10 +36,11 @@ from catalog.cli.terminal import EXIT_ERROR, note, say
 from catalog.client import Client
 from catalog.errors import InvalidInput
 from catalog.graph.formatting import counted
+from catalog.sources.kinds import FORMS
 
 
 def trace(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help=f"{SOURCES}.")],
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help=f"{FORMS}.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .json file to write, or -.")],
     inputs: Inputs = None,
     arguments: Arguments = None,
@@ -74,7 +74,7 @@ def trace(
 
 def submit(
     source: Annotated[
-        str, typer.Argument(metavar="SOURCE", help=f"{SOURCES}; or a .yaml manifest of many.")
+        str, typer.Argument(metavar="SOURCE", help=f"{FORMS}; or a .yaml manifest of many.")
     ],
     name: Name = None,
     inputs: Inputs = None,
@@ -127,7 +127,7 @@ def publish(
     source: Annotated[
         str,
         typer.Argument(
-            metavar="SOURCE", help=f"{SOURCES}; a saved graph's .json; or a .yaml manifest."
+            metavar="SOURCE", help=f"{FORMS}; a saved graph's .json; or a .yaml manifest."
         ),
     ],
     name: Name = None,

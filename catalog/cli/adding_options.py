@@ -7,12 +7,6 @@ import typer
 from catalog.cli.options import description_text, split_commas, typed_pairs
 from catalog.cli.terminal import note
 
-SOURCES = (
-    "torchvision:NAME, timm:NAME, hf:ORG/NAME, hf:./folder, path/to/file.py:factory, "
-    "FOLDER:file.py:factory (or a zip), or package.module:factory"
-)
-
-
 Inputs = Annotated[
     list[str] | None,
     typer.Option(

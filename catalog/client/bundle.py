@@ -19,8 +19,7 @@ from catalog.client.file_filter import (
 from catalog.client.local_imports import with_local_imports
 from catalog.errors import InvalidInput, NotFound, TooLarge, unknown
 from catalog.settings.uploads import UploadSettings
-from catalog.sources import hub
-from catalog.sources.spec import Address
+from catalog.sources.spec import SourceSpec
 
 # Beyond this a file is likely to be weights, which take long to deflate and hardly shrink.
 _DEFLATE_BELOW_BYTES = 4 * 1024**2
@@ -29,28 +28,28 @@ _DEFLATE_BELOW_BYTES = 4 * 1024**2
 class Bundle(NamedTuple):
     path: Path
     # The source, as a worker finds it inside the upload.
-    source: Address
+    source: SourceSpec
     names: list[str]
     # The reason for each file or folder that stays behind.
     left_out: dict[str, str]
 
 
-def pack(address: Address, start: Path, scratch: Path, weights: bool) -> Bundle | None:
-    """Return what to upload for `address`, whose path counts from `start`. Writes in `scratch`."""
-    if address.local_path is None:
+def pack(spec: SourceSpec, start: Path, scratch: Path, weights: bool) -> Bundle | None:
+    """Return what to upload for `spec`, whose path counts from `start`. Writes in `scratch`."""
+    if spec.local_path is None:
         return None
-    path, inside, archive = start / address.local_path, address.uploaded, scratch / "upload.zip"
-    if address.kind == "hf-folder":
-        found = FileSelection({file.name: file for file in hub.model_files(path, weights=weights)})
+    path, inside, archive = start / spec.local_path, spec.uploaded, scratch / "upload.zip"
+    if layout := spec.traits.layout:
+        found = FileSelection(layout.files(path, weights=weights))
     elif not path.exists():
         beside = path.parent.iterdir() if path.parent.is_dir() else ()
         raise unknown("file or folder", str(path), map(str, beside))
-    elif not address.project:
+    elif not spec.project:
         location, found = with_local_imports(path, start)
         inside = replace(inside, location=location)
     elif path.is_dir():
         found = select_files(path)
-        _check_entry(address, path, found)
+        _check_entry(spec, path, found)
     else:
         return _sifted_zip(path, inside, archive)
     _check_size(found, path)
@@ -72,9 +71,9 @@ def _entry(name: str, size: int) -> zipfile.ZipInfo:
     return entry
 
 
-def _check_entry(address: Address, project: Path, found: FileSelection) -> None:
-    name = Path(address.location).as_posix()
-    if address.kind != "file" or name in found.files:
+def _check_entry(spec: SourceSpec, project: Path, found: FileSelection) -> None:
+    name = Path(spec.location).as_posix()
+    if not spec.traits.is_local or name in found.files:
         return
     for skipped, reason in found.left_out.items():
         if name == skipped or (skipped.endswith("/") and name.startswith(skipped)):
@@ -105,7 +104,7 @@ def _check_size(found: FileSelection, root: Path) -> None:
             )
 
 
-def _sifted_zip(path: Path, inside: Address, archive: Path) -> Bundle:
+def _sifted_zip(path: Path, inside: SourceSpec, archive: Path) -> Bundle:
     """A zip goes as it is, unless it holds what a folder's upload would leave out."""
     try:
         with zipfile.ZipFile(path) as source:

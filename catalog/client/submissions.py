@@ -16,7 +16,6 @@ from catalog.names import default_model_name
 if TYPE_CHECKING:
     from catalog.client.tracing import Traced
     from catalog.sources.request import TraceRequest
-    from catalog.sources.spec import Address
 
 
 class Tracing(TypedDict, total=False):
@@ -97,7 +96,7 @@ class Submissions(Jobs):
         tracing, body = _split(options, "queue")
         name, key = body.pop("name", None), body.pop("idempotency_key", None)
         request = trace_request(source, tracing)
-        route = model_route(name or _default_name(request.address, folder), "versions")
+        route = model_route(name or default_model_name(request.spec.title(folder)), "versions")
         body |= request.model_dump(exclude_defaults=True)
         body |= upload(self._connection, request, folder, _retry_seconds(), progress)
         accepted = self._post_once(route, _encoded(body), key, progress)
@@ -110,10 +109,10 @@ class Submissions(Jobs):
         try:
             return accepted | self.wait(accepted["job"], timeout=timeout, progress=tell)
         except TraceError as error:
-            address = parse_source(source)
-            if address.kind != "file" or address.project or "FileNotFound" not in str(error):
+            spec = parse_source(source)
+            if spec.kind != "file" or spec.project or "FileNotFound" not in str(error):
                 raise
-            whole = replace(address.uploaded, project=str(Path(address.location).parent))
+            whole = replace(spec.uploaded, project=str(Path(spec.location).parent))
             raise TraceError(
                 f"{error}\nOnly Python files were uploaded. To send its data too, submit {whole}"
             ) from None
@@ -126,11 +125,11 @@ class Submissions(Jobs):
         name, key, device = (body.pop(key, None) for key in ("name", "idempotency_key", "device"))
         if _is_source(model):
             request = trace_request(model, tracing)
-            name = name or _default_name(request.address, folder or Path())
+            name = name or default_model_name(request.spec.title(folder or Path()))
             route = model_route(name, "publish")
             self._connection.check()  # Before a trace that may take minutes.
             graph, facts = _trace(request, device, progress, folder)
-            body |= {"source": str(request.address.uploaded), "facts": facts}
+            body |= {"source": str(request.spec.uploaded), "facts": facts}
         else:
             if folder and isinstance(model, str):
                 model = folder / Path(model).expanduser()
@@ -178,7 +177,7 @@ def _trace(
 
     # One manifest serves `submit` too, where "auto" is the default.
     device = "cpu" if device is None or device == "auto" else device
-    if folder and (request.address.runs_code or request.address.local_path):
+    if folder and (request.spec.traits.runs_code or request.spec.local_path):
         tell(f"{request.source}: tracing")
         return trace_apart(request, device, folder)
     return trace_here(request, device, tell)
@@ -198,14 +197,6 @@ def _split(options: Body, own: str) -> tuple[Body, Body]:
         given["tags"] = [given["tags"]]
     tracing = {name: given.pop(name) for name in Tracing.__annotations__ if name in given}
     return tracing, given
-
-
-def _default_name(address: "Address", folder: Path) -> str:
-    if address.kind == "hf-folder" and address.local_path:
-        return default_model_name((folder / address.local_path).resolve().name)
-    if address.kind == "hf":
-        return default_model_name(address.location.partition("@")[0])
-    return default_model_name(str(address))
 
 
 def _encoded(body: Mapping[str, Any]) -> bytes:

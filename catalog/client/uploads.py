@@ -26,7 +26,7 @@ def upload(
 ) -> dict[str, str]:
     """Return the `source` and `upload` to submit, or nothing if the source has no local files."""
     with tempfile.TemporaryDirectory(prefix="catalog-upload-") as scratch:
-        bundle = pack(request.address, start, Path(scratch), request.pretrained)
+        bundle = pack(request.spec, start, Path(scratch), request.pretrained)
         if bundle is None:
             return {}
         size = bundle.path.stat().st_size

@@ -12,8 +12,7 @@ from typing import IO, Literal
 
 from catalog.errors import CatalogError, InvalidInput, TooLarge, unknown
 from catalog.settings.uploads import UploadSettings
-from catalog.sources.hub import CONFIG
-from catalog.sources.spec import Address
+from catalog.sources.spec import SourceSpec
 
 _LONGEST_NAME = 255
 _LONGEST_PATH = 1024
@@ -54,12 +53,13 @@ def unpack(file: IO[bytes], folder: Path, limits: UploadSettings) -> list[PurePo
     return list(members)
 
 
-def root_of(address: Address, files: list[PurePosixPath]) -> PurePosixPath:
+def root_of(spec: SourceSpec, files: list[PurePosixPath]) -> PurePosixPath:
     """Return where a source starts: at the zip's root, or in the one folder that was zipped."""
     tops = {file.parts[0] for file in files}
     roots = [PurePosixPath(), *(map(PurePosixPath, tops) if len(tops) == 1 else ())]
-    if address.kind == "module":  # Or it is installed on the worker, and the zip is its data.
-        package = address.location.partition(".")[0]
+    if not (spec.traits.is_local or spec.traits.layout):
+        # A module. It may also be installed on the worker, and then the zip is its data.
+        package = spec.location.partition(".")[0]
         starts = {start for file in files for start in (file.with_suffix(""), *file.parents)}
         return next(
             (
@@ -69,12 +69,14 @@ def root_of(address: Address, files: list[PurePosixPath]) -> PurePosixPath:
             ),
             roots[0],
         )
-    wanted = PurePosixPath(address.location, CONFIG if address.kind == "hf-folder" else "")
+    layout = spec.traits.layout
+    start = PurePosixPath(spec.location if spec.traits.is_local else "")
+    wanted = [start / marker for marker in layout.markers] if layout else [start]
     for root in roots:
-        if root / wanted in files:
+        if any(root / path in files for path in wanted):
             return root
-    alike = (str(file) for file in files if file.suffix == wanted.suffix)
-    raise unknown("uploaded file", str(wanted), alike, "Paths start at the root of the zip.")
+    alike = (str(file) for file in files if file.suffix == wanted[0].suffix)
+    raise unknown("uploaded file", str(wanted[0]), alike, "Paths start at the root of the zip.")
 
 
 def inside_path(name: str, limits: UploadSettings) -> PurePosixPath:

@@ -17,7 +17,7 @@ from catalog.protocol.registry import Identity, Metadata
 from catalog.registry.lifecycle import Accepted, Idempotency, accept_version, replay
 from catalog.settings.uploads import UploadSettings
 from catalog.sources.request import TraceRequest
-from catalog.sources.spec import Address
+from catalog.sources.spec import SourceSpec
 from catalog.storage.database import Transaction
 from catalog.storage.leases import lease
 from catalog.storage.store import Store
@@ -64,8 +64,8 @@ def submit(
     idempotency = Idempotency.of(key, actor, name, submission.model_dump(mode="json"))
     if earlier := replay(store.db, idempotency):
         return _submitted(name, earlier)
-    address = submission.address
-    _check_source(address, submission.upload)
+    spec = submission.spec
+    _check_source(spec, submission.upload)
     is_code = _chooses_code(submission)
     needs = Needs(submission.queue, submission.device, must_isolate and is_code)
     _check_isolation(store, needs)
@@ -96,7 +96,7 @@ def submit(
 
     with _kept(store, submission.upload):
         if submission.upload:
-            _check_upload(store, submission.upload, address, limits)
+            _check_upload(store, submission.upload, spec, limits)
         accepted = store.db.transaction(accept)
     if accepted.created:
         dispatch(store.db, broker, job)
@@ -105,7 +105,7 @@ def submit(
 
 def _chooses_code(request: TraceRequest) -> bool:
     """A zoo's constructor may take text as the path of a checkpoint, and unpickle it."""
-    return request.address.runs_code or any(map(_has_text, request.arguments.values()))
+    return request.spec.traits.runs_code or any(map(_has_text, request.arguments.values()))
 
 
 def _has_text(value: JsonValue) -> bool:
@@ -123,28 +123,28 @@ def _kept(store: Store, upload: str | None) -> AbstractContextManager[None]:
     return lease(store, upload) if upload else nullcontext()
 
 
-def _check_source(address: Address, upload: str | None) -> None:
-    if not address.stays_inside or (address.local_path and not upload):
+def _check_source(spec: SourceSpec, upload: str | None) -> None:
+    if not spec.stays_inside or (spec.local_path and not upload):
         raise InvalidInput(
-            f"The server reads no path of its own, and {str(address)!r} names one. Use `catalog "
+            f"The server reads no path of its own, and {str(spec)!r} names one. Use `catalog "
             "submit`, or send the file or a zip to POST /uploads, pass its digest as `upload` and "
             "write the path from the upload's root, as in model.py:build."
         )
-    if upload and not (address.local_path or address.runs_code):
-        raise InvalidInput(f"The source {str(address)!r} uses no upload. Leave `upload` out.")
+    if upload and not (spec.local_path or spec.traits.runs_code):
+        raise InvalidInput(f"The source {str(spec)!r} uses no upload. Leave `upload` out.")
 
 
-def _check_upload(store: Store, upload: str, address: Address, limits: UploadSettings) -> None:
+def _check_upload(store: Store, upload: str, spec: SourceSpec, limits: UploadSettings) -> None:
     with store.files.open(upload) as file:
         if archives.kind_of(file) == "python":
-            if address.kind != "file":
+            if spec.kind != "file":
                 raise InvalidInput(
-                    f"The upload is one Python file, and {str(address)!r} needs a zip. For a "
+                    f"The upload is one Python file, and {str(spec)!r} needs a zip. For a "
                     "factory in that file, write the source as model.py:factory."
                 )
-            archives.inside_path(address.location, limits)
+            archives.inside_path(spec.location, limits)
             return
-        archives.root_of(address, archives.list_files(file, limits))
+        archives.root_of(spec, archives.list_files(file, limits))
 
 
 def _check_isolation(store: Store, needs: Needs) -> None:

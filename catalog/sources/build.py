@@ -3,8 +3,7 @@
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import partial
+from contextlib import ExitStack, contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,14 +13,12 @@ from torch import nn
 
 from catalog.errors import InvalidInput, unknown
 from catalog.graph.graph import Graph
-from catalog.sources import factories, hub
 from catalog.sources.example import Example, bind, describe, materialize
-from catalog.sources.extras import import_extra
 from catalog.sources.failures import explained
 from catalog.sources.input_specs import Inputs, format_inputs, parse_inputs
 from catalog.sources.request import Facts, TraceRequest
 from catalog.sources.seeding import RepeatedDraws, seeded
-from catalog.sources.spec import Address
+from catalog.sources.spec import SourceSpec
 from catalog.tracer.api import trace
 from catalog.tracer.containers import replace_tensors
 from catalog.tracer.weightless import Weightless
@@ -56,16 +53,15 @@ def trace_source(
 
 
 def weight_bytes(request: TraceRequest, folder: Path | None = None) -> int | None:
-    """The memory that a zoo model's weights will take. A factory is not run, and gives None."""
-    address = request.address
-    if address.runs_code:
+    """The memory that a zoo model's weights will take, or None where that would run code."""
+    spec = request.spec
+    if spec.traits.runs_code:
         return None
-    if address.kind == "torchvision" and not request.arguments:
-        from catalog.sources.torchvision_models import published_bytes
-
-        return published_bytes(address.location)
+    published = getattr(import_module(spec.traits.loader), "published_bytes", None)
+    if published and not request.arguments:
+        return int(published(spec.location))
     with _source(request, folder, _META) as load, seeded(_META), explained("Building the model"):
-        model = _build(load, address, _META).model
+        model = _build(load, spec, _META).model
     return sum(tensor.nbytes for tensor in (*model.parameters(), *model.buffers()))
 
 
@@ -77,9 +73,9 @@ def prepared(
     target = _device(device)
     with seeded(target), _source(request, folder, target) as load:
         with explained("Building the model"):
-            example = _build(load, request.address, target)
+            example = _build(load, request.spec, target)
             model = example.model
-            if request.mode or not request.address.runs_code:
+            if request.mode or not request.spec.traits.runs_code:
                 model.train(request.mode == "train")
         # Seeded anew, so that inputs and dropout do not depend on how the weights were made.
         with seeded(target):
@@ -100,41 +96,26 @@ def _source(
     request: TraceRequest, folder: Path | None, device: torch.device
 ) -> Iterator[Callable[[], Example]]:
     """Do the source's imports and downloads, and yield the function that builds its model."""
-    address, arguments = request.address, request.arguments
-    if request.pretrained and address.runs_code:
+    spec = request.spec
+    if request.pretrained and spec.traits.runs_code:
         raise InvalidInput("pretrained is for zoo sources. A factory loads its own weights.")
-    pretrained = request.pretrained and device != _META
+    if device == _META:
+        request = request.model_copy(update={"pretrained": False})
     with ExitStack() as stack:
-        with explained(f"Importing {address.location}"):
-            if address.runs_code:
-                if address.project:
-                    folder = stack.enter_context(factories.opened_project(address))
-                module = stack.enter_context(factories.imported(address, folder))
-                load = partial(factories.load, module, address, arguments)
-            elif address.kind in ("torchvision", "timm"):
-                if address.kind == "timm":
-                    import_extra("timm", "timm")  # Before the modes that building runs under.
-                zoo = import_module(f"catalog.sources.{address.kind}_models")
-                load = partial(zoo.load, address.location, arguments, pretrained)
-            else:
-                import_extra("transformers", "hf")
-                if address.kind == "hf-folder":
-                    folder = (folder or Path()) / Path(address.location).expanduser()
-                folder = folder or hub.download(address.location, weights=pretrained)
-                zoo = import_module("catalog.sources.hf_models")
-                load = partial(zoo.load, folder, arguments, pretrained)
+        with explained(f"Importing {spec.location}"):
+            loader = import_module(spec.traits.loader)
+            load = stack.enter_context(loader.open_source(request, folder))
         yield load
 
 
-def _build(load: Callable[[], Example], address: Address, device: torch.device) -> Example:
+def _build(load: Callable[[], Example], spec: SourceSpec, device: torch.device) -> Example:
     if device == _META:
         with Weightless(building=True) as weightless, warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*copying from a non-meta parameter")
             example = load()
         weightless.strip(example.model)
         return example
-    drawing: AbstractContextManager[Any] = nullcontext() if address.runs_code else RepeatedDraws()
-    with drawing:
+    with nullcontext() if spec.traits.runs_code else RepeatedDraws():
         return load()
 
 

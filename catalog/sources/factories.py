@@ -1,87 +1,48 @@
 """Sources that are the user's own code: a factory in a file, a project or an installed package."""
 
-import importlib
-import importlib.util
 import inspect
-import re
-import sys
-import tempfile
-import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import chdir, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from torch import nn
 
-from catalog.errors import InvalidInput, NotFound, TraceError, unknown
+from catalog.errors import InvalidInput, TraceError, unknown
+from catalog.sources import projects
 from catalog.sources.example import Example
 from catalog.sources.input_specs import Inputs
-from catalog.sources.spec import Address
+from catalog.sources.request import TraceRequest
+from catalog.sources.spec import SourceSpec
 
 
 @contextmanager
-def opened_project(address: Address) -> Iterator[Path]:
-    """Yield the folder in which the address's location starts."""
-    project = Path(address.project).expanduser()
-    if project.is_dir():
-        yield project
-        return
-    if not zipfile.is_zipfile(project):
-        raise NotFound(f"There is no folder or zip {address.project!r}. Check the path.")
-    with tempfile.TemporaryDirectory() as unpacked, zipfile.ZipFile(project) as archive:
-        archive.extractall(unpacked)
-        tops = [top for top in Path(unpacked).iterdir() if top.name != "__MACOSX"]
-        # A zip is as often made of a folder as of what is in it.
-        is_wrapped = len(tops) == 1 and tops[0].is_dir()
-        is_named = is_wrapped and tops[0].name == re.split("[./]", address.location)[0]
-        yield tops[0] if is_wrapped and not is_named else Path(unpacked)
+def open_source(request: TraceRequest, folder: Path | None) -> Iterator[Callable[[], Example]]:
+    spec = request.spec
+    with projects.opened(spec, folder) as project:
+        file = projects.find_file(spec, project) if spec.traits.is_local else None
+        with projects.importable(project, file):
+            module = projects.import_file(file) if file else projects.import_module(spec.location)
+            yield partial(_load, module, spec, request.arguments)
 
 
-@contextmanager
-def imported(address: Address, project: Path | None) -> Iterator[ModuleType]:
-    """Import the factory's module, and keep local imports and data in reach while it is used.
-
-    Afterwards those modules are forgotten, so the next source may have its own `model.py`.
-    """
-    base = (project or Path.cwd()).resolve()
-    roots = [base, base / "src"]
-    file, name = None, address.location
-    if address.kind == "file":
-        file = _find_file(base, address)
-        home, name = _module_name(file, base)
-        roots = [home, file.parent, *roots] if home == file.parent else [home, *roots, file.parent]
-    before, path = set(sys.modules), list(sys.path)
-    added = [str(root) for root in roots if root.is_dir()]
-    sys.path[:0] = added
-    importlib.invalidate_caches()
-    # A cached file is judged by its time in seconds, and would hide a quick edit.
-    writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-    try:
-        with chdir(project) if project else nullcontext():
-            yield _import_file(file, name) if file else _import_module(name)
-    finally:
-        sys.dont_write_bytecode = writes_bytecode
-        _forget(set(sys.modules) - before, [Path(root) for root in added])
-        sys.path[:] = path
-
-
-def load(module: ModuleType, address: Address, arguments: dict[str, Any]) -> Example:
+def _load(module: ModuleType, spec: SourceSpec, arguments: dict[str, Any]) -> Example:
     factory: Any = module
-    for name in address.factory.split("."):
+    for name in spec.factory.split("."):
         if not hasattr(factory, name):
             names = [key for key, value in vars(factory).items() if callable(value)]
-            raise unknown("factory", name, names, f"Check {address.location}.")
+            raise unknown("factory", name, names, f"Check {spec.location}.")
         factory = getattr(factory, name)
     if isinstance(factory, nn.Module) and not arguments:
         return Example(factory)
     if not callable(factory) or isinstance(factory, nn.Module):
         raise InvalidInput(
-            f"{address} is a {type(factory).__name__}, not a factory. Name a function or class "
+            f"{spec} is a {type(factory).__name__}, not a factory. Name a function or class "
             "that makes the model."
         )
-    _check_arguments(factory, arguments, address)
+    _check_arguments(factory, arguments, spec)
     match factory(**arguments):
         case nn.Module() as model:
             return Example(model)
@@ -93,7 +54,7 @@ def load(module: ModuleType, address: Address, arguments: dict[str, Any]) -> Exa
             return Example(model, lambda: Inputs(_as_args(args), dict(kwargs or {})))
         case other:
             raise TraceError(
-                f"{address} returned a {type(other).__name__}. A factory returns a "
+                f"{spec} returned a {type(other).__name__}. A factory returns a "
                 "torch.nn.Module, or (module, args, kwargs)."
             )
 
@@ -104,69 +65,12 @@ def _as_args(args: Any) -> tuple[Any, ...]:
     return tuple(args) if type(args) in (tuple, list) else (args,)
 
 
-def _check_arguments(factory: Any, arguments: dict[str, Any], address: Address) -> None:
+def _check_arguments(factory: Any, arguments: dict[str, Any], spec: SourceSpec) -> None:
     signature = inspect.signature(factory)
     try:
         signature.bind(**arguments)
     except TypeError as error:
         raise InvalidInput(
-            f"{address} takes ({', '.join(signature.parameters)}), and the arguments do not fit: "
+            f"{spec} takes ({', '.join(signature.parameters)}), and the arguments do not fit: "
             f"{error}."
         ) from None
-
-
-def _find_file(base: Path, address: Address) -> Path:
-    file = base / Path(address.location).expanduser()
-    if not file.is_file():
-        beside = (str(Path(address.location).with_name(f.name)) for f in file.parent.glob("*.py"))
-        raise unknown("file", address.location, sorted(beside))
-    return file.resolve()
-
-
-def _module_name(file: Path, base: Path) -> tuple[Path, str]:
-    """Return the folder to import from and the dotted name, so that relative imports work."""
-    home, parts = file.parent, [] if file.stem == "__init__" else [file.stem]
-    while (home / "__init__.py").is_file() and home.name.isidentifier():
-        home, parts = home.parent, [home.name, *parts]
-    return home, ".".join(parts) or file.stem
-
-
-def _import_file(file: Path, name: str) -> ModuleType:
-    if "." in name and "." not in file.stem:
-        return importlib.import_module(name)
-    # A file may share its name with a module in use, as `code.py` and `types.py` do.
-    taken = sys.modules.get(name)
-    if taken is not None and getattr(taken, "__file__", None) != str(file):
-        name += "_"
-    spec = importlib.util.spec_from_file_location(name, file)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-def _import_module(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        if not f"{name}.".startswith(f"{error.name}."):
-            raise
-        raise NotFound(
-            f"There is no module {error.name!r} where the model is built. Check the name, install "
-            "its package there, or use `catalog publish` where it is installed."
-        ) from error
-
-
-def _forget(names: set[str], roots: list[Path]) -> None:
-    """Drop the modules that were found through `roots`, but not a virtual environment's there."""
-
-    def is_local(name: str) -> bool:
-        module = vars(sys.modules[name])
-        places = [module["__file__"]] if module.get("__file__") else module.get("__path__", [])
-        folders = {Path(place).parent for place in places}
-        return any(root in folders or root / name in folders for root in roots)
-
-    local = {name for name in names if "." not in name and is_local(name)}
-    for name in names:
-        if name.partition(".")[0] in local:
-            del sys.modules[name]

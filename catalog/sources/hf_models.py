@@ -1,6 +1,8 @@
 """The `hf:` source: a model of transformers' own code, built from its config."""
 
 import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,11 +12,22 @@ from catalog.sources import hub
 from catalog.sources.example import Example
 from catalog.sources.extras import import_extra
 from catalog.sources.hf_inputs import example_inputs
+from catalog.sources.request import TraceRequest
 
 _KERNEL_CHOICES = ("attn_implementation", "experts_implementation")
 
 
-def load(folder: Path, arguments: dict[str, Any], pretrained: bool) -> Example:
+@contextmanager
+def open_source(request: TraceRequest, folder: Path | None) -> Iterator[Callable[[], Example]]:
+    import_extra("transformers", "hf")
+    spec = request.spec
+    if spec.local_path:
+        folder = (folder or Path()) / spec.local_path
+    folder = folder or hub.download(spec.location, weights=request.pretrained)
+    yield partial(_load, folder, request.arguments, request.pretrained)
+
+
+def _load(folder: Path, arguments: dict[str, Any], pretrained: bool) -> Example:
     transformers = import_extra("transformers", "hf")
     fields = _read_config(folder)
     config_class = _config_class(transformers, fields)
@@ -40,7 +53,7 @@ def load(folder: Path, arguments: dict[str, Any], pretrained: bool) -> Example:
 
 
 def _read_config(folder: Path) -> dict[str, Any]:
-    (file,) = hub.model_files(folder)
+    file = hub.model_files(folder)[hub.CONFIG]
     try:
         fields = json.loads(file.read_bytes(), object_hook=_special_float)
     except (ValueError, RecursionError) as error:

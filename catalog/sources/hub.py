@@ -15,18 +15,18 @@ def fetch(name: str, folder: Path, *, weights: bool = False) -> None:
     """Put the config of `ORG/NAME[@REVISION]` in `folder`, and its weights only if asked."""
     cached = download(name, weights=weights)
     folder.mkdir(parents=True, exist_ok=True)
-    for file in model_files(cached, weights=weights):
-        shutil.copyfile(file, folder / file.name)
+    for inside, file in model_files(cached, weights=weights).items():
+        shutil.copyfile(file, folder / inside)
 
 
-def model_files(folder: Path, *, weights: bool = False) -> list[Path]:
+def model_files(folder: Path, *, weights: bool = False) -> dict[str, Path]:
     """The files of a model's folder that a trace reads, and so all that is worth uploading."""
     if not (folder / CONFIG).is_file():
         raise NotFound(
             f"There is no {CONFIG} in {str(folder)!r}. Name the folder that save_pretrained wrote."
         )
     patterns = [CONFIG, *WEIGHT_PATTERNS] if weights else [CONFIG]
-    return [file for pattern in patterns for file in sorted(folder.glob(pattern))]
+    return {file.name: file for pattern in patterns for file in sorted(folder.glob(pattern))}
 
 
 def download(name: str, *, weights: bool = False) -> Path:

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, f
 
 from catalog.errors import InvalidInput
 from catalog.sources.input_specs import as_texts, parse_inputs
-from catalog.sources.spec import Address, parse_source
+from catalog.sources.spec import SourceSpec, parse_source
 
 
 class TraceRequest(BaseModel):
@@ -42,7 +42,7 @@ class TraceRequest(BaseModel):
             raise InvalidInput(" ".join(faults)) from None
 
     @property
-    def address(self) -> Address:
+    def spec(self) -> SourceSpec:
         return parse_source(self.source)
 
     @field_validator("source")

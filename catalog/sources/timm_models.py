@@ -1,19 +1,28 @@
 """The `timm:` source."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from catalog.errors import InvalidInput, unknown
 from catalog.sources.example import Example
 from catalog.sources.extras import import_extra
 from catalog.sources.input_specs import Inputs, TensorSpec
+from catalog.sources.request import TraceRequest
 
 # A zoo source is trusted to read no file or address of the submitter's choosing.
 _LOADING_ARGUMENTS = {"checkpoint_path", "pretrained_cfg", "pretrained_cfg_overlay", "cache_dir"}
 
 
-def load(name: str, arguments: dict[str, Any], pretrained: bool) -> Example:
+@contextmanager
+def open_source(request: TraceRequest, folder: Path | None) -> Iterator[Callable[[], Example]]:
     timm = import_extra("timm", "timm")
+    yield partial(_load, timm, request.spec.location, request.arguments, request.pretrained)
+
+
+def _load(timm: Any, name: str, arguments: dict[str, Any], pretrained: bool) -> Example:
     architecture, _, tag = name.partition(".")
     if not timm.is_model(architecture):
         raise unknown("timm model", architecture, timm.list_models())

@@ -1,6 +1,9 @@
 """The `torchvision:` source."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,6 +13,7 @@ from torchvision import models
 from catalog.errors import unknown
 from catalog.sources.example import Example
 from catalog.sources.input_specs import Inputs, TensorSpec
+from catalog.sources.request import TraceRequest
 
 # Frames of the clips that each family's published figures are for.
 _FRAMES = {"swin3d": 32}
@@ -18,7 +22,12 @@ _FLOW_SIZE = (368, 496)
 _DETECTION_SIZE = (320, 320)
 
 
-def load(name: str, arguments: dict[str, Any], pretrained: bool) -> Example:
+@contextmanager
+def open_source(request: TraceRequest, folder: Path | None) -> Iterator[Callable[[], Example]]:
+    yield partial(_load, request.spec.location, request.arguments, request.pretrained)
+
+
+def _load(name: str, arguments: dict[str, Any], pretrained: bool) -> Example:
     name = _known(name)
     builder = models.get_model_builder(name)
     task = builder.__module__.split(".")[2]

@@ -11,32 +11,32 @@ from hypothesis import strategies as st
 from catalog.errors import InvalidInput
 from catalog.sources.input_specs import Inputs, TensorSpec, format_inputs, parse_inputs
 from catalog.sources.request import TraceRequest
-from catalog.sources.spec import Address, parse_source
+from catalog.sources.spec import SourceSpec, parse_source
 
 IMAGE = TensorSpec((1, 3, 224, 224))
 IDS = TensorSpec((1, 16), "int64")
 
 
 @pytest.mark.parametrize(
-    ("text", "address", "upload", "uploaded"),
+    ("text", "spec", "upload", "uploaded"),
     [
-        ("torchvision:resnet18", Address("torchvision", "resnet18"), None, None),
-        ("timm:resnet50.a1_in1k", Address("timm", "resnet50.a1_in1k"), None, None),
-        ("hf:org/name@v1.0", Address("hf", "org/name@v1.0"), None, None),
-        ("hf:./saved", Address("hf-folder", "./saved"), "saved", "hf:."),
-        ("a/net.py:build", Address("file", "a/net.py", "build"), "a/net.py", "net.py:build"),
-        ("C:/a/net.py:Net", Address("file", "C:/a/net.py", "Net"), "C:/a/net.py", "net.py:Net"),
-        ("pkg.nets:Net.small", Address("module", "pkg.nets", "Net.small"), None, None),
-        ("p.zip:a/net.py:f", Address("file", "a/net.py", "f", "p.zip"), "p.zip", "a/net.py:f"),
-        (".:pkg.nets:f", Address("module", "pkg.nets", "f", "."), ".", "pkg.nets:f"),
+        ("torchvision:resnet18", SourceSpec("torchvision", "resnet18"), None, None),
+        ("timm:resnet50.a1_in1k", SourceSpec("timm", "resnet50.a1_in1k"), None, None),
+        ("hf:org/name@v1.0", SourceSpec("hf", "org/name@v1.0"), None, None),
+        ("hf:./saved", SourceSpec("hf-folder", "./saved"), "saved", "hf:."),
+        ("a/net.py:build", SourceSpec("file", "a/net.py", "build"), "a/net.py", "net.py:build"),
+        ("C:/a/net.py:Net", SourceSpec("file", "C:/a/net.py", "Net"), "C:/a/net.py", "net.py:Net"),
+        ("pkg.nets:Net.small", SourceSpec("module", "pkg.nets", "Net.small"), None, None),
+        ("p.zip:a/net.py:f", SourceSpec("file", "a/net.py", "f", "p.zip"), "p.zip", "a/net.py:f"),
+        (".:pkg.nets:f", SourceSpec("module", "pkg.nets", "f", "."), ".", "pkg.nets:f"),
     ],
 )
-def test_each_form_of_source(text, address, upload, uploaded):
-    assert parse_source(text) == address
-    assert str(address) == text
-    assert address.local_path == (upload and Path(upload))
-    assert str(address.uploaded) == (uploaded or text)
-    assert address.uploaded.stays_inside
+def test_each_form_of_source(text, spec, upload, uploaded):
+    assert parse_source(text) == spec
+    assert str(spec) == text
+    assert spec.local_path == (upload and Path(upload))
+    assert str(spec.uploaded) == (uploaded or text)
+    assert spec.uploaded.stays_inside
 
 
 @pytest.mark.parametrize(

@@ -14,17 +14,6 @@ from catalog_workers.monitor import Observer
 from catalog_workers.runner.protocol import Failed, Outcome, Trace, Traced
 from catalog_workers.sandbox import Sandbox
 
-# The optional libraries are loaded when first wanted, and then stay for later jobs.
-_TRANSFORMERS = (
-    "catalog.sources.hf_models",
-    "transformers.modeling_utils",
-    "transformers.models.auto.modeling_auto",
-)
-_LIBRARIES = {
-    "timm": ("catalog.sources.timm_models",),
-    "hf": _TRANSFORMERS,
-    "hf-folder": _TRANSFORMERS,
-}
 # Weights may take this share of a device's memory, which leaves the rest for activations.
 _SHARE_FOR_WEIGHTS = 0.8
 
@@ -42,7 +31,7 @@ def trace(
     failures: list[str] = []
     while True:
         task = _task(sandbox, request, device, folder)
-        outcome = sandbox.run(task, observer, _LIBRARIES.get(request.address.kind, ()))
+        outcome = sandbox.run(task, observer, request.spec.traits.preload)
         if not isinstance(outcome, Failed):
             return _validated(outcome, device)
         failures.append(f"On {device}: {outcome.message}")
