@@ -1,4 +1,9 @@
-"""A hash of a graph's structure alone: no source lines, aten ops, FLOPs or autograd nodes."""
+"""A hash of a graph's structure alone: no source lines, aten ops, FLOPs or autograd nodes.
+
+Each format version has its own, so fingerprints compare only within a version. They also leave out
+what only some traces record: gradients and buffers' values. To compare two graphs, use
+`equivalence.same_graph`.
+"""
 
 import hashlib
 from typing import Any
@@ -6,13 +11,36 @@ from typing import Any
 import msgspec
 
 from catalog.graph.document import Document, Op
-
-# Whether these copy their input, or return it, depends on the device and the strides it chose.
-_MOVES = frozenset({"contiguous", "to", "cpu", "cuda", "type_as"})
+from catalog.graph.format import canonical
 
 
 def fingerprint(document: Document) -> str:
-    copies = _copies(document)
+    structure = _version_1(document) if document.version == 1 else _version_2(document)
+    return hashlib.sha256(msgspec.json.encode(structure, order="deterministic")).hexdigest()
+
+
+def _version_2(document: Document) -> tuple[Any, ...]:
+    tensors = {tensor.name: tensor for tensor in document.tensors}
+    ops, form = canonical.skeleton(document)
+    arguments = [
+        canonical.without(
+            canonical.arguments(op, op.all_arguments or op.arguments, tensors), op.volatile
+        )
+        for op in ops
+    ]
+    settings = [
+        (canonical.without(module.settings, module.volatile), canonical.config(module))
+        for module in document.modules
+    ]
+    shapes = [
+        tensors[name].shape for op in ops if op.name not in canonical.MOVES for name in op.outputs
+    ]
+    return 2, form, _plain(arguments), _plain(settings), shapes
+
+
+def _version_1(document: Document) -> tuple[Any, ...]:
+    """Frozen: users have stored these fingerprints."""
+    copies = canonical.copies(document)
     kept = [tensor for tensor in document.tensors if tensor.name not in copies]
     numbers = {tensor.name: number for number, tensor in enumerate(kept)}
     numbers |= {copy: numbers[original] for copy, original in copies.items()}
@@ -22,10 +50,10 @@ def fingerprint(document: Document) -> str:
 
     def of_op(op: Op) -> tuple[Any, ...]:
         made = numbered([name for name in op.outputs if name not in copies])
-        used = sorted(set(numbered(op.used))) if made or op.name not in _MOVES else []
+        used = sorted(set(numbered(op.used))) if made or op.name not in canonical.MOVES else []
         return op.name, op.module, op.call, numbered(op.inputs), used, made, _plain(op.arguments)
 
-    structure = (
+    return (
         [
             (
                 m.path,
@@ -41,30 +69,6 @@ def fingerprint(document: Document) -> str:
         list(map(of_op, document.ops)),
         list(dict.fromkeys(numbered(document.outputs))),
     )
-    return hashlib.sha256(msgspec.json.encode(structure, order="deterministic")).hexdigest()
-
-
-def _copies(document: Document) -> dict[str, str]:
-    """Map each tensor that is only another one, moved or rearranged in memory, to that one."""
-    moves = [op for op in document.ops if op.name in _MOVES and op.inputs and len(op.outputs) == 1]
-    if not moves:
-        return {}
-    tensors = {tensor.name: tensor for tensor in document.tensors}
-    layers = {module.path for module in document.modules if module.is_layer}
-    made_in = {name: (op.module, op.call) for op in document.ops for name in op.outputs}
-    handed_out = {
-        name for op in document.ops for name in op.used if made_in.get(name) != (op.module, op.call)
-    }.union(document.outputs)
-    copies: dict[str, str] = {}
-    for op in moves:
-        before, after = tensors[op.inputs[0]], tensors[op.outputs[0]]
-        original = copies.get(before.name, before.name)
-        # What a layer passes through is a new tensor on any device, and puts it on that branch.
-        passes = op.module in layers and made_in.get(original) != (op.module, op.call)
-        is_alike = (before.shape, before.dtype) == (after.shape, after.dtype)
-        if is_alike and not (passes and after.name in handed_out):
-            copies[after.name] = original
-    return copies
 
 
 def _plain(value: Any) -> Any:

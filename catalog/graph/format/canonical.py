@@ -1,0 +1,171 @@
+"""A graph without its wording: one spelling for each op, argument and tensor.
+
+Version 2 fingerprints hash these forms, so a change here needs a new projection layout.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from catalog.graph.document import Document, Module, Op, Tensor
+
+# Whether these copy their input, or return it, depends on the device and the strides it chose.
+MOVES = frozenset({"contiguous", "to", "cpu", "cuda", "type_as"})
+
+_SPELLINGS = {
+    "reshape": "view flatten unflatten squeeze unsqueeze ravel",
+    "to": "cpu cuda type float double half bfloat16 long int short bool",
+    "cat": "concat concatenate",
+    "add": "radd",
+    "sub": "subtract",
+    "mul": "multiply rmul",
+    "div": "divide truediv true_divide",
+    "neg": "negative",
+    "abs": "absolute",
+    "clamp": "clip",
+}
+_NAMES = {other: name for name, others in _SPELLINGS.items() for other in others.split()}
+_COMMUTATIVE = frozenset({"add", "mul", "maximum", "minimum"})
+# Arguments that count dimensions.
+DIMENSIONS = frozenset(
+    {"dim", "dims", "dim0", "dim1", "dim2", "dimension", "axis", "start_dim", "end_dim"}
+    | {"source", "destination"}
+)
+# Only some spellings of an op have these arguments. The others behave as with this value.
+_IMPLIED = {"inplace": False, "keepdim": False, "alpha": 1} | dict.fromkeys(
+    ["dtype", "out", "rounding_mode", "generator", "layout", "memory_format"]
+)
+_NO_EFFECT = frozenset({"_stacklevel", "device", "non_blocking", "pin_memory"})
+# Fields of a config that say where it came from.
+_PROVENANCE = frozenset(
+    {"transformers_version", "_diffusers_version", "peft_version", "_commit_hash"}
+    | {"_name_or_path", "name_or_path", "_use_default_values", "architectures"}
+)
+
+
+class Skeleton(NamedTuple):
+    """Modules, ops and their wiring, without settings, arguments or the shapes of results."""
+
+    # The ops in `form`. Those that only move a tensor are left out.
+    ops: list[Op]
+    form: tuple[Any, ...]
+
+
+def skeleton(document: Document) -> Skeleton:
+    tensors = {tensor.name: tensor for tensor in document.tensors}
+    originals = copies(document)
+    given = (t.name for t in document.tensors if t.role in ("parameter", "buffer", "input"))
+    numbers = {name: number for number, name in enumerate(given)}
+
+    def numbered(names: Iterable[str]) -> list[int]:
+        return [numbers.setdefault(originals.get(name, name), len(numbers)) for name in names]
+
+    def describe(op: Op) -> tuple[Any, ...]:
+        taken = numbered(op.inputs)
+        made = [name for name in op.outputs if name not in originals]
+        used = sorted(set(numbered(op.used))) if made or op.name not in MOVES else []
+        taken = sorted(taken) if is_commutative(op) else taken
+        results = [
+            (number, tensors[n].dtype) for number, n in zip(numbered(made), made, strict=True)
+        ]
+        return op_name(op), op.module, op.call, taken, used, results
+
+    ops = [op for op in document.ops if not only_moves(op, originals)]
+    made = {name for op in document.ops for name in op.outputs}
+    form = (
+        [
+            (m.path, m.type, m.aliases, {k: numbered([t]) for k, t in m.owns.items()})
+            for m in document.modules
+        ],
+        list(map(describe, ops)),
+        list(dict.fromkeys(numbered(document.outputs))),
+        [
+            (t.shape, t.dtype, t.role, t.trainable)
+            for n in numbers
+            if (t := tensors[n]).name not in made
+        ],
+    )
+    return Skeleton(ops, form)
+
+
+def op_name(op: Op) -> str:
+    # `float(x)` and `x.float()` have one name, and only the second is a cast.
+    return _NAMES.get(op.name, op.name) if op.outputs or not op.aten else op.name
+
+
+def is_commutative(op: Op) -> bool:
+    return op_name(op) in _COMMUTATIVE and op.arguments.get("alpha", 1) == 1
+
+
+def only_moves(op: Op, originals: Mapping[str, str]) -> bool:
+    """Say whether an op changed at most a tensor's device or memory layout. A cast does more."""
+    is_move = op.name in MOVES and op.name != "type_as" and len(op.inputs) == 1
+    has_dtype = any(isinstance(v, str) for k, v in op.arguments.items() if k != "memory_format")
+    return is_move and not has_dtype and all(name in originals for name in op.outputs)
+
+
+def arguments(op: Op, recorded: dict[str, Any], tensors: Mapping[str, Tensor]) -> dict[str, Any]:
+    """Return the `recorded` arguments of an op, the same for each way to write them."""
+    name = op_name(op)
+    if name in ("reshape", "to") and op.inputs:
+        result = tensors[(op.outputs or op.inputs)[0]]
+        return {"shape": result.shape} if name == "reshape" else {"dtype": result.dtype}
+    found = {
+        key: value
+        for key, value in recorded.items()
+        if key not in _NO_EFFECT and (key not in _IMPLIED or value != _IMPLIED[key])
+    }
+    if dimensions := found.keys() & DIMENSIONS:
+        rank = max((len(tensors[n].shape) for n in (*op.inputs[:1], *op.outputs[:1])), default=0)
+        found |= {key: _from_start(found[key], rank) for key in dimensions}
+        if name == "transpose" and all(type(found.get(key)) is int for key in ("dim0", "dim1")):
+            found["dim0"], found["dim1"] = sorted((found["dim0"], found["dim1"]))
+    return found
+
+
+def config(module: Module) -> dict[str, Any]:
+    """Return a module's config with nested fields under dotted names, and without unset ones."""
+    found: dict[str, Any] = {}
+    pending = list((module.config or {}).items())
+    for path, value in pending:  # Grows as it goes.
+        if isinstance(value, dict):
+            pending += [(f"{path}.{key}", item) for key, item in value.items()]
+        elif value is not None and path.rpartition(".")[2] not in _PROVENANCE:
+            found[path] = value
+    return found
+
+
+def without(values: dict[str, Any], *volatile: list[str] | None) -> dict[str, Any]:
+    """Return `values` without the names in any of the `volatile` lists."""
+    names = {name for some in volatile for name in some or ()}
+    return {key: value for key, value in values.items() if key not in names} if names else values
+
+
+def copies(document: Document) -> dict[str, str]:
+    """Map each tensor that is only another one, moved or rearranged in memory, to that one."""
+    moves = [op for op in document.ops if op.name in MOVES and op.inputs and len(op.outputs) == 1]
+    if not moves:
+        return {}
+    tensors = {tensor.name: tensor for tensor in document.tensors}
+    layers = {module.path for module in document.modules if module.is_layer}
+    made_in = {name: (op.module, op.call) for op in document.ops for name in op.outputs}
+    handed_out = {
+        name for op in document.ops for name in op.used if made_in.get(name) != (op.module, op.call)
+    }.union(document.outputs)
+    originals: dict[str, str] = {}
+    for op in moves:
+        before, after = tensors[op.inputs[0]], tensors[op.outputs[0]]
+        original = originals.get(before.name, before.name)
+        # What a layer passes through is a new tensor on any device, and puts it on that branch.
+        passes = op.module in layers and made_in.get(original) != (op.module, op.call)
+        is_alike = (before.shape, before.dtype) == (after.shape, after.dtype)
+        if is_alike and not (passes and after.name in handed_out):
+            originals[after.name] = original
+    return originals
+
+
+def _from_start(dimension: Any, rank: int) -> Any:
+    """Count a dimension from the first, and give a list of one as that one."""
+    if isinstance(dimension, list):
+        counted = [_from_start(item, rank) for item in dimension]
+        return counted[0] if len(counted) == 1 else counted
+    return dimension + rank if type(dimension) is int and -rank <= dimension < 0 else dimension
