@@ -54,6 +54,13 @@ class Conflict(CatalogError):
     code = "conflict"
 
 
+class PreconditionFailed(Conflict):
+    """A conditional write found that its record had changed, or exists already."""
+
+    status = 412
+    code = "precondition-failed"
+
+
 class Unauthorized(CatalogError):
     """The token is missing, unknown or revoked."""
 

@@ -22,7 +22,7 @@ def check_dashboard():
     path = subprocess.check_output([PYTHON, "-c", find_node], text=True).strip()
     dashboard = {"cwd": ROOT / "api/dashboard", "env": {**os.environ, "PATH": f"{BIN}:{path}"}}
     run("npm", "install", "--no-save", "--ignore-scripts", "--no-audit", "--no-fund", **dashboard)
-    for check in ("lint", "typecheck", "types:check"):
+    for check in ("lint", "typecheck", "types:check", "test"):
         run("npm", "run", check, **dashboard)
 
 

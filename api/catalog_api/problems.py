@@ -75,7 +75,10 @@ def _describe(fault: Mapping[str, Any]) -> str:
 
 def add_problem_handlers(app: FastAPI) -> None:
     @app.exception_handler(CatalogError)
-    async def on_catalog_error(_: Request, error: CatalogError) -> Response:
+    async def on_catalog_error(request: Request, error: CatalogError) -> Response:
+        # Chromium answers 408 by sending the request again, so a session gets another status.
+        if error.status == 408 and "authorization" not in request.headers:
+            return problem(504, error.code, str(error))
         return problem_of(error)
 
     @app.exception_handler(RequestValidationError)
@@ -85,7 +88,9 @@ def add_problem_handlers(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     async def on_http_error(request: Request, error: HTTPException) -> Response:
         path, detail, headers = request.scope["path"][:200], str(error.detail), error.headers
-        if error.status_code == 404:
+        if error.status_code == 404 and b"%2f" in request.scope.get("raw_path", b"").lower():
+            detail = 'No name can hold a "/". Check the name, or use "-" in its place.'
+        elif error.status_code == 404:
             detail = f"There is no route {path!r}. /api/v1/openapi.json lists them."
         elif error.status_code == 405:
             headers = {"Allow": ", ".join(_methods_of(request))}

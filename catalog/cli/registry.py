@@ -50,7 +50,7 @@ def models(
         Client().models(text, limit=limit, sort=sort, desc=descending, **filters),
         {
             "MODEL": lambda model: model["name"],
-            ">LATEST": lambda model: model["latest"],
+            ">LATEST": lambda model: model.get("current", model["latest"]),
             "STATUS": _state,
             ">PARAMS": lambda model: _count(model["params"]),
             ">FLOPS": lambda model: _count(model["flops"]),

@@ -62,6 +62,8 @@ class SavedQuery(Answer):
     created_by: str
     updated_by: str
     updated_at: datetime
+    can_manage: bool = False
+    """Whether the caller may change it."""
 
 
 class LabelGuide(Answer):

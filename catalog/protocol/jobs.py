@@ -42,6 +42,8 @@ class Job(_Shape):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    can_manage: bool = False
+    """Whether the caller may cancel and retry it."""
 
 
 class JobLog(_Shape):

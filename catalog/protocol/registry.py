@@ -129,13 +129,17 @@ class Model(Answer):
     """How many versions it has."""
     latest: int | None = None
     """The highest ready version."""
+    current: int | None = None
+    """The highest ready version that is not archived. Lists and searches go by it."""
     status: Status | None = None
-    """The status of the highest version, ready or not."""
+    """The status of the highest version that is not archived, ready or not."""
     aliases: dict[str, int] = {}
     params: int | None = None
-    """Of the latest version, as are `flops` and `layers`."""
+    """Of the current version, as are `flops` and `layers`."""
     flops: int | None = None
     layers: int | None = None
+    can_manage: bool = False
+    """Whether the caller may change it, its versions and its aliases."""
 
 
 class Version(Answer):

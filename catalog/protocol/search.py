@@ -30,6 +30,7 @@ class Match(Answer):
     owner: str | None = None
     team: str | None = None
     archived: bool = False
+    version_archived: bool = False
     aliases: list[str] = []
     updated_at: datetime
     params: int | None = None
@@ -60,7 +61,7 @@ class SimilarModel(Answer):
 
 
 class Totals(Answer):
-    """Archived models are left out. Sums are over each model's latest version."""
+    """Archived models are left out. Sums are over each model's current version."""
 
     models: int
     versions: int
@@ -104,7 +105,7 @@ class OpenFindings(Answer):
 
 
 class Overview(Answer):
-    """The catalog without its archived models, each at its latest version."""
+    """The catalog without its archived models, each at its newest version that is not."""
 
     totals: Totals
     teams: list[TeamTotals]

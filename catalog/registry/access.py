@@ -7,8 +7,12 @@ from catalog.storage.database import Record
 _RANKS: dict[AccessRole, int] = {"reader": 0, "submitter": 1, "admin": 2}
 
 
+def has_role(actor: Identity, role: AccessRole) -> bool:
+    return _RANKS[actor.role] >= _RANKS[role]
+
+
 def require_role(actor: Identity, role: AccessRole) -> None:
-    if _RANKS[actor.role] < _RANKS[role]:
+    if not has_role(actor, role):
         raise Forbidden(
             f"This needs the role {role}, and the token {actor.name!r} has the role {actor.role}. "
             f"An admin can make another with `catalog token create NAME --role {role}`."

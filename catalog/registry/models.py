@@ -27,14 +27,28 @@ WITH m,
         MATCH (m)-[:HAS_VERSION]->(v {status: 'ready'}) RETURN v ORDER BY v.number DESC LIMIT 1
     }[0] AS latest,
     COLLECT {
-        MATCH (m)-[:HAS_VERSION]->(v) RETURN v.status ORDER BY v.number DESC LIMIT 1
+        MATCH (m)-[:HAS_VERSION]->(v {status: 'ready', archived: false})
+        RETURN v ORDER BY v.number DESC LIMIT 1
+    }[0] AS current,
+    COLLECT {
+        MATCH (m)-[:HAS_VERSION]->(v {archived: false})
+        RETURN v.status ORDER BY v.number DESC LIMIT 1
     }[0] AS status
-SET m.latest = latest.number, m.params = latest.params, m.flops = latest.flops,
-    m.layers = latest.layers, m.status = status, m.updated_at = datetime()
+SET m.latest = latest.number, m.current = current.number, m.params = current.params,
+    m.flops = current.flops, m.layers = current.layers, m.status = status,
+    m.updated_at = datetime()
 FOREACH (v IN CASE WHEN latest IS NULL THEN [] ELSE [latest] END | MERGE (m)-[:LATEST]->(v))
+FOREACH (v IN CASE WHEN current IS NULL THEN [] ELSE [current] END | MERGE (m)-[:CURRENT]->(v))
 WITH m
-MATCH (m)-[stale:LATEST]->(v) WHERE v.number <> m.latest
+MATCH (m)-[stale:LATEST|CURRENT]->(v)
+WHERE v.number <> coalesce(CASE type(stale) WHEN 'LATEST' THEN m.latest ELSE m.current END, 0)
 DELETE stale
+"""
+# A tag that is taken off a model stays on its versions, where it no longer finds the model.
+_NOTE_TAGS = """
+MATCH (m:Model {name: $name})
+SET m.removed_tags = [tag IN coalesce(m.removed_tags, []) WHERE NOT tag IN $added + $removed]
+    + $removed
 """
 _CONDITIONS = ON_MODEL | {
     "tags": "all(tag IN $tags WHERE tag IN m.tags)",
@@ -109,7 +123,14 @@ def apply_changes(tx: Transaction, model: Record, actor: Identity, changes: Mode
             name=model["name"],
             values={field: after for field, (_, after) in changed.items()},
         )
+        before, after = changed.get("tags", ([], []))
+        note_tags(tx, model["name"], added=after, removed=sorted(set(before) - set(after)))
         history.record(tx, "model-changed", actor.name, model=model["name"], changes=changed)
+
+
+def note_tags(tx: Transaction, name: str, *, added: list[str], removed: list[str]) -> None:
+    if added or removed:
+        tx.run(_NOTE_TAGS, name=name, added=added, removed=removed)
 
 
 def differences(properties: Record, changes: VersionChanges) -> dict[str, tuple[Any, Any]]:
@@ -124,7 +145,7 @@ def differences(properties: Record, changes: VersionChanges) -> dict[str, tuple[
 
 
 def refresh(tx: Transaction, name: str) -> None:
-    """Bring `latest`, and all that a model copies from it, up to date with its versions."""
+    """Bring `latest`, `current` and all that a model copies from its versions up to date."""
     tx.run(_REFRESH, name=name)
 
 

@@ -2,12 +2,16 @@
 
 import json
 import re
+from collections.abc import Callable
 
 from catalog.errors import InvalidInput, NotFound, unknown
 from catalog.protocol.cypher import QueryChanges, QueryToSave, SavedQuery
 from catalog.protocol.registry import Identity
 from catalog.registry.access import require_manager
 from catalog.storage.database import Reads, Record, Transaction
+
+# Raises to refuse a write. It is given the locked query, or None if the name is new.
+Check = Callable[[SavedQuery | None], None]
 
 _NAME = re.compile(r"\w[\w .,:?()'+-]{0,127}")
 _COLUMNS = "RETURN q {.*, updated_at: toString(q.updated_at)} AS query"
@@ -48,27 +52,34 @@ def get_query(db: Reads, name: str) -> SavedQuery:
     raise _no_query(db, name)
 
 
-def save_query(tx: Transaction, name: str, actor: Identity, query: QueryToSave) -> SavedQuery:
+def save_query(
+    tx: Transaction, name: str, actor: Identity, query: QueryToSave, check: Check
+) -> SavedQuery:
     """Create a query for the actor's team, or replace one."""
-    current = tx.run(_LOCK_OR_CREATE, name=name, actor=actor.name, team=actor.team)[0]["query"]
-    require_manager(actor, current, "change the query")
+    row = tx.run(_LOCK_OR_CREATE, name=name, actor=actor.name, team=actor.team)[0]
+    check(_saved(row) if "query" in row["query"] else None)
+    require_manager(actor, row["query"], "change the query")
     properties = query.model_dump() | {"parameters": json.dumps(query.parameters)}
     return _saved(tx.run(_SET, name=name, properties=properties)[0])
 
 
-def change_query(tx: Transaction, name: str, actor: Identity, changes: QueryChanges) -> SavedQuery:
-    require_manager(actor, _lock(tx, name, actor), "change the query")
+def change_query(
+    tx: Transaction, name: str, actor: Identity, changes: QueryChanges, check: Check
+) -> SavedQuery:
+    require_manager(actor, _lock(tx, name, actor, check), "change the query")
     return _saved(tx.run(_SET, name=name, properties=changes.model_dump(exclude_unset=True))[0])
 
 
-def delete_query(tx: Transaction, name: str, actor: Identity) -> None:
-    require_manager(actor, _lock(tx, name, actor), "delete the query")
+def delete_query(tx: Transaction, name: str, actor: Identity, check: Check) -> None:
+    require_manager(actor, _lock(tx, name, actor, check), "delete the query")
     tx.run("MATCH (q:SavedQuery {name: $name}) DELETE q", name=name)
 
 
-def _lock(tx: Transaction, name: str, actor: Identity) -> Record:
+def _lock(tx: Transaction, name: str, actor: Identity, check: Check) -> Record:
     tx.run(_LOCK, name=name, actor=actor.name)
-    return get_query(tx, name).model_dump()
+    current = get_query(tx, name)
+    check(current)
+    return current.model_dump()
 
 
 def _no_query(db: Reads, name: str) -> NotFound:

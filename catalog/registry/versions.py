@@ -6,7 +6,7 @@ from catalog.errors import Conflict
 from catalog.protocol.registry import Identity, Status, Version, VersionChanges
 from catalog.registry import access, history
 from catalog.registry.lookup import find_version, lock_model, model_properties
-from catalog.registry.models import differences
+from catalog.registry.models import differences, note_tags, refresh
 from catalog.storage.database import Reads, Record, Transaction
 
 _COLUMNS = """
@@ -57,6 +57,9 @@ def change_version(
         require_no_alias(current, "archived")
     values = {field: after for field, (_, after) in changed.items()}
     tx.run(_CHANGE, name=name, number=current.number, values=values)
+    if "archived" in changed:
+        refresh(tx, name)
+    note_tags(tx, name, added=sorted(set(values.get("tags", ())) - set(current.tags)), removed=[])
     history.record(
         tx, "version-changed", actor.name, model=name, version=current.number, changes=changed
     )

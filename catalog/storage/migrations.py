@@ -78,12 +78,24 @@ _FIRST_RELEASE = _step(
     _unique("worker_id", "Worker", "id"),
 )
 
+_CURRENT_VERSIONS = """
+MATCH (m:Model)
+WITH m, COLLECT { MATCH (m)-[:HAS_VERSION]->(v) WHERE NOT v.archived RETURN v
+    ORDER BY v.number DESC } AS versions
+WITH m, versions[0].status AS status, [v IN versions WHERE v.status = 'ready'][0] AS current
+SET m.current = current.number, m.params = current.params, m.flops = current.flops,
+    m.layers = current.layers, m.status = status
+WITH m, current WHERE current IS NOT NULL
+MERGE (m)-[:CURRENT]->(current)
+"""
+
 # Step n brings a database from version n - 1 to n. Append a step, and never change a released one.
 # A step spells out its labels and properties, since the rest of the code moves on. One that was
 # interrupted runs again, as do those after a restored backup's version, so it must be repeatable.
 MIGRATIONS: list[Migration] = [
     _FIRST_RELEASE,
     _step(_index("version_graph", "Version", "graph"), _index("graph_layout", "Graph", "layout")),
+    _step(_CURRENT_VERSIONS),
 ]
 
 

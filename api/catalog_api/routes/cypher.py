@@ -17,10 +17,13 @@ from catalog.protocol.cypher import (
     QueryToSave,
     SavedQuery,
 )
+from catalog.protocol.registry import Identity
 from catalog.registry import saved_queries as saved
+from catalog.registry.access import manages
 from catalog.registry.lookup import resolve
 from catalog.storage.store import Store
-from catalog_api.deps import Page, StoreDep, Submitter
+from catalog_api.conditions import Conditions, with_etag
+from catalog_api.deps import Page, Reader, StoreDep, Submitter
 from catalog_api.paging import Paged
 
 router = APIRouter(tags=["cypher"])
@@ -48,40 +51,59 @@ async def cypher_schema() -> Guide:
 
 @router.get("/queries")
 def list_queries(
-    store: StoreDep, page: Page, pinned: bool | None = None, team: str | None = None
+    store: StoreDep, page: Page, reader: Reader, pinned: bool | None = None, team: str | None = None
 ) -> Paged[SavedQuery]:
     """List saved queries by name."""
     found = saved.list_queries(store.db, pinned, team, page.after(str), page.limit + 1)
     items, cursor = page.cut(found, lambda query: query.name)
-    return Paged(items=items, next=cursor)
+    return Paged(items=[_for(reader, query) for query in items], next=cursor)
 
 
 @router.get("/queries/{name}")
-def get_query(name: str, store: StoreDep) -> SavedQuery:
+def get_query(name: str, reader: Reader, store: StoreDep, response: Response) -> SavedQuery:
     """Give one saved query."""
-    return saved.get_query(store.db, name)
+    return with_etag(response, _for(reader, saved.get_query(store.db, name)))
 
 
 @router.put("/queries/{name}")
 def save_query(
-    name: str, body: QueryToSave, actor: Submitter, store: StoreDep, console: ConsoleDep
+    name: str,
+    body: QueryToSave,
+    actor: Submitter,
+    store: StoreDep,
+    console: ConsoleDep,
+    conditions: Conditions,
+    response: Response,
 ) -> SavedQuery:
     """Save a query for the token's team, or replace one. It must parse, and only read."""
     saved.check_name(name)
     console.check(body.query, _bound(store, body.parameters, body.model))
-    return store.db.transaction(lambda tx: saved.save_query(tx, name, actor, body))
+    query = store.db.transaction(
+        lambda tx: saved.save_query(tx, name, actor, body, conditions.check)
+    )
+    return with_etag(response, _for(actor, query))
 
 
 @router.patch("/queries/{name}")
-def change_query(name: str, changes: QueryChanges, actor: Submitter, store: StoreDep) -> SavedQuery:
+def change_query(
+    name: str,
+    changes: QueryChanges,
+    actor: Submitter,
+    store: StoreDep,
+    conditions: Conditions,
+    response: Response,
+) -> SavedQuery:
     """Pin or unpin a saved query, or change its description or display."""
-    return store.db.transaction(lambda tx: saved.change_query(tx, name, actor, changes))
+    query = store.db.transaction(
+        lambda tx: saved.change_query(tx, name, actor, changes, conditions.check)
+    )
+    return with_etag(response, _for(actor, query))
 
 
 @router.delete("/queries/{name}", status_code=204)
-def delete_query(name: str, actor: Submitter, store: StoreDep) -> None:
+def delete_query(name: str, actor: Submitter, store: StoreDep, conditions: Conditions) -> None:
     """Delete a saved query."""
-    store.db.transaction(lambda tx: saved.delete_query(tx, name, actor))
+    store.db.transaction(lambda tx: saved.delete_query(tx, name, actor, conditions.check))
 
 
 @router.post("/queries/{name}/run", response_model=CypherResult)
@@ -92,6 +114,10 @@ def run_query(
     query, given = saved.get_query(store.db, name), given or QueryArguments()
     parameters = query.parameters | given.parameters
     return _run(store, console, query.query, parameters, given.model or query.model)
+
+
+def _for(caller: Identity, query: SavedQuery) -> SavedQuery:
+    return query.model_copy(update={"can_manage": manages(caller, vars(query))})
 
 
 def _run(

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 
 from catalog.jobs import control, reading
 from catalog.protocol.jobs import Job, JobLog, JobStatus, Workers
-from catalog_api.deps import Page, StoreDep, Submitter
+from catalog_api.deps import Page, Reader, StoreDep, Submitter
 from catalog_api.paging import Paged
 from catalog_api.routes.submit import BrokerDep, MustIsolate
 
@@ -17,18 +17,19 @@ router = APIRouter(tags=["jobs"])
 def list_jobs(
     store: StoreDep,
     page: Page,
+    reader: Reader,
     status: Annotated[list[JobStatus] | None, Query(description="Any of these.")] = None,
     model: str | None = None,
 ) -> Paged[Job]:
     """Jobs, the newest first."""
     rows = reading.list_jobs(store.db, status or [], model, page.after(str), page.limit + 1)
     rows, cursor = page.cut(rows, lambda row: row[0])
-    return Paged(items=[job for _, job in rows], next=cursor)
+    return Paged(items=control.for_caller(store.db, reader, [job for _, job in rows]), next=cursor)
 
 
 @router.get("/jobs/{job}")
-def get_job(job: str, store: StoreDep) -> Job:
-    return reading.get_job(store.db, job)
+def get_job(job: str, reader: Reader, store: StoreDep) -> Job:
+    return control.for_caller(store.db, reader, [reading.get_job(store.db, job)])[0]
 
 
 @router.get("/jobs/{job}/log")

@@ -30,6 +30,7 @@ def search(
     tag: Annotated[list[str] | None, _several("A tag of the model or version.")] = None,
     owner: str | None = None,
     team: str | None = None,
+    no_team: Annotated[bool, Query(description="Only models without a team.")] = False,
     min_params: Size = None,
     max_params: Size = None,
     types: Annotated[list[str] | None, _several("A module's class or base class.", "type")] = None,
@@ -38,7 +39,7 @@ def search(
     chain: Annotated[
         str | None, Query(description="`Conv2d -> ReLU`, `matmul -> softmax`. `*` is any one op.")
     ] = None,
-    all_versions: Annotated[bool, Query(description="Not only each model's latest.")] = False,
+    all_versions: Annotated[bool, Query(description="Not only each model's newest.")] = False,
     archived: Annotated[bool, Query(description="Include archived ones.")] = False,
     sort: Sort = "name",
     desc: bool = False,
@@ -50,6 +51,7 @@ def search(
         tags=_filled(tag),
         owner=owner,
         team=team,
+        no_team=no_team,
         min_params=min_params,
         max_params=max_params,
         types=_filled(types),

@@ -5,14 +5,32 @@ from fastapi import APIRouter, Request, Response
 from catalog.errors import Unauthorized
 from catalog.protocol.registry import Answer, Identity
 from catalog.registry import tokens
+from catalog.registry.access import has_role
 from catalog_api.auth import PREFIX, cookie_name, holder_of
 from catalog_api.deps import SettingsDep, StoreDep
 
 router = APIRouter(tags=["access"])
 
 
+class Abilities(Answer):
+    submit: bool
+    """Add models and save queries."""
+    administer: bool
+
+
+class Caller(Identity):
+    can: Abilities
+
+    @classmethod
+    def of(cls, identity: Identity) -> "Caller":
+        can = Abilities(
+            submit=has_role(identity, "submitter"), administer=has_role(identity, "admin")
+        )
+        return cls(**vars(identity), can=can)
+
+
 class Session(Answer):
-    identity: Identity | None
+    identity: Caller | None
     """Null when nobody is signed in."""
 
 
@@ -20,7 +38,7 @@ class Session(Answer):
 async def get_session(request: Request) -> Session:
     """Say whose token or cookie this is."""
     holder = request.scope["holder"]
-    return Session(identity=holder and holder.identity)
+    return Session(identity=holder and Caller.of(holder.identity))
 
 
 @router.post("/session")
@@ -42,7 +60,7 @@ def sign_in(
         httponly=True,
         samesite="strict",
     )
-    return Session(identity=holder.identity)
+    return Session(identity=Caller.of(holder.identity))
 
 
 @router.delete("/session", status_code=204)

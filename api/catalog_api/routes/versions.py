@@ -2,10 +2,13 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 
 from catalog.protocol.registry import Status, Version, VersionChanges
 from catalog.registry import deletion, versions
+from catalog.registry.lookup import lock_model
+from catalog.storage.database import Transaction
+from catalog_api.conditions import Conditions, Preconditions, with_etag
 from catalog_api.deps import Page, StoreDep, Submitter, UpkeepDep, VersionPath
 from catalog_api.paging import Count, Paged
 
@@ -34,26 +37,48 @@ def list_versions(
 
 
 @router.get("/models/{name}/versions/{version}")
-def get_version(name: str, version: VersionPath, store: StoreDep) -> Version:
+def get_version(name: str, version: VersionPath, store: StoreDep, response: Response) -> Version:
     """Give one version, ready or not."""
-    return versions.get_version(store.db, name, version)
+    return with_etag(response, versions.get_version(store.db, name, version))
 
 
 @router.patch("/models/{name}/versions/{version}")
 def change_version(
-    name: str, version: VersionPath, changes: VersionChanges, actor: Submitter, store: StoreDep
+    name: str,
+    version: VersionPath,
+    changes: VersionChanges,
+    actor: Submitter,
+    store: StoreDep,
+    conditions: Conditions,
+    response: Response,
 ) -> Version:
     """Change a version's description or tags, or archive it. All else is fixed."""
-    return store.db.transaction(
-        lambda tx: versions.change_version(tx, name, version, actor, changes)
-    )
+
+    def change(tx: Transaction) -> Version:
+        _check(tx, name, version, conditions)
+        return versions.change_version(tx, name, version, actor, changes)
+
+    return with_etag(response, store.db.transaction(change))
 
 
 @router.delete("/models/{name}/versions/{version}", status_code=204)
 def delete_version(
-    name: str, version: VersionPath, actor: Submitter, store: StoreDep, upkeep: UpkeepDep
+    name: str,
+    version: VersionPath,
+    actor: Submitter,
+    store: StoreDep,
+    upkeep: UpkeepDep,
+    conditions: Conditions,
 ) -> None:
     """Delete a version. Its number is never used again."""
-    upkeep.release(
-        store.db.transaction(lambda tx: deletion.delete_version(tx, name, version, actor))
-    )
+
+    def delete(tx: Transaction) -> list[str]:
+        _check(tx, name, version, conditions)
+        return deletion.delete_version(tx, name, version, actor)
+
+    upkeep.release(store.db.transaction(delete))
+
+
+def _check(tx: Transaction, name: str, version: str, conditions: Preconditions) -> None:
+    lock_model(tx, name)
+    conditions.check(versions.get_version(tx, name, version))

@@ -30,6 +30,7 @@ _LABELS = {
 _RELATIONSHIPS = [
     ("Model", "HAS_VERSION", "Version", "Each of its versions"),
     ("Model", "LATEST", "Version", "The highest ready version"),
+    ("Model", "CURRENT", "Version", "The highest ready version that is not archived"),
     ("Version", "HAS_GRAPH", "Graph", "Once the version is ready"),
     ("Graph", "ROOT", "Module", "The module whose path is empty"),
     ("Module", "HAS_CHILD", "Module", "The module tree"),

@@ -8,11 +8,11 @@ from catalog.protocol.search import Overview, Period, TeamTotals, Totals
 from catalog.settings.queries import SearchSettings
 from catalog.storage.database import Reads
 
-_LATEST = "MATCH (m:Model)-[:LATEST]->(v) WHERE NOT m.archived"
+_CURRENT = "MATCH (m:Model)-[:CURRENT]->(v) WHERE NOT m.archived"
 # Sums are floats, since those of 64-bit FLOP counts can overflow.
 _TEAMS = """
 MATCH (m:Model) WHERE NOT m.archived
-OPTIONAL MATCH (m)-[:LATEST]->()-[:HAS_GRAPH]->(g)
+OPTIONAL MATCH (m)-[:CURRENT]->()-[:HAS_GRAPH]->(g)
 RETURN m.team AS team, count(*) AS models, sum(COUNT { (m)-[:HAS_VERSION]->() }) AS versions,
   sum(toFloat(m.params)) AS params, sum(toFloat(m.flops)) AS flops, sum(g.findings) AS findings
 ORDER BY models DESC, team
@@ -25,12 +25,12 @@ WITH start, sum(added[1]) AS new_models, sum(added[2]) AS new_versions
 RETURN toString(start) AS start, new_models, new_versions ORDER BY start
 """
 _POINTS = f"""
-{_LATEST}
+{_CURRENT}
 WITH m ORDER BY m.updated_at DESC LIMIT $limit
-RETURN m.name AS model, m.latest AS version, m.team AS team, m.params AS params, m.flops AS flops
+RETURN m.name AS model, m.current AS version, m.team AS team, m.params AS params, m.flops AS flops
 """
 _LAYER_TYPES = f"""
-{_LATEST}
+{_CURRENT}
 WITH v.graph AS graph, count(*) AS models
 MATCH (u:Usage {{graph: graph, kind: 'type'}}) USING INDEX SEEK u:Usage(graph, kind, name)
 WHERE u.name IS NOT NULL AND u.layers > 0
@@ -38,7 +38,7 @@ RETURN u.name AS type, sum(models) AS models, sum(u.layers * models) AS layers
 ORDER BY models DESC, layers DESC, type LIMIT $limit
 """
 _FINDINGS = f"""
-{_LATEST}
+{_CURRENT}
 WITH m, v MATCH (v)-[:HAS_GRAPH]->(g) WHERE g.findings > 0
 RETURN m.name AS model, v.number AS version, g.findings AS count
 ORDER BY count DESC, model LIMIT $limit

@@ -51,7 +51,8 @@ _WITH_SETTINGS = """MATCH (x:Module {graph: v.graph}) USING INDEX SEEK x:Module(
         WHEN wanted.null IS NOT NULL THEN x.settings CONTAINS wanted.null END)
       THEN $types = [] OR any(name IN $types WHERE name = x.type OR name IN x.bases) END"""
 _ON_VERSION = {
-    "tags": "all(tag IN $tags WHERE tag IN m.tags OR tag IN coalesce(v.tags, []))",
+    "tags": """all(tag IN $tags WHERE tag IN m.tags OR (tag IN coalesce(v.tags, [])
+      AND ($all_versions OR NOT tag IN coalesce(m.removed_tags, []))))""",
     "min_params": "v.params >= $min_params",
     "max_params": "v.params <= $max_params",
     "types": f"all(name IN $types WHERE EXISTS {{ {_TYPE_USAGE} }})",
@@ -89,6 +90,7 @@ class Search:
     tags: list[str] = field(default_factory=list)
     owner: str | None = None
     team: str | None = None
+    no_team: bool = False
     min_params: int | None = None
     max_params: int | None = None
     types: list[str] = field(default_factory=list)
@@ -150,13 +152,15 @@ def _candidates(
     given = [name for name, value in parameters.items() if value not in (None, "", [])]
     on_model = ["m.name IS NOT NULL", *(ON_MODEL[name] for name in ON_MODEL if name in given)]
     on_version = [_ON_VERSION[name] for name in _ON_VERSION if name in given]
+    if wanted.no_team:
+        on_model.append("m.team IS NULL")
     if not wanted.archived:
         on_model.append("NOT m.archived")
     if wanted.all_versions:
         versions = "MATCH (m)-[:HAS_VERSION]->(v {status: 'ready'})"
         on_version += [] if wanted.archived else ["NOT v.archived"]
     else:
-        versions = "OPTIONAL MATCH (m)-[:LATEST]->(v)"
+        versions = f"OPTIONAL MATCH (m)-[:{'LATEST' if wanted.archived else 'CURRENT'}]->(v)"
 
     key = _SORT_KEYS[wanted.sort]
     beyond, direction = ("<", " DESC") if wanted.descending else (">", "")
@@ -180,6 +184,7 @@ WITH m, v WHERE {" AND ".join(on_version) or "true"}
 WITH m, v LIMIT $limit
 RETURN m.name AS model, v.number AS version, {"v" if wanted.all_versions else "m"}.status AS status,
   m.tags AS tags, m.owner AS owner, m.team AS team, m.archived AS archived,
+  coalesce(v.archived, false) AS version_archived,
   [(m)-[a:ALIAS]->(v) | a.name] AS aliases, toString(m.updated_at) AS updated_at,
   v.params AS params, v.flops AS flops, v.layers AS layers, v.graph AS graph, {key} AS key,
   {" + ".join(places) or "[]"} AS places

@@ -7,7 +7,7 @@ from catalog.storage.database import Reads
 SIMILAR = """
 MATCH (mine:Summary {graph: $graph}) USING INDEX SEEK mine:Summary(graph)
 WITH mine.vector AS vector, mine.version AS version
-MATCH (m:Model)-[:LATEST]->(v) WHERE m.name <> $model AND NOT m.archived
+MATCH (m:Model)-[:CURRENT]->(v) WHERE m.name <> $model AND NOT m.archived
 WITH vector, version, m, v
 MATCH (other:Summary {graph: v.graph}) USING INDEX SEEK other:Summary(graph)
 WHERE other.version = version

@@ -1,9 +1,18 @@
+// The one policy for reads. What is in sight is fetched again every 15 seconds, when the window
+// regains focus, and after any write from any tab. A query departs from that only by `REFRESH` or
+// `FIXED`. `Loaded` dims whatever is not known to be current.
 import { MutationCache, QueryCache, QueryClient } from "@tanstack/react-query";
 import { api, ApiError, type Schema } from "./client";
 
+/** Values for `refetchInterval`, in milliseconds. */
+export const REFRESH = { live: 1000, often: 3000, seldom: 15_000, rarely: 60_000 };
+
+/** For what cannot change, such as the graph of a version that is given by number. */
+export const FIXED = { staleTime: "static", refetchInterval: false } as const;
+
 export const sessionQuery = api.queryOptions("get", "/api/v1/session");
 
-/** A token that was revoked leads back to the sign-in page. */
+/** A session that has ended leads back to the sign-in page. */
 function onError(error: Error) {
   if (
     error instanceof ApiError &&
@@ -14,13 +23,18 @@ function onError(error: Error) {
   }
 }
 
+const writes = new BroadcastChannel("torch-catalog.writes");
+writes.onmessage = () => void cache.invalidateQueries();
+
 export const cache: QueryClient = new QueryClient({
   queryCache: new QueryCache({ onError }),
   mutationCache: new MutationCache({
     onError,
-    // Any change may show on any page, so all that is in sight is fetched again.
-    onSuccess: (_data, _variables, _result, mutation) => {
-      if (mutation.meta?.refetch !== false) void cache.invalidateQueries();
+    // A write that was refused counts too: the usual cause is that the page was out of date.
+    onSettled: (_data, _error, _variables, _result, mutation) => {
+      writes.postMessage(null);
+      const refetchType = mutation.meta?.refetch === false ? "none" : "active";
+      void cache.invalidateQueries({ refetchType });
     },
   }),
   defaultOptions: {
@@ -28,8 +42,14 @@ export const cache: QueryClient = new QueryClient({
     mutations: { networkMode: "always" },
     queries: {
       networkMode: "always",
-      retry: (failures, error) =>
-        failures < 2 && error instanceof ApiError && [0, 429, 503].includes(error.status),
+      // A request that was refused, as for an unknown name, is not repeated unasked.
+      refetchInterval: ({ state }) =>
+        (state.data !== undefined || isPassing(state.error)) && REFRESH.seldom,
+      retry: (failures, error) => failures < 2 && isPassing(error),
     },
   },
 });
+
+function isPassing(error: unknown) {
+  return error instanceof ApiError && [0, 429, 502, 503].includes(error.status);
+}

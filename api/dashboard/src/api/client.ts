@@ -1,5 +1,7 @@
 import createFetchClient from "openapi-fetch";
 import createHooks from "openapi-react-query";
+import { parseAnswer, toJson } from "../lib/json";
+import { problemText, type Problem } from "../lib/messages";
 import type { components, paths } from "./schema";
 
 export type Schema<Name extends keyof components["schemas"]> = components["schemas"][Name];
@@ -7,25 +9,38 @@ export type Schema<Name extends keyof components["schemas"]> = components["schem
 export class ApiError extends Error {
   constructor(
     message: string,
+    /** 0 when no response came. */
     readonly status: number,
+    readonly code?: string,
   ) {
     super(message);
   }
 }
 
-/** Every failure is thrown as an ApiError, with the problem document's words. */
+/** openapi-fetch calls `json` only on a response that states its length. */
+async function withLosslessJson(response: Response) {
+  if (!response.headers.get("Content-Type")?.includes("json") || response.status === 204)
+    return response;
+  const text = await response.text();
+  const copy = new Response(text, response);
+  copy.headers.set("Content-Length", String(text.length));
+  copy.json = async () => parseAnswer(text);
+  return copy;
+}
+
+/** Every failure is thrown as an ApiError, in words for the screen. */
 export const http = createFetchClient<paths>({
+  bodySerializer: (body) => toJson(body),
   async fetch(request) {
-    const response = await fetch(request).catch((error: unknown) => {
-      if (request.signal.aborted) throw error;
-      throw new ApiError("The catalog cannot be reached. Check it with `catalog status`.", 0);
-    });
+    const response = await fetch(request)
+      .then(withLosslessJson)
+      .catch((error: unknown) => {
+        if (request.signal.aborted) throw error;
+        throw new ApiError("The catalog cannot be reached. It may be down, or restarting.", 0);
+      });
     if (response.ok) return response;
-    const problem = (await response.json().catch(() => null)) as { detail?: string } | null;
-    throw new ApiError(
-      problem?.detail ?? `The server answered ${response.status}.`,
-      response.status,
-    );
+    const problem = ((await response.json().catch(() => null)) ?? {}) as Problem;
+    throw new ApiError(problemText(response.status, problem), response.status, problem.code);
   },
 });
 

@@ -17,7 +17,7 @@ const joined = <P extends Page>(pages: P[]) =>
 export function usePages<P extends Page>(
   key: unknown[],
   fetchPage: Fetch<P>,
-  refetchInterval?: number,
+  freshness: { refetchInterval?: number | false; staleTime?: "static" } = {},
 ) {
   return useInfiniteQuery({
     queryKey: key,
@@ -26,7 +26,7 @@ export function usePages<P extends Page>(
     getNextPageParam: (page) => page.next,
     select: ({ pages }) => joined(pages),
     placeholderData: keepPreviousData,
-    refetchInterval,
+    ...freshness,
   });
 }
 

@@ -1,10 +1,8 @@
 // Requests that several pages make.
 import { useQuery } from "@tanstack/react-query";
+import { FIXED, REFRESH } from "./cache";
 import { api, http, type VersionPath } from "./client";
 import { allPages, LARGEST_PAGE } from "./pages";
-
-/** How often a page that stays open asks again, in milliseconds. */
-export const REFRESH = { live: 1000, often: 3000, seldom: 15_000, rarely: 60_000 };
 
 export function useTree(path: VersionPath, enabled = true) {
   return useQuery({
@@ -16,6 +14,7 @@ export function useTree(path: VersionPath, enabled = true) {
         }),
       ),
     enabled,
+    ...FIXED,
   });
 }
 
@@ -31,7 +30,7 @@ export function useVersions(name: string) {
     select: ({ items }) => items,
     enabled: name !== "",
     refetchInterval: ({ state }) =>
-      state.data?.items.some(({ status }) => isUnfinished(status)) && REFRESH.often,
+      state.data?.items.some(({ status }) => isUnfinished(status)) ? REFRESH.often : REFRESH.seldom,
   });
 }
 

@@ -1,5 +1,6 @@
 // Saved Cypher queries.
 import { useQuery } from "@tanstack/react-query";
+import { toJson } from "../lib/json";
 import { link } from "../lib/url";
 import { api, http, type Schema } from "./client";
 import { allPages, LARGEST_PAGE } from "./pages";
@@ -36,6 +37,6 @@ export function editorLink({ name, query, parameters = {}, model, display }: Ope
     query,
     model,
     display,
-    parameters: Object.keys(parameters).length ? JSON.stringify(parameters) : null,
+    parameters: Object.keys(parameters).length ? toJson(parameters) : null,
   });
 }

@@ -708,6 +708,10 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        Abilities: {
+            submit: boolean;
+            administer: boolean;
+        };
         Alias: {
             model: string;
             alias: string;
@@ -731,6 +735,12 @@ export interface components {
             type: string;
             params: number;
             flops: number;
+        };
+        Caller: {
+            name: string;
+            role: "reader" | "submitter" | "admin";
+            team: string | null;
+            can: components["schemas"]["Abilities"];
         };
         ChangedModule: {
             path: string;
@@ -802,7 +812,7 @@ export interface components {
             version: number | null;
             alias: string | null;
             changes: {
-                [key: string]: components["schemas"]["catalog__store__records__Change"];
+                [key: string]: components["schemas"]["catalog__protocol__registry__Change"];
             };
         };
         Example: {
@@ -842,11 +852,6 @@ export interface components {
         Health: {
             status: "ok";
         };
-        Identity: {
-            name: string;
-            role: "reader" | "submitter" | "admin";
-            team: string | null;
-        };
         Job: {
             id: string;
             model: string;
@@ -867,6 +872,7 @@ export interface components {
             created_at: string;
             started_at: string | null;
             finished_at: string | null;
+            can_manage?: boolean;
         };
         JobLog: {
             text: string;
@@ -892,6 +898,7 @@ export interface components {
             owner: string | null;
             team: string | null;
             archived: boolean;
+            version_archived: boolean;
             aliases: string[];
             updated_at: string;
             params: number | null;
@@ -912,6 +919,7 @@ export interface components {
             updated_at: string;
             versions: number;
             latest: number | null;
+            current: number | null;
             status: ("queued" | "running" | "ready" | "failed" | "cancelled") | null;
             aliases: {
                 [key: string]: number;
@@ -919,6 +927,7 @@ export interface components {
             params: number | null;
             flops: number | null;
             layers: number | null;
+            can_manage: boolean;
         };
         ModelChanges: {
             description?: string;
@@ -1135,6 +1144,7 @@ export interface components {
             created_by: string;
             updated_by: string;
             updated_at: string;
+            can_manage: boolean;
         };
         SearchAnswer: {
             items: components["schemas"]["Match"][];
@@ -1142,7 +1152,7 @@ export interface components {
             hint: string | null;
         };
         Session: {
-            identity: components["schemas"]["Identity"] | null;
+            identity: components["schemas"]["Caller"] | null;
         };
         SimilarModel: {
             model: string;
@@ -1346,7 +1356,7 @@ export interface components {
             before: unknown;
             after: unknown;
         };
-        catalog__store__records__Change: {
+        catalog__protocol__registry__Change: {
             before: unknown;
             after: unknown;
         };
@@ -1896,6 +1906,7 @@ export interface operations {
                 tag?: string[] | null;
                 owner?: string | null;
                 team?: string | null;
+                no_team?: boolean;
                 min_params?: number | null;
                 max_params?: number | null;
                 type?: string[] | null;
@@ -2118,7 +2129,10 @@ export interface operations {
     save_query: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                "If-Match"?: string | null;
+                "If-None-Match"?: string | null;
+            };
             path: {
                 name: string;
             };
@@ -2151,7 +2165,10 @@ export interface operations {
     delete_query: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                "If-Match"?: string | null;
+                "If-None-Match"?: string | null;
+            };
             path: {
                 name: string;
             };
@@ -2178,7 +2195,10 @@ export interface operations {
     change_query: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                "If-Match"?: string | null;
+                "If-None-Match"?: string | null;
+            };
             path: {
                 name: string;
             };
@@ -2312,7 +2332,10 @@ export interface operations {
     delete_model: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                "If-Match"?: string | null;
+                "If-None-Match"?: string | null;
+            };
             path: {
                 name: string;
             };
@@ -2339,7 +2362,10 @@ export interface operations {
     change_model: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                "If-Match"?: string | null;
+                "If-None-Match"?: string | null;
+            };
             path: {
                 name: string;
             };
@@ -2471,7 +2497,10 @@ export interface operations {
     delete_version: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                "If-Match"?: string | null;
+                "If-None-Match"?: string | null;
+            };
             path: {
                 name: string;
                 version: string;
@@ -2499,7 +2528,10 @@ export interface operations {
     change_version: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                "If-Match"?: string | null;
+                "If-None-Match"?: string | null;
+            };
             path: {
                 name: string;
                 version: string;
@@ -2829,7 +2861,10 @@ export interface operations {
     set_alias: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                "If-Match"?: string | null;
+                "If-None-Match"?: string | null;
+            };
             path: {
                 name: string;
                 alias: string;
@@ -2863,7 +2898,10 @@ export interface operations {
     remove_alias: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                "If-Match"?: string | null;
+                "If-None-Match"?: string | null;
+            };
             path: {
                 name: string;
                 alias: string;

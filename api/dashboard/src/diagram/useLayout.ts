@@ -8,6 +8,7 @@ export function useLayout(diagram: Diagram | undefined) {
     queryKey: ["layout", diagram],
     queryFn: diagram ? ({ signal }) => layOut(diagram, signal) : skipToken,
     staleTime: "static",
+    refetchInterval: false,
     structuralSharing: false,
     retry: false,
   });

@@ -1,3 +1,5 @@
+import { toJson } from "./json";
+
 const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 
 function scaled(value: number, units: string[]): string {
@@ -28,8 +30,7 @@ export const shape = (sizes: (number | null)[]) =>
 export const moduleName = (path: string) => path || "(root)";
 
 /** Any JSON value as text. */
-export const text = (value: unknown) =>
-  typeof value === "string" ? value : JSON.stringify(value ?? null);
+export const text = (value: unknown) => (typeof value === "string" ? value : toJson(value));
 
 export const shorten = (words: string, length: number) =>
   words.length > length ? `${words.slice(0, length - 1)}…` : words;

@@ -1,5 +1,6 @@
 import { useMutation } from "@tanstack/react-query";
 import { useId, useState, type ReactNode } from "react";
+import { useFormDraft, writeDraft } from "../lib/drafts";
 import { fieldsOf } from "./inputs";
 import { Failure } from "./states";
 
@@ -10,6 +11,8 @@ interface DialogProps {
   danger?: boolean;
   /** False where the change removes what the page shows, and leaves it. */
   refetch?: boolean;
+  /** The key under which what is typed is kept, until it is sent or cancelled. */
+  draft?: string;
   /** Makes the change, given the dialog's fields. If it throws, the dialog stays open. */
   perform: (field: (name: string) => string) => Promise<unknown>;
   children: ReactNode;
@@ -45,6 +48,7 @@ function Dialog({
   verb,
   danger,
   refetch,
+  draft,
   perform,
   children,
   onClose,
@@ -55,11 +59,15 @@ function Dialog({
     meta: { refetch },
   });
   // Closing the element, rather than removing it, returns the focus to the button.
-  const close = (inside: Element) => inside.closest("dialog")?.close();
+  function close(inside: Element) {
+    if (draft) writeDraft(draft, undefined);
+    inside.closest("dialog")?.close();
+  }
   return (
     <dialog ref={showModal} aria-labelledby={heading} onClose={onClose}>
       <form
         className="stack"
+        {...useFormDraft(draft)}
         onSubmit={(event) => {
           event.preventDefault();
           change.mutate(event.currentTarget, { onSuccess: (_, form) => close(form) });

@@ -1,10 +1,10 @@
 import { Plus } from "lucide-react";
 import { Link } from "react-router";
-import { useCanWrite } from "../shell/identity";
+import { useCan } from "../shell/identity";
 
 export function SubmitLink({ className = "" }) {
   return (
-    useCanWrite() && (
+    useCan().submit && (
       <Link className={`button primary ${className}`} to="/submit">
         <Plus />
         Submit a model

@@ -1,3 +1,4 @@
+import type { UseQueryResult } from "@tanstack/react-query";
 import {
   CircleAlert,
   Inbox,
@@ -53,13 +54,19 @@ export function Notice({
   );
 }
 
-/** The API's messages name the cause and the fix, so they are shown as they are. */
+/** A message, with what it has in backticks as code. */
+export function Message({ children }: { children: string }) {
+  return children
+    .split(/`([^`]+)`/)
+    .map((part, at) => (at % 2 ? <code key={at}>{part}</code> : part));
+}
+
 export function Failure({ error, retry }: { error: unknown; retry?: () => void }) {
   if (!error) return null;
   const message = error instanceof Error ? error.message : String(error);
   return (
     <Notice tone="bad">
-      {message.split(/`([^`]+)`/).map((part, at) => (at % 2 ? <code key={at}>{part}</code> : part))}{" "}
+      <Message>{message}</Message>{" "}
       {retry && (
         <button type="button" className="link" onClick={() => retry()}>
           Try again
@@ -70,15 +77,28 @@ export function Failure({ error, retry }: { error: unknown; retry?: () => void }
 }
 
 interface LoadedProps<T> {
-  query: { data: T | undefined; error: unknown; refetch: () => unknown };
+  query: Pick<
+    UseQueryResult<T, unknown>,
+    "data" | "error" | "isFetching" | "isFetchedAfterMount" | "isPlaceholderData"
+  > & { refetch: () => unknown };
   children: (data: T) => ReactNode;
 }
 
-/** Shows a query's data, or why there is none. Data stays in sight if refreshing it fails. */
+/**
+ * Shows a query's data, or why there is none. Data is dimmed while it answers an earlier request,
+ * is left from an earlier visit, or could not be refreshed.
+ */
 export function Loaded<T>({ query, children }: LoadedProps<T>) {
+  const waiting = query.isPlaceholderData || (query.isFetching && !query.isFetchedAfterMount);
+  const stale = query.data !== undefined && (waiting || Boolean(query.error));
   return (
     <>
       <Failure error={query.error} retry={query.refetch} />
+      {stale && (
+        <div className={waiting ? "stale waiting" : "stale"}>
+          <span className="unseen">{waiting ? "Updating…" : "What follows is out of date."}</span>
+        </div>
+      )}
       {query.data !== undefined ? children(query.data) : !query.error && <Loading />}
     </>
   );

@@ -2,7 +2,7 @@ import { Play } from "lucide-react";
 import { useState } from "react";
 import { useStored } from "../../lib/stored";
 import { choice, useUrl } from "../../lib/url";
-import { useCanWrite } from "../../shell/identity";
+import { useCan } from "../../shell/identity";
 import { Page } from "../../ui/layout";
 import { ReferencePicker } from "../../ui/ReferencePicker";
 import "./cypher.css";
@@ -27,7 +27,7 @@ export default function CypherPage() {
   const [attempt, setAttempt] = useState(0);
   const [history, setHistory] = useStored<Draft[]>("cypher-history", []);
   const display = choice(params, "display", ["table", "graph", "chart"]);
-  const canWrite = useCanWrite();
+  const canWrite = useCan().submit;
 
   function run(next = draft) {
     if (!next.query.trim()) return;

@@ -1,10 +1,10 @@
 import { Trash2 } from "lucide-react";
 import { useState } from "react";
 import { Link } from "react-router";
+import { FIXED } from "../../api/cache";
 import { api, http, type Schema } from "../../api/client";
 import { editorLink, useSavedQueries, type SavedQuery } from "../../api/saved";
 import { link } from "../../lib/url";
-import { useManages } from "../../shell/identity";
 import { Action } from "../../ui/Action";
 import { Segmented } from "../../ui/inputs";
 import { Card, Group } from "../../ui/layout";
@@ -14,8 +14,7 @@ import type { Draft } from "./draft";
 
 const SHELVES = { examples: "Examples", saved: "Saved", history: "History", schema: "Schema" };
 
-export const useGuide = () =>
-  api.useQuery("get", "/api/v1/cypher/schema", {}, { staleTime: "static" });
+export const useGuide = () => api.useQuery("get", "/api/v1/cypher/schema", {}, FIXED);
 
 interface LibraryProps {
   model: string;
@@ -86,7 +85,7 @@ export function Library({ model, history, onOpen }: LibraryProps) {
 
 function Saved({ saved, onOpen }: { saved: SavedQuery; onOpen: () => void }) {
   const { name, description } = saved;
-  const manages = useManages(saved);
+  const manages = saved.can_manage;
   return (
     <li className="break">
       <div className="row wrap">

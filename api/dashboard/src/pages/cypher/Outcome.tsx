@@ -1,5 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { Terminal } from "lucide-react";
+import { FIXED } from "../../api/cache";
 import { body, http } from "../../api/client";
 import { plural } from "../../lib/format";
 import { ResultView, type Display } from "../../results/ResultView";
@@ -25,7 +26,7 @@ export function Outcome({ sent, attempt, display, onDisplay }: OutcomeProps) {
       return { result, milliseconds: Math.round(performance.now() - started) };
     },
     enabled: sent.query !== "" && !lacksModel(sent),
-    staleTime: "static",
+    ...FIXED,
     gcTime: 0,
     retry: false,
   });

@@ -1,14 +1,13 @@
 import { Ban, RotateCw } from "lucide-react";
 import { api, http, type Schema } from "../../api/client";
 import { isUnfinished } from "../../api/queries";
-import { useCanWrite } from "../../shell/identity";
 import { Action } from "../../ui/Action";
 import { Failure } from "../../ui/states";
 
 export function JobActions({ job, className }: { job: Schema<"Job">; className: string }) {
   const params = { path: { job: job.id } };
   const retry = api.useMutation("post", "/api/v1/jobs/{job}/retry");
-  if (!useCanWrite() || job.status === "ready") return null;
+  if (!job.can_manage || job.status === "ready") return null;
   if (isUnfinished(job.status)) {
     return (
       <Action

@@ -1,7 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { useLayoutEffect, useRef } from "react";
+import { REFRESH } from "../../api/cache";
 import { body, http, type Schema } from "../../api/client";
-import { REFRESH } from "../../api/queries";
 import { Loaded } from "../../ui/states";
 
 type Log = Schema<"JobLog">;

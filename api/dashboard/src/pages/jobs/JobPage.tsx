@@ -1,7 +1,8 @@
 import { Workflow } from "lucide-react";
 import { Link, useParams } from "react-router";
+import { REFRESH } from "../../api/cache";
 import { api, type Schema } from "../../api/client";
-import { isUnfinished, REFRESH } from "../../api/queries";
+import { isUnfinished } from "../../api/queries";
 import { graphLink, modelLink } from "../../lib/url";
 import { Card, Facts, Page } from "../../ui/layout";
 import { Loaded, Notice } from "../../ui/states";
@@ -22,7 +23,8 @@ export default function JobPage() {
     { params: { path: { job: id } } },
     {
       refetchInterval: ({ state }) =>
-        state.data !== undefined && isUnfinished(state.data.status) && REFRESH.live,
+        state.data !== undefined &&
+        (isUnfinished(state.data.status) ? REFRESH.live : REFRESH.seldom),
     },
   );
   const job = query.data;

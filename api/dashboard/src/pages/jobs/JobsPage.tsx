@@ -1,7 +1,7 @@
 import { Link } from "react-router";
+import { REFRESH } from "../../api/cache";
 import { http } from "../../api/client";
 import { usePages } from "../../api/pages";
-import { REFRESH } from "../../api/queries";
 import { choice, useUrl } from "../../lib/url";
 import { Segmented } from "../../ui/inputs";
 import { Card, Page } from "../../ui/layout";
@@ -36,7 +36,7 @@ export default function JobsPage() {
     ["jobs", status],
     (cursor) =>
       http.GET("/api/v1/jobs", { params: { query: { status: status ? [status] : [], cursor } } }),
-    REFRESH.often,
+    { refetchInterval: REFRESH.often },
   );
   return (
     <Page title="Jobs" actions={<SubmitLink className="end" />}>

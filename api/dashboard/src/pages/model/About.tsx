@@ -2,7 +2,6 @@ import type { ReactNode } from "react";
 import { Link } from "react-router";
 import type { Schema, VersionPath } from "../../api/client";
 import { graphLink, link } from "../../lib/url";
-import { useManages } from "../../shell/identity";
 import { Card, Facts } from "../../ui/layout";
 import { Markdown } from "../../ui/Markdown";
 import { Badge, Time } from "../../ui/values";
@@ -19,7 +18,7 @@ interface AboutProps {
 }
 
 export function About({ model, version, path, noGraph }: AboutProps) {
-  const manages = useManages(model);
+  const manages = model.can_manage;
   const filter = (key: string, value: string | null) =>
     value && <Link to={link("/models", { [key]: value })}>{value}</Link>;
   const chips = (items: ReactNode[]) => items.length > 0 && <div className="row wrap">{items}</div>;

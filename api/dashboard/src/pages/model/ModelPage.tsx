@@ -1,7 +1,7 @@
 import { GitCompareArrows, Workflow } from "lucide-react";
 import { Link, useParams } from "react-router";
 import { api, type Schema, type VersionPath } from "../../api/client";
-import { REFRESH, useVersions } from "../../api/queries";
+import { useVersions } from "../../api/queries";
 import { count, flops, NONE, whole } from "../../lib/format";
 import { choice, graphLink, link, modelLink, useUrl } from "../../lib/url";
 import { Card, Page, Stats } from "../../ui/layout";
@@ -20,12 +20,7 @@ const TABS = ["about", "modules", "ops", "versions", "history"] as const;
 export default function ModelPage() {
   const { name = "" } = useParams();
   const [params, update] = useUrl();
-  const model = api.useQuery(
-    "get",
-    "/api/v1/models/{name}",
-    { params: { path: { name } } },
-    { refetchInterval: REFRESH.seldom },
-  );
+  const model = api.useQuery("get", "/api/v1/models/{name}", { params: { path: { name } } });
   const versions = useVersions(name);
   const ready =
     versions.data?.filter(({ status }) => status === "ready").sort((a, b) => b.number - a.number) ??

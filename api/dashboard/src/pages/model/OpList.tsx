@@ -1,5 +1,6 @@
 import { Fragment, useState } from "react";
 import { Link } from "react-router";
+import { FIXED } from "../../api/cache";
 import { http, type VersionPath } from "../../api/client";
 import { usePages } from "../../api/pages";
 import { flops, moduleName, NONE, shape } from "../../lib/format";
@@ -22,10 +23,13 @@ export function OpList({ path }: { path: VersionPath }) {
     reverse: order === "reversed",
     limit: OPS_A_PAGE,
   };
-  const ops = usePages(["ops", path, query], (cursor) =>
-    http.GET("/api/v1/models/{name}/versions/{version}/ops", {
-      params: { path, query: { ...query, cursor } },
-    }),
+  const ops = usePages(
+    ["ops", path, query],
+    (cursor) =>
+      http.GET("/api/v1/models/{name}/versions/{version}/ops", {
+        params: { path, query: { ...query, cursor } },
+      }),
+    FIXED,
   );
   const [opened, setOpened] = useState<number>();
 

@@ -3,7 +3,6 @@ import { Link } from "react-router";
 import { http, type Schema } from "../../api/client";
 import { count, flops } from "../../lib/format";
 import { modelLink } from "../../lib/url";
-import { useManages } from "../../shell/identity";
 import { Action } from "../../ui/Action";
 import { Field } from "../../ui/inputs";
 import { Card } from "../../ui/layout";
@@ -14,7 +13,7 @@ import { NoteFields, readNotes } from "./NoteFields";
 type Version = Schema<"Version">;
 
 export function Versions({ model, versions }: { model: Schema<"Model">; versions: Version[] }) {
-  const manages = useManages(model);
+  const manages = model.can_manage;
   if (!versions.length)
     return (
       <Card>

@@ -1,6 +1,5 @@
 import { Boxes } from "lucide-react";
 import { api } from "../../api/client";
-import { REFRESH } from "../../api/queries";
 import { count, whole } from "../../lib/format";
 import { Card, Page, Stats } from "../../ui/layout";
 import { Empty, Loaded } from "../../ui/states";
@@ -11,7 +10,7 @@ import { OpenFindings, RecentActivity } from "./lists";
 import { PinnedQueries } from "./PinnedQueries";
 
 export default function OverviewPage() {
-  const overview = api.useQuery("get", "/api/v1/overview", {}, { refetchInterval: REFRESH.seldom });
+  const overview = api.useQuery("get", "/api/v1/overview");
   return (
     <Page title="Overview" actions={<SubmitLink className="end" />}>
       <Loaded query={overview}>

@@ -1,10 +1,9 @@
 import { useQuery } from "@tanstack/react-query";
 import { Link } from "react-router";
+import { REFRESH } from "../../api/cache";
 import { body, http } from "../../api/client";
-import { REFRESH } from "../../api/queries";
 import { editorLink, useSavedQueries, type SavedQuery } from "../../api/saved";
 import { ResultView } from "../../results/ResultView";
-import { useManages } from "../../shell/identity";
 import { Card } from "../../ui/layout";
 import { PinButton } from "../../ui/PinButton";
 import { Loaded } from "../../ui/states";
@@ -42,7 +41,7 @@ function Pinned({ saved }: { saved: SavedQuery }) {
     refetchInterval: REFRESH.rarely,
     staleTime: REFRESH.seldom,
   });
-  const manages = useManages(saved);
+  const manages = saved.can_manage;
   return (
     <Card
       title={saved.name}

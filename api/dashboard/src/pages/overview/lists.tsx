@@ -1,7 +1,6 @@
 import { CircleCheck } from "lucide-react";
 import { Link } from "react-router";
 import { api, type Schema } from "../../api/client";
-import { REFRESH } from "../../api/queries";
 import { plural } from "../../lib/format";
 import { modelLink } from "../../lib/url";
 import { Activity } from "../../ui/Activity";
@@ -12,12 +11,9 @@ import { Badge } from "../../ui/values";
 const ROWS = 9;
 
 export function RecentActivity() {
-  const history = api.useQuery(
-    "get",
-    "/api/v1/history",
-    { params: { query: { limit: 5 * ROWS } } },
-    { refetchInterval: REFRESH.seldom },
-  );
+  const history = api.useQuery("get", "/api/v1/history", {
+    params: { query: { limit: 5 * ROWS } },
+  });
   // A new model makes three events, of which one tells the story.
   const telling = ({ action }: Schema<"Event">) =>
     action !== "model-created" && action !== "version-ready";

@@ -1,7 +1,7 @@
 import { useMutation } from "@tanstack/react-query";
 import { useState } from "react";
 import { useNavigate } from "react-router";
-import { useCanWrite } from "../../shell/identity";
+import { useCan } from "../../shell/identity";
 import { Field, Segmented } from "../../ui/inputs";
 import { Card, Page } from "../../ui/layout";
 import { Empty, Failure } from "../../ui/states";
@@ -12,7 +12,7 @@ import { defaultName, submit } from "./submission";
 const EXAMPLES = ["torchvision:resnet50", "timm:convnext_tiny", "hf:openai-community/gpt2"];
 
 export default function SubmitPage() {
-  const canWrite = useCanWrite();
+  const canWrite = useCan().submit;
   return (
     <Page title="Submit a model">
       {canWrite ? (

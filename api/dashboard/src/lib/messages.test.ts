@@ -1,0 +1,28 @@
+import { expect, test } from "vitest";
+import { forScreen, problemText } from "./messages";
+
+test.each([
+  [
+    "Give each as in --input 1x3x8, or return them.",
+    "Give each as in `1x3x8` under Inputs, or return them.",
+  ],
+  ["Name the method to call with --method.", "Name the method to call under Method."],
+  [
+    "Trace it without weights: --device meta.",
+    "Trace it without weights: Device “Without weights”.",
+  ],
+  ["There is no model 'a'. `catalog models` lists them.", "There is no model 'a'."],
+  [
+    "Start one with `catalog worker --device auto`, or submit with --device auto.",
+    "Start one with `catalog worker --device auto`, or submit with Device “Automatic”.",
+  ],
+])("%s speaks of the screen", (message, shown) => expect(forScreen(message)).toBe(shown));
+
+test("no header or route is named", () => {
+  const detail = "This needs a token. Send `Authorization: Bearer TOKEN`.";
+  expect(problemText(401, { detail })).toBe("You are signed out. Sign in again.");
+  expect(problemText(404, { detail: "There is no route '/api/v1/queries/'." })).toMatch(
+    "Nothing has that name",
+  );
+  expect(problemText(502, {})).toMatch("did not answer (502)");
+});
