@@ -103,6 +103,13 @@ class Unavailable(CatalogError):
     code = "unavailable"
 
 
+class DiskFull(Unavailable):
+    """A disk has no room for a write. Reads go on, and writes resume when there is room."""
+
+    status = 507
+    code = "disk-full"
+
+
 class Damaged(CatalogError):
     """A stored file no longer matches its digest."""
 

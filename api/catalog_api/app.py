@@ -23,6 +23,7 @@ from catalog_api.metrics import Metrics
 from catalog_api.observe import Observation
 from catalog_api.openapi import describe
 from catalog_api.problems import add_problem_handlers
+from catalog_api.reread import Reread
 from catalog_api.routes import (
     aliases,
     cypher,
@@ -94,6 +95,7 @@ def create_app(store: Store, settings: ApiSettings, upkeep: Upkeep, host: str) -
     app.state.upkeep = upkeep
     app.state.metrics = Metrics(store, app.state.broker)
     # The last one added is the first to see a request.
+    app.add_middleware(Reread)
     app.add_middleware(BodyLimits, settings=settings)
     app.add_middleware(Authentication, store=store, prepared=upkeep.prepared)
     app.add_middleware(Observation, metrics=app.state.metrics)

@@ -6,7 +6,7 @@ from fastapi import Depends, Header, Path, Query, Request
 from fastapi.dependencies.utils import get_flat_params
 
 from catalog.errors import InvalidInput, unknown
-from catalog.protocol.registry import Identity
+from catalog.protocol.registry import AccessRole, Identity
 from catalog.registry.access import require_role
 from catalog.registry.lookup import Resolved, resolve
 from catalog.settings.api import ApiSettings
@@ -36,14 +36,20 @@ async def _reader(request: Request) -> Identity:
 
 
 async def _submitter(request: Request) -> Identity:
-    identity = holder_of(request).identity
-    require_role(identity, "submitter")
-    return identity
+    return _writer(request, "submitter")
 
 
 async def _admin(request: Request) -> Identity:
+    return _writer(request, "admin")
+
+
+def _writer(request: Request, role: AccessRole) -> Identity:
+    """Check the role, and that there is room for a request that adds or changes something."""
     identity = holder_of(request).identity
-    require_role(identity, "admin")
+    require_role(identity, role)
+    # Deleting makes room, and an unfinished version's job must be cancelled first.
+    if request.method in ("POST", "PUT", "PATCH") and request.scope["route"].name != "cancel_job":
+        request.app.state.store.require_room()
     return identity
 
 

@@ -1,6 +1,7 @@
 """Prometheus metrics: this process's requests, and the state of the whole catalog."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
@@ -10,9 +11,10 @@ from prometheus_client.registry import Collector
 from catalog.errors import Unavailable
 from catalog.jobs.broker import Broker
 from catalog.jobs.reading import workload
+from catalog.projection.rebuild import count_stale
 from catalog.protocol.registry import Status
 from catalog.storage.store import Store
-from catalog_api.readiness import check_services
+from catalog_api.readiness import service_faults
 
 _SECONDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _TOTALS = """
@@ -54,14 +56,20 @@ class _CatalogState(Collector):
         self._broker = broker
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        services = check_services(self._store, self._broker)
-        yield _gauge("catalog_service_up", "1 if the service answers.", "service", services)
+        faults = service_faults(self._store, self._broker)
+        up = {service: fault is None for service, fault in faults.items()}
+        yield _gauge("catalog_service_up", "1 if the service answers and has room.", "service", up)
+        with suppress(OSError):
+            free = {service: disk.free_bytes() for service, disk in self._store.disks().items()}
+            yield _gauge("catalog_disk_free_bytes", "Free space on its disk.", "service", free)
         try:
             totals, work = self._store.db.read(_TOTALS)[0], workload(self._store.db)
+            stale = count_stale(self._store.db)
         except Unavailable:
             return
         yield GaugeMetricFamily("catalog_models", "Models.", totals["models"])
         yield GaugeMetricFamily("catalog_graphs", "Distinct graphs.", totals["graphs"])
+        yield GaugeMetricFamily("catalog_stale_graphs", "Graphs yet to be reindexed.", stale)
         versions = dict.fromkeys(get_args(Status), 0) | dict(totals["versions"])
         yield _gauge("catalog_versions", "Versions.", "status", versions)
         jobs = {"queued": work.queued, "running": work.running}

@@ -1,4 +1,4 @@
-"""The API's background thread: prepare the database, then keep it tidy.
+"""The API's background work: prepare the database, then rebuild stale graphs and collect garbage.
 
 The server listens meanwhile, and answers 503, so services can start in any order.
 """
@@ -13,6 +13,7 @@ from contextlib import suppress
 from catalog.errors import Busy, CatalogError, Unavailable
 from catalog.home import catalog_home
 from catalog.registry import collector, tokens
+from catalog.registry.reindex import reindex
 from catalog.registry.warm import warm_plans
 from catalog.settings.api import ApiSettings
 from catalog.storage import migrations
@@ -32,6 +33,7 @@ class Upkeep:
         if self._admin_secret:
             tokens.check_admin_secret(self._admin_secret)
         self._stopping = threading.Event()
+        self._reported: set[str] = set()
         self.prepared = threading.Event()
         self.failed = False
 
@@ -57,6 +59,7 @@ class Upkeep:
             on_failure()
             return
         self._attempt(warm_plans)
+        threading.Thread(target=self._keep_current, name="reindex", daemon=True).start()
         settings, files_due = self._store.settings, 0.0
         while not self._stopping.is_set():
             self._attempt(collector.collect_graphs)
@@ -64,6 +67,24 @@ class Upkeep:
                 self._attempt(collector.collect_files)
                 files_due = time.monotonic() + settings.collect_files_seconds
             self._stopping.wait(settings.collect_graphs_seconds)
+
+    def _keep_current(self) -> None:
+        while not self._stopping.is_set():
+            self._attempt(self._reindex)
+            self._stopping.wait(self._store.settings.reindex_seconds)
+
+    def _reindex(self, store: Store) -> None:
+        started = time.monotonic()
+        for outcome in reindex(store):
+            if outcome.error is None:
+                logger.info("reindexed a graph", extra=outcome._asdict())
+            elif outcome.error not in self._reported:
+                self._reported.add(outcome.error)
+                logger.warning("cannot reindex a graph", extra=outcome._asdict())
+            # Resting as long as it worked leaves most of the process, and of Neo4j, to questions.
+            if self._stopping.wait(time.monotonic() - started):
+                return
+            started = time.monotonic()
 
     def _prepare(self) -> None:
         reported = ""

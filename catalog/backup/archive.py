@@ -1,13 +1,13 @@
 """The format of a backup: `manifest.json`, `parts/N.json` and `files/DIGEST` in a zip."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta, timezone
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from neo4j.time import DateTime
 
-from catalog.registry.references import DOCUMENT, FILE_REFERENCES, FileReference
+from catalog.registry.references import FILE_REFERENCES, FileReference
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -27,6 +27,14 @@ class Manifest(Stamp):
     parts: int
     models: int
     versions: int
+    # The files that were left out as lost or damaged, each with what needed it.
+    lost: dict[str, list[str]] = {}
+
+    def add_lost(self, file: "NeededFile") -> None:
+        self.lost.setdefault(file.digest, []).append(f"the {file.reference.kind} of {file.owner}")
+
+    def losses(self) -> list[str]:
+        return sorted({loss for losses in self.lost.values() for loss in losses})
 
     def __str__(self) -> str:
         counts = ((self.models, "model"), (self.versions, "version"))
@@ -47,6 +55,12 @@ class Relationship(msgspec.Struct):
     properties: dict[str, Any]
 
 
+class NeededFile(NamedTuple):
+    digest: str
+    reference: FileReference
+    owner: str
+
+
 class Part(msgspec.Struct):
     """Records that were read together, and that no relationship joins to another part's."""
 
@@ -56,17 +70,11 @@ class Part(msgspec.Struct):
     def having(self, label: str) -> list[dict[str, Any]]:
         return [node.properties for node in self.nodes if label in node.labels]
 
-    def files(self, references: Iterable[FileReference] = FILE_REFERENCES) -> dict[str, str]:
-        """Return the digest of each file that these records refer to, with a version that does."""
-        return {
-            node[reference.property]: f"{node[reference.model]}:{node[reference.version]}"
-            for reference in references
-            for node in self.having(reference.label)
-            if reference.property in node
-        }
-
-    def graphs(self) -> dict[str, str]:
-        return self.files([DOCUMENT])
+    def files(self) -> Iterator[NeededFile]:
+        for reference in FILE_REFERENCES:
+            for node in self.having(reference.label):
+                if reference.property in node:
+                    yield NeededFile(node[reference.property], reference, reference.owner(node))
 
 
 def part_name(number: int) -> str:

@@ -1,33 +1,29 @@
 """Loading a backup into an empty catalog. One that was cut short goes on where it stopped."""
 
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
-import msgspec
 from neo4j.exceptions import ConstraintError
 
 from catalog.backup.archive import (
-    FORMAT,
-    MANIFEST,
     Manifest,
     Part,
-    Stamp,
     file_name,
     from_json,
-    part_name,
 )
+from catalog.backup.reading import read_part
 from catalog.backup.records import LINKS_BETWEEN_MODELS, model_batches, read_rest
-from catalog.errors import Busy, Conflict, InvalidInput
+from catalog.errors import Busy, Conflict
 from catalog.graph.graph import Graph
 from catalog.projection import write_graph
 from catalog.registry.collector import PAUSE
+from catalog.registry.models import refresh
+from catalog.registry.references import DOCUMENT
 from catalog.storage.database import Database, Transaction
-from catalog.storage.files import digest_of
 from catalog.storage.leases import lease
-from catalog.storage.migrations import MIGRATIONS, migrate
+from catalog.storage.migrations import migrate
 from catalog.storage.store import Store
 
 _CREATE_NODES = """
@@ -44,31 +40,17 @@ UNWIND $ids AS id
 MATCH (v:Version) WHERE elementId(v) = id
 MATCH (g:Graph {id: v.graph})
 CREATE (v)-[:HAS_GRAPH]->(g)
+SET v.fingerprint = g.fingerprint
 RETURN count(DISTINCT g) AS graphs
 """
-
-
-def check_backup(path: Path) -> Manifest:
-    """Read a backup through, so that a damaged one is refused before anything is changed."""
-    try:
-        with ZipFile(path) as archive:
-            manifest = _read_manifest(archive)
-            needed: set[str] = set()
-            for number in range(manifest.parts):
-                part = _read_part(archive, number)
-                needed |= part.files().keys()
-            for digest in needed:
-                with archive.open(file_name(digest)) as file:
-                    if digest_of(file) != digest:
-                        raise BadZipFile(f"the file {digest} has changed")
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {path}: {error.strerror or error}.") from None
-    except (BadZipFile, EOFError, KeyError, msgspec.DecodeError, zlib.error) as error:
-        raise InvalidInput(
-            f"{path} is damaged, or `catalog backup` did not write it ({error}). "
-            "Nothing was changed."
-        ) from None
-    return manifest
+# Its aliases stay, and give an error rather than another version. Its job can be retried.
+_FAIL_VERSION = """
+MATCH (m:Model {name: $name})-[:HAS_VERSION]->(v {number: $number})
+SET v.status = 'failed', v.error = $error, v.graph = null, v.fingerprint = null
+FOREACH (job IN [(j:Job)-[:BUILDS]->(v) | j] | SET job.status = 'failed', job.error = $error)
+FOREACH (newest IN [(m)-[r:LATEST|CURRENT]->(v) | r] | DELETE newest)
+"""
+_LOST = "Its graph document was lost or damaged, and was left out when the catalog was restored."
 
 
 def restore(store: Store, path: Path, manifest: Manifest, report: Callable[[str], None]) -> None:
@@ -77,7 +59,7 @@ def restore(store: Store, path: Path, manifest: Manifest, report: Callable[[str]
     # Graphs are written before their versions, and the collector would take them for unused.
     with lease(store, PAUSE), ZipFile(path) as archive:
         for number in range(_parts_done(store.db, manifest), manifest.parts):
-            _load(store, archive, number)
+            _load(store, archive, number, manifest.lost)
             if manifest.parts > 2:
                 report(f"Restored part {number + 1} of {manifest.parts}")
         # Records of an older schema take the same steps as an upgraded database.
@@ -86,19 +68,6 @@ def restore(store: Store, path: Path, manifest: Manifest, report: Callable[[str]
         for statement in LINKS_BETWEEN_MODELS:
             store.db.write(statement)
         store.db.write("MATCH (mark:Restore) DELETE mark")
-
-
-def _read_manifest(archive: ZipFile) -> Manifest:
-    stamp = msgspec.json.decode(archive.read(MANIFEST), type=Stamp)
-    if stamp.format <= FORMAT:
-        manifest = msgspec.json.decode(archive.read(MANIFEST), type=Manifest)
-        if manifest.schema <= len(MIGRATIONS):
-            return manifest
-    raise Conflict(f"torch-catalog {stamp.release} wrote this backup. Upgrade to restore it.")
-
-
-def _read_part(archive: ZipFile, number: int) -> Part:
-    return msgspec.json.decode(archive.read(part_name(number)), type=Part)
 
 
 def _parts_done(db: Database, manifest: Manifest) -> int:
@@ -113,15 +82,20 @@ def _parts_done(db: Database, manifest: Manifest) -> int:
     return 0
 
 
-def _load(store: Store, archive: ZipFile, number: int) -> None:
-    part = _read_part(archive, number)
-    for digest in part.files().keys() - part.graphs().keys():
-        with archive.open(file_name(digest)) as upload:
-            store.files.put(upload)
-    for digest in part.graphs():
-        write_graph(store, Graph._from_stored(archive.read(file_name(digest)), digest))
+def _load(store: Store, archive: ZipFile, number: int, lost: Collection[str]) -> None:
+    part = read_part(archive, number)
+    graphs = set()
+    for digest, reference in {(file.digest, file.reference) for file in part.files()}:
+        if digest in lost:
+            continue
+        with archive.open(file_name(digest)) as file:
+            if reference == DOCUMENT:
+                graphs.add(write_graph(store, Graph._from_stored(file.read(), digest)))
+            else:
+                reference.files(store).put(file)
+    store.require_room()
     try:
-        store.db.transaction(partial(_create, part=part, number=number))
+        store.db.transaction(partial(_create, part=part, number=number, graphs=graphs))
     except ConstraintError as error:
         raise Conflict(
             f"Something was added to the catalog during the restore ({error.message}). "
@@ -129,7 +103,7 @@ def _load(store: Store, archive: ZipFile, number: int) -> None:
         ) from None
 
 
-def _create(tx: Transaction, part: Part, number: int) -> None:
+def _create(tx: Transaction, part: Part, number: int, graphs: set[str]) -> None:
     nodes = [{"labels": n.labels, "properties": from_json(n.properties)} for n in part.nodes]
     ids = tx.run(_CREATE_NODES, nodes=nodes)[0]["ids"]
     relationships = [
@@ -142,6 +116,10 @@ def _create(tx: Transaction, part: Part, number: int) -> None:
         for link in part.relationships
     ]
     tx.run(_CREATE_RELATIONSHIPS, relationships=relationships)
-    if tx.run(_ATTACH_GRAPHS, ids=ids)[0]["graphs"] != len(part.graphs()):
+    if tx.run(_ATTACH_GRAPHS, ids=ids)[0]["graphs"] != len(graphs):
         raise Busy("A graph was deleted as it was restored. Run the command again to go on.")
+    for version in part.having("Version"):
+        if "graph" in version and version["graph"] not in graphs:
+            tx.run(_FAIL_VERSION, name=version["model"], number=version["number"], error=_LOST)
+            refresh(tx, version["model"])
     tx.run("MATCH (mark:Restore) SET mark.done = $done", done=number + 1)

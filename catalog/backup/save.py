@@ -1,8 +1,6 @@
 """Writing a backup of a running catalog."""
 
-import os
 import shutil
-import tempfile
 import uuid
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -11,13 +9,29 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import msgspec
 
-from catalog.backup.archive import FORMAT, MANIFEST, Manifest, Part, file_name, part_name
+from catalog.backup.archive import (
+    FORMAT,
+    MANIFEST,
+    Manifest,
+    NeededFile,
+    Part,
+    file_name,
+    part_name,
+)
+from catalog.backup.drafts import draft_of
+from catalog.backup.reading import check_backup, holds_file
 from catalog.backup.records import model_batches, read_models, read_rest
-from catalog.errors import Conflict, InvalidInput, NotFound
+from catalog.errors import Conflict, Damaged, InvalidInput, NotFound
 from catalog.registry.collector import PAUSE
+from catalog.storage.files import replace_durably
 from catalog.storage.leases import lease
-from catalog.storage.migrations import MIGRATIONS
+from catalog.storage.migrations import require_catalog
 from catalog.storage.store import Store
+
+_NOT_WRITTEN = (
+    "so no backup was written. `catalog verify` names all that is harmed and how to repair it, and "
+    "--skip-damaged backs up all the rest."
+)
 
 
 def check_target(path: Path) -> None:
@@ -32,60 +46,94 @@ def check_target(path: Path) -> None:
             raise InvalidInput(f"{path} exists and is not a backup. Give another name.") from None
 
 
-def save(store: Store, path: Path) -> Manifest:
-    """Write a backup that only its owner can read. An older one stays until this one is whole."""
-    schema = store.db.read("OPTIONAL MATCH (s:Schema) RETURN max(s.version) AS v")[0]["v"]
-    if schema is None:
-        raise NotFound("This Neo4j holds no catalog to back up. Check CATALOG_NEO4J_URL.")
-    if schema != len(MIGRATIONS):
-        raise Conflict("The catalog runs another release of torch-catalog. Back up with that one.")
+def save(store: Store, path: Path, *, skip_damaged: bool = False) -> Manifest:
+    """Write a backup that only its owner can read. An older one stays until this one is checked."""
+    # A database that is not yet migrated is saved as it is, and migrated when it is restored.
+    schema = require_catalog(store.db)
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
-            draft = Path(folder, "draft")
-            draft.touch(mode=0o600)
-            with draft.open("wb") as file:
-                with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
-                    manifest = _write(store, archive, schema)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+        with draft_of(path) as draft:
+            with ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+                manifest = _Writer(store, archive, draft, schema, skip_damaged).write()
+            _check_draft(draft, path)
+            _protect_last_copies(path, manifest)
+            replace_durably(draft, path)
     except OSError as error:
         raise InvalidInput(f"Could not write {path}: {error.strerror or error}.") from error
     return manifest
 
 
-def _write(store: Store, archive: ZipFile, schema: int) -> Manifest:
-    manifest = Manifest(
-        FORMAT, version("torch-catalog"), schema, uuid.uuid4().hex, datetime.now(UTC), 0, 0, 0
-    )
-    copied: set[str] = set()
+class _Writer:
+    def __init__(
+        self, store: Store, archive: ZipFile, draft: Path, schema: int, skip_damaged: bool
+    ) -> None:
+        self._store = store
+        self._archive = archive
+        self._skip_damaged = skip_damaged
+        self._copied: set[str] = set()
+        # A backup must not fill a disk that the catalog itself is on.
+        device = draft.stat().st_dev
+        self._disks = [d for d in store.disks().values() if d.folder().stat().st_dev == device]
+        release = version("torch-catalog")
+        self._manifest = Manifest(
+            FORMAT, release, schema, uuid.uuid4().hex, datetime.now(UTC), 0, 0, 0
+        )
 
-    def add(part: Part) -> None:
-        archive.writestr(part_name(manifest.parts), msgspec.json.encode(part))
-        for digest, needed_by in part.files().items():
-            if digest not in copied:
-                _copy(store, digest, needed_by, archive)
-                copied.add(digest)
-        manifest.parts += 1
-        manifest.models += len(part.having("Model"))
-        manifest.versions += len(part.having("Version"))
+    def write(self) -> Manifest:
+        db = self._store.db
+        self._add(read_rest(db))
+        # The files of a version that is deleted meanwhile stay until they are copied.
+        with lease(self._store, PAUSE):
+            for names in model_batches(db):
+                self._add(read_models(db, names))
+        self._archive.writestr(MANIFEST, msgspec.json.encode(self._manifest))
+        return self._manifest
 
-    add(read_rest(store.db))
-    # The files of a version that is deleted meanwhile stay until they are copied.
-    with lease(store, PAUSE):
-        for names in model_batches(store.db):
-            add(read_models(store.db, names))
-    archive.writestr(MANIFEST, msgspec.json.encode(manifest))
-    return manifest
+    def _add(self, part: Part) -> None:
+        self._archive.writestr(part_name(self._manifest.parts), msgspec.json.encode(part))
+        for file in part.files():
+            if file.digest in self._manifest.lost:
+                self._manifest.add_lost(file)
+            elif file.digest not in self._copied:
+                self._copy(file)
+        self._manifest.parts += 1
+        self._manifest.models += len(part.having("Model"))
+        self._manifest.versions += len(part.having("Version"))
+
+    def _copy(self, file: NeededFile) -> None:
+        for disk in self._disks:
+            disk.require_room()
+        try:
+            source = file.reference.files(self._store).open(file.digest)
+        except (NotFound, Damaged) as error:
+            if self._skip_damaged:
+                self._manifest.add_lost(file)
+                return
+            harm = "lost" if isinstance(error, NotFound) else "a damaged copy of"
+            raise type(error)(
+                f"The file store has {harm} {file.digest}, which {file.owner} needs, {_NOT_WRITTEN}"
+            ) from None
+        with source, self._archive.open(file_name(file.digest), "w", force_zip64=True) as target:
+            shutil.copyfileobj(source, target)
+        self._copied.add(file.digest)
 
 
-def _copy(store: Store, digest: str, version: str, archive: ZipFile) -> None:
+def _check_draft(draft: Path, path: Path) -> None:
     try:
-        source = store.files.open(digest)
-    except NotFound:
-        raise NotFound(
-            f"The file store has lost {digest}, which {version} needs, so no backup was written. "
-            "Check CATALOG_FILES_URL, or delete that version."
-        ) from None
-    with source, archive.open(file_name(digest), "w", force_zip64=True) as target:
-        shutil.copyfileobj(source, target)
+        check_backup(draft)
+    except InvalidInput as error:
+        raise Damaged(
+            f"The new backup did not read back as it was written, so {path} is as it was. Check "
+            "its disk, and try again."
+        ) from error
+
+
+def _protect_last_copies(path: Path, manifest: Manifest) -> None:
+    if not (manifest.lost and path.exists()):
+        return
+    with ZipFile(path) as older:
+        for digest, losses in manifest.lost.items():
+            if holds_file(older, digest):
+                raise Conflict(
+                    f"{path} still has {losses[0]}, so it was not replaced. Repair the catalog "
+                    f"with `catalog verify --from {path}`, or give another name."
+                )

@@ -86,28 +86,3 @@ def down() -> None:
 
     home = catalog_home()
     say(f"Stopped. The data stays in {home}." if control.stop(home) else "Nothing was running.")
-
-
-def backup(
-    file: Annotated[Path, typer.Argument(help="The archive to write, as in catalog.zip.")],
-) -> None:
-    """Save the whole catalog to one file, while it runs."""
-    from catalog.backup.save import check_target, save
-    from catalog.stack.connect import opened_store
-
-    check_target(file)
-    with opened_store(catalog_home(), create=False) as store:
-        say(f"Saved {save(store, file)} to {file}")
-
-
-def restore(
-    file: Annotated[Path, typer.Argument(help="An archive that `catalog backup` wrote.")],
-) -> None:
-    """Load a backup into an empty catalog."""
-    from catalog.backup import restore as restoring
-    from catalog.stack.connect import opened_store
-
-    manifest = restoring.check_backup(file)
-    with opened_store(catalog_home(), create=True) as store:
-        restoring.restore(store, file, manifest, note)
-    say(f"Restored {manifest}, as of {manifest.created_at:%Y-%m-%d %H:%M %Z}")

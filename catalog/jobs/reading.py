@@ -14,7 +14,7 @@ UNFINISHED = ("queued", "running")
 FIELDS = """j {
     .id, .model, .version, .source, .status, .stage, .error, .notes, .device, .ran_on, .queue,
     .needs_isolation, .attempts, .losses, .worker, .isolation, .submitted_by, .position,
-    .is_code, .created_at, .started_at, .finished_at
+    .is_code, .created_at, .started_at, .finished_at, expired: j.lease < timestamp()
 }"""
 _LOG = """
 MATCH (j:Job {id: $id})
@@ -85,4 +85,9 @@ def _jobs(db: Reads, rows: list[Record]) -> list[Job]:
 
 
 def _waiting(row: Record, workers: list[Worker]) -> str | None:
+    if row["status"] == "running" and row["expired"]:
+        return (
+            f"Its worker {row['worker']} is gone, or has stopped answering. Any live worker will "
+            "queue the job again; if `catalog workers` lists none, start one."
+        )
     return needs_of(row).why_waiting(workers) if row["status"] == "queued" else None

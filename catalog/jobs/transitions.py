@@ -11,7 +11,7 @@ from catalog.storage.database import Record, Transaction
 # The SET takes the node's write lock, so what is returned is the newest state.
 _LOCK = f"""
 MATCH (j:Job {{id: $id}}) SET j.locked = true
-RETURN {FIELDS} AS job, j.lease < timestamp() AS expired
+RETURN {FIELDS} AS job
 """
 _MOVE = """
 MATCH (j:Job {id: $id})
@@ -25,7 +25,7 @@ def lock_job(tx: Transaction, job: str) -> Record:
     """Lock a job's model and then the job, in the order that the registry's own changes do."""
     lock_name(tx, job_row(tx, job)["model"])
     for row in tx.run(_LOCK, id=job):
-        return {**row["job"], "expired": row["expired"]}
+        return dict(row["job"])
     raise no_job(job)
 
 

@@ -19,7 +19,7 @@ def load_graph(store: Store, graph: str) -> Graph:
         if graph in _recent:
             _recent.move_to_end(graph)
             return _recent[graph]
-    loaded = Graph._from_stored(read_document(store, graph), graph)
+    loaded = read_graph(store, graph)
     room = GraphSettings.load().graph_cache_ops
     with _lock:
         _recent[graph] = loaded
@@ -30,6 +30,7 @@ def load_graph(store: Store, graph: str) -> Graph:
 
 
 def read_document(store: Store, graph: str) -> bytes:
+    """Return the bytes that were stored, once they are checked against the graph's id."""
     try:
         return store.files.get(graph)
     except NotFound:
@@ -37,6 +38,17 @@ def read_document(store: Store, graph: str) -> bytes:
             f"The file store has no document for graph {graph}. Check that every service has the "
             "same CATALOG_FILES_URL, or publish the model again."
         ) from None
+
+
+def read_graph(store: Store, graph: str) -> Graph:
+    """Return the graph with that id from its file, whatever is in memory."""
+    return Graph._from_stored(read_document(store, graph), graph)
+
+
+def keep_document(store: Store, graph: Graph) -> None:
+    """Store a graph's document, unless an undamaged copy is there. The caller holds its lease."""
+    if not store.files.is_intact(graph.id):
+        store.files.put(graph.to_json().encode())
 
 
 def _weight(graph: Graph) -> int:

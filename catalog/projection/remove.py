@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from catalog.errors import Busy
 from catalog.projection.schema import DRAFT, NODES
+from catalog.projection.statements import OWN_NODES
 from catalog.projection.unfinished import Unfinished
 from catalog.settings.queries import GraphSettings
 from catalog.storage.database import Transaction
@@ -18,23 +19,18 @@ WITH g WHERE NOT EXISTS { (g)<-[:HAS_GRAPH]-() }
 DETACH DELETE g
 RETURN true AS deleted
 """
-_OWN_NODES = "MATCH (n:{label} {{graph: $graph}}) USING INDEX SEEK n:{label}(graph) "
 # Relationships go first, since one node may have more of them than a transaction can hold.
-_DELETIONS = [
-    _OWN_NODES.format(label=label) + deletion
-    for deletion in (
-        "MATCH (n)-[r]->() WITH r LIMIT $limit DELETE r RETURN count(*) AS deleted",
-        "WITH n LIMIT $limit DETACH DELETE n RETURN count(*) AS deleted",
-    )
-    for label in (DRAFT, *NODES)
-]
-_IS_UNFINISHED = "MATCH (:Unfinished {graph: $graph}) RETURN true AS unfinished"
+_DELETIONS = (
+    "MATCH (n)-[r]->() WITH r LIMIT $limit DELETE r RETURN count(*) AS deleted",
+    "WITH n LIMIT $limit DETACH DELETE n RETURN count(*) AS deleted",
+)
+_UNFINISHED = "MATCH (:Unfinished {graph: $graph}) RETURN EXISTS { (:Graph {id: $graph}) } AS known"
 
 
 def delete_graph(store: Store, graph: str) -> bool:
     """Delete a graph's nodes, unless it is unknown or a version has it. Its document stays."""
     mark = Unfinished(store.db, graph)
-    batch = _Batch(mark, graph)
+    batch = _Batch(mark, graph, (DRAFT, *NODES))
 
     def start(tx: Transaction) -> bool | None:
         if not tx.run(_DELETE_IF_UNUSED, graph=graph):
@@ -60,11 +56,13 @@ def sweep_unfinished(store: Store) -> None:
 
 def erase_unfinished(store: Store, graph: str) -> None:
     """Delete a graph's nodes if they are incomplete. The caller holds its lease."""
-    if not store.db.read(_IS_UNFINISHED, graph=graph):
+    found = store.db.read(_UNFINISHED, graph=graph)
+    if not found:
         return
     mark = Unfinished(store.db, graph)
     store.db.transaction(mark.claim)
-    batch = _Batch(mark, graph)
+    # A graph that was being rebuilt keeps the nodes that it shows.
+    batch = _Batch(mark, graph, (DRAFT,) if found[0]["known"] else (DRAFT, *NODES))
     while not mark.step(batch):
         pass
 
@@ -72,14 +70,17 @@ def erase_unfinished(store: Store, graph: str) -> None:
 class _Batch:
     """Deletes as much as one transaction should, and says whether that was all."""
 
-    def __init__(self, mark: Unfinished, graph: str) -> None:
+    def __init__(self, mark: Unfinished, graph: str, labels: tuple[str, ...]) -> None:
+        self._deletions = [
+            OWN_NODES.format(label=label) + deletion for deletion in _DELETIONS for label in labels
+        ]
         self._mark = mark
         self._graph = graph
         self._size = GraphSettings.load().graph_batch_elements
 
     def __call__(self, tx: Transaction) -> bool:
         room = self._size
-        for deletion in _DELETIONS:
+        for deletion in self._deletions:
             room -= tx.run(deletion, graph=self._graph, limit=room)[0]["deleted"]
             if not room:
                 return False

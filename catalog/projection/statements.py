@@ -5,6 +5,8 @@ Rows travel inside the map `$batch`, because Neo4j plans again for each size of 
 
 from catalog.projection.schema import DRAFT, LINKS, NODES, OPEN_LABEL, Link
 
+OWN_NODES = "MATCH (n:{label} {{graph: $graph}}) USING INDEX SEEK n:{label}(graph) "
+
 _CREATE_GRAPH = """\
 CREATE (g:Graph {id: $graph, graph: $graph, created_at: datetime()})-[:ROOT]->(root)
 SET g += $batch.properties"""
@@ -51,6 +53,10 @@ DRAFT_LINKS = {
 }
 REVEAL = {
     label: f"UNWIND $batch.ids AS id MATCH (n) WHERE id(n) = id REMOVE n:{DRAFT} SET n:{label}"
+    for label in NODES
+}
+HIDE = {
+    label: f"UNWIND $batch.ids AS id MATCH (n) WHERE id(n) = id REMOVE n:{label} SET n:{DRAFT}"
     for label in NODES
 }
 FINISH = f"MATCH (root) WHERE id(root) = $batch.root\n{_CREATE_GRAPH}"

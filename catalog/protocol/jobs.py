@@ -24,7 +24,7 @@ class Job(_Shape):
     status: JobStatus
     stage: Stage
     waiting: str | None
-    """Why a queued job has not started."""
+    """Why a queued job has not started, or that the worker of a running one is gone."""
     error: str | None
     """Why it failed, with the user's part of the traceback."""
     notes: list[str]

@@ -23,6 +23,7 @@ _UNUSED_GRAPHS = "MATCH (g:Graph) WHERE NOT EXISTS { ()-[:HAS_GRAPH]->(g) } RETU
 _UNREFERENCED = " AND ".join(
     f"NOT EXISTS {{ (:{reference.label} {{{reference.property}: digest}}) }}"
     for reference in FILE_REFERENCES
+    if not reference.secret
 )
 _UNUSED_FILES = f"""
 UNWIND $digests AS digest

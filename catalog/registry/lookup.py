@@ -91,7 +91,9 @@ def no_model(db: Reads, name: str) -> NotFound:
 
 def not_ready(name: str, version: Record) -> Conflict:
     status, job = version["status"], version.get("job")
-    if status in ("failed", "cancelled"):
+    if job is None:  # A published version is ready unless a restore lacked its document.
+        advice = "Its graph document was lost. Publish the model again."
+    elif status in ("failed", "cancelled"):
         advice = f"Its job {job} says why, and can be retried."
     else:
         advice = f"Wait for its job {job}."

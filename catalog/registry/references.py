@@ -2,6 +2,10 @@
 
 from typing import NamedTuple
 
+from catalog.storage.database import Record
+from catalog.storage.files import Files
+from catalog.storage.store import Store
+
 
 class FileReference(NamedTuple):
     """Nodes with `label` hold a digest in `property`, and name their version in two more."""
@@ -11,6 +15,16 @@ class FileReference(NamedTuple):
     property: str
     model: str = "model"
     version: str = "version"
+    secret: bool = False
+
+    def files(self, store: Store) -> Files:
+        return store.secrets if self.secret else store.files
+
+    def owner(self, node: Record) -> str:
+        """Name what needs the file, for a person."""
+        if node.get(self.model) is None:
+            return f"a {self.label.lower()}"
+        return f"{node[self.model]}:{node[self.version]}"
 
 
 DOCUMENT = FileReference("document", "Version", "graph", version="number")

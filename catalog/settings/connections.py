@@ -14,6 +14,10 @@ class ConnectionSettings(Section):
     """User name for Neo4j."""
     neo4j_password: SecretStr = SecretStr("")
     """Password for Neo4j."""
+    neo4j_database: str = "neo4j"
+    """The database to use in that Neo4j. It must exist."""
+    neo4j_data_dir: str = ""
+    """A folder on the disk of Neo4j's data, to watch its free space. `catalog up` sets its own."""
     redis_url: SecretStr = SecretStr("")
     """Address of Redis, with its password. Left empty, `catalog up` runs its own."""
     files_url: str = ""

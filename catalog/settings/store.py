@@ -1,6 +1,6 @@
 """How the services use Neo4j and the file store."""
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from catalog.settings.base import Section
 
@@ -22,3 +22,7 @@ class StoreSettings(Section):
     """How often the API looks for files that nothing refers to."""
     unused_file_seconds: PositiveFloat = 86_400
     """How long an upload that no version refers to is kept."""
+    min_free_bytes: NonNegativeInt = 512 << 20
+    """Writes are refused while the disk of the file store, or of Neo4j's data, has less free."""
+    reindex_seconds: PositiveFloat = 60
+    """How often the API looks for graphs that an earlier release wrote, to rebuild them."""

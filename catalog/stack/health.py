@@ -28,7 +28,7 @@ def fault(name: str, state: State) -> str | None:
     if name == "redis":
         return _redis_fault(state["connections"]["CATALOG_REDIS_URL"])
     if name == "api":
-        return _api_fault(f"{state['url']}/api/v1/ready")
+        return _api_fault(f"{state['url']}/api/v1/ready?writes=false")
     return None if worker_of(name, state) else "it has no heartbeat"
 
 

@@ -6,20 +6,20 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import neo4j
 from neo4j import exceptions
 
-from catalog.errors import Busy, InvalidInput, TooLarge, Unavailable
+from catalog.errors import Busy, CatalogError, DiskFull, InvalidInput, TooLarge, Unavailable
 from catalog.settings.connections import ConnectionSettings
 from catalog.settings.store import StoreSettings
+from catalog.storage.disk import RESUMES, Disk
 
 T = TypeVar("T")
 Record = dict[str, Any]
 
-# Community has one database. Naming it saves the round trip that asks for the default.
-DATABASE = "neo4j"
 _DISCONNECTED = (exceptions.ServiceUnavailable, exceptions.SessionExpired, ConnectionError)
 _CONTENDED = (
     "Neo.TransientError.Transaction.DeadlockDetected",
@@ -29,8 +29,25 @@ _CONTENDED = (
 _CONTENTION_ATTEMPTS = 12
 _TRANSACTION_LIMIT = "db.memory.transaction.max"
 _DOWN = "Neo4j is not available. Try again shortly; `catalog status` shows the services."
+# Neo4j has no status code for a full disk. It passes on the system's words.
+_NO_ROOM = ("No space left on device", "Disk quota exceeded", "File too large")
+# What it answers once it has failed to write its log, until it is restarted.
+_CANNOT_WRITE = (
+    "Neo.DatabaseError.Transaction.TransactionLogError",
+    "Neo.DatabaseError.Transaction.TransactionCommitFailed",
+    "Neo.DatabaseError.Transaction.TransactionStartFailed",
+    "Neo.ClientError.General.WriteOnReadOnlyAccessDatabase",
+    "Neo.ClientError.General.ForbiddenOnReadOnlyDatabase",
+)
 
 logger = logging.getLogger(__name__)
+
+
+class NoSuchDatabase(CatalogError):
+    """Neo4j answers, and lacks the database. Unlike an outage, waiting does not help."""
+
+    status = Unavailable.status
+    code = Unavailable.code
 
 
 class Reads(Protocol):
@@ -58,6 +75,13 @@ class Database:
         if not connection.neo4j_url:
             raise InvalidInput("No Neo4j is set. Run `catalog up`, or set CATALOG_NEO4J_URL.")
         self._timeout = settings.connect_timeout_seconds
+        self._name = connection.neo4j_database
+        self.disk = None
+        if folder := connection.neo4j_data_dir:
+            self.disk = Disk("Neo4j", Path(folder).absolute(), settings.min_free_bytes)
+        # In a cluster, a read may go to a member that has not yet seen this process's last write.
+        self._is_routed = connection.neo4j_url.startswith("neo4j")
+        self._bookmarks = neo4j.GraphDatabase.bookmark_manager()
         self._silent = False
         self._probing = threading.Lock()
         try:
@@ -112,6 +136,12 @@ class Database:
                     time.sleep(random.uniform(0, min(0.01 * 2**attempt, 0.5)))
         raise Busy("Too many changes are competing for the same records. Try again.")
 
+    def session(self, mode: str = neo4j.WRITE_ACCESS) -> neo4j.Session:
+        bookmarks = self._bookmarks if self._is_routed else None
+        return self.driver.session(
+            database=self._name, default_access_mode=mode, bookmark_manager=bookmarks
+        )
+
     def close(self) -> None:
         self.driver.close()
 
@@ -128,6 +158,23 @@ class Database:
                 if time.monotonic() >= deadline:
                     self._silent = True
                 raise
+            except exceptions.Neo4jError as error:
+                if "Bookmark" in (error.code or ""):  # The database went back to an earlier state.
+                    self._bookmarks = neo4j.GraphDatabase.bookmark_manager()
+                elif (error.code or "").endswith("DatabaseNotFound"):
+                    self._require_database()
+                raise
+
+    def _require_database(self) -> None:
+        """A server that is starting or stopping also says that the database is not found."""
+        with self.driver.session(database="system") as session:
+            listed = session.run("SHOW DATABASES YIELD name WHERE name <> 'system' RETURN name")
+            names = sorted(set(listed.value()))
+        if self._name.lower() not in names:
+            raise NoSuchDatabase(
+                f"Neo4j has no database {self._name!r}. Create it, or set CATALOG_NEO4J_DATABASE "
+                f"to one that it has: {', '.join(names)}."
+            )
 
     def _probe(self) -> None:
         """Let one thread wait for a server that has stopped answering, and refuse the others."""
@@ -142,11 +189,11 @@ class Database:
             self._probing.release()
 
     def _read(self, query: str, parameters: dict[str, Any]) -> list[Record]:
-        with self.driver.session(database=DATABASE, default_access_mode="READ") as session:
+        with self.session(neo4j.READ_ACCESS) as session:
             return _rows(session.run(query, parameters))
 
     def _transaction(self, work: Callable[[Transaction], T]) -> T:
-        with self.driver.session(database=DATABASE) as session, session.begin_transaction() as tx:
+        with self.session() as session, session.begin_transaction() as tx:
             return work(Transaction(tx))
 
 
@@ -167,10 +214,26 @@ def outages() -> Iterator[None]:
                 f"This needs more memory than Neo4j gives one transaction. Raise its "
                 f"{_TRANSACTION_LIMIT}, or for a graph lower CATALOG_GRAPH_BATCH_ELEMENTS."
             ) from error
+        if _cannot_write(error):
+            logger.error("Neo4j cannot write", extra={"reason": str(error)})
+            if any(words in str(error) for words in _NO_ROOM):
+                raise DiskFull(f"The disk of Neo4j is full. {RESUMES}") from error
+            raise Unavailable(
+                "Neo4j cannot write, most often because its disk is or was full. Free some space. "
+                "Neo4j then needs a restart, which `catalog up` gives its own."
+            ) from error
         if not _is_outage(error):
             raise
         logger.debug("Neo4j is unavailable: %s", error)
         raise Unavailable(_DOWN) from error
+
+
+def _cannot_write(error: Exception) -> bool:
+    # Only a database error is searched for words: a client error can quote a user's query.
+    return getattr(error, "code", None) in _CANNOT_WRITE or (
+        isinstance(error, exceptions.DatabaseError)
+        and any(words in str(error) for words in (*_NO_ROOM, "needs to be restarted"))
+    )
 
 
 def _is_outage(error: Exception) -> bool:
@@ -178,7 +241,8 @@ def _is_outage(error: Exception) -> bool:
         return True
     if isinstance(error, exceptions.Neo4jError):
         # What a server that is starting or stopping says.
-        return (error.code or "").endswith(("DatabaseNotFound", "Terminated", "LockClientStopped"))
+        endings = ("DatabaseNotFound", "Terminated", "LockClientStopped", "InvalidBookmark")
+        return (error.code or "").endswith(endings)
     return type(error).__name__ == "ConnectionAcquisitionTimeoutError"  # New in driver 6.
 
 

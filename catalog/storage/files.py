@@ -1,31 +1,38 @@
 """The content-addressed file store: a folder, or a bucket. A file's name is its SHA-256."""
 
+import errno
 import hashlib
 import io
 import os
 import re
 import shutil
+import tempfile
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from catalog.errors import CatalogError, InvalidInput, NotFound, Unavailable
+from catalog.errors import CatalogError, Damaged, DiskFull, InvalidInput, NotFound, Unavailable
+from catalog.storage.disk import RESUMES, Disk
 
 # The layout's version. Files are at `v1/ab/abcdef…`.
 _LAYOUT = "v1"
 _DIGEST = re.compile(r"[0-9a-f]{64}")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# How long a write that worked is taken to show that the next one will.
+_WRITABLE_SECONDS = 10
 
 
 class Files:
-    """Graph documents and uploads. A reader sees a whole file or none."""
+    """Graph documents and uploads. A reader gets a whole file that has its digest, or an error."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, min_free_bytes: int = 0) -> None:
         try:
             self._fs, root = fsspec.core.url_to_fs(url, use_listings_cache=False)
         except (ImportError, ValueError) as error:
@@ -33,30 +40,48 @@ class Files:
                 f"CATALOG_FILES_URL cannot be used: {error}. For S3, install torch-catalog[s3]."
             ) from None
         self._root = f"{root.rstrip('/')}/{_LAYOUT}"
+        is_local = isinstance(self._fs, LocalFileSystem)
+        self.disk = Disk("the file store", Path(self._root), min_free_bytes) if is_local else None
+        self._writable_until = 0.0
 
     def put(self, data: bytes | IO[bytes]) -> str:
-        """Store bytes, or all of a seekable file, and return the digest. It counts as new again."""
+        """Store bytes, or all of a seekable file, and return the digest.
+
+        This replaces a damaged copy, and the file counts as new again.
+        """
         source = io.BytesIO(data) if isinstance(data, bytes) else data
+        size = source.seek(0, os.SEEK_END)
         digest = digest_of(source)
-        with _outages():
-            if isinstance(self._fs, LocalFileSystem):
-                _write_atomically(source, Path(self._path(digest)))
+        with self._writing():
+            if self.disk:
+                self.disk.require_room(size)
+                _write_locally(source, Path(self._path(digest)))
             else:
-                # A bucket shows an object only once it is whole.
-                with self._fs.open(self._path(digest), "wb") as target:
-                    shutil.copyfileobj(source, target)
+                self._write_remotely(source, self._path(digest))
         return digest
 
     def get(self, digest: str) -> bytes:
-        with self.open(digest) as file, _outages():
-            return file.read()
+        with _reading(digest):
+            data: bytes = self._fs.cat_file(self._path(digest))
+        if hashlib.sha256(data).hexdigest() != digest:
+            raise _damaged(digest)
+        return data
 
     def open(self, digest: str) -> IO[bytes]:
-        with _outages():
-            try:
-                return cast("IO[bytes]", self._fs.open(self._path(digest), "rb"))
-            except FileNotFoundError:
-                raise NotFound(f"The file store has no file {digest}. Upload it again.") from None
+        """Return a seekable file, having read it through once to check it."""
+        with _reading(digest), ExitStack() as on_error:
+            file: IO[bytes] = on_error.enter_context(self._fs.open(self._path(digest), "rb"))
+            if digest_of(file) != digest:
+                raise _damaged(digest)
+            on_error.pop_all()
+        return file
+
+    def is_intact(self, digest: str) -> bool:
+        try:
+            self.open(digest).close()
+        except (NotFound, Damaged):
+            return False
+        return True
 
     def exists(self, digest: str) -> bool:
         # fsspec's own `exists` answers False to every error, an outage too.
@@ -74,18 +99,55 @@ class Files:
 
     def listing(self) -> dict[str, float]:
         """Return every digest, with the time when it was last put."""
-        return {name: time for name, _, time in self._walk() if _DIGEST.fullmatch(name)}
+        return {name: stored for name, _, stored in self._walk() if _DIGEST.fullmatch(name)}
 
     def delete_partial(self, before: float) -> None:
         """Remove what writers that died before that time left behind."""
-        for name, path, time in self._walk():
-            if name.endswith(".partial") and time < before:
+        for name, path, stored in self._walk():
+            if name.endswith(".partial") and stored < before:
                 with _outages(), suppress(FileNotFoundError):
                     self._fs.rm_file(path)
 
     def check(self) -> None:
         """Raise Unavailable unless the store answers."""
         self.exists("0" * 64)
+
+    def check_writable(self) -> None:
+        """Raise Unavailable unless the store takes a write. Only trying shows that of a bucket."""
+        with self._writing():
+            if self.disk:
+                self.disk.require_room()
+            if time.monotonic() < self._writable_until:
+                return
+            if self.disk:
+                with tempfile.TemporaryFile(dir=self.disk.folder(), buffering=0) as probe:
+                    probe.write(b"probe")
+            else:
+                path = f"{self._root}/{uuid.uuid4().hex}.partial"
+                self._fs.pipe_file(path, b"probe")
+                self._fs.rm_file(path)
+            self._writable_until = time.monotonic() + _WRITABLE_SECONDS
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with _outages():
+                yield
+        except Unavailable:
+            self._writable_until = 0
+            raise
+
+    def _write_remotely(self, source: IO[bytes], path: str) -> None:
+        # Left to itself, fsspec commits on closing, even what an interrupted copy has written.
+        target = self._fs.open(path, "wb", autocommit=False)
+        try:
+            with target:
+                shutil.copyfileobj(source, target)
+        except BaseException:
+            with suppress(Exception):
+                target.discard()
+            raise
+        target.commit()
 
     def _walk(self) -> list[tuple[str, str, float]]:
         with _outages():
@@ -108,22 +170,52 @@ def digest_of(file: IO[bytes]) -> str:
     return digest.hexdigest()
 
 
-def _write_atomically(source: IO[bytes], path: Path) -> None:
+def replace_durably(draft: Path, path: Path) -> None:
+    """Rename a file, so that after a power cut `path` is either all of it or as it was."""
+    _sync(draft)
+    draft.replace(path)
+    with suppress(OSError):  # Some network file systems cannot sync a folder.
+        _sync(path.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _write_locally(source: IO[bytes], path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as target:
             shutil.copyfileobj(source, target)
-            target.flush()
-            os.fsync(target.fileno())
-        partial.replace(path)
+        replace_durably(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 
 
 def _modified(info: dict[str, Any]) -> float:
-    time = info.get("mtime") or info.get("LastModified") or info.get("created") or 0
-    return time.timestamp() if isinstance(time, datetime) else float(time)
+    moment = info.get("mtime") or info.get("LastModified") or info.get("created") or 0
+    return moment.timestamp() if isinstance(moment, datetime) else float(moment)
+
+
+def _damaged(digest: str) -> Damaged:
+    return Damaged(
+        f"The stored file {digest} is damaged. Publish or upload it again, or run "
+        "`catalog verify --from BACKUP` on the server."
+    )
+
+
+@contextmanager
+def _reading(digest: str) -> Iterator[None]:
+    with _outages():
+        try:
+            yield
+        except FileNotFoundError:
+            raise NotFound(f"The file store has no file {digest}. Upload it again.") from None
 
 
 @contextmanager
@@ -134,6 +226,10 @@ def _outages() -> Iterator[None]:
         raise
     except Exception as error:  # Each fsspec backend raises its own client library's errors.
         cause = getattr(error, "strerror", None) or type(error).__name__
+        if getattr(error, "errno", None) in _NO_ROOM:
+            raise DiskFull(f"The disk of the file store is full ({cause}). {RESUMES}") from error
+        if isinstance(error, FileNotFoundError):
+            cause = "its bucket or folder does not exist"
         raise Unavailable(
             f"The file store is not available ({cause}). Check CATALOG_FILES_URL and free space."
         ) from error

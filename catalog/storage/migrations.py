@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from neo4j.exceptions import ClientError
 
-from catalog.errors import Conflict
+from catalog.errors import Conflict, NotFound
 from catalog.storage.database import Database
 from catalog.storage.leases import lease
 from catalog.storage.store import Store
@@ -109,6 +109,13 @@ def migrate(store: Store) -> None:
             logger.info("migrating the database", extra={"schema": number})
             MIGRATIONS[number - 1](store)
             store.db.write(_SET_VERSION, number=number)
+
+
+def require_catalog(db: Database) -> int:
+    """Return the schema version of a database that must already hold a catalog."""
+    if version := _supported_version(db):
+        return version
+    raise NotFound("This Neo4j holds no catalog. Check CATALOG_NEO4J_URL.")
 
 
 def _supported_version(db: Database) -> int:

@@ -7,6 +7,7 @@ from catalog.home import catalog_home
 from catalog.settings.connections import ConnectionSettings
 from catalog.settings.store import StoreSettings
 from catalog.storage.database import Database
+from catalog.storage.disk import Disk
 from catalog.storage.files import Files
 
 
@@ -17,14 +18,28 @@ class Store:
     db: Database
     files: Files
     settings: StoreSettings
+    # What no reader may see, since any reader can query Neo4j. The collector leaves these alone.
+    secrets: Files
 
     @classmethod
     def open(cls, connection: ConnectionSettings | None = None) -> Self:
         """Use `connection`, or the environment. Nothing is contacted until it is used."""
         connection = connection or ConnectionSettings.load()
         settings = StoreSettings.load()
-        files = Files(connection.files_url or str(catalog_home() / "files"))
-        return cls(Database(connection, settings), files, settings)
+        url = connection.files_url or str(catalog_home() / "files")
+        files = Files(url, settings.min_free_bytes)
+        secrets = Files(f"{url.rstrip('/')}/secrets", settings.min_free_bytes)
+        return cls(Database(connection, settings), files, settings, secrets)
+
+    def disks(self) -> dict[str, Disk]:
+        """Return the disks that this machine can see, by service."""
+        found = {"neo4j": self.db.disk, "files": self.files.disk}
+        return {service: disk for service, disk in found.items() if disk}
+
+    def require_room(self) -> None:
+        """Raise DiskFull unless there is room to add something."""
+        for disk in self.disks().values():
+            disk.require_room()
 
     def close(self) -> None:
         self.db.close()

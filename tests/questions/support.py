@@ -9,7 +9,6 @@ from catalog.graph.graph import Graph
 from catalog.projection.schema import DRAFT, NODES
 from catalog.protocol.registry import Identity
 from catalog.registry.publishing import Publication, publish
-from catalog.storage.database import DATABASE
 from tests.registry.support import unique
 
 ADMIN = Identity(name="tests", role="admin")
@@ -32,7 +31,7 @@ def node_counts(store, graph_id):
 
 def profile(store, query, parameters):
     """Run a query, and return its operators and how often it touched the database."""
-    with store.db.driver.session(database=DATABASE) as session:
+    with store.db.session() as session:
         pending = [session.run(f"PROFILE {query}", parameters).consume().profile]
     operators, hits = [], 0
     while pending:

@@ -10,6 +10,7 @@ import torch
 
 import catalog
 from catalog.backup import restore as restoring
+from catalog.backup.reading import check_backup, read_part
 from catalog.backup.save import save
 from catalog.errors import Conflict, InvalidInput, NotFound
 from catalog.stack.connect import connection_settings
@@ -137,9 +138,9 @@ def empty(servers, tmp_path):
 
 def test_each_model_is_saved_as_it_was_at_one_moment(busy_backups):
     for file in busy_backups:
-        manifest = restoring.check_backup(file)  # has every file that its records name
+        manifest = check_backup(file)  # has every file that its records name
         with ZipFile(file) as archive:
-            parts = [restoring._read_part(archive, n) for n in range(1, manifest.parts)]
+            parts = [read_part(archive, n) for n in range(1, manifest.parts)]
         for part in parts:
             events = sorted(part.having("Event"), key=lambda event: event["id"])
             added, deleted, aliased = (
@@ -156,7 +157,7 @@ def test_each_model_is_saved_as_it_was_at_one_moment(busy_backups):
 
 def test_a_restore_that_was_cut_short_goes_on(busy_backups, empty):
     file = busy_backups[-1]
-    manifest = restoring.check_backup(file)
+    manifest = check_backup(file)
 
     def interrupt(message):
         if "part 2" in message:
@@ -169,7 +170,7 @@ def test_a_restore_that_was_cut_short_goes_on(busy_backups, empty):
         restoring.restore(empty, file, manifest, interrupt)
     assert count("(:Model)") == 1
     with pytest.raises(Conflict, match="empty"):
-        restoring.restore(empty, busy_backups[0], restoring.check_backup(busy_backups[0]), print)
+        restoring.restore(empty, busy_backups[0], check_backup(busy_backups[0]), print)
     restoring.restore(empty, file, manifest, print)
     assert count("(:Model)") == 3
     assert count("(:Model)-[:HAS_VERSION]->()-[:HAS_GRAPH]->()-[:ROOT]->()") == manifest.versions
@@ -177,7 +178,7 @@ def test_a_restore_that_was_cut_short_goes_on(busy_backups, empty):
 
 
 def test_a_lost_document_fails_the_backup_and_keeps_the_last_one(busy_backups, empty, tmp_path):
-    restoring.restore(empty, busy_backups[0], restoring.check_backup(busy_backups[0]), print)
+    restoring.restore(empty, busy_backups[0], check_backup(busy_backups[0]), print)
     file = tmp_path / "backups/nightly.zip"
     file.parent.mkdir()
     save(empty, file)
@@ -204,7 +205,7 @@ def test_a_changed_archive_is_refused(busy_backups, tmp_path, entry, change, err
             if data := change(whole.read(name)) if name.startswith(entry) else whole.read(name):
                 changed.writestr(name, data)
     with pytest.raises(error, match=advice):
-        restoring.check_backup(tmp_path / "changed.zip")
+        check_backup(tmp_path / "changed.zip")
 
 
 def test_wrong_paths_are_refused_before_anything_starts(new_stack, tmp_path):

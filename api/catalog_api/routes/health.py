@@ -1,14 +1,14 @@
 """Health, readiness and metrics."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from prometheus_client.exposition import choose_encoder
 
 from catalog.errors import Unavailable
 from catalog.protocol.registry import Answer
 from catalog_api.deps import StoreDep, UpkeepDep
-from catalog_api.readiness import check_services
+from catalog_api.readiness import service_faults
 
 router = APIRouter(tags=["operations"])
 
@@ -24,11 +24,16 @@ async def get_health() -> Health:
 
 
 @router.get("/ready")
-def get_readiness(request: Request, store: StoreDep, upkeep: UpkeepDep) -> Health:
-    """Say that Neo4j, Redis and the file store answer, or name those that do not."""
-    services = check_services(store, request.app.state.broker)
-    if down := [service for service, healthy in services.items() if not healthy]:
-        raise Unavailable(f"Not available: {', '.join(down)}. `catalog status` says more.")
+def get_readiness(
+    request: Request,
+    store: StoreDep,
+    upkeep: UpkeepDep,
+    writes: Annotated[bool, Query(description="False accepts a full disk, as reads do.")] = True,
+) -> Health:
+    """Say that Neo4j, Redis and the file store work, or what is wrong with those that do not."""
+    faults = service_faults(store, request.app.state.broker, writes=writes)
+    if down := {service: fault for service, fault in faults.items() if fault}:
+        raise Unavailable(f"Not available: {', '.join(down)}. {' '.join(down.values())}")
     if not upkeep.prepared.is_set():
         raise Unavailable("The database is being prepared. Try again shortly.")
     return Health()

@@ -47,6 +47,7 @@ class Console:
             connection.neo4j_url,
             connection.neo4j_user,
             connection.neo4j_password.get_secret_value(),
+            connection.neo4j_database,
         )
         self._slots = threading.Semaphore(settings.cypher_concurrency)
         self._queue = threading.Semaphore(settings.cypher_queue)

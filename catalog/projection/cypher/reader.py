@@ -29,7 +29,7 @@ from catalog.projection.cypher import guard
 from catalog.projection.cypher.values import to_json
 from catalog.settings.connections import ConnectionSettings
 from catalog.settings.store import StoreSettings
-from catalog.storage.database import DATABASE, Database, outages
+from catalog.storage.database import Database, outages
 
 # The key under which a query's transaction carries its `Task.id`.
 TAG = "catalog_query"
@@ -43,6 +43,7 @@ class Login(msgspec.Struct):
     url: str
     user: str
     password: str
+    database: str
 
 
 class Task(msgspec.Struct):
@@ -73,25 +74,28 @@ def timed_out(seconds: float) -> TimedOut:
 def serve(pipe: Connection) -> None:
     login = msgspec.json.decode(pipe.recv_bytes(), type=Login)
     connection = ConnectionSettings(
-        neo4j_url=login.url, neo4j_user=login.user, neo4j_password=SecretStr(login.password)
+        neo4j_url=login.url,
+        neo4j_user=login.user,
+        neo4j_password=SecretStr(login.password),
+        neo4j_database=login.database,,
     )
-    driver = Database(connection, StoreSettings.load()).driver
+    db = Database(connection, StoreSettings.load())
     pipe.send_bytes(msgspec.json.encode(Reply()))
     while True:
         task = msgspec.json.decode(pipe.recv_bytes(), type=Task)
         signal.alarm(math.ceil(task.seconds) + _ORPHAN_SECONDS)
         try:
-            reply = Reply(msgspec.Raw(_answer(driver, task)))
+            reply = Reply(msgspec.Raw(_answer(db, task)))
         except CatalogError as error:
             reply = Reply(error=(error.code, str(error)))
         signal.alarm(0)
         pipe.send_bytes(msgspec.json.encode(reply))
 
 
-def _answer(driver: neo4j.Driver, task: Task) -> bytes:
+def _answer(db: Database, task: Task) -> bytes:
     with outages():
         try:
-            with _begin(driver, task) as tx:
+            with _begin(db, task) as tx:
                 guard.check(tx, task.query, task.parameters)
                 result = _read(tx, task) if task.run else b"null"
                 tx.rollback()
@@ -99,7 +103,7 @@ def _answer(driver: neo4j.Driver, task: Task) -> bytes:
         except Neo4jError as error:
             raise _translated(error, task) from None
         except (ServiceUnavailable, SessionExpired):
-            driver.verify_connectivity()  # Raises in an outage.
+            db.driver.verify_connectivity()  # Raises in an outage.
             raise InvalidQuery(
                 "Neo4j dropped the query's connection or fell silent. The query may be nested too "
                 "deeply, or one row may be too large: return more rows, with less in each."
@@ -111,8 +115,8 @@ def _answer(driver: neo4j.Driver, task: Task) -> bytes:
 
 
 @contextmanager
-def _begin(driver: neo4j.Driver, task: Task) -> Iterator[neo4j.Transaction]:
-    with driver.session(database=DATABASE, default_access_mode="READ") as session:
+def _begin(db: Database, task: Task) -> Iterator[neo4j.Transaction]:
+    with db.session(neo4j.READ_ACCESS) as session:
         begin = partial(session.begin_transaction, {TAG: task.id}, task.seconds)
         try:
             tx = begin()

@@ -1,0 +1,113 @@
+"""Checks every file that a record refers to, and every graph's nodes, and repairs what it can."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+from zipfile import ZipFile
+
+from catalog.backup.archive import file_name
+from catalog.backup.reading import holds_file
+from catalog.errors import InvalidDocument
+from catalog.projection import write_graph
+from catalog.projection.documents import read_graph
+from catalog.projection.rebuild import is_complete, layout_of, rebuild_graph
+from catalog.projection.schema import LAYOUT
+from catalog.projection.unfinished import Unfinished
+from catalog.registry.references import DOCUMENT, FILE_REFERENCES, FileReference
+from catalog.storage.leases import lease
+from catalog.storage.store import Store
+
+Fault = Literal["missing", "damaged", "unreadable", "stale", "incomplete"]
+
+_DETACHED = "MATCH (v:Version {graph: $graph}) WHERE NOT EXISTS { (v)-[:HAS_GRAPH]->() }"
+_ATTACH = f"{_DETACHED} MATCH (g:Graph {{id: $graph}}) CREATE (v)-[:HAS_GRAPH]->(g)"
+
+
+@dataclass(frozen=True)
+class Harm:
+    """`kind` is a kind of file, or "projection". `versions` are those that need it."""
+
+    kind: str
+    digest: str
+    fault: Fault
+    versions: list[str]
+    repaired: bool
+
+
+@dataclass(frozen=True)
+class Verifier:
+    """Files are repaired from `backup`, and projections from their documents."""
+
+    store: Store
+    repair: bool = True
+    backup: ZipFile | None = None
+
+    def run(self, progress: Callable[[int, int], None]) -> list[Harm]:
+        files = [(ref, digest) for ref in FILE_REFERENCES for digest in self._digests(ref)]
+        harms: list[Harm] = []
+        for done, (reference, digest) in enumerate(files, start=1):
+            # With the lease, a file that is being written or collected is not taken for harmed.
+            with lease(self.store, digest):
+                if owners := self._owners(reference, digest):
+                    harms += self._check(reference, digest, owners)
+            progress(done, len(files))
+        return harms
+
+    def _digests(self, reference: FileReference) -> list[str]:
+        rows = self.store.db.read(
+            f"MATCH (n:{reference.label}) WHERE n.{reference.property} IS NOT NULL "
+            f"RETURN DISTINCT n.{reference.property} AS digest"
+        )
+        return [row["digest"] for row in rows]
+
+    def _owners(self, reference: FileReference, digest: str) -> list[str]:
+        rows = self.store.db.read(
+            f"MATCH (n:{reference.label} {{{reference.property}: $digest}}) "
+            f"RETURN n {{.{reference.model}, .{reference.version}}} AS node",
+            digest=digest,
+        )
+        return sorted({reference.owner(row["node"]) for row in rows})
+
+    def _check(self, reference: FileReference, digest: str, owners: list[str]) -> Iterator[Harm]:
+        files = reference.files(self.store)
+        if not files.is_intact(digest):
+            fault: Fault = "damaged" if files.exists(digest) else "missing"
+            repaired = self._copy_back(reference, digest)
+            yield Harm(reference.kind, digest, fault, owners, repaired)
+            if not repaired:
+                return
+        if reference != DOCUMENT:
+            return
+        try:
+            projection_fault = self._projection_fault(digest)
+        except InvalidDocument:
+            yield Harm(reference.kind, digest, "unreadable", owners, repaired=False)
+            return
+        if projection_fault:
+            if self.repair:
+                self._rebuild(digest)
+            yield Harm("projection", digest, projection_fault, owners, self.repair)
+
+    def _copy_back(self, reference: FileReference, digest: str) -> bool:
+        if not (self.repair and self.backup and holds_file(self.backup, digest)):
+            return False
+        with self.backup.open(file_name(digest)) as copy:
+            reference.files(self.store).put(copy)
+        return True
+
+    def _projection_fault(self, digest: str) -> Fault | None:
+        db, graph = self.store.db, read_graph(self.store, digest)
+        layout = layout_of(db, digest)
+        if layout is None:
+            return "missing"
+        if layout != LAYOUT:
+            return "stale" if layout < LAYOUT else None
+        is_detached = db.read(f"{_DETACHED} RETURN true LIMIT 1", graph=digest)
+        return "incomplete" if is_detached or not is_complete(db, graph) else None
+
+    def _rebuild(self, digest: str) -> None:
+        if not rebuild_graph(self.store, digest, force=True):
+            # There is no Graph node, but some of its other nodes may be left.
+            self.store.db.transaction(Unfinished(self.store.db, digest).claim)
+            write_graph(self.store, read_graph(self.store, digest))
+        self.store.db.write(_ATTACH, graph=digest)
