@@ -2,6 +2,7 @@
 
 import fcntl
 import glob
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ def draft_of(path: Path) -> Iterator[Path]:
     """Yield an empty file beside `path` that only its owner can read. Rename it to keep it."""
     _remove_abandoned(path)
     descriptor, name = tempfile.mkstemp(_SUFFIX, _PREFIX, path.parent)
-    with open(descriptor, "wb") as file:
+    with os.fdopen(descriptor, "wb") as file:
         try:
             # The lock ends with the process, which tells a killed backup's draft from a live one.
             with suppress(OSError):  # Not every network file system has locks.

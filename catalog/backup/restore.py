@@ -48,7 +48,6 @@ _FAIL_VERSION = """
 MATCH (m:Model {name: $name})-[:HAS_VERSION]->(v {number: $number})
 SET v.status = 'failed', v.error = $error, v.graph = null, v.fingerprint = null
 FOREACH (job IN [(j:Job)-[:BUILDS]->(v) | j] | SET job.status = 'failed', job.error = $error)
-FOREACH (newest IN [(m)-[r:LATEST|CURRENT]->(v) | r] | DELETE newest)
 """
 _LOST = "Its graph document was lost or damaged, and was left out when the catalog was restored."
 

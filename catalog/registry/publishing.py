@@ -1,7 +1,13 @@
 """A version from a graph that was traced elsewhere."""
 
+from msgspec.structs import replace
+
+from catalog.errors import Damaged, NotFound
+from catalog.graph.format import codec
+from catalog.graph.format.equivalence import same_graph
 from catalog.graph.graph import Graph
 from catalog.names import check_model_name
+from catalog.projection.documents import read_graph
 from catalog.projection.write import write_graph
 from catalog.protocol.registry import Answer, Environment, Identity, Line, Metadata
 from catalog.registry import lifecycle
@@ -11,10 +17,9 @@ from catalog.storage.database import Reads, Transaction
 from catalog.storage.leases import lease
 from catalog.storage.store import Store
 
-_UNCHANGED = """
-MATCH (:Model {name: $name})-[:LATEST]->(v {fingerprint: $fingerprint})
-WHERE coalesce(v.weights_uri, '') = $weights_uri
-RETURN v.number AS number
+_LATEST = """
+MATCH (:Model {name: $name})-[:LATEST]->(v) WHERE coalesce(v.weights_uri, '') = $weights_uri
+RETURN v.number AS number, v.graph AS graph
 """
 
 
@@ -22,7 +27,7 @@ class Publication(Metadata):
     """What comes with a published graph."""
 
     if_changed: bool = False
-    """Add nothing if the latest version has this fingerprint and weights URI, and give that one."""
+    """Add nothing if the latest version has the same structure and weights URI, and give it."""
     source: Line | None = None
     """What was traced, for the record."""
     facts: Environment | None = None
@@ -55,10 +60,10 @@ def publish(
             return _published(tx, name, earlier.number, created=False)
         lifecycle.check_may_add(actor, model, publication)
         if publication.if_changed:
-            same = {"fingerprint": graph.fingerprint, "weights_uri": publication.weights_uri or ""}
-            for row in tx.run(_UNCHANGED, name=name, **same):
-                lifecycle.keep_receipt(tx, idempotency, name, row["number"])
-                return _published(tx, name, row["number"], created=False)
+            for row in tx.run(_LATEST, name=name, weights_uri=publication.weights_uri or ""):
+                if _is_unchanged(store, row["graph"], graph):
+                    lifecycle.keep_receipt(tx, idempotency, name, row["number"])
+                    return _published(tx, name, row["number"], created=False)
         return None
 
     def add(tx: Transaction) -> Published:
@@ -74,10 +79,33 @@ def publish(
     if idempotency is None and not publication.if_changed:
         lifecycle.check_may_add(actor, find_model(store.db, name), publication)
     elif found := store.db.transaction(existing):
+        _repair(store, found.graph, graph)
         return found
     with lease(store, graph.id):
         write_graph(store, graph)
         return store.db.transaction(add)
+
+
+def _is_unchanged(store: Store, stored: str, graph: Graph) -> bool:
+    """A version whose document is lost counts as changed, unless this graph can repair it."""
+    if stored == graph.id:
+        return True
+    try:
+        return same_graph(read_graph(store, stored).document, graph.document)
+    except (NotFound, Damaged):
+        return _as_stored(graph, stored) is not None
+
+
+def _repair(store: Store, stored: str, graph: Graph) -> None:
+    if not store.files.is_intact(stored) and (document := _as_stored(graph, stored)):
+        with lease(store, stored):
+            store.files.put(document)
+
+
+def _as_stored(graph: Graph, stored: str) -> bytes | None:
+    """Return the graph's document in the format version that gives it that id, if one does."""
+    documents = (graph.to_json().encode(), codec.encode(replace(graph.document, version=1)))
+    return next((data for data in documents if codec.graph_id(data) == stored), None)
 
 
 def _published(db: Reads, name: str, number: int, *, created: bool) -> Published:

@@ -77,7 +77,7 @@ def serve(pipe: Connection) -> None:
         neo4j_url=login.url,
         neo4j_user=login.user,
         neo4j_password=SecretStr(login.password),
-        neo4j_database=login.database,,
+        neo4j_database=login.database,
     )
     db = Database(connection, StoreSettings.load())
     pipe.send_bytes(msgspec.json.encode(Reply()))

@@ -3197,7 +3197,9 @@ export interface operations {
     };
     get_readiness: {
         parameters: {
-            query?: never;
+            query?: {
+                writes?: boolean;
+            };
             header?: never;
             path?: never;
             cookie?: never;
