@@ -1,17 +1,17 @@
 """Reading text files that people wrote, on any system and with any editor."""
 
-import codecs
+import math
 from pathlib import Path
 
 from catalog.errors import InvalidInput, NotFound
 
-# UTF-32's mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = [
+    "utf_8",
+    "cp1252",
+    *(f"utf_{bits}{order}" for bits in (16, 32) for order in ("", "_le", "_be")),
+]
+# The library's own ranking can take valid UTF-8 for Windows-1252, so these go first.
+_RANK = {"utf_8": 0, "cp1252": 1}
 
 
 def read_text(path: Path) -> str:
@@ -25,23 +25,16 @@ def read_text(path: Path) -> str:
 
 
 def decode_text(data: bytes, name: str) -> str:
-    """Decode UTF-8, UTF-16 or, failing those, Windows-1252. `name` is for the error."""
-    for encoding in _encodings(data):
-        try:
-            text = data.decode(encoding)
-        except UnicodeError:
-            continue
-        if "\0" not in text:
-            # Files that were joined keep a mark each, and DOS tools end a file with Ctrl-Z.
-            text = text.replace("\ufeff", "").removesuffix("\x1a")
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise InvalidInput(f"{name} is not text. Save it as UTF-8.")
+    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252. `name` is for the error."""
+    from charset_normalizer import from_bytes
 
-
-def _encodings(data: bytes) -> tuple[str, ...]:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return (encoding,)
-    if b"\0" in data[:2]:
-        return ("utf-16-be" if data[0] == 0 else "utf-16-le",)
-    return ("utf-8", "cp1252")
+    matches = from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    texts = [match for match in matches if "\0" not in str(match)]
+    if not texts:
+        raise InvalidInput(f"{name} is not text. Save it as UTF-8.")
+    text = str(min(texts, key=lambda match: _RANK.get(match.encoding, len(_RANK))))
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # Files that were joined keep a byte order mark each, and DOS tools end a file with Ctrl-Z.
+    return text.replace("\n\ufeff", "\n").removeprefix("\ufeff").removesuffix("\x1a")

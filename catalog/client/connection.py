@@ -2,10 +2,9 @@
 
 import os
 import ssl
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import quote
 
@@ -22,8 +21,6 @@ Progress = Callable[[str], None]
 _PAGE_SIZE = 1000
 # Enough to get past a dropped keep-alive connection, and too short to keep anyone waiting.
 _BRIEF_SECONDS = 0.5
-_FIRST_PAUSE_SECONDS = 0.1
-_LONGEST_PAUSE_SECONDS = 2.0
 
 
 class Connection:
@@ -87,23 +84,21 @@ class Connection:
     ) -> httpx.Response:
         """Send a request. One that is safe to repeat may be retried for `retry_seconds`."""
         given = {name: value for name, value in (query or {}).items() if value is not None}
-        deadline, pause = None, _FIRST_PAUSE_SECONDS
-        while True:
-            try:
-                return self._send_once(method, path, params=given, **options)
-            except (Unavailable, Busy):
-                # A server that was never there is more likely a wrong address than an outage.
-                allowed = (
-                    retry_seconds if self._has_answered else min(retry_seconds, _BRIEF_SECONDS)
-                )
-                if deadline is None:
-                    deadline = time.monotonic() + max(allowed, _BRIEF_SECONDS * (method == "GET"))
-                    if progress and allowed > _BRIEF_SECONDS:
-                        progress(f"The server is not answering. Trying again for {allowed:g} s.")
-                if time.monotonic() + pause > deadline:
-                    raise
-            time.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        request = partial(self._send_once, method, path, params=given, **options)
+        try:
+            return request()
+        except (Unavailable, Busy):
+            # A server that was never there is more likely a wrong address than an outage.
+            seconds = retry_seconds if self._has_answered else min(retry_seconds, _BRIEF_SECONDS)
+            if method == "GET":
+                seconds = max(seconds, _BRIEF_SECONDS)
+            if seconds <= 0:
+                raise
+        from catalog.retry import retry  # Imported late, to keep the command's start quick.
+
+        if progress and seconds > _BRIEF_SECONDS:
+            progress(f"The server is not answering. Trying again for {seconds:g} s.")
+        return retry(request, (Unavailable, Busy), seconds=seconds, first_delay=0.2, max_delay=2)
 
     def _send_once(self, method: str, path: str, **options: Any) -> httpx.Response:
         http = self._http

@@ -5,7 +5,6 @@ holds it while it deletes. So nothing is deleted between being written and being
 """
 
 import threading
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +12,7 @@ from contextlib import contextmanager, suppress
 from neo4j.exceptions import ClientError
 
 from catalog.errors import Busy, CatalogError
+from catalog.retry import retry
 from catalog.storage.database import Record, Transaction
 from catalog.storage.store import Store
 
@@ -92,14 +92,12 @@ class _Claim:
             "milliseconds": int(self._seconds * 1000),
         }
 
-    def take(self, patience: float) -> None:
-        deadline = time.monotonic() + patience
-        pause = 0.01
-        while not self._try_to_take():
-            if time.monotonic() >= deadline:
+    def take(self, seconds: float) -> None:
+        def take_once() -> None:
+            if not self._try_to_take():
                 raise Busy("Another process is writing or deleting the same data. Try again.")
-            time.sleep(pause)
-            pause = min(pause * 1.5, 0.25)
+
+        retry(take_once, Busy, seconds=seconds, max_delay=0.25)
 
     def renew_until(self, done: threading.Event) -> None:
         while not done.wait(self._seconds / 4):

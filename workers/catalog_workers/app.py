@@ -3,7 +3,6 @@
 import logging
 import signal
 import threading
-import time
 from contextlib import suppress
 
 from celery import signals
@@ -11,6 +10,7 @@ from celery import signals
 from catalog.errors import Busy, Unavailable
 from catalog.jobs.broker import TASK, Broker
 from catalog.jobs.routing import routes_of
+from catalog.retry import retry
 from catalog.settings.worker import WorkerSettings
 from catalog.storage import migrations
 from catalog.storage.store import Store
@@ -46,15 +46,16 @@ def serve(device: str, queue: str) -> None:
 
 def _wait_for_schema(store: Store, stopping: threading.Event) -> None:
     """The services may start in any order."""
-    last_error = None
-    while not stopping.is_set():
-        try:
-            return migrations.migrate(store)
-        except (Unavailable, Busy) as error:
-            if last_error != str(error):
-                logger.warning("waiting to start", extra={"reason": (last_error := str(error))})
-            time.sleep(0.25)
-    raise Stopped
+    logged: set[str] = set()
+
+    def before_retry(error: Exception) -> None:
+        if stopping.is_set():
+            raise Stopped
+        if str(error) not in logged:
+            logged.add(str(error))
+            logger.warning("waiting to start", extra={"reason": str(error)})
+
+    retry(lambda: migrations.migrate(store), (Unavailable, Busy), before_retry=before_retry)
 
 
 def _consume(broker: Broker, slot: Slot, stopping: threading.Event) -> None:

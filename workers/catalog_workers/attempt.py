@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -14,6 +13,7 @@ from catalog.jobs import attempts
 from catalog.jobs.attempts import Claim
 from catalog.projection import write_graph
 from catalog.registry.collector import collect_graph
+from catalog.retry import retry
 from catalog.sources.request import TraceRequest
 from catalog.storage.leases import lease
 from catalog.storage.store import Store
@@ -99,14 +99,20 @@ class Attempt:
 
     def _retry(self, work: Callable[[], T]) -> T:
         """Wait out an outage, so that finished work is not done again."""
-        deadline = time.monotonic() + self._settings.outage_seconds
-        while True:
-            try:
-                return work()
-            except (Unavailable, Busy) as error:
-                if self._progress.should_stop():
-                    raise Stopped from None
-                if time.monotonic() > deadline:
-                    raise RunnerLost(f"The worker gave up waiting ({error})") from None
-                logger.warning("waiting", extra={"job": self._claim.job, "reason": str(error)})
-                time.sleep(1)
+
+        def before_retry(error: CatalogError) -> None:
+            if self._progress.should_stop():
+                raise Stopped from None
+            logger.warning("waiting", extra={"job": self._claim.job, "reason": str(error)})
+
+        try:
+            return retry(
+                work,
+                (Unavailable, Busy),
+                seconds=self._settings.outage_seconds,
+                first_delay=1,
+                max_delay=2,
+                before_retry=before_retry,
+            )
+        except (Unavailable, Busy) as error:
+            raise RunnerLost(f"The worker gave up waiting ({error})") from None
