@@ -122,10 +122,12 @@ class Queries(Connected):
         types: Iterable[str | type] | None = None,
     ) -> str:
         """The graph as text in another tool's format, or drawn as "text" or "svg"."""
+        from catalog.graph.document import VERSION
+
         names = type_names(types)
         if graph := local_graph(model):
             return graph.export(format, depth, names)
-        query = {"format": format, "depth": depth, "types": names}
+        query = {"format": format, "depth": depth, "types": names, "document_version": VERSION}
         return self._connection.send("GET", version_route(model, "export"), query=query).text
 
     def _related(

@@ -2,9 +2,11 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
+from msgspec.structs import replace
 
 from catalog.graph import answers
+from catalog.graph.format import codec
 from catalog.graph.graph import Graph
 from catalog.graph.render.exports import FORMATS
 from catalog.graph.render.view import compare, view
@@ -29,16 +31,20 @@ Opened = Annotated[
     responses={200: {"content": {kind.media_type: {} for kind in FORMATS.values()}}},
 )
 def export(
+    request: Request,
     store: StoreDep,
     resolved: ResolvedGraph,
     format: answers.ExportFormat = "json",
     depth: Depth = None,
     types: Types = None,
+    document_version: Annotated[
+        int | None, Query(ge=1, description="The newest document version that you can read.")
+    ] = None,
 ) -> Response:
     """Give a version's graph document, or a file for another tool."""
     content: str | bytes
     if format == "json" and depth is None and types is None:
-        content = read_document(store, resolved.graph)
+        content = _document(store, resolved.graph, document_version or _implied_version(request))
     else:
         content = load_graph(store, resolved.graph).export(format, depth, type_names(types))
     kind = FORMATS[format]
@@ -70,6 +76,19 @@ def diff_view(store: StoreDep, a: Model, b: Model, opened: Opened = None) -> ans
     """Give two versions as one drawing. Without `open`, the changes are open."""
     chosen = None if opened is None else [node for node in opened if node]
     return compare(_graph(store, a), _graph(store, b), open=chosen)
+
+
+def _document(store: Store, graph: str, readable: int | None) -> bytes:
+    """Return the stored bytes, or to a reader of version 1 the part of them that it knows."""
+    if readable == 1:
+        return codec.encode(replace(load_graph(store, graph).document, version=1))
+    return read_document(store, graph)
+
+
+def _implied_version(request: Request) -> int | None:
+    """The first release's client reads only version 1, and cannot say so. This is how it asks."""
+    is_httpx = request.headers.get("user-agent", "").startswith("python-httpx/")
+    return 1 if is_httpx and request.url.query == "format=json" else None
 
 
 def _graph(store: Store, reference: str) -> Graph:

@@ -1772,6 +1772,7 @@ export interface operations {
                 format?: "json" | "layers" | "networkx" | "graphml" | "dot" | "mermaid" | "model-explorer" | "text" | "svg";
                 depth?: number | null;
                 types?: string[] | null;
+                document_version?: number | null;
             };
             header?: never;
             path: {
