@@ -227,7 +227,7 @@ def test_everything_dies_with_the_worker(level, tmp_path):
     script = f"""
         from tests.workers.runners import Recorder, open_sandbox, trace_code
         recorder = Recorder()
-        recorder.printed = lambda data: print(data.decode(), flush=True)
+        recorder.on_output = lambda data: print(data.decode(), flush=True)
         trace_code(open_sandbox(isolation={level!r}), {factory(body)!r}, recorder)
     """
     with subprocess.Popen(
