@@ -5,6 +5,7 @@ import time
 
 from anyio import to_thread
 from starlette.requests import HTTPConnection
+from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from catalog.errors import CatalogError, Forbidden, Unauthorized, Unavailable
@@ -50,8 +51,7 @@ class Authentication:
             if holder := await self._look_up(secret.strip(), session=False):
                 return holder
             raise Unauthorized(
-                "This token is unknown or revoked. Check CATALOG_TOKEN, or ask an admin for a new "
-                "one."
+                "This token is unknown, expired or revoked. Check CATALOG_TOKEN, or get a new one."
             )
         cookie = request.cookies.get(cookie_name(request))
         if cookie and (holder := await self._look_up(cookie, session=True)):
@@ -93,6 +93,28 @@ def cookie_name(request: HTTPConnection) -> str:
     """Cookies ignore ports, so two catalogs on one host would otherwise sign each other out."""
     port = request.headers.get("host", "").rpartition(":")[2]
     return f"catalog_session_{port}" if port.isascii() and port.isdigit() else "catalog_session"
+
+
+def is_secure(request: HTTPConnection) -> bool:
+    """Behind a proxy that ends TLS, the request's own scheme may not tell of it."""
+    # The public address counts only for requests to it, not for those straight to the server.
+    is_public = request.app.state.settings.public_url == f"https://{request.headers.get('host')}"
+    origin = request.headers.get("origin", "")
+    return request.url.scheme == "https" or origin.startswith("https:") or is_public
+
+
+def set_session_cookie(
+    request: HTTPConnection, response: Response, secret: str, seconds: int
+) -> None:
+    response.set_cookie(
+        cookie_name(request),
+        secret,
+        max_age=seconds,
+        path=PREFIX,
+        secure=is_secure(request),
+        httponly=True,
+        samesite="strict",
+    )
 
 
 def _require_same_origin(request: HTTPConnection) -> None:

@@ -1,6 +1,6 @@
 """Reading the records that a backup holds, consistently, while others write.
 
-Neo4j has no snapshots. But whoever changes a model first locks its name, and no model refers to
+Neo4j has no snapshots. But whoever changes a model first locks its name, and no model depends on
 another. So a few names are locked and read at a time, and their writers wait only that long.
 """
 
@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from catalog.backup.archive import Node, Part, Relationship, to_json
 from catalog.errors import Busy
 from catalog.projection.schema import DRAFT, NODES
+from catalog.registry import lineage
 from catalog.registry.lookup import lock_name
 from catalog.registry.tokens import ADMIN
 from catalog.storage.database import Database, Reads, Record, Transaction
@@ -35,7 +36,7 @@ _OF_THIS_SERVER = {"Lease", "Restore", "Schema", "Session", "Worker"}
 
 # A backup keeps no relationship between two parts. These repeatable statements make them again
 # from their nodes' properties, once every part is restored.
-LINKS_BETWEEN_MODELS: list[str] = []
+LINKS_BETWEEN_MODELS = [lineage.LINK_ALL]
 
 
 def model_batches(db: Reads) -> Iterator[list[str]]:

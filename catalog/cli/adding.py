@@ -21,6 +21,7 @@ from catalog.cli.adding_options import (
     Name,
     NoBackward,
     Owner,
+    Parent,
     Pretrained,
     Tags,
     Team,
@@ -100,6 +101,7 @@ def submit(
     team: Team = None,
     git_commit: Commit = None,
     weights_uri: Weights = None,
+    parent: Parent = None,
     idempotency_key: Key = None,
     json: Json = False,
 ) -> None:
@@ -107,7 +109,7 @@ def submit(
     client = Client()
     options = tracing_options(inputs, arguments, method, mode, no_backward, pretrained)
     options |= registry_options(
-        description, tags, owner, team, git_commit, weights_uri, idempotency_key
+        description, tags, owner, team, git_commit, weights_uri, parent, idempotency_key
     )
     options |= {"device": device, "queue": queue, "wait": not no_wait, "timeout": timeout}
     with _jobs_outlive_ctrl_c():
@@ -150,6 +152,7 @@ def publish(
     team: Team = None,
     git_commit: Commit = None,
     weights_uri: Weights = None,
+    parent: Parent = None,
     idempotency_key: Key = None,
     json: Json = False,
 ) -> None:
@@ -157,7 +160,7 @@ def publish(
     client = Client()
     options = tracing_options(inputs, arguments, method, mode, no_backward, pretrained)
     options |= registry_options(
-        description, tags, owner, team, git_commit, weights_uri, idempotency_key
+        description, tags, owner, team, git_commit, weights_uri, parent, idempotency_key
     )
     options |= {"device": device, "if_changed": if_changed}
     is_manifest = _is_manifest(source, name)

@@ -41,6 +41,10 @@ Owner = Annotated[str | None, typer.Option("--owner", help="The model's owner.")
 Team = Annotated[str | None, typer.Option("--team", help="The model's team.")]
 Commit = Annotated[str | None, typer.Option("--git-commit", help="The commit that holds the code.")]
 Weights = Annotated[str | None, typer.Option("--weights-uri", help="Where the weights are kept.")]
+Parent = Annotated[
+    str | None,
+    typer.Option("--parent", metavar="MODEL", help="The version that this one was derived from."),
+]
 Key = Annotated[
     str | None,
     typer.Option(
@@ -74,6 +78,7 @@ def registry_options(
     team: str | None,
     git_commit: str | None,
     weights_uri: str | None,
+    parent: str | None,
     idempotency_key: str | None,
 ) -> dict[str, Any]:
     return {
@@ -84,6 +89,7 @@ def registry_options(
         "team": team or None,
         "git_commit": git_commit or None,
         "weights_uri": weights_uri or None,
+        "parent": parent or None,
         "idempotency_key": idempotency_key or None,
         "progress": note,
     }

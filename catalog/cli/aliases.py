@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from catalog.cli.answers import Body, show
+from catalog.cli.answers import Body, show, show_list
 from catalog.cli.commands import group
 from catalog.cli.options import TIME_HELP, Json, Stored
 from catalog.cli.tables import cell, moment
@@ -13,7 +13,7 @@ from catalog.client import Client
 from catalog.errors import InvalidInput
 from catalog.names import parse_reference
 
-alias = group("Set, look up and remove aliases such as ranker@production.")
+alias = group("Set, list, look up and remove aliases such as ranker@production.")
 Aliased = Annotated[str, typer.Argument(metavar="NAME@ALIAS")]
 
 
@@ -33,6 +33,27 @@ def get_alias(
 ) -> None:
     """Say where an alias points, now or at a date."""
     show(Client().alias(*_split_alias(aliased), at), _show_alias, json)
+
+
+@alias.command("list")
+def list_aliases(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="One model. By default, all.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """List aliases, and where they point."""
+    show_list(
+        Client().aliases(name),
+        {
+            "ALIAS": lambda item: f"{item['model']}@{item['alias']}",
+            ">VERSION": lambda item: item["version"],
+            "SINCE": lambda item: moment(item["since"]),
+            "SET BY": lambda item: item["set_by"],
+        },
+        "No aliases. Set one with `catalog alias set MODEL ALIAS`.",
+        json,
+    )
 
 
 @alias.command("remove")

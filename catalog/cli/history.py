@@ -16,7 +16,7 @@ def history(
     ] = None,
     since: Annotated[str | None, typer.Option(help=TIME_HELP)] = None,
     until: Annotated[str | None, typer.Option(help="The same; its end counts.")] = None,
-    actor: Annotated[str | None, typer.Option(help="Only what this token's name did.")] = None,
+    actor: Annotated[str | None, typer.Option(help="Only what this person or token did.")] = None,
     action: Annotated[str | None, typer.Option(help="Such as alias-set.")] = None,
     limit: Limit = None,
     json: Json = False,
@@ -28,7 +28,7 @@ def history(
             "TIME": lambda event: moment(event["at"]),
             "BY": lambda event: event["actor"],
             "ACTION": lambda event: event["action"],
-            "OF": _subject,
+            "OF": subject,
             "CHANGES": lambda event: [_change(*change) for change in event["changes"].items()],
         },
         "Nothing happened.",
@@ -36,16 +36,15 @@ def history(
     )
 
 
-def _subject(event: Body) -> str:
+def subject(event: Body) -> str:
+    """What an event is about."""
     if event["alias"]:
         return f"{event['model']}@{event['alias']}"
-    return f"{event['model']}:{event['version']}" if event["version"] else event["model"] or ""
+    if event["version"]:
+        return f"{event['model']}:{event['version']}"
+    return event["model"] or event.get("person") or ""
 
 
 def _change(field: str, change: dict[str, Any]) -> str:
-    before, after = (_brief(cell(change[side])) for side in ("before", "after"))
+    before, after = (cell(change[side]) for side in ("before", "after"))
     return f"{field}: {before} -> {after or 'none'}" if before else f"{field}: {after}"
-
-
-def _brief(text: str) -> str:
-    return text if len(text) <= 64 else f"{text[:61]}..."

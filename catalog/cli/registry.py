@@ -176,6 +176,7 @@ def _show_record(record: Body) -> None:
             "Source": record.get("source"),
             "Git commit": record.get("git_commit"),
             "Weights": record.get("weights_uri"),
+            "Parent": record.get("parent"),
             "Layers": record["layers"],
             "Ops": record.get("ops"),
             "Parameters": _count(record["params"]),

@@ -12,7 +12,10 @@ from catalog.cli.tables import moment, show_json
 from catalog.cli.terminal import note, say
 from catalog.client import Client
 
-token = group("Create, list and revoke access tokens. For admins.")
+token = group("Create, list and revoke access tokens.")
+Own = Annotated[
+    bool, typer.Option("--own", help="Among your own tokens, which needs no admin's role.")
+]
 
 
 class Role(StrEnum):
@@ -30,7 +33,7 @@ def create(
     team: Annotated[str | None, typer.Option(help="The team whose models it may change.")] = None,
     json: Json = False,
 ) -> None:
-    """Make a token and print its secret, which is shown this once."""
+    """Make a token and print its secret, which is shown this once. For admins."""
     body = Client().create_token(name, role.value, team)
     if json:
         show_json(body)
@@ -41,12 +44,13 @@ def create(
 
 @token.command("list")
 def list_tokens(
-    revoked: Annotated[bool, typer.Option("--revoked", help="Include revoked tokens.")] = False,
+    revoked: Annotated[bool, typer.Option("--revoked", help="Include those that ended.")] = False,
+    own: Own = False,
     json: Json = False,
 ) -> None:
     """List the tokens, without their secrets."""
     show_list(
-        Client().tokens(revoked=revoked),
+        Client().tokens(revoked=revoked, own=own),
         {
             "NAME": lambda item: item["name"],
             "ROLE": lambda item: item["role"],
@@ -54,6 +58,7 @@ def list_tokens(
             "ID": lambda item: item["id"],
             "CREATED": lambda item: moment(item["created_at"]),
             "BY": lambda item: item["created_by"],
+            "EXPIRES": lambda item: moment(item.get("expires_at")),
             "REVOKED": lambda item: moment(item["revoked_at"]),
         },
         "No tokens.",
@@ -62,7 +67,9 @@ def list_tokens(
 
 
 @token.command("revoke")
-def revoke(name: Annotated[str, typer.Argument(metavar="NAME", help="Its name or id.")]) -> None:
+def revoke(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Its name or id.")], own: Own = False
+) -> None:
     """End a token and its dashboard sessions."""
-    Client().revoke_token(name)
+    Client().revoke_token(name, own=own)
     say(f"Revoked {name}.")

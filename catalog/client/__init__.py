@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from catalog.client.access import Access
 from catalog.client.batches import Batches
 from catalog.client.connection import Connection
 from catalog.client.queries import Queries
@@ -11,7 +12,7 @@ from catalog.client.search import Search
 __all__ = ["Client"]
 
 
-class Client(Batches, Queries, Registry, Search):
+class Client(Access, Batches, Queries, Registry, Search):
     """A catalog's HTTP API. Methods return the response's JSON body, with all pages joined.
 
     `url` and `token` default to CATALOG_URL and CATALOG_TOKEN, and then to the local stack's.

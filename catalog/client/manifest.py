@@ -252,4 +252,5 @@ _READERS: dict[str, Callable[[Node], Any]] = {
     "team": _text,
     "git_commit": _text,
     "weights_uri": _text,
+    "parent": _text,
 }

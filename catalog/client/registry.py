@@ -1,4 +1,4 @@
-"""Models, versions, aliases, history and tokens.
+"""Models, versions, aliases and history.
 
 Where a method takes a model or a version, a bare name is the model and `name:3` or `name@alias` is
 one version.
@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from datetime import date
 from typing import Any
 
-from catalog.client.connection import Body, Connected, route
+from catalog.client.connection import Body, Connected
 from catalog.client.models import model_route, names_a_version, version_route
 from catalog.errors import InvalidInput
 from catalog.names import check_alias, is_version_number, parse_reference
@@ -33,6 +33,10 @@ class Registry(Connected):
         """One version, ready or not. A bare name is the latest."""
         return self._connection.get(version_route(model))
 
+    def lineage(self, model: str) -> Body:
+        """A version's `ancestors`, the parent first, and its children in `items`."""
+        return self._connection.pages(f"{version_route(model)}/lineage")
+
     def update(self, model: str, **changes: Any) -> Body:
         """Change `description`, `tags` or `archived`, or a model's `owner` or `team`."""
         return self._connection.call("PATCH", _model_or_version(model), json=changes)
@@ -55,6 +59,10 @@ class Registry(Connected):
     def alias(self, name: str, alias: str, at: Time = None) -> Body:
         """Where an alias points, or pointed at the end of a month, day or instant."""
         return self._connection.get(_alias_route(name, alias), at=_time(at))
+
+    def aliases(self, name: str | None = None) -> Body:
+        """The aliases of one model, or of all."""
+        return self._connection.pages("/aliases", model=name)
 
     def remove_alias(self, name: str, alias: str) -> None:
         """Remove an alias. Its version stays."""
@@ -81,19 +89,6 @@ class Registry(Connected):
                 about = {"version" if is_version_number(version) else "alias": version}
         filters = {"since": _time(since), "until": _time(until), "actor": actor, "action": action}
         return self._connection.pages(path, limit=limit, **about, **filters)
-
-    def create_token(self, name: str, role: str = "reader", team: str | None = None) -> Body:
-        """Make a token, whose secret is in `token` this once. For admins."""
-        body = {"name": name, "role": role, "team": team}
-        return self._connection.call("POST", "/tokens", json=body)
-
-    def tokens(self, *, revoked: bool = False) -> Body:
-        """The live tokens; with `revoked`, those too. For admins."""
-        return self._connection.pages("/tokens", revoked=revoked)
-
-    def revoke_token(self, name_or_id: str) -> None:
-        """End a token and its sessions. For admins."""
-        self._connection.call("DELETE", route("tokens", name_or_id))
 
 
 def _model_or_version(model: str) -> str:

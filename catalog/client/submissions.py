@@ -38,6 +38,7 @@ class Details(TypedDict, total=False):
     team: str | None
     git_commit: str | None
     weights_uri: str | None
+    parent: str | None
 
 
 class Options(Tracing, Details, total=False):

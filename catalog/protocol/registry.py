@@ -9,7 +9,9 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    SerializerFunctionWrapHandler,
     StringConstraints,
+    model_serializer,
 )
 
 from catalog.graph.document import Mode
@@ -32,6 +34,12 @@ Action = Literal[
     "alias-removed",
     "token-created",
     "token-revoked",
+    "person-added",
+    "person-changed",
+    "person-revoked",
+    "person-reset",
+    "webhook-created",
+    "webhook-deleted",
 ]
 
 
@@ -88,6 +96,13 @@ class Metadata(Request):
     """The model's team. For a new model, the token's team by default."""
     git_commit: Label | None = None
     weights_uri: Line | None = None
+    parent: Line | None = None
+    """The version that it was derived from: `name`, `name:3` or `name@alias`."""
+
+    @model_serializer(mode="wrap")
+    def _without_absent_parent(self, serialize: SerializerFunctionWrapHandler) -> Any:
+        """Idempotency keys are stored with a digest of this, which an upgrade must not change."""
+        return {k: v for k, v in serialize(self).items() if k != "parent" or v is not None}
 
 
 class Environment(BaseModel):
@@ -153,6 +168,8 @@ class Version(Answer):
     archived: bool = False
     git_commit: str | None = None
     weights_uri: str | None = None
+    parent: str | None = None
+    """The version that it was derived from, as `name:3`. That may since have been deleted."""
     source: str | None = None
     job: str | None = None
     """The job that traces it. A published version has none."""
@@ -193,16 +210,17 @@ class Event(Answer):
     id: str
     at: Time
     actor: str
-    """The name of the token that did it."""
+    """The name of the person or token that did it."""
     action: Action
     model: str | None = None
     version: int | None = None
     alias: str | None = None
+    person: str | None = None
     changes: dict[str, Change] = {}
 
 
 class Identity(Answer):
-    """Whom a token speaks for."""
+    """Whom a token or a session speaks for."""
 
     name: str
     role: AccessRole
@@ -214,3 +232,6 @@ class Token(Identity):
     created_at: Time
     created_by: str
     revoked_at: Time | None = None
+    person: str | None = None
+    """Whose own token it is. Null for one that an admin made."""
+    expires_at: Time | None = None

@@ -4,17 +4,22 @@ from catalog.errors import Forbidden
 from catalog.protocol.registry import AccessRole, Identity
 from catalog.storage.database import Record
 
-_RANKS: dict[AccessRole, int] = {"reader": 0, "submitter": 1, "admin": 2}
+# Each includes the ones before it.
+ROLES: list[AccessRole] = ["reader", "submitter", "admin"]
+
+
+def outranks(role: AccessRole, other: AccessRole) -> bool:
+    return ROLES.index(role) > ROLES.index(other)
 
 
 def has_role(actor: Identity, role: AccessRole) -> bool:
-    return _RANKS[actor.role] >= _RANKS[role]
+    return not outranks(role, actor.role)
 
 
 def require_role(actor: Identity, role: AccessRole) -> None:
     if not has_role(actor, role):
         raise Forbidden(
-            f"This needs the role {role}, and the token {actor.name!r} has the role {actor.role}. "
+            f"This needs the role {role}, and {actor.name!r} has the role {actor.role}. "
             f"An admin can make another with `catalog token create NAME --role {role}`."
         )
 
@@ -35,7 +40,7 @@ def require_manager(actor: Identity, model: Record, doing: str) -> None:
     who = f"the team {team!r}" if team else f"its creator {model['created_by']!r}"
     yours = f"is in the team {actor.team!r}" if actor.team else "has no team"
     raise Forbidden(
-        f"Only {who} or an admin can {doing} {model['name']!r}. The token {actor.name!r} {yours}."
+        f"Only {who} or an admin can {doing} {model['name']!r}. {actor.name!r} {yours}."
     )
 
 

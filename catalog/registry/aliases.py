@@ -33,6 +33,27 @@ RETURN COLLECT {
     RETURN toString(e.at) ORDER BY e.id LIMIT 1
 }[0] AS next
 """
+_LIST = """
+MATCH (m:Model)-[a:ALIAS]->(v)
+WHERE ($name IS NULL OR m.name = $name) AND [m.name, a.name] > $after
+WITH m, a, v ORDER BY m.name, a.name LIMIT $limit
+WITH m, a, v, COLLECT {
+    MATCH (e:Event {model: m.name, alias: a.name}) RETURN e ORDER BY e.id DESC LIMIT 1
+}[0] AS move
+RETURN m.name AS model, a.name AS alias, v.number AS version, v.graph AS graph,
+    move.actor AS set_by, toString(move.at) AS since
+ORDER BY model, alias
+"""
+
+
+def list_aliases(
+    db: Reads, name: str | None, after: tuple[str, str] | None, limit: int
+) -> list[Alias]:
+    """Return the aliases of one model or of all, by model and alias."""
+    if name is not None:
+        model_properties(db, name)  # Tells an unknown model from one with no aliases.
+    rows = db.read(_LIST, name=name, after=list(after or ("", "")), limit=limit)
+    return [Alias.model_validate(row) for row in rows]
 
 
 def set_alias(tx: Transaction, name: str, alias: str, version: str | int, actor: Identity) -> Alias:

@@ -8,14 +8,18 @@ from datetime import datetime
 from typing import Any
 
 from catalog.protocol.registry import Action, Event
+from catalog.registry.deliveries import ENQUEUE
 from catalog.storage.database import Reads, Record, Transaction
 
 # The database's clock, read while the model is locked, orders a model's events across hosts.
-_RECORD = """
-CREATE (event:Event {at: datetime.realtime()})
-SET event += $properties, event.id = toString(event.at.epochSeconds)
-    + right('000000000' + toString(event.at.nanosecond), 9) + '-' + $suffix
+_STAMP = """
+WITH datetime.realtime() AS at
+WITH at, toString(at.epochSeconds) + right('000000000' + toString(at.nanosecond), 9)
+    + '-' + $suffix AS id
 """
+_STORE = "CREATE (event:Event {id: id, at: at}) SET event += $properties WITH at, id"
+# Readers see what happened to models. Changes to access are for admins.
+_ABOUT_MODELS = "event.model IS NOT NULL"
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class EventFilter:
     actor: str | None = None
     since: datetime | None = None
     until: datetime | None = None
-    tokens: bool = False
+    is_admin: bool = False
 
 
 def record(
@@ -38,10 +42,19 @@ def record(
     changes: Mapping[str, tuple[Any, Any]] | None = None,
     **about: str | int | None,
 ) -> None:
-    """Add an event `about` a model, version and alias. `changes` holds (before, after)."""
+    """Add an event, and a delivery for each webhook that wants it.
+
+    `about` names a model, version, alias or person. `changes` holds (before, after).
+    """
     described = {key: {"before": a, "after": b} for key, (a, b) in (changes or {}).items()}
     properties = {"action": action, "actor": actor, "changes": json.dumps(described), **about}
-    tx.run(_RECORD, properties=properties, suffix=uuid.uuid4().hex[:8])
+    tx.run(f"{_STAMP} {_STORE} {ENQUEUE}", properties=properties, suffix=uuid.uuid4().hex[:8])
+
+
+def announce(tx: Transaction, action: Action, actor: str, **about: str | int) -> None:
+    """Tell webhooks of something that the history does not list apart."""
+    properties = {"action": action, "actor": actor, "changes": "{}", **about}
+    tx.run(f"{_STAMP} {ENQUEUE}", properties=properties, suffix=uuid.uuid4().hex[:8])
 
 
 def list_events(db: Reads, wanted: EventFilter, before: str | None, limit: int) -> list[Event]:
@@ -51,7 +64,7 @@ def list_events(db: Reads, wanted: EventFilter, before: str | None, limit: int) 
         "event.id < $before",
         *(f"event.{key} = ${key}" for key in _EXACT if key in given),
         *(condition for key, condition in _PERIOD.items() if key in given),
-        *(() if wanted.tokens else ("NOT event.action STARTS WITH 'token-'",)),
+        *(() if wanted.is_admin else (_ABOUT_MODELS,)),
     ]
     rows = db.read(
         f"MATCH (event:Event) WHERE {' AND '.join(conditions)} "

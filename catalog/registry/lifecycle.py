@@ -16,7 +16,7 @@ from catalog.protocol.registry import (
     ModelChanges,
     Status,
 )
-from catalog.registry import access, history
+from catalog.registry import access, history, lineage
 from catalog.registry.lookup import find_version, lock_model, lock_name
 from catalog.registry.models import apply_changes, refresh
 from catalog.storage.database import Reads, Record, Transaction
@@ -87,6 +87,7 @@ def accept_version(
     if earlier := replay(tx, idempotency):
         return earlier
     check_may_add(actor, model, metadata)
+    parent = metadata.parent and lineage.lock_parent(tx, metadata.parent)
     if model is None:
         _create_model(tx, name, actor, metadata)
     else:
@@ -102,7 +103,10 @@ def accept_version(
     }
     number = tx.run(_CREATE_VERSION, name=name, properties=properties)[0]["number"]
     keep_receipt(tx, idempotency, name, number)
-    history.record(tx, "version-added", actor.name, model=name, version=number)
+    if parent:
+        lineage.set_parent(tx, name, number, parent)
+    changes = {"parent": (None, parent)} if parent else None
+    history.record(tx, "version-added", actor.name, model=name, version=number, changes=changes)
     refresh(tx, name)
     return Accepted(number, job, created=True)
 
@@ -126,8 +130,9 @@ def mark_ready(tx: Transaction, name: str, number: int, graph: Graph, facts: Env
     }
     if not tx.run(_ATTACH, name=name, number=number, properties=properties):
         raise Unavailable("The graph was removed before it could be attached. Try again.")
-    if version["job"] is not None:  # A published version is added and ready at once.
-        history.record(tx, "version-ready", version["created_by"], model=name, version=number)
+    # A published version is added and ready at once, which the history lists as one event.
+    report = history.announce if version["job"] is None else history.record
+    report(tx, "version-ready", version["created_by"], model=name, version=number)
     refresh(tx, name)
 
 

@@ -1,6 +1,6 @@
 """The HTTP API's limits, and its first token."""
 
-from pydantic import PositiveInt, SecretStr
+from pydantic import Field, PositiveInt, SecretStr, field_validator
 
 from catalog.settings.base import Section
 
@@ -10,8 +10,10 @@ class ApiSettings(Section):
 
     admin_token: SecretStr = SecretStr("")
     """The secret of the token named `admin`: 256 random bits. `catalog up` makes its own."""
+    public_url: str = Field("", pattern=r"^(https?://[^/?#\s]+/?)?$")
+    """The address that people open, as in `https://catalog.example.com`, for sign-in and links."""
     session_hours: PositiveInt = 24 * 14
-    """How long a sign-in to the dashboard lasts."""
+    """How long a sign-in to the dashboard with a token lasts."""
     header_bytes: PositiveInt = 128 << 10
     """How much of a request's URL and headers is read before giving up on their end."""
     request_bytes: PositiveInt = 1 << 20
@@ -28,3 +30,8 @@ class ApiSettings(Section):
     """The most items that a page has. A larger `limit` gives this many, and `next`."""
     api_threads: PositiveInt = 64
     """How many requests one API process works on at once. Others wait."""
+
+    @field_validator("public_url")
+    @classmethod
+    def _without_slash(cls, url: str) -> str:
+        return url.rstrip("/")

@@ -225,6 +225,7 @@ def test_each_example_is_documented_and_finds_something(run, resnet_name, odd_mo
 
 def test_the_documented_schema_is_the_stored_one(http, run, store, resnet, odd_model):
     stored(store, resnet, team="a", description="d", git_commit="c", weights_uri="w")
+    stored(store, resnet, parent=odd_model)
     guide, docs = ok(http.get("/cypher/schema")), DOCS.read_text()
     assert len(re.findall("```cypher", docs)) == len(guide["examples"])
     for label in guide["labels"]:

@@ -6,13 +6,15 @@ from fastapi import APIRouter, Query, Response
 from pydantic import StrictInt
 
 from catalog.errors import NotFound
+from catalog.names import check_alias
 from catalog.protocol.registry import Alias, Label, Request
 from catalog.registry import aliases
 from catalog.registry.lookup import lock_model
 from catalog.storage.database import Transaction
 from catalog_api import times
 from catalog_api.conditions import Conditions, Preconditions, with_etag
-from catalog_api.deps import StoreDep, Submitter
+from catalog_api.deps import KnownFilters, Page, StoreDep, Submitter
+from catalog_api.paging import Paged
 
 router = APIRouter(tags=["registry"])
 
@@ -20,6 +22,14 @@ router = APIRouter(tags=["registry"])
 class AliasTarget(Request):
     version: StrictInt | Label
     """A number, `latest` or another alias. The alias keeps the number that this means now."""
+
+
+@router.get("/aliases", dependencies=[KnownFilters])
+def list_aliases(store: StoreDep, page: Page, model: str | None = None) -> Paged[Alias]:
+    """List the aliases of every model, or of one."""
+    rows = aliases.list_aliases(store.db, model, page.after(tuple[str, str]), page.limit + 1)
+    items, cursor = page.cut(rows, lambda found: (found.model, found.alias))
+    return Paged(items=items, next=cursor)
 
 
 @router.put("/models/{name}/aliases/{alias}")
@@ -67,6 +77,7 @@ def remove_alias(
 
 
 def _check(tx: Transaction, name: str, alias: str, conditions: Preconditions) -> None:
+    check_alias(alias)
     lock_model(tx, name)
     try:
         current = aliases.get_alias(tx, name, alias, None)

@@ -41,8 +41,8 @@ Wanted = Annotated[EventFilter, Depends(_filter)]
 
 @router.get("/history")
 def list_history(wanted: Wanted, reader: Reader, store: StoreDep, page: Page) -> Paged[Event]:
-    """List changes to the whole catalog, the newest first. Admins also see those to tokens."""
-    return _page(store, replace(wanted, tokens=reader.role == "admin"), page)
+    """List changes to the whole catalog, the newest first. Admins also see those to access."""
+    return _page(store, replace(wanted, is_admin=reader.role == "admin"), page)
 
 
 @router.get("/models/{name}/history")

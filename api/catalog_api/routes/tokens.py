@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path
 
+from catalog.protocol.access import CreatedToken
 from catalog.protocol.registry import AccessRole, Identity, Label, Request, Token
 from catalog.registry import tokens
 from catalog_api.deps import Admin, Page, SettingsDep, StoreDep
@@ -19,21 +20,16 @@ class NewToken(Request):
     team: Label | None = None
 
 
-class CreatedToken(Token):
-    token: str
-    """The secret. It is shown this once."""
-
-
 @router.post("/tokens", status_code=201)
 def create_token(body: NewToken, actor: Admin, store: StoreDep) -> CreatedToken:
     """Make a token."""
-    token, secret = tokens.create_token(store.db, Identity(**body.model_dump()), actor.name)
-    return CreatedToken(**token.model_dump(), token=secret)
+    identity = Identity(**body.model_dump())
+    return store.db.transaction(lambda tx: tokens.issue(tx, identity, actor.name))
 
 
 @router.get("/tokens")
 def list_tokens(_: Admin, store: StoreDep, page: Page, revoked: bool = False) -> Paged[Token]:
-    """List the live tokens; with `revoked`, those too."""
+    """List the live tokens; with `revoked`, also those that have ended."""
     items, cursor = page.slice(tokens.list_tokens(store.db, revoked=revoked))
     return Paged(items=items, next=cursor)
 

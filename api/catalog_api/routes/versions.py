@@ -4,8 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from catalog.protocol.lineage import Lineage
 from catalog.protocol.registry import Status, Version, VersionChanges
-from catalog.registry import deletion, versions
+from catalog.registry import deletion, lineage, versions
 from catalog.registry.lookup import lock_model
 from catalog.storage.database import Transaction
 from catalog_api.conditions import Conditions, Preconditions, with_etag
@@ -40,6 +41,16 @@ def list_versions(
 def get_version(name: str, version: VersionPath, store: StoreDep, response: Response) -> Version:
     """Give one version, ready or not."""
     return with_etag(response, versions.get_version(store.db, name, version))
+
+
+@router.get("/models/{name}/versions/{version}/lineage")
+def get_lineage(name: str, version: VersionPath, store: StoreDep, page: Page) -> Lineage:
+    """List a version's ancestors, and its children as `items`."""
+    number = versions.get_version(store.db, name, version).number
+    children = lineage.children(store.db, name, number, page.offset, page.limit + 1)
+    items, cursor = page.cut_at_offset(children)
+    ancestors = lineage.ancestors(store.db, name, number)
+    return Lineage(model=name, version=number, ancestors=ancestors, items=items, next=cursor)
 
 
 @router.patch("/models/{name}/versions/{version}")

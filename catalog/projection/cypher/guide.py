@@ -8,7 +8,7 @@ _LABELS = {
     "Model": ("A name in the catalog", "name description tags owner team archived created_at"),
     "Version": (
         "One numbered version of a model",
-        "model number status tags git_commit weights_uri mode inputs device created_at",
+        "model number status tags git_commit weights_uri parent mode inputs device created_at",
     ),
     "Graph": (
         "A traced run, shared by equal versions",
@@ -31,6 +31,7 @@ _RELATIONSHIPS = [
     ("Model", "HAS_VERSION", "Version", "Each of its versions"),
     ("Model", "LATEST", "Version", "The highest ready version"),
     ("Model", "CURRENT", "Version", "The highest ready version that is not archived"),
+    ("Version", "DERIVED_FROM", "Version", "Its parent, while that exists"),
     ("Version", "HAS_GRAPH", "Graph", "Once the version is ready"),
     ("Graph", "ROOT", "Module", "The module whose path is empty"),
     ("Module", "HAS_CHILD", "Module", "The module tree"),

@@ -432,6 +432,22 @@ export interface paths {
         patch: operations["change_version"];
         trace?: never;
     };
+    "/api/v1/models/{name}/versions/{version}/lineage": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["get_lineage"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/models/{name}/publish": {
         parameters: {
             query?: never;
@@ -552,6 +568,22 @@ export interface paths {
             cookie?: never;
         };
         get: operations["list_workers"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/aliases": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_aliases"];
         put?: never;
         post?: never;
         delete?: never;
@@ -711,6 +743,7 @@ export interface components {
         Abilities: {
             submit: boolean;
             administer: boolean;
+            own_tokens: boolean;
         };
         Alias: {
             model: string;
@@ -763,6 +796,8 @@ export interface components {
             created_at: string;
             created_by: string;
             revoked_at: string | null;
+            person: string | null;
+            expires_at: string | null;
             token: string;
         };
         CypherRequest: {
@@ -807,10 +842,11 @@ export interface components {
             id: string;
             at: string;
             actor: string;
-            action: "model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked";
+            action: "model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted";
             model: string | null;
             version: number | null;
             alias: string | null;
+            person: string | null;
             changes: {
                 [key: string]: components["schemas"]["catalog__protocol__registry__Change"];
             };
@@ -889,6 +925,13 @@ export interface components {
             type: string;
             models: number;
             layers: number;
+        };
+        Lineage: {
+            model: string;
+            version: number;
+            ancestors: components["schemas"]["Relative"][];
+            items: components["schemas"]["Relative"][];
+            next: string | null;
         };
         Match: {
             model: string;
@@ -1014,6 +1057,10 @@ export interface components {
             layer_types: components["schemas"]["LayerType"][];
             findings: components["schemas"]["OpenFindings"][];
         };
+        Paged_Alias_: {
+            items: components["schemas"]["Alias"][];
+            next: string | null;
+        };
         Paged_Event_: {
             items: components["schemas"]["Event"][];
             next: string | null;
@@ -1119,6 +1166,12 @@ export interface components {
             description: string;
             properties: string[];
         };
+        Relative: {
+            model: string;
+            version: number;
+            status: ("queued" | "running" | "ready" | "failed" | "cancelled") | "deleted";
+            archived: boolean;
+        };
         RenamedModule: {
             path: string;
             before: string;
@@ -1179,6 +1232,7 @@ export interface components {
             team?: string | null;
             git_commit?: string | null;
             weights_uri?: string | null;
+            parent?: string | null;
             upload?: string | null;
             device?: string;
             queue?: string;
@@ -1211,6 +1265,8 @@ export interface components {
             created_at: string;
             created_by: string;
             revoked_at: string | null;
+            person: string | null;
+            expires_at: string | null;
         };
         Total: {
             before: number;
@@ -1266,6 +1322,7 @@ export interface components {
             archived: boolean;
             git_commit: string | null;
             weights_uri: string | null;
+            parent: string | null;
             source: string | null;
             job: string | null;
             created_at: string;
@@ -2563,6 +2620,39 @@ export interface operations {
             };
         };
     };
+    get_lineage: {
+        parameters: {
+            query?: {
+                limit?: number | null;
+                cursor?: string | null;
+            };
+            header?: never;
+            path: {
+                name: string;
+                version: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Lineage"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     publish_version: {
         parameters: {
             query?: never;
@@ -2583,6 +2673,7 @@ export interface operations {
                     team?: string | null;
                     git_commit?: string | null;
                     weights_uri?: string | null;
+                    parent?: string | null;
                     if_changed?: boolean;
                     source?: string | null;
                     facts?: components["schemas"]["Environment"] | null;
@@ -2827,6 +2918,37 @@ export interface operations {
             };
         };
     };
+    list_aliases: {
+        parameters: {
+            query?: {
+                model?: string | null;
+                limit?: number | null;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Paged_Alias_"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     get_alias: {
         parameters: {
             query?: {
@@ -2932,7 +3054,7 @@ export interface operations {
             query?: {
                 version?: number | null;
                 alias?: string | null;
-                action?: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked") | null;
+                action?: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted") | null;
                 actor?: string | null;
                 since?: string | null;
                 until?: string | null;
@@ -2968,7 +3090,7 @@ export interface operations {
             query?: {
                 version?: number | null;
                 alias?: string | null;
-                action?: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked") | null;
+                action?: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted") | null;
                 actor?: string | null;
                 since?: string | null;
                 until?: string | null;

@@ -41,7 +41,7 @@ export interface Problem {
 export function problemText(status: number, { code = "", detail }: Problem) {
   if (status === 401)
     return detail?.includes("CATALOG_TOKEN, or")
-      ? "This token is unknown or revoked. Ask an admin for a new one."
+      ? "This token is unknown, expired or revoked. Get a new one."
       : detail?.includes("Authorization")
         ? "You are signed out. Sign in again."
         : (detail ?? "Sign in again.");

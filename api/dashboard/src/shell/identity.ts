@@ -7,7 +7,7 @@ export const Identity = createContext<Schema<"Caller">>({
   name: "",
   role: "reader",
   team: null,
-  can: { submit: false, administer: false },
+  can: { submit: false, administer: false, own_tokens: false },
 });
 
 export const useIdentity = () => use(Identity);

@@ -7,6 +7,7 @@ import { Markdown } from "../../ui/Markdown";
 import { Badge, Time } from "../../ui/values";
 import { VersionFacts } from "../../ui/VersionFacts";
 import { Findings } from "./Findings";
+import { Lineage } from "./Lineage";
 import { ModelActions } from "./ModelActions";
 import { Similar } from "./Similar";
 
@@ -77,6 +78,7 @@ export function About({ model, version, path, noGraph }: AboutProps) {
             }}
           />
         </Card>
+        {path && <Lineage key={path.version} path={path} />}
         {version && (
           <Card title={`Version ${version.number}`}>
             <VersionFacts version={version} />
