@@ -40,3 +40,6 @@ def configure_logging(service: str) -> None:
     logging.captureWarnings(True)
     # The driver logs each failed connection, and at debug level every parameter.
     logging.getLogger("neo4j").setLevel(logging.CRITICAL)
+    # These log each request's address, and a webhook's is a secret.
+    for name in ("httpx", "httpcore"):
+        logging.getLogger(name).setLevel(logging.WARNING)

@@ -14,7 +14,9 @@ from catalog.projection.search.overview import Overviews
 from catalog.settings.api import ApiSettings
 from catalog.settings.connections import ConnectionSettings
 from catalog.settings.queries import CypherSettings, SearchSettings
+from catalog.settings.sso import SsoSettings
 from catalog.settings.uploads import UploadSettings
+from catalog.settings.webhooks import WebhookSettings
 from catalog.storage.store import Store
 from catalog_api.auth import PREFIX, Authentication
 from catalog_api.dashboard import Dashboard
@@ -32,15 +34,19 @@ from catalog_api.routes import (
     history,
     jobs,
     models,
+    people,
     publish,
     questions,
     search,
     session,
+    sso,
     submit,
     tokens,
     versions,
+    webhooks,
 )
 from catalog_api.upkeep import Upkeep
+from catalog_api.webhooks.sender import Sender
 
 # Routes are tried in this order, so the busiest come first.
 ROUTERS = [
@@ -56,6 +62,8 @@ ROUTERS = [
     aliases.router,
     history.router,
     tokens.router,
+    people.router,
+    webhooks.router,
     session.router,
     health.router,
 ]
@@ -75,6 +83,7 @@ def create_routes() -> FastAPI:
     )
     for router in ROUTERS:
         app.include_router(router, prefix=PREFIX)
+    app.include_router(sso.router)
     add_problem_handlers(app)
     describe(app)
     return app
@@ -93,6 +102,8 @@ def create_app(store: Store, settings: ApiSettings, upkeep: Upkeep, host: str) -
     app.state.overviews = Overviews(store.db, app.state.search_settings)
     app.state.console = Console(store.db, ConnectionSettings.load(), CypherSettings.load())
     app.state.upkeep = upkeep
+    app.state.sso_settings = SsoSettings.load()
+    app.state.webhook_sender = Sender(store, WebhookSettings.load(), settings.public_url)
     app.state.metrics = Metrics(store, app.state.broker)
     # The last one added is the first to see a request.
     app.add_middleware(Reread)
@@ -108,5 +119,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     app.state.publish_slots = CapacityLimiter(app.state.settings.publish_slots)
     # What start-up made lives for ever, and a full collection through it stalls every request.
     gc.freeze()
+    app.state.webhook_sender.start(app.state.upkeep.prepared)
     yield
+    app.state.webhook_sender.stop()
     app.state.console.close()

@@ -32,7 +32,7 @@ _OF_MODELS = {
 }
 _OF_GRAPHS = {"Graph", "Unfinished", DRAFT, *NODES}
 # Records that mean nothing on another server. Every label not named here is backed up.
-_OF_THIS_SERVER = {"Lease", "Restore", "Schema", "Session", "Worker"}
+_OF_THIS_SERVER = {"Delivery", "Lease", "Restore", "Schema", "Session", "Worker"}
 
 # A backup keeps no relationship between two parts. These repeatable statements make them again
 # from their nodes' properties, once every part is restored.

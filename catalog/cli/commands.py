@@ -55,6 +55,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         "archive": "registry:archive",
         "delete": "registry:delete",
         "history": "history:history",
+        "lineage": "lineage:lineage",
     },
     "Run a catalog": {
         "up": "stack:up",
@@ -66,7 +67,12 @@ SECTIONS: dict[str, dict[str, str]] = {
         "reindex": "maintenance:reindex",
         "worker": "worker:worker",
         "workers": "jobs:workers",
+    },
+    "Work in a team": {
+        "whoami": "people:whoami",
         "token": "tokens:token",
+        "people": "people:people",
+        "webhook": "webhooks:webhook",
     },
 }
 COMMANDS = {name: home for section in SECTIONS.values() for name, home in section.items()}

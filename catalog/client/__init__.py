@@ -8,11 +8,12 @@ from catalog.client.connection import Connection
 from catalog.client.queries import Queries
 from catalog.client.registry import Registry
 from catalog.client.search import Search
+from catalog.client.webhooks import Webhooks
 
 __all__ = ["Client"]
 
 
-class Client(Access, Batches, Queries, Registry, Search):
+class Client(Access, Batches, Queries, Registry, Search, Webhooks):
     """A catalog's HTTP API. Methods return the response's JSON body, with all pages joined.
 
     `url` and `token` default to CATALOG_URL and CATALOG_TOKEN, and then to the local stack's.

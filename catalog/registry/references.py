@@ -34,4 +34,5 @@ DOCUMENT = FileReference("document", "Version", "graph", version="number")
 FILE_REFERENCES = [
     DOCUMENT,
     FileReference("upload", "Job", "upload"),
+    FileReference("secret", "Webhook", "secret_file", secret=True),
 ]

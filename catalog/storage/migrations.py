@@ -96,6 +96,15 @@ MIGRATIONS: list[Migration] = [
     _FIRST_RELEASE,
     _step(_index("version_graph", "Version", "graph"), _index("graph_layout", "Graph", "layout")),
     _step(_CURRENT_VERSIONS),
+    _step(
+        _unique("person_id", "Person", "id"),
+        _unique("person_name", "Person", "name"),
+        _unique("webhook_id", "Webhook", "id"),
+        _index("webhook_secret_file", "Webhook", "secret_file"),
+        _unique("delivery_id", "Delivery", "id"),
+        _index("delivery_webhook", "Delivery", "webhook"),
+        _index("delivery_due_at", "Delivery", "due_at"),
+    ),
 ]
 
 

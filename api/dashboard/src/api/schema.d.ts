@@ -672,6 +672,182 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/me": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["whoami"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/me/tokens": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_own_tokens"];
+        put?: never;
+        post: operations["create_own_token"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/me/tokens/{token}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        delete: operations["revoke_own_token"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/people": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_people"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/people/{person}/revoke": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post: operations["revoke_person"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/people/{person}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        delete: operations["reset_person"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/webhooks": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_webhooks"];
+        put?: never;
+        post: operations["create_webhook"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/webhooks/{webhook}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        delete: operations["delete_webhook"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/webhooks/{webhook}/test": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post: operations["test_webhook"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/webhooks/{webhook}/deliveries": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_deliveries"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/webhooks/{webhook}/deliveries/{delivery}/retry": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post: operations["retry_delivery"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/session": {
         parameters: {
             query?: never;
@@ -800,6 +976,17 @@ export interface components {
             expires_at: string | null;
             token: string;
         };
+        CreatedWebhook: {
+            id: string;
+            url: string | null;
+            events: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted")[];
+            format: "json" | "slack";
+            created_at: string;
+            created_by: string;
+            pending: number;
+            failed: number;
+            secret: string;
+        };
         CypherRequest: {
             query: string;
             parameters?: {
@@ -811,6 +998,21 @@ export interface components {
             columns: string[];
             rows: unknown[][];
             truncated: boolean;
+        };
+        Delivery: {
+            id: string;
+            webhook: string;
+            action: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted") | "test";
+            model: string | null;
+            version: number | null;
+            alias: string | null;
+            status: "pending" | "delivered" | "failed";
+            attempts: number;
+            created_at: string;
+            attempted_at: string | null;
+            due_at: string | null;
+            response_status: number | null;
+            error: string | null;
         };
         Diff: {
             identical: boolean;
@@ -950,6 +1152,14 @@ export interface components {
             matches: number;
             places: components["schemas"]["Place"][];
         };
+        Me: {
+            name: string;
+            role: "reader" | "submitter" | "admin";
+            team: string | null;
+            person: boolean;
+            token: string | null;
+            expires_at: string | null;
+        };
         Model: {
             name: string;
             description: string;
@@ -1002,10 +1212,20 @@ export interface components {
             next: string | null;
             items: components["schemas"]["ModuleItem"][];
         };
+        NewPersonalToken: {
+            name: string;
+            role?: ("reader" | "submitter" | "admin") | null;
+            days?: number | null;
+        };
         NewToken: {
             name: string;
             role?: "reader" | "submitter" | "admin";
             team?: string | null;
+        };
+        NewWebhook: {
+            url: string;
+            events?: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted")[];
+            format?: "json" | "slack";
         };
         OpAnswer: {
             blind_spots: components["schemas"]["BlindSpotItem"][];
@@ -1061,6 +1281,10 @@ export interface components {
             items: components["schemas"]["Alias"][];
             next: string | null;
         };
+        Paged_Delivery_: {
+            items: components["schemas"]["Delivery"][];
+            next: string | null;
+        };
         Paged_Event_: {
             items: components["schemas"]["Event"][];
             next: string | null;
@@ -1071,6 +1295,10 @@ export interface components {
         };
         Paged_Model_: {
             items: components["schemas"]["Model"][];
+            next: string | null;
+        };
+        Paged_Person_: {
+            items: components["schemas"]["Person"][];
             next: string | null;
         };
         Paged_SavedQuery_: {
@@ -1089,12 +1317,26 @@ export interface components {
             items: components["schemas"]["Version"][];
             next: string | null;
         };
+        Paged_Webhook_: {
+            items: components["schemas"]["Webhook"][];
+            next: string | null;
+        };
         PeriodTotals: {
             start: string;
             new_models: number;
             new_versions: number;
             models: number;
             versions: number;
+        };
+        Person: {
+            name: string;
+            role: ("reader" | "submitter" | "admin") | null;
+            team: string | null;
+            created_at: string;
+            signed_in_at: string;
+            revoked_at: string | null;
+            tokens: number;
+            shared_tokens: string[];
         };
         Place: {
             path: string;
@@ -1388,6 +1630,16 @@ export interface components {
             source: string | null;
             blind_spots: number;
             change: ("added" | "removed" | "changed" | "renamed" | "inside") | null;
+        };
+        Webhook: {
+            id: string;
+            url: string | null;
+            events: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted")[];
+            format: "json" | "slack";
+            created_at: string;
+            created_by: string;
+            pending: number;
+            failed: number;
         };
         Worker: {
             id: string;
@@ -3201,6 +3453,388 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    whoami: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Me"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_own_tokens: {
+        parameters: {
+            query?: {
+                revoked?: boolean;
+                limit?: number | null;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Paged_Token_"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    create_own_token: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewPersonalToken"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CreatedToken"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    revoke_own_token: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                token: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_people: {
+        parameters: {
+            query?: {
+                limit?: number | null;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Paged_Person_"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    revoke_person: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                person: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Person"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    reset_person: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                person: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_webhooks: {
+        parameters: {
+            query?: {
+                limit?: number | null;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Paged_Webhook_"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    create_webhook: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewWebhook"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CreatedWebhook"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_webhook: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                webhook: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    test_webhook: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                webhook: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Delivery"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_deliveries: {
+        parameters: {
+            query?: {
+                status?: ("pending" | "delivered" | "failed") | null;
+                limit?: number | null;
+                cursor?: string | null;
+            };
+            header?: never;
+            path: {
+                webhook: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Paged_Delivery_"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    retry_delivery: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                webhook: string;
+                delivery: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Delivery"];
+                };
             };
             default: {
                 headers: {

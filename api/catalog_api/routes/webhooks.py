@@ -1,0 +1,65 @@
+"""Webhooks and their deliveries, for admins."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request
+
+from catalog.protocol.webhooks import CreatedWebhook, Delivery, DeliveryStatus, NewWebhook, Webhook
+from catalog.registry import deliveries, webhooks
+from catalog_api.deps import Admin, Page, StoreDep
+from catalog_api.paging import Paged
+from catalog_api.webhooks.sender import Sender
+
+router = APIRouter(prefix="/webhooks", tags=["webhooks"])
+
+
+async def _sender(request: Request) -> Sender:
+    sender: Sender = request.app.state.webhook_sender
+    return sender
+
+
+SenderDep = Annotated[Sender, Depends(_sender)]
+
+
+@router.post("", status_code=201)
+def create_webhook(
+    body: NewWebhook, actor: Admin, store: StoreDep, sender: SenderDep
+) -> CreatedWebhook:
+    """Have the history's events sent to an address."""
+    return webhooks.create(store, body, actor.name, sender.settings.max_webhooks)
+
+
+@router.get("")
+def list_webhooks(_: Admin, store: StoreDep, page: Page) -> Paged[Webhook]:
+    """List the webhooks, without their secrets."""
+    items, cursor = page.slice(webhooks.list_webhooks(store))
+    return Paged(items=items, next=cursor)
+
+
+@router.delete("/{webhook}", status_code=204)
+def delete_webhook(webhook: str, actor: Admin, store: StoreDep) -> None:
+    """Delete a webhook and its deliveries."""
+    webhooks.delete(store, webhook, actor.name)
+
+
+@router.post("/{webhook}/test")
+def test_webhook(webhook: str, actor: Admin, sender: SenderDep) -> Delivery:
+    """Send a delivery of the type `test`, once, and say how it went."""
+    return sender.test(webhook, actor.name)
+
+
+@router.get("/{webhook}/deliveries")
+def list_deliveries(
+    webhook: str, _: Admin, store: StoreDep, page: Page, status: DeliveryStatus | None = None
+) -> Paged[Delivery]:
+    """List a webhook's deliveries, the newest first."""
+    webhooks.find(store.db, webhook)
+    rows = deliveries.list_deliveries(store.db, webhook, status, page.after(str), page.limit + 1)
+    items, cursor = page.cut(rows, lambda delivery: delivery.id)
+    return Paged(items=items, next=cursor)
+
+
+@router.post("/{webhook}/deliveries/{delivery}/retry", status_code=202)
+def retry_delivery(webhook: str, delivery: str, _: Admin, store: StoreDep) -> Delivery:
+    """Send a delivery again, with the same id and body."""
+    return deliveries.retry(store.db, webhook, delivery)

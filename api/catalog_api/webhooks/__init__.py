@@ -1,0 +1,1 @@
+"""Sending webhook deliveries: what they say, and how they travel."""

@@ -1,0 +1,121 @@
+"""Sends the deliveries that are due. Every API process runs one.
+
+Each webhook with work has a thread of its own, so a receiver that hangs holds up only itself.
+"""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from catalog.errors import CatalogError, Damaged, NotFound
+from catalog.protocol.webhooks import Delivery
+from catalog.registry import deliveries, webhooks
+from catalog.settings.webhooks import WebhookSettings
+from catalog.storage.database import Record
+from catalog.storage.store import Store
+from catalog_api.webhooks import payloads, transport
+from catalog_api.webhooks.transport import Outcome
+
+logger = logging.getLogger(__name__)
+
+_PRUNE_SECONDS = 3600
+_GONE = 410
+
+
+class Sender:
+    def __init__(self, store: Store, settings: WebhookSettings, public_url: str) -> None:
+        self._store = store
+        self.settings = settings
+        self._public_url = public_url
+        self._claim_seconds = 2 * settings.webhook_timeout_seconds
+        self._stopping = threading.Event()
+        self._threads: dict[str, threading.Thread] = {}
+
+    def start(self, prepared: threading.Event) -> None:
+        threading.Thread(target=self._run, args=(prepared,), name="webhooks", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def test(self, webhook_id: str, actor: str) -> Delivery:
+        """Send a test now, once, and say how it went."""
+        hook = webhooks.find(self._store.db, webhook_id)
+        claimed = deliveries.claim_test(self._store.db, webhook_id, actor, self._claim_seconds)
+        if delivery := self._attempt(hook, claimed):
+            return delivery
+        raise NotFound("The webhook was deleted during the test.")
+
+    def _run(self, prepared: threading.Event) -> None:
+        prepared.wait()
+        prune_at = 0.0
+        while not self._stopping.wait(self.settings.webhook_poll_seconds):
+            with _logged():
+                self._start_threads()
+                if time.monotonic() >= prune_at:
+                    deliveries.delete_finished(self._store.db, self.settings.webhook_kept_days)
+                    prune_at = time.monotonic() + _PRUNE_SECONDS
+
+    def _start_threads(self) -> None:
+        self._threads = {key: thread for key, thread in self._threads.items() if thread.is_alive()}
+        for key in set(deliveries.webhooks_due(self._store.db)) - self._threads.keys():
+            self._threads[key] = threading.Thread(target=self._drain, args=(key,), daemon=True)
+            self._threads[key].start()
+
+    def _drain(self, webhook_id: str) -> None:
+        db = self._store.db
+        with _logged():
+            while not self._stopping.is_set():
+                try:
+                    hook = webhooks.find(db, webhook_id)
+                except NotFound:  # A change that was committed while the webhook was deleted.
+                    return deliveries.delete_all(db, webhook_id)
+                if not (claimed := deliveries.claim(db, webhook_id, self._claim_seconds)):
+                    break
+                self._attempt(hook, claimed)
+        return None
+
+    def _attempt(self, hook: Record, delivery: Record) -> Delivery | None:
+        outcome = self._send(hook, delivery)
+        if outcome.error:
+            fields = {"webhook": hook["id"], "delivery": delivery["id"], "reason": outcome.error}
+            logger.warning("a delivery failed", extra=fields)
+        pause = self._pause(delivery, outcome)
+        return deliveries.finish(
+            self._store.db, delivery["id"], outcome.status, outcome.error, pause
+        )
+
+    def _send(self, hook: Record, delivery: Record) -> Outcome:
+        store, settings = self._store, self.settings
+        try:
+            endpoint = webhooks.endpoint(store, hook)
+        except (NotFound, Damaged):
+            return Outcome(None, "The file store has lost this webhook's address and secret.")
+        # Kept from the first attempt, so that every attempt says the same.
+        if (body := delivery.get("body")) is None:
+            lines = settings.webhook_diff_lines
+            body = payloads.render(store, delivery, hook["format"], self._public_url, lines)
+            deliveries.keep_body(store.db, delivery["id"], body)
+        return transport.post(endpoint, delivery["id"], body, settings.webhook_timeout_seconds)
+
+    def _pause(self, delivery: Record, outcome: Outcome) -> float | None:
+        """Return the time to the next attempt, or None to give up."""
+        pauses, attempts = self.settings.webhook_retry_seconds, int(delivery["attempts"])
+        if delivery["action"] == "test" or outcome.status == _GONE or attempts > len(pauses):
+            return None
+        # Jitter spreads out the retries of deliveries that failed together.
+        pause = pauses[attempts - 1] * random.uniform(1, 1.2)
+        return max(pause, min(outcome.retry_after, max(pauses)))
+
+
+@contextmanager
+def _logged() -> Iterator[None]:
+    """Whatever was claimed comes due again, so a failure here only delays it."""
+    try:
+        yield
+    except CatalogError as error:
+        logger.debug("deliveries put off", extra={"reason": str(error)})
+    except Exception:
+        logger.exception("deliveries put off")
