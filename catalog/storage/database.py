@@ -1,7 +1,6 @@
 """The connection to Neo4j. Rows are plain dicts, and an outage is always `Unavailable`."""
 
 import logging
-import random
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ import neo4j
 from neo4j import exceptions
 
 from catalog.errors import Busy, CatalogError, DiskFull, InvalidInput, TooLarge, Unavailable
+from catalog.retry import retry
 from catalog.settings.connections import ConnectionSettings
 from catalog.settings.store import StoreSettings
 from catalog.storage.disk import RESUMES, Disk
@@ -120,20 +120,29 @@ class Database:
     def transaction(self, work: Callable[[Transaction], T]) -> T:
         """Commit all that `work` does, or nothing. After a deadlock, `work` is called again."""
         reconnected = False
+
+        def before_retry(error: Exception) -> None:
+            nonlocal reconnected
+            if isinstance(error, exceptions.TransientError):
+                if error.code not in _CONTENDED:
+                    raise error
+            # An incomplete commit may have been applied, so it must not run again.
+            elif reconnected or not is_early() or isinstance(error, exceptions.IncompleteCommit):
+                raise error
+            else:
+                reconnected = True
+
         with self._attempt() as is_early:
-            for attempt in range(_CONTENTION_ATTEMPTS):
-                try:
-                    return self._transaction(work)
-                except exceptions.IncompleteCommit:
-                    raise  # It may have been committed, so it must not run again.
-                except _DISCONNECTED:
-                    if reconnected or not is_early():
-                        raise
-                    reconnected = True
-                except exceptions.TransientError as error:
-                    if error.code not in _CONTENDED:
-                        raise
-                    time.sleep(random.uniform(0, min(0.01 * 2**attempt, 0.5)))
+            try:
+                return retry(
+                    lambda: self._transaction(work),
+                    (*_DISCONNECTED, exceptions.TransientError),
+                    attempts=_CONTENTION_ATTEMPTS,
+                    before_retry=before_retry,
+                )
+            except exceptions.TransientError as error:
+                if error.code not in _CONTENDED:
+                    raise
         raise Busy("Too many changes are competing for the same records. Try again.")
 
     def session(self, mode: str = neo4j.WRITE_ACCESS) -> neo4j.Session:
