@@ -75,9 +75,25 @@ class GraphIndex:
     def scope(self, name: str) -> tuple[str, ...]:
         """Return the first name of each module on the way from the root to `name`."""
         if name not in self._scopes:
-            above = self.scope(name.rpartition(".")[0]) if name else ()
+            above = self.scope(self.parent(name)) if name else ()
             self._scopes[name] = (*above, self.modules[name].path)
         return self._scopes[name]
+
+    def parent(self, name: str) -> str:
+        """Return the longest dotted prefix that names a module: a child's name may hold dots."""
+        parent = name.rpartition(".")[0]
+        while parent and parent not in self.modules:
+            parent = parent.rpartition(".")[0]
+        return parent
+
+    def own_name(self, name: str) -> str:
+        """Return the name under which its parent holds a module or a weight."""
+        parent = self.parent(name)
+        return name[len(parent) + 1 :] if parent else name
+
+    def depth(self, name: str) -> int:
+        """Count the levels between the root and a module's name."""
+        return len(self.scope(name)) - 1
 
     def backward(self) -> Backward:
         if self.document.backward is None:
