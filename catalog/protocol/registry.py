@@ -152,6 +152,8 @@ class Model(Answer):
     params: int | None = None
     """Of the current version, as are `flops` and `layers`."""
     flops: int | None = None
+    uncounted_ops: int | None = None
+    """How many ops `flops` leaves out, since their count is unknown."""
     layers: int | None = None
     can_manage: bool = False
     """Whether the caller may change it, its versions and its aliases."""
@@ -180,6 +182,8 @@ class Version(Answer):
     fingerprint: str | None = None
     params: int | None = None
     flops: int | None = None
+    uncounted_ops: int | None = None
+    """How many ops `flops` leaves out, since their count is unknown."""
     layers: int | None = None
     ops: int | None = None
     blind_spots: int | None = None

@@ -35,6 +35,8 @@ class Match(Answer):
     updated_at: datetime
     params: int | None = None
     flops: int | None = None
+    uncounted_ops: int | None = None
+    """How many ops `flops` leaves out, since their count is unknown."""
     layers: int | None = None
     matches: int = 0
     """How many places there are. `places` holds the first of them."""
@@ -57,6 +59,8 @@ class SimilarModel(Answer):
     team: str | None = None
     params: int
     flops: int
+    uncounted_ops: int | None = None
+    """How many ops `flops` leaves out, since their count is unknown."""
     layers: int
 
 
@@ -90,6 +94,8 @@ class Point(Answer):
     team: str | None
     params: int
     flops: int
+    uncounted_ops: int | None = None
+    """How many ops `flops` leaves out, since their count is unknown."""
 
 
 class LayerType(Answer):

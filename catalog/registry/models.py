@@ -16,7 +16,11 @@ _COLUMNS = """
 RETURN m {
     .*, created_at: toString(m.created_at), updated_at: toString(m.updated_at),
     versions: COUNT { (m)-[:HAS_VERSION]->() },
-    aliases: [(m)-[a:ALIAS]->(v) | [a.name, v.number]]
+    aliases: [(m)-[a:ALIAS]->(v) | [a.name, v.number]],
+    uncounted_ops: COLLECT {
+        MATCH (m)-[:CURRENT]->(v), (root:Module {graph: v.graph, path: ''})
+        RETURN root.uncounted_ops
+    }[0]
 } AS model
 """
 # A model carries copies of what lists sort by, so that a list reads no versions.

@@ -3,14 +3,18 @@
 import json
 
 from catalog.errors import Conflict
+from catalog.projection.search.filters import UNCOUNTED_OPS
 from catalog.protocol.registry import Identity, Status, Version, VersionChanges
 from catalog.registry import access, history
 from catalog.registry.lookup import find_version, lock_model, model_properties
 from catalog.registry.models import differences, note_tags, refresh
 from catalog.storage.database import Reads, Record, Transaction
 
-_COLUMNS = """
-v {.*, created_at: toString(v.created_at), aliases: [()-[a:ALIAS]->(v) | a.name]} AS version
+_COLUMNS = f"""
+v {{
+    .*, created_at: toString(v.created_at), aliases: [()-[a:ALIAS]->(v) | a.name],
+    uncounted_ops: {UNCOUNTED_OPS}
+}} AS version
 """
 _LIST = f"""
 MATCH (v:Version) WHERE v.model = $name AND v.number < $before

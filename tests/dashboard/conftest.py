@@ -67,6 +67,18 @@ def page(visitor, stack):
 
 
 @pytest.fixture
+def colleague(browser, stack, name):
+    """Another admin's browser."""
+    token = stack.http.post("/tokens", json={"name": f"{name}-colleague", "role": "admin"})
+    context = browser.new_context(base_url=stack.url)
+    context.set_default_timeout(WAIT_MS)
+    headers = {"Authorization": f"Bearer {token.json()['token']}"}
+    assert context.request.post("/api/v1/session", headers=headers).ok
+    yield context.new_page()
+    context.close()
+
+
+@pytest.fixture
 def name():
     """A name that nothing in the shared catalog has."""
     return f"dash-{uuid.uuid4().hex[:8]}"

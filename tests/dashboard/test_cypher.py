@@ -47,3 +47,66 @@ def test_paths_are_drawn_errors_explained_and_history_kept(page, refusals, resne
     page.get_by_role("button", name="History").click()
     page.get_by_role("link", name="RETURN p").first.click()
     expect(page.get_by_role("textbox", name="Query")).to_contain_text("RETURN p")
+
+
+def save_as(page, title):
+    page.get_by_role("button", name="Save the query").click()
+    dialog = page.get_by_role("dialog")
+    expect(dialog.get_by_label("Name")).to_have_value("")
+    dialog.get_by_label("Name").fill(title)
+    dialog.get_by_role("button", name="Save").click()
+    return dialog
+
+
+def test_saving_never_replaces_a_query_unasked(page, refusals, stack, name):
+    refusals.add(412)
+    page.goto("/cypher")
+    run(page, "RETURN 'mine'")
+    theirs = {"query": "RETURN 'theirs'", "description": "Theirs"}
+    stack.http.put(f"/queries/{name}", json=theirs).raise_for_status()
+    dialog = save_as(page, name)
+    expect(dialog.get_by_role("alert")).to_contain_text("exists")
+    dialog.get_by_role("button", name="Cancel").click()
+    assert stack.http.get(f"/queries/{name}").json()["query"] == theirs["query"]
+
+    expect(save_as(page, f"{name} 1")).to_have_count(0)
+    run(page, "RETURN 'unrelated'")
+    expect(save_as(page, f"{name} 2")).to_have_count(0)
+    assert stack.http.get(f"/queries/{name} 1").json()["query"] == "RETURN 'mine'"
+
+    page.get_by_role("button", name=f"Update {name} 2").click()
+    stack.http.put(f"/queries/{name} 2", json=theirs).raise_for_status()
+    dialog.get_by_role("button", name="Replace with mine").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("nothing was saved")
+    expect(dialog.locator("pre")).to_have_text(["RETURN 'theirs'", "RETURN 'unrelated'"])
+    dialog.get_by_role("button", name="Replace with mine").click()
+    expect(dialog).to_have_count(0)
+    assert stack.http.get(f"/queries/{name} 2").json()["query"] == "RETURN 'unrelated'"
+
+
+def test_numbers_keep_their_type_and_a_typed_model_is_used(page, stack, resnet):
+    page.goto(f"/cypher?model={resnet}:2")
+    page.get_by_label("Parameters").fill('{"two": 2.0, "big": 9007199254740993}')
+    page.get_by_role("textbox", name="Query").fill("RETURN 1 / $two, $two, $big, $graph")
+    page.get_by_role("combobox", name="Model for $graph", exact=True).fill(f"{resnet}:1")
+    page.get_by_role("button", name="Run").click()
+    first = stack.http.get(f"/models/{resnet}/versions/1").json()["graph"]
+    cells = page.get_by_role("table", name="Result").get_by_role("cell")
+    expect(cells).to_have_text(["0.5", "2.0", "9,007,199,254,740,993", first])
+
+
+def test_unrun_text_outlives_the_page_and_enter_starts_a_line(page):
+    page.goto("/cypher")
+    editor = page.get_by_role("textbox", name="Query")
+    editor.press_sequentially("MATCH (m:Mod")
+    expect(page.get_by_role("option", name="Model", exact=True)).to_be_visible()
+    editor.press("Enter")
+    editor.press_sequentially("x")
+    page.get_by_role("link", name="Jobs", exact=True).click()
+    page.get_by_role("link", name="Cypher").click()
+    expect(editor.locator(".cm-line")).to_have_text(["MATCH (m:Mod", "x"])
+
+    page.goto("/cypher?query=EXPLAIN+RETURN+1")
+    expect(page.get_by_role("note")).to_contain_text("does not run it")
+    page.get_by_role("button", name="History").click()
+    expect(page.get_by_role("link", name="MATCH (m:Mod")).to_be_visible()

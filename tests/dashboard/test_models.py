@@ -14,7 +14,7 @@ def test_search_filters_and_sorting_live_in_the_address(page, publish, name):
     page.get_by_role("button", name="Parameters").click()
     expect(names).to_have_text([f"{name}-b", f"{name}-a"])
 
-    page.get_by_role("button", name="GraphIndex and filters").click()
+    page.get_by_role("button", name="Structure and filters").click()
     page.get_by_label("Chain").fill("Linear -> Tanh")
     expect(names).to_have_text([f"{name}-a"])
     page.reload()

@@ -5,3 +5,8 @@ ON_MODEL = {
     "owner": "m.owner = $owner",
     "team": "m.team = $team",
 }
+
+# For a version `v`: how many ops its FLOPs leave out. Null while it has no graph.
+UNCOUNTED_OPS = """COLLECT {
+    MATCH (root:Module {graph: v.graph, path: ''}) RETURN root.uncounted_ops
+}[0]"""

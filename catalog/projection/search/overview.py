@@ -4,6 +4,7 @@ import threading
 import time
 from collections import Counter
 
+from catalog.projection.search.filters import UNCOUNTED_OPS
 from catalog.protocol.search import Overview, Period, TeamTotals, Totals
 from catalog.settings.queries import SearchSettings
 from catalog.storage.database import Reads
@@ -26,8 +27,9 @@ RETURN toString(start) AS start, new_models, new_versions ORDER BY start
 """
 _POINTS = f"""
 {_CURRENT}
-WITH m ORDER BY m.updated_at DESC LIMIT $limit
-RETURN m.name AS model, m.current AS version, m.team AS team, m.params AS params, m.flops AS flops
+WITH m, v ORDER BY m.updated_at DESC LIMIT $limit
+RETURN m.name AS model, m.current AS version, m.team AS team, m.params AS params, m.flops AS flops,
+  {UNCOUNTED_OPS} AS uncounted_ops
 """
 _LAYER_TYPES = f"""
 {_CURRENT}

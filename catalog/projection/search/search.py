@@ -16,7 +16,7 @@ from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.document import Document
 from catalog.projection.documents import read_document
 from catalog.projection.search.chains import ANY_OP, find_chain, link, parse_chain
-from catalog.projection.search.filters import ON_MODEL
+from catalog.projection.search.filters import ON_MODEL, UNCOUNTED_OPS
 from catalog.projection.search.settings import parse_setting
 from catalog.protocol.search import Match, Place
 from catalog.storage.database import Reads, Record
@@ -184,7 +184,7 @@ WITH m, v WHERE {" AND ".join(on_version) or "true"}
 WITH m, v LIMIT $limit
 RETURN m.name AS model, v.number AS version, {"v" if wanted.all_versions else "m"}.status AS status,
   m.tags AS tags, m.owner AS owner, m.team AS team, m.archived AS archived,
-  coalesce(v.archived, false) AS version_archived,
+  coalesce(v.archived, false) AS version_archived, {UNCOUNTED_OPS} AS uncounted_ops,
   [(m)-[a:ALIAS]->(v) | a.name] AS aliases, toString(m.updated_at) AS updated_at,
   v.params AS params, v.flops AS flops, v.layers AS layers, v.graph AS graph, {key} AS key,
   {" + ".join(places) or "[]"} AS places

@@ -49,3 +49,14 @@ export async function saveEdit<Fields extends object>({ base, edited, read, writ
     }
   }
 }
+
+/** The header for a write that must find the record as the screen shows it. */
+export async function ifUnchanged<Shown>(
+  reading: Promise<{ data?: Shown; response: Response }>,
+  isAsShown: (current: Shown) => boolean,
+  otherwise: string,
+) {
+  const { data, response } = await reading;
+  if (data && !isAsShown(data)) throw new Error(otherwise);
+  return { "If-Match": response.headers.get("ETag") ?? undefined };
+}

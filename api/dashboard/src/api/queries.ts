@@ -38,3 +38,22 @@ export const useWorkers = () =>
   api.useQuery("get", "/api/v1/workers", {}, { refetchInterval: REFRESH.often });
 
 export const isUnfinished = (status: string) => status === "queued" || status === "running";
+
+export const isNumber = (version: string) => /^\d+$/.test(version);
+
+/** The version that a number, `latest` or an alias means now. Names are followed as they move. */
+export function useVersion(path: VersionPath, enabled = true) {
+  return api.useQuery(
+    "get",
+    "/api/v1/models/{name}/versions/{version}",
+    { params: { path } },
+    { enabled, ...(!isNumber(path.version) && { refetchInterval: REFRESH.often }) },
+  );
+}
+
+/** The same path by number, under which a graph never changes. */
+export function useNumbered(path: VersionPath) {
+  const query = useVersion(path, path.name !== "");
+  const version = isNumber(path.version) ? path.version : query.data?.number.toString();
+  return { query, path: version === undefined ? undefined : { name: path.name, version } };
+}

@@ -1,8 +1,9 @@
 // Saved Cypher queries.
-import { useQuery } from "@tanstack/react-query";
+import { useMutation, useQuery } from "@tanstack/react-query";
+import { usesGraph } from "../lib/cypher";
 import { toJson } from "../lib/json";
 import { link } from "../lib/url";
-import { api, http, type Schema } from "./client";
+import { http, type Schema } from "./client";
 import { allPages, LARGEST_PAGE } from "./pages";
 
 export type SavedQuery = Schema<"SavedQuery">;
@@ -18,12 +19,19 @@ export function useSavedQueries() {
   });
 }
 
-export function usePin({ name, pinned }: SavedQuery) {
-  const change = api.useMutation("patch", "/api/v1/queries/{name}");
-  return {
-    error: change.error,
-    toggle: () => change.mutate({ params: { path: { name } }, body: { pinned: !pinned } }),
-  };
+/** It uses `$graph`, and was saved without a model to run on. */
+export const needsModel = ({ query, parameters, model }: SavedQuery) =>
+  usesGraph(query) && !model && !("graph" in parameters);
+
+export function usePin(saved: SavedQuery) {
+  return useMutation({
+    async mutationFn() {
+      if (!saved.pinned && needsModel(saved))
+        throw new Error("This query is about one model. Open it, pick one, and update it first.");
+      const params = { path: { name: saved.name } };
+      await http.PATCH("/api/v1/queries/{name}", { params, body: { pinned: !saved.pinned } });
+    },
+  });
 }
 
 interface Opened extends Partial<Pick<SavedQuery, "name" | "parameters" | "model" | "display">> {

@@ -1148,6 +1148,7 @@ export interface components {
             updated_at: string;
             params: number | null;
             flops: number | null;
+            uncounted_ops: number | null;
             layers: number | null;
             matches: number;
             places: components["schemas"]["Place"][];
@@ -1179,6 +1180,7 @@ export interface components {
             };
             params: number | null;
             flops: number | null;
+            uncounted_ops: number | null;
             layers: number | null;
             can_manage: boolean;
         };
@@ -1349,6 +1351,7 @@ export interface components {
             team: string | null;
             params: number;
             flops: number;
+            uncounted_ops: number | null;
         };
         Published: {
             model: string;
@@ -1456,6 +1459,7 @@ export interface components {
             team: string | null;
             params: number;
             flops: number;
+            uncounted_ops: number | null;
             layers: number;
         };
         Submission: {
@@ -1573,6 +1577,7 @@ export interface components {
             fingerprint: string | null;
             params: number | null;
             flops: number | null;
+            uncounted_ops: number | null;
             layers: number | null;
             ops: number | null;
             blind_spots: number | null;

@@ -1,5 +1,5 @@
 import { Bar, BarChart, LabelList, Legend, Tooltip, XAxis, YAxis } from "recharts";
-import { count, shorten } from "../lib/format";
+import { count, NONE, shorten } from "../lib/format";
 import { SERIES } from "./colours";
 import { AXIS, Tip } from "./parts";
 
@@ -16,6 +16,8 @@ interface BarsProps {
 }
 
 const LABEL_LENGTH = 26;
+// Room for the figure at the end of a bar.
+const VALUE_WIDTH = 52;
 
 export function Bars({ series, rows, onPick }: BarsProps) {
   const longest = Math.min(LABEL_LENGTH, Math.max(...rows.map(({ label }) => label.length)));
@@ -28,10 +30,15 @@ export function Bars({ series, rows, onPick }: BarsProps) {
       height={height}
       layout="vertical"
       data={rows}
-      margin={{ right: 44, left: negative ? 8 : 0 }}
+      margin={{ right: VALUE_WIDTH }}
       barGap={1}
     >
-      <XAxis type="number" hide domain={[(least: number) => Math.min(0, least), "dataMax"]} />
+      <XAxis
+        type="number"
+        hide
+        domain={[(least: number) => Math.min(0, least), (most: number) => Math.max(0, most)]}
+        padding={{ left: negative ? VALUE_WIDTH : 0 }}
+      />
       <YAxis
         type="category"
         dataKey="label"
@@ -50,7 +57,8 @@ export function Bars({ series, rows, onPick }: BarsProps) {
               <Tip
                 title={row.label}
                 lines={series.map(
-                  (name, index) => `${name}: ${row.values[index]?.toLocaleString("en") ?? "null"}`,
+                  (name, index) =>
+                    `${name}: ${row.values[index]?.toLocaleString("en", { maximumSignificantDigits: 17 }) ?? NONE}`,
                 )}
               />
             )

@@ -8,6 +8,8 @@ export interface Dot {
   group: string;
   x: number;
   y: number;
+  /** More to say about it. */
+  note?: string;
 }
 interface Axis {
   name: string;
@@ -52,7 +54,7 @@ export function Dots({ dots, x, y, logarithmic, onPick }: DotsProps) {
         {...AXIS}
         {...scale("x")}
         height={40}
-        tickFormatter={x.format}
+        tickFormatter={(value: number) => x.format(value)}
         label={{ ...label, value: x.name, position: "insideBottom" }}
       />
       <YAxis
@@ -60,7 +62,7 @@ export function Dots({ dots, x, y, logarithmic, onPick }: DotsProps) {
         dataKey="y"
         {...AXIS}
         {...scale("y")}
-        tickFormatter={y.format}
+        tickFormatter={(value: number) => y.format(value)}
         label={{ ...label, value: y.name, angle: -90, position: "insideLeft" }}
       />
       <Tooltip
@@ -72,7 +74,11 @@ export function Dots({ dots, x, y, logarithmic, onPick }: DotsProps) {
             dot && (
               <Tip
                 title={dot.label}
-                lines={[`${x.name}: ${x.format(dot.x)}`, `${y.name}: ${y.format(dot.y)}`]}
+                lines={[
+                  `${x.name}: ${x.format(dot.x)}`,
+                  `${y.name}: ${y.format(dot.y)}`,
+                  dot.note ?? "",
+                ]}
               />
             )
           );

@@ -3,6 +3,9 @@ import { toJson } from "./json";
 const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 
 function scaled(value: number, units: string[]): string {
+  const size = Math.abs(value);
+  if (size && (size < 1e-3 || size >= 1000 ** units.length))
+    return Number(value.toPrecision(3)).toExponential() + units[0];
   // Rounding comes first, so that 999,999 is 1M and not 1,000K.
   let rest = Number(value.toPrecision(3));
   let unit = 0;
@@ -15,8 +18,14 @@ export const NONE = "–";
 
 export const count = (value: Amount) =>
   value == null ? NONE : scaled(value, ["", "K", "M", "B", "T"]);
-export const flops = (value: Amount) =>
-  value == null ? NONE : scaled(value, ["", "K", "M", "G", "T", "P"]);
+/** A total that leaves out `uncounted` ops is a lower bound, and is marked as one. */
+export function flops(value: Amount, uncounted?: Amount | boolean) {
+  if (value == null) return NONE;
+  if (uncounted && !value) return "unknown";
+  return (uncounted ? "≥ " : "") + scaled(value, ["", "K", "M", "G", "T", "P", "E"]);
+}
+export const flopsInWords = (value: number, uncounted: Amount) =>
+  flops(value, uncounted) + (uncounted ? ` (${plural(uncounted, "op")} not counted)` : "");
 export const bytes = (value: Amount) =>
   value == null ? NONE : scaled(value, [" B", " kB", " MB", " GB", " TB"]);
 export const whole = (value: Amount) => (value == null ? NONE : value.toLocaleString("en"));

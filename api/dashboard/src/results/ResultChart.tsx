@@ -1,8 +1,9 @@
 import { Bars } from "../charts/Bars";
 import { Dots } from "../charts/Dots";
-import { count, whole } from "../lib/format";
+import { count, plural, whole } from "../lib/format";
+import { numberOf } from "../lib/json";
 import { Empty } from "../ui/states";
-import { cellText, numericColumns, type Result } from "./values";
+import { cellText, isNotFinite, numericColumns, type Result } from "./values";
 
 const MAX_BARS = 40;
 const MAX_DOTS = 2000;
@@ -19,6 +20,7 @@ export default function ResultChart({ result }: { result: Result }) {
 
   const scatter = !names.length && numeric.length > 1;
   const shown = rows.slice(0, scatter ? MAX_DOTS : MAX_BARS);
+  const gaps = shown.flatMap((row) => numeric.filter((column) => isNotFinite(row[column]))).length;
   const axis = (column: number) => ({ name: columns[column] ?? "", format: count });
   return (
     <div className="result-chart">
@@ -26,20 +28,24 @@ export default function ResultChart({ result }: { result: Result }) {
         <Dots
           x={axis(0)}
           y={axis(1)}
-          dots={shown.flatMap(([x, y], index) =>
-            typeof x === "number" && typeof y === "number"
-              ? [{ x, y, label: `Row ${index + 1}`, group: "" }]
-              : [],
-          )}
+          dots={shown.flatMap((row, index) => {
+            const [x, y] = row.map(numberOf);
+            return x === undefined || y === undefined
+              ? []
+              : [{ x, y, label: `Row ${index + 1}`, group: "" }];
+          })}
         />
       ) : (
         <Bars
           series={numeric.map((column) => columns[column] ?? "")}
           rows={shown.map((row, index) => ({
             label: names.map((column) => cellText(row[column])).join(" · ") || `Row ${index + 1}`,
-            values: numeric.map((column) => row[column] as number | null),
+            values: numeric.map((column) => numberOf(row[column]) ?? null),
           }))}
         />
+      )}
+      {gaps > 0 && (
+        <p className="muted small">Left out as NaN or infinite: {plural(gaps, "value")}.</p>
       )}
       {shown.length < rows.length && (
         <p className="muted small">

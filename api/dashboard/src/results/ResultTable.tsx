@@ -1,24 +1,21 @@
 import { useState } from "react";
 import { shorten, text } from "../lib/format";
+import { numberOf, toJson } from "../lib/json";
 import { More } from "../ui/More";
-import { cellText, numericColumns, type Result } from "./values";
+import { cellText, numberText, numericColumns, type Result } from "./values";
 
 const ROWS_AT_ONCE = 200;
 const CELL_LENGTH = 400;
 
 function Cell({ value }: { value: unknown }) {
   if (value === null) return <span className="muted">null</span>;
-  if (typeof value === "number")
-    return value.toLocaleString("en", {
-      maximumSignificantDigits: 17,
-      useGrouping: Math.abs(value) >= 10_000,
-    });
+  if (numberOf(value) !== undefined) return numberText(value);
   const short = shorten(cellText(value), CELL_LENGTH);
   if (short === text(value) || (Array.isArray(value) && short === cellText(value))) return short;
   return (
     <details className="cell">
       <summary>{short}</summary>
-      <pre>{typeof value === "string" ? value : JSON.stringify(value, null, 2)}</pre>
+      <pre>{typeof value === "string" ? value : toJson(value, 2)}</pre>
     </details>
   );
 }

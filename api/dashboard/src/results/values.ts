@@ -1,6 +1,7 @@
 // The graph values in a Cypher result. OpenAPI leaves cells untyped, so they are described here.
 import type { Schema } from "../api/client";
 import { moduleName, text } from "../lib/format";
+import { numberOf } from "../lib/json";
 
 export type Result = Schema<"CypherResult">;
 
@@ -61,9 +62,19 @@ export function graphValues(result: Result) {
   return { nodes: [...nodes.values()], relationships: [...relationships.values()] };
 }
 
+// JSON has no number for these, so the API sends them as text.
+const NOT_FINITE: unknown[] = ["NaN", "Infinity", "-Infinity"];
+
+export const isNotFinite = (value: unknown) => NOT_FINITE.includes(value);
+
 export function numericColumns({ columns, rows }: Result) {
+  const isNumber = (value: unknown) => numberOf(value) !== undefined;
   const isNumeric = (index: number) =>
-    rows.some((row) => row[index] !== null) &&
-    rows.every((row) => row[index] === null || typeof row[index] === "number");
+    rows.some((row) => isNumber(row[index])) &&
+    rows.every((row) => row[index] === null || isNumber(row[index]) || isNotFinite(row[index]));
   return [...columns.keys()].filter(isNumeric);
 }
+
+/** A number with all its digits, and those of a long whole part in groups. */
+export const numberText = (value: unknown) =>
+  text(value).replace(/^-?\d{5,}/, (whole) => BigInt(whole).toLocaleString("en"));

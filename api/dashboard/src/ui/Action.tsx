@@ -18,12 +18,14 @@ interface DialogProps {
   children: ReactNode;
 }
 
+export interface ActionProps extends DialogProps {
+  button: ReactNode;
+  className?: string;
+  onOpen?: () => void;
+}
+
 /** A button that asks, in a dialog, before it changes something. */
-export function Action({
-  button,
-  className = "quiet",
-  ...dialog
-}: DialogProps & { button: ReactNode; className?: string }) {
+export function Action({ button, className = "quiet", onOpen, ...dialog }: ActionProps) {
   const [open, setOpen] = useState(false);
   return (
     <>
@@ -32,7 +34,10 @@ export function Action({
         className={className}
         title={dialog.title}
         aria-label={dialog.title}
-        onClick={() => setOpen(true)}
+        onClick={() => {
+          onOpen?.();
+          setOpen(true);
+        }}
       >
         {button}
       </button>

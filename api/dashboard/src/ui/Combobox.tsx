@@ -15,6 +15,10 @@ interface ComboboxProps {
   onBlur?: () => void;
   /** Undefined while they load. */
   suggestions: Suggestion[] | undefined;
+  /** A last line for the list. */
+  footer?: string;
+  /** Whether Enter may pick text that no suggestion matches. */
+  free?: boolean;
   onPick: (value: string) => void;
 }
 
@@ -29,6 +33,8 @@ export function Combobox({
   onFocus,
   onBlur,
   suggestions,
+  footer,
+  free,
   onPick,
 }: ComboboxProps) {
   const id = useId();
@@ -47,8 +53,9 @@ export function Combobox({
       if (open) setActive((active + (event.key === "ArrowDown" ? 1 : length - 1)) % length);
       setOpen(true);
     } else if (event.key === "Enter") {
-      const value = (open && suggestions?.[active]?.value) || typed.trim();
+      const value = (open && suggestions?.[active]?.value) || (free && typed.trim());
       if (value) pick(value);
+      else setOpen(true);
     } else if (event.key === "Escape") {
       setOpen(false);
     }
@@ -103,6 +110,7 @@ export function Combobox({
           {!suggestions?.length && (
             <li className="muted">{suggestions ? "Nothing matches" : "Loading…"}</li>
           )}
+          {footer && <li className="muted small">{footer}</li>}
         </ul>
       )}
     </div>

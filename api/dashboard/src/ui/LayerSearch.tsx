@@ -1,6 +1,7 @@
 import { useState } from "react";
 import type { VersionPath } from "../api/client";
 import { useTree } from "../api/queries";
+import { whole } from "../lib/format";
 import { Combobox } from "./Combobox";
 
 const SHOWN = 50;
@@ -17,15 +18,14 @@ export function LayerSearch({
   const [wanted, setWanted] = useState(false);
   const modules = useTree(path, wanted).data?.items;
   const words = typed.toLowerCase().split(/\s+/);
-  const suggestions = modules
+  const matches = modules
     ?.filter(
       ({ path, type, aliases }) =>
         path &&
         words.every((word) => [path, type, ...aliases].join(" ").toLowerCase().includes(word)),
     )
-    .sort((a, b) => Number(b.path === typed.trim()) - Number(a.path === typed.trim()))
-    .slice(0, SHOWN)
-    .map(({ path, type }) => ({ value: path, detail: type }));
+    .sort((a, b) => Number(b.path === typed.trim()) - Number(a.path === typed.trim()));
+  const rest = (matches?.length ?? 0) - SHOWN;
   return (
     <Combobox
       label="Find a layer"
@@ -33,7 +33,12 @@ export function LayerSearch({
       typed={typed}
       onType={setTyped}
       onFocus={() => setWanted(true)}
-      suggestions={suggestions}
+      suggestions={matches
+        ?.slice(0, SHOWN)
+        .map(({ path, type }) => ({ value: path, detail: type }))}
+      footer={rest > 0 ? `and ${whole(rest)} more. Type to narrow them.` : undefined}
+      // A call's name, such as relu#1, is in no list.
+      free={/#\d+$/.test(typed.trim())}
       onPick={(layer) => {
         setTyped("");
         onPick(layer);

@@ -29,6 +29,13 @@ export function ReferencePicker({ label, value, onChange }: ReferencePickerProps
     )
     .sort((a, b) => Number(b.name === typed) - Number(a.name === typed))
     .map((model) => ({ value: model.name, detail: count(model.params) }));
+  function pick(reference: string) {
+    setTyped(undefined);
+    const model = models.data?.items.find((each) => each.name === reference);
+    // A bare name means the latest version, which may be archived.
+    const isStale = model?.current && model.current !== model.latest;
+    onChange(isStale ? `${reference}:${model.current}` : reference);
+  }
   return (
     <>
       <Combobox
@@ -36,15 +43,13 @@ export function ReferencePicker({ label, value, onChange }: ReferencePickerProps
         placeholder={label}
         typed={typed ?? name}
         onType={setTyped}
-        onBlur={() => {
-          if (typed === "") onChange("");
-          setTyped(undefined);
-        }}
+        onBlur={() =>
+          typed === undefined || typed === name ? setTyped(undefined) : pick(typed.trim())
+        }
         suggestions={suggestions}
-        onPick={(picked) => {
-          setTyped(undefined);
-          onChange(picked);
-        }}
+        footer={models.data?.next ? "There are more. Type to narrow them." : undefined}
+        free
+        onPick={pick}
       />
       {name && (
         <VersionSelect

@@ -1,5 +1,5 @@
 import type { Schema } from "../api/client";
-import { flops, whole } from "../lib/format";
+import { flopsInWords, whole } from "../lib/format";
 import { Facts } from "./layout";
 
 const lines = (items: string[]) =>
@@ -17,7 +17,7 @@ export function VersionFacts({ version }: { version: Schema<"Version"> }) {
       of={{
         Source: code(version.source),
         Parameters: version.params !== null && whole(version.params),
-        FLOPs: version.flops !== null && flops(version.flops),
+        FLOPs: version.flops !== null && flopsInWords(version.flops, version.uncounted_ops),
         Layers: version.layers !== null && `${whole(version.layers)}, in ${whole(version.ops)} ops`,
         Inputs: lines(version.inputs),
         Mode: version.mode,

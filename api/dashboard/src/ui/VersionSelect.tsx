@@ -1,4 +1,5 @@
-import { useVersions } from "../api/queries";
+import { isNumber, useVersion, useVersions } from "../api/queries";
+import { Badge } from "./values";
 
 interface VersionSelectProps {
   label?: string;
@@ -10,19 +11,22 @@ interface VersionSelectProps {
 /** Picks among a model's ready versions. `value` may also be `latest` or an alias. */
 export function VersionSelect({ label = "Version", name, value, onChange }: VersionSelectProps) {
   const ready = useVersions(name).data?.filter(({ status }) => status === "ready") ?? [];
+  const meant = useVersion({ name, version: value }).data;
   return (
-    <select
-      aria-label={label}
-      value={value}
-      disabled={!name}
-      onChange={(event) => onChange(event.target.value)}
-    >
-      {!ready.some(({ number }) => String(number) === value) && <option>{value}</option>}
-      {ready.map(({ number, aliases }) => (
-        <option key={number} value={number}>
-          {[`v${number}`, ...aliases].join(" · ")}
-        </option>
-      ))}
-    </select>
+    <>
+      <select aria-label={label} value={value} onChange={(event) => onChange(event.target.value)}>
+        {!ready.some(({ number }) => String(number) === value) && (
+          <option value={value}>
+            {isNumber(value) ? `v${value}` : meant ? `${value} → v${meant.number}` : value}
+          </option>
+        )}
+        {ready.map(({ number, aliases, archived }) => (
+          <option key={number} value={number}>
+            {[`v${number}`, ...aliases, ...(archived ? ["archived"] : [])].join(" · ")}
+          </option>
+        ))}
+      </select>
+      {meant?.archived && <Badge tone="warn">{`v${meant.number} is archived`}</Badge>}
+    </>
   );
 }

@@ -14,6 +14,7 @@ const STATUS_TONES: Record<string, Tone> = {
   ready: "good",
   running: "accent",
   queued: "warn",
+  stalled: "warn",
   failed: "bad",
 };
 

@@ -1,45 +1,23 @@
 import { Play } from "lucide-react";
-import { useState } from "react";
-import { useStored } from "../../lib/stored";
 import { choice, useUrl } from "../../lib/url";
 import { useCan } from "../../shell/identity";
 import { Page } from "../../ui/layout";
 import { ReferencePicker } from "../../ui/ReferencePicker";
 import "./cypher.css";
-import { draftOf, sameDraft, type Draft } from "./draft";
 import { Editor } from "./Editor";
 import { Library, useGuide } from "./Library";
 import { Outcome } from "./Outcome";
 import { SaveQuery } from "./SaveQuery";
+import { useConsole } from "./useConsole";
 
-const HISTORY_LENGTH = 30;
-
-/** The address holds the query that was last run, so that each result has a link. */
 export default function CypherPage() {
   const [params, update] = useUrl();
-  const [sent, setSent] = useState(() => draftOf(params));
-  const [draft, setDraft] = useState(sent);
-  function open(opened: Draft) {
-    setSent(opened);
-    setDraft(opened);
-  }
-  if (!sameDraft(sent, draftOf(params))) open(draftOf(params));
-  const [attempt, setAttempt] = useState(0);
-  const [history, setHistory] = useStored<Draft[]>("cypher-history", []);
+  const { sent, opened, draft, attempt, history, edit, run, reopen } = useConsole();
   const display = choice(params, "display", ["table", "graph", "chart"]);
   const canWrite = useCan().submit;
 
-  function run(next = draft) {
-    if (!next.query.trim()) return;
-    if (sameDraft(next, sent)) setAttempt(attempt + 1);
-    else update({ ...next });
-    setHistory(
-      [next, ...history.filter((past) => !sameDraft(past, next))].slice(0, HISTORY_LENGTH),
-    );
-  }
-
   function pickModel(model: string) {
-    setDraft({ ...draft, model });
+    edit({ model });
     if (draft.query === sent.query) run({ ...draft, model });
   }
 
@@ -49,9 +27,9 @@ export default function CypherPage() {
         <div className="stack">
           <div className="card console">
             <Editor
-              opened={sent}
+              opened={opened}
               guide={useGuide().data}
-              onChange={(query) => setDraft((draft) => ({ ...draft, query }))}
+              onChange={(query) => edit({ query })}
               onRun={() => run()}
             />
             <div className="row wrap">
@@ -62,7 +40,7 @@ export default function CypherPage() {
                 placeholder="Parameters, as JSON"
                 spellCheck={false}
                 value={draft.parameters}
-                onChange={(event) => setDraft({ ...draft, parameters: event.target.value })}
+                onChange={(event) => edit({ parameters: event.target.value })}
                 onKeyDown={({ key }) => key === "Enter" && run()}
               />
               {canWrite && draft.query.trim() && <SaveQuery draft={draft} display={display} />}
@@ -85,7 +63,7 @@ export default function CypherPage() {
           />
         </div>
         {/* A link to the query that is already in the address must still undo edits to it. */}
-        <Library model={draft.model} history={history} onOpen={() => open(draftOf(params))} />
+        <Library model={draft.model} history={history} onOpen={reopen} />
       </div>
     </Page>
   );

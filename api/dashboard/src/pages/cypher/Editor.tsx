@@ -1,6 +1,6 @@
 import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
 import { bracketMatching } from "@codemirror/language";
-import { Compartment } from "@codemirror/state";
+import { Compartment, Transaction } from "@codemirror/state";
 import { EditorView, keymap, lineNumbers, placeholder } from "@codemirror/view";
 import { useEffect, useEffectEvent, useRef } from "react";
 import type { Schema } from "../../api/client";
@@ -54,7 +54,8 @@ export function Editor({ opened, guide, onChange, onRun }: EditorProps) {
         EditorView.lineWrapping,
         EditorView.contentAttributes.of({ "aria-label": "Query" }),
         EditorView.updateListener.of((update) => {
-          if (update.docChanged) changed(update.state.doc.toString());
+          const isTyped = !update.transactions.some((each) => each.annotation(Transaction.remote));
+          if (update.docChanged && isTyped) changed(update.state.doc.toString());
         }),
       ],
     });
@@ -70,7 +71,10 @@ export function Editor({ opened, guide, onChange, onRun }: EditorProps) {
   useEffect(() => {
     const shown = view.current?.state.doc.toString() ?? "";
     if (shown !== opened.query)
-      view.current?.dispatch({ changes: { from: 0, to: shown.length, insert: opened.query } });
+      view.current?.dispatch({
+        changes: { from: 0, to: shown.length, insert: opened.query },
+        annotations: Transaction.remote.of(true),
+      });
   }, [opened]);
 
   return <div ref={host} className="editor" />;

@@ -3,6 +3,7 @@ import { useState } from "react";
 import { Link } from "react-router";
 import { FIXED } from "../../api/cache";
 import { api, http, type Schema } from "../../api/client";
+import { ifUnchanged } from "../../api/edits";
 import { editorLink, useSavedQueries, type SavedQuery } from "../../api/saved";
 import { link } from "../../lib/url";
 import { Action } from "../../ui/Action";
@@ -74,7 +75,9 @@ export function Library({ model, history, onOpen }: LibraryProps) {
             ))}
           </ul>
         ) : (
-          <Empty title="No history">The queries that you run in this browser show here.</Empty>
+          <Empty title="No history">
+            The queries that you run in this browser show here, and edits that a link replaced.
+          </Empty>
         ))}
       {shelf === "schema" && (
         <Loaded query={guide}>{(guide) => <SchemaGuide guide={guide} />}</Loaded>
@@ -85,14 +88,22 @@ export function Library({ model, history, onOpen }: LibraryProps) {
 
 function Saved({ saved, onOpen }: { saved: SavedQuery; onOpen: () => void }) {
   const { name, description } = saved;
-  const manages = saved.can_manage;
+  async function remove() {
+    const path = { name };
+    const header = await ifUnchanged(
+      http.GET("/api/v1/queries/{name}", { params: { path } }),
+      (current) => current.updated_at === saved.updated_at,
+      "Someone has just changed this query. Look at it before you delete it.",
+    );
+    await http.DELETE("/api/v1/queries/{name}", { params: { path, header } });
+  }
   return (
     <li className="break">
       <div className="row wrap">
         <Link onClick={onOpen} className="grow" to={editorLink(saved)}>
           {name}
         </Link>
-        {manages && (
+        {saved.can_manage && (
           <span>
             <PinButton saved={saved} />
             <Action
@@ -100,7 +111,7 @@ function Saved({ saved, onOpen }: { saved: SavedQuery; onOpen: () => void }) {
               button={<Trash2 />}
               verb="Delete"
               danger
-              perform={() => http.DELETE("/api/v1/queries/{name}", { params: { path: { name } } })}
+              perform={remove}
             >
               <p>This removes the saved query for everyone.</p>
             </Action>

@@ -2,11 +2,12 @@ import { useQuery } from "@tanstack/react-query";
 import { Terminal } from "lucide-react";
 import { FIXED } from "../../api/cache";
 import { body, http } from "../../api/client";
+import { isExplain } from "../../lib/cypher";
 import { plural } from "../../lib/format";
 import { ResultView, type Display } from "../../results/ResultView";
 import { Segmented } from "../../ui/inputs";
 import { Card } from "../../ui/layout";
-import { Empty, Loading, Notice } from "../../ui/states";
+import { Empty, Loading, Message, Notice } from "../../ui/states";
 import { lacksModel, requestOf, type Draft } from "./draft";
 
 interface OutcomeProps {
@@ -44,11 +45,11 @@ export function Outcome({ sent, attempt, display, onDisplay }: OutcomeProps) {
         This query is about one model. Pick it above, and it becomes <code>$graph</code>.
       </Notice>
     );
-  // A syntax error points at its position, which needs letters of one width.
+  // A syntax error points at its position, which needs letters of one width and unwrapped lines.
   if (error)
     return (
       <Notice tone="bad">
-        <code>{error.message}</code>
+        <QueryError message={error.message} />
       </Notice>
     );
   if (!data)
@@ -56,6 +57,12 @@ export function Outcome({ sent, attempt, display, onDisplay }: OutcomeProps) {
       <Card>
         <Loading>Running…</Loading>
       </Card>
+    );
+  if (isExplain(sent.query))
+    return (
+      <Notice tone="accent">
+        The query is valid. <code>EXPLAIN</code> does not run it, and its plan is not shown here.
+      </Notice>
     );
   const actions = (
     <>
@@ -74,5 +81,19 @@ export function Outcome({ sent, attempt, display, onDisplay }: OutcomeProps) {
     <Card title="Result" className="outcome" actions={actions} flush>
       <ResultView result={data.result} display={display} />
     </Card>
+  );
+}
+
+function QueryError({ message }: { message: string }) {
+  const [, words = message, pointed] = /^([^]*?)\n([^\n]*\n *\^)\s*$/.exec(message) ?? [];
+  return (
+    <>
+      <Message>{words}</Message>
+      {pointed && (
+        <pre className="pointed" tabIndex={0}>
+          {pointed}
+        </pre>
+      )}
+    </>
   );
 }

@@ -1,3 +1,4 @@
+import { usesGraph } from "../../lib/cypher";
 import { parseObject } from "../../lib/json";
 
 /** A query as it is typed, and as the address and the history keep it. */
@@ -23,4 +24,16 @@ export const sameDraft = (a: Draft, b: Draft) =>
   a.query === b.query && a.parameters === b.parameters && a.model === b.model;
 
 export const lacksModel = ({ query, parameters, model }: Draft) =>
-  !model && /\$graph\b/.test(query) && !parameters.includes('"graph"');
+  !model && usesGraph(query) && !/"graph"\s*:/.test(parameters);
+
+/** Edits that have not been run, and the query in the address that they were typed over. */
+export interface Unrun {
+  draft: Draft;
+  over: Draft;
+}
+
+/** What the editor starts with at an address. Edits to another query make way for it. */
+export function resume(unrun: Unrun | undefined, sent: Draft) {
+  if (!unrun || (sent.query && !sameDraft(unrun.over, sent))) return undefined;
+  return { ...unrun.draft, model: unrun.draft.model || sent.model };
+}

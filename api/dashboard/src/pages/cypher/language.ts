@@ -1,7 +1,13 @@
-import { autocompletion, type CompletionSource } from "@codemirror/autocomplete";
+import {
+  acceptCompletion,
+  autocompletion,
+  completionKeymap,
+  type CompletionSource,
+} from "@codemirror/autocomplete";
 import { HighlightStyle, StreamLanguage, syntaxHighlighting } from "@codemirror/language";
 import { cypher } from "@codemirror/legacy-modes/mode/cypher";
-import { EditorView } from "@codemirror/view";
+import { Prec } from "@codemirror/state";
+import { EditorView, keymap } from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 import type { Schema } from "../../api/client";
 
@@ -48,6 +54,14 @@ const theme = EditorView.theme({
 
 export const language = [StreamLanguage.define(cypher), syntaxHighlighting(colours), theme];
 
+// Enter always starts a new line, and Tab takes a completion.
+const keys = Prec.highest(
+  keymap.of([
+    { key: "Tab", run: acceptCompletion },
+    ...completionKeymap.filter(({ key }) => key !== "Enter"),
+  ]),
+);
+
 /** Labels and relationships after a colon, properties after a dot, and keywords elsewhere. */
 export function completion(guide: Schema<"Guide"> | undefined) {
   const { labels = [], relationships = [] } = guide ?? {};
@@ -62,5 +76,5 @@ export function completion(guide: Schema<"Guide"> | undefined) {
     const from = context.matchBefore(/[\w$]*/)?.from ?? context.pos;
     return words ? { from, options: [...new Set(words)].map((label) => ({ label })) } : null;
   };
-  return autocompletion({ override: [source], icons: false });
+  return [autocompletion({ override: [source], icons: false, defaultKeymap: false }), keys];
 }

@@ -3,12 +3,13 @@ import { Link, useParams } from "react-router";
 import { REFRESH } from "../../api/cache";
 import { api, type Schema } from "../../api/client";
 import { isUnfinished } from "../../api/queries";
+import { forScreen } from "../../lib/messages";
 import { graphLink, modelLink } from "../../lib/url";
 import { Card, Facts, Page } from "../../ui/layout";
-import { Loaded, Notice } from "../../ui/states";
+import { Loaded, Message, Notice } from "../../ui/states";
 import { Status, Time } from "../../ui/values";
-import { duration } from "./duration";
 import { JobActions } from "./JobActions";
+import { duration, statusOf } from "./progress";
 import { JobLog } from "./JobLog";
 
 type Job = Schema<"Job">;
@@ -31,7 +32,7 @@ export default function JobPage() {
   const actions = job && (
     <>
       <span role="status">
-        <Status of={job.status} />
+        <Status of={statusOf(job)} />
       </span>
       <div className="row end">
         <JobActions job={job} className="button" />
@@ -74,10 +75,14 @@ function Details({ job }: { job: Job }) {
             </ol>
           </Card>
         )}
-        {job.waiting && <Notice tone="warn">{job.waiting}</Notice>}
+        {job.waiting && (
+          <Notice tone="warn">
+            <Message>{forScreen(job.waiting)}</Message>
+          </Notice>
+        )}
         {job.error && (
           <Notice tone="bad">
-            <code>{job.error}</code>
+            <code>{forScreen(job.error)}</code>
           </Notice>
         )}
         {job.notes.map((note, index) => (

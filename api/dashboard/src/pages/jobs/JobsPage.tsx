@@ -2,16 +2,17 @@ import { Link } from "react-router";
 import { REFRESH } from "../../api/cache";
 import { http } from "../../api/client";
 import { usePages } from "../../api/pages";
+import { forScreen } from "../../lib/messages";
 import { choice, useUrl } from "../../lib/url";
 import { Segmented } from "../../ui/inputs";
 import { Card, Page } from "../../ui/layout";
 import { More } from "../../ui/More";
-import { Empty, Loaded } from "../../ui/states";
+import { Empty, Loaded, Message } from "../../ui/states";
 import { SubmitLink } from "../../ui/SubmitLink";
 import { Status, Time } from "../../ui/values";
 import { WorkersCard } from "../../ui/WorkersCard";
-import { duration } from "./duration";
 import { JobActions } from "./JobActions";
+import { duration, statusOf } from "./progress";
 
 const FILTERS = {
   "": "All",
@@ -77,10 +78,15 @@ export default function JobsPage() {
                           {job.model}:{job.version}
                         </Link>
                       </td>
-                      <td title={job.waiting ?? undefined}>
-                        <Status of={job.status} />{" "}
-                        {job.status === "running" && (
+                      <td>
+                        <Status of={statusOf(job)} />{" "}
+                        {job.status === "running" && !job.waiting && (
                           <span className="muted small">{job.stage}</span>
+                        )}
+                        {job.waiting && (
+                          <div className="muted small waiting-note">
+                            <Message>{forScreen(job.waiting)}</Message>
+                          </div>
                         )}
                       </td>
                       <td className="mono break">{job.source}</td>

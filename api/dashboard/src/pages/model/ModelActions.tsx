@@ -1,17 +1,18 @@
 import { Pencil, Trash2 } from "lucide-react";
 import { useNavigate } from "react-router";
 import { http, type Schema } from "../../api/client";
+import { ifUnchanged } from "../../api/edits";
 import { plural } from "../../lib/format";
 import { Action } from "../../ui/Action";
 import { Field } from "../../ui/inputs";
-import { NoteFields, readNotes } from "./NoteFields";
+import { EditNotes } from "./EditNotes";
 
 export function ModelActions({ model }: { model: Schema<"Model"> }) {
   const navigate = useNavigate();
   const params = { path: { name: model.name } };
   return (
     <>
-      <Action
+      <EditNotes
         title={`Edit ${model.name}`}
         button={
           <>
@@ -19,28 +20,13 @@ export function ModelActions({ model }: { model: Schema<"Model"> }) {
             Edit
           </>
         }
-        verb="Save"
-        perform={(field) =>
-          http.PATCH("/api/v1/models/{name}", {
-            params,
-            body: {
-              ...readNotes(field, model),
-              owner: field("owner") || null,
-              team: field("team") || null,
-            },
-          })
+        reference={model.name}
+        notes={model}
+        read={() => http.GET("/api/v1/models/{name}", { params })}
+        write={(body, header) =>
+          http.PATCH("/api/v1/models/{name}", { params: { ...params, header }, body })
         }
-      >
-        <div className="grid">
-          <Field label="Team">
-            <input name="team" defaultValue={model.team ?? ""} />
-          </Field>
-          <Field label="Owner">
-            <input name="owner" defaultValue={model.owner ?? ""} />
-          </Field>
-        </div>
-        <NoteFields of={model} />
-      </Action>
+      />
       <Action
         title={`Delete ${model.name}`}
         button={<Trash2 />}
@@ -49,7 +35,12 @@ export function ModelActions({ model }: { model: Schema<"Model"> }) {
         refetch={false}
         perform={async (field) => {
           if (field("name") !== model.name) throw new Error(`Type ${model.name} to delete it.`);
-          await http.DELETE("/api/v1/models/{name}", { params });
+          const header = await ifUnchanged(
+            http.GET("/api/v1/models/{name}", { params }),
+            ({ versions }) => versions === model.versions,
+            "Its versions have just changed. Check them, and delete again.",
+          );
+          await http.DELETE("/api/v1/models/{name}", { params: { ...params, header } });
           await navigate("/models");
         }}
       >

@@ -1,11 +1,11 @@
 import { GitCompareArrows, Workflow } from "lucide-react";
 import { Link, useParams } from "react-router";
 import { api, type Schema, type VersionPath } from "../../api/client";
-import { useVersions } from "../../api/queries";
+import { useVersion, useVersions } from "../../api/queries";
 import { count, flops, NONE, whole } from "../../lib/format";
 import { choice, graphLink, link, modelLink, useUrl } from "../../lib/url";
 import { Card, Page, Stats } from "../../ui/layout";
-import { Empty, Loaded } from "../../ui/states";
+import { Empty, Failure, Loaded, Loading } from "../../ui/states";
 import { Badge } from "../../ui/values";
 import { VersionSelect } from "../../ui/VersionSelect";
 import { About } from "./About";
@@ -22,30 +22,26 @@ export default function ModelPage() {
   const [params, update] = useUrl();
   const model = api.useQuery("get", "/api/v1/models/{name}", { params: { path: { name } } });
   const versions = useVersions(name);
-  const ready =
-    versions.data?.filter(({ status }) => status === "ready").sort((a, b) => b.number - a.number) ??
-    [];
-  const wanted = params.get("version") ?? "latest";
-  const version = ready.find(({ number, aliases, archived }) =>
-    wanted === "latest" ? !archived : [String(number), ...aliases].includes(wanted),
-  );
+  const wanted = params.get("version") ?? (model.data?.current ?? model.data?.latest)?.toString();
+  const chosen = useVersion({ name, version: wanted ?? "" }, wanted !== undefined);
+  const version = chosen.data?.status === "ready" ? chosen.data : undefined;
   const path = version && { name, version: String(version.number) };
-  const previous = version && ready.find(({ number }) => number < version.number);
+  const previous = versions.data?.find(
+    ({ number, status, archived }) =>
+      status === "ready" && !archived && number < (version?.number ?? 0),
+  );
   const tab = choice(params, "tab", TABS);
 
   const actions = (
     <>
       {model.data?.archived && <Badge tone="warn">archived</Badge>}
-      {ready.length > 0 && (
-        <VersionSelect
-          name={name}
-          value={path?.version ?? wanted}
-          onChange={(version) => update({ version })}
-        />
+      {wanted && model.data && (
+        <VersionSelect name={name} value={wanted} onChange={(version) => update({ version })} />
       )}
-      {path && (
+      {path && wanted && (
         <div className="row end">
-          <ExportMenu path={path} />
+          {/* By the name that was asked for, which the server reads at the click. */}
+          <ExportMenu path={{ name, version: wanted }} />
           <Link
             className="button"
             to={link("/compare", {
@@ -56,7 +52,7 @@ export default function ModelPage() {
             <GitCompareArrows />
             Compare
           </Link>
-          <Link className="button primary" to={graphLink(name, path.version)}>
+          <Link className="button primary" to={graphLink(name, wanted)}>
             <Workflow />
             Open graph
           </Link>
@@ -74,13 +70,14 @@ export default function ModelPage() {
               <Stats
                 of={{
                   Parameters: count(version.params),
-                  FLOPs: flops(version.flops),
+                  FLOPs: flops(version.flops, version.uncounted_ops),
                   Layers: whole(version.layers),
                   Ops: whole(version.ops),
                   "Blind spots": version.blind_spots ?? NONE,
                 }}
               />
             )}
+            <Failure error={chosen.error} />
             <nav className="tabs" aria-label="Sections">
               {TABS.map((each) => (
                 <Link
@@ -93,7 +90,13 @@ export default function ModelPage() {
               ))}
             </nav>
             <Loaded query={versions}>
-              {(versions) => <Tab {...{ tab, model, versions, version, path }} />}
+              {(versions) =>
+                chosen.isLoading && !chosen.isFetched ? (
+                  <Loading />
+                ) : (
+                  <Tab {...{ tab, model, versions, version, path }} />
+                )
+              }
             </Loaded>
           </>
         )}
@@ -123,7 +126,7 @@ function Tab({ tab, model, versions, version, path }: TabProps) {
           </Link>
         }
       >
-        This version is not ready, or does not exist.
+        A version has a graph once it is ready.
       </Empty>
     </Card>
   );

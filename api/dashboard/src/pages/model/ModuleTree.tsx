@@ -1,13 +1,14 @@
 import { ChevronDown, ChevronRight } from "lucide-react";
-import { useState } from "react";
+import { useMemo, useState } from "react";
 import { Link } from "react-router";
 import type { Schema, VersionPath } from "../../api/client";
 import { useTree } from "../../api/queries";
-import { bytes, count, flops, moduleName, NONE, whole } from "../../lib/format";
+import { bytes, count, flops, moduleName, NONE, plural } from "../../lib/format";
 import { graphLink } from "../../lib/url";
 import { Card } from "../../ui/layout";
 import { Loaded } from "../../ui/states";
 import { Badge, Meter } from "../../ui/values";
+import { ownName, parentPaths } from "./tree";
 
 type Module = Schema<"TreeItem">;
 
@@ -18,8 +19,6 @@ export function ModuleTree({ path }: { path: VersionPath }) {
     </Card>
   );
 }
-
-const parentOf = (path: string) => path.slice(0, Math.max(0, path.lastIndexOf(".")));
 
 /** The root, and a wrapper that holds nearly the whole model, start open. */
 function openAtFirst(modules: Module[]) {
@@ -33,7 +32,9 @@ function openAtFirst(modules: Module[]) {
 
 function Tree({ path, modules }: { path: VersionPath; modules: Module[] }) {
   const [open, setOpen] = useState(() => openAtFirst(modules));
-  const parents = new Set(modules.slice(1).map((module) => parentOf(module.path)));
+  const above = useMemo(() => parentPaths(modules), [modules]);
+  const parentOf = (path: string) => above.get(path) ?? "";
+  const parents = new Set(above.values());
   const isVisible = (path: string): boolean =>
     path === "" || (open.has(parentOf(path)) && isVisible(parentOf(path)));
   const [root] = modules;
@@ -88,7 +89,7 @@ function Tree({ path, modules }: { path: VersionPath; modules: Module[] }) {
                     title={module.path}
                     to={graphLink(path.name, path.version, module.path)}
                   >
-                    {moduleName(module.path.split(".").at(-1) ?? "")}
+                    {moduleName(ownName(module.path, parentOf(module.path)))}
                   </Link>
                 </div>
               </td>
@@ -96,7 +97,7 @@ function Tree({ path, modules }: { path: VersionPath; modules: Module[] }) {
                 {module.type} {module.calls > 1 && <Badge>{`${module.calls} calls`}</Badge>}{" "}
                 {module.params > 0 && module.trainable_params === 0 && <Badge>frozen</Badge>}{" "}
                 {module.uncounted_ops > 0 && (
-                  <Badge tone="warn">{`FLOPs of ${whole(module.uncounted_ops)} ops unknown`}</Badge>
+                  <Badge tone="warn">{`FLOPs of ${plural(module.uncounted_ops, "op")} unknown`}</Badge>
                 )}
               </td>
               <td>
@@ -111,7 +112,7 @@ function Tree({ path, modules }: { path: VersionPath; modules: Module[] }) {
                 <Meter
                   value={module.flops}
                   total={root?.flops ?? 0}
-                  format={flops}
+                  format={(value) => flops(value, module.uncounted_ops)}
                   colour="var(--orange)"
                 />
               </td>

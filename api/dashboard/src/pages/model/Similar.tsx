@@ -48,7 +48,7 @@ export function Similar({ path }: { path: VersionPath }) {
                       />
                     </td>
                     <td className="number">{count(other.params)}</td>
-                    <td className="number">{flops(other.flops)}</td>
+                    <td className="number">{flops(other.flops, other.uncounted_ops)}</td>
                     <td className="actions">
                       <Link
                         className="button quiet"

@@ -1,14 +1,14 @@
-import { AtSign, Pencil, Trash2, X } from "lucide-react";
+import { Pencil, Trash2 } from "lucide-react";
 import { Link } from "react-router";
 import { http, type Schema } from "../../api/client";
 import { count, flops } from "../../lib/format";
 import { modelLink } from "../../lib/url";
 import { Action } from "../../ui/Action";
-import { Field } from "../../ui/inputs";
 import { Card } from "../../ui/layout";
 import { Empty } from "../../ui/states";
 import { Badge, Status, Time } from "../../ui/values";
-import { NoteFields, readNotes } from "./NoteFields";
+import { RemoveAlias, SetAlias } from "./AliasActions";
+import { EditNotes } from "./EditNotes";
 
 type Version = Schema<"Version">;
 
@@ -65,7 +65,7 @@ export function Versions({ model, versions }: { model: Schema<"Model">; versions
                   {version.aliases.map((alias) => (
                     <span key={alias} className="chip">
                       <Badge tone="accent">{`@${alias}`}</Badge>
-                      {manages && <RemoveAlias name={model.name} alias={alias} />}
+                      {manages && <RemoveAlias model={model} alias={alias} from={version.number} />}
                     </span>
                   ))}
                   {version.tags.map((tag) => (
@@ -75,13 +75,13 @@ export function Versions({ model, versions }: { model: Schema<"Model">; versions
               </td>
               <td className="mono break">{version.source}</td>
               <td className="number">{count(version.params)}</td>
-              <td className="number">{flops(version.flops)}</td>
+              <td className="number">{flops(version.flops, version.uncounted_ops)}</td>
               <td>
                 <Time at={version.created_at} /> by {version.created_by}
               </td>
               {manages && (
                 <td className="actions nowrap">
-                  <VersionActions version={version} />
+                  <VersionActions model={model} version={version} />
                 </td>
               )}
             </tr>
@@ -92,67 +92,25 @@ export function Versions({ model, versions }: { model: Schema<"Model">; versions
   );
 }
 
-function RemoveAlias(path: { name: string; alias: string }) {
-  return (
-    <Action
-      title={`Remove @${path.alias}`}
-      button={<X />}
-      verb="Remove"
-      danger
-      perform={() => http.DELETE("/api/v1/models/{name}/aliases/{alias}", { params: { path } })}
-    >
-      <p>
-        Whatever asks for{" "}
-        <code>
-          {path.name}@{path.alias}
-        </code>{" "}
-        will fail until the alias is set again.
-      </p>
-    </Action>
-  );
-}
-
-function VersionActions({ version }: { version: Version }) {
+function VersionActions({ model, version }: { model: Schema<"Model">; version: Version }) {
   const { model: name, number } = version;
   const params = { path: { name, version: String(number) } };
   return (
     <>
-      {version.status === "ready" && (
-        <Action
-          title={`Point an alias at v${number}`}
-          button={<AtSign />}
-          verb="Set alias"
-          perform={(field) =>
-            http.PUT("/api/v1/models/{name}/aliases/{alias}", {
-              params: { path: { name, alias: field("alias") } },
-              body: { version: number },
-            })
-          }
-        >
-          <Field label="Alias" hint="An alias that points at another version moves to this one.">
-            <input
-              name="alias"
-              placeholder="production"
-              pattern="[A-Za-z][\w.\-]*"
-              title="A letter, then letters, digits, '.', '_' or '-'"
-              required
-            />
-          </Field>
-        </Action>
-      )}
-      <Action
+      {version.status === "ready" && !version.archived && <SetAlias model={model} to={number} />}
+      <EditNotes
         title={`Edit v${number}`}
         button={<Pencil />}
-        verb="Save"
-        perform={(field) =>
+        reference={`${name}:${number}`}
+        notes={version}
+        read={() => http.GET("/api/v1/models/{name}/versions/{version}", { params })}
+        write={(body, header) =>
           http.PATCH("/api/v1/models/{name}/versions/{version}", {
-            params,
-            body: readNotes(field, version),
+            params: { ...params, header },
+            body,
           })
         }
-      >
-        <NoteFields of={version} />
-      </Action>
+      />
       <Action
         title={`Delete v${number}`}
         button={<Trash2 />}

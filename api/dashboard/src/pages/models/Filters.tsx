@@ -5,15 +5,16 @@ import { useUrl } from "../../lib/url";
 import { Field, SettledInput } from "../../ui/inputs";
 import { Card } from "../../ui/layout";
 import { Badge } from "../../ui/values";
-import { FILTERS } from "./query";
+import { fieldText, FILTERS, isOn, SWITCHES } from "./query";
 
 export function Filters() {
   const [params, update] = useUrl();
   const active =
-    FILTERS.filter(({ key }) => params.has(key)).length + Number(params.has("archived"));
+    FILTERS.filter(({ key }) => params.has(key)).length +
+    Object.keys(SWITCHES).filter((key) => isOn(params, key)).length;
   const [open, setOpen] = useState(active > 0);
   const bound = (key: string) => ({
-    value: params.get(key) ?? "",
+    value: fieldText(params, key),
     onSettle: (value: string) => update({ [key]: value }, { replace: true }),
   });
   return (
@@ -46,14 +47,18 @@ export function Filters() {
                 <SettledInput name={key} placeholder={placeholder} {...bound(key)} />
               </Field>
             ))}
-            <label className="row">
-              <input
-                type="checkbox"
-                checked={params.has("archived")}
-                onChange={(event) => update({ archived: event.target.checked ? "true" : null })}
-              />
-              Include archived
-            </label>
+            <div className="row wrap switches">
+              {Object.entries(SWITCHES).map(([key, label]) => (
+                <label key={key} className="row">
+                  <input
+                    type="checkbox"
+                    checked={isOn(params, key)}
+                    onChange={(event) => update({ [key]: event.target.checked ? "true" : null })}
+                  />
+                  {label}
+                </label>
+              ))}
+            </div>
           </div>
         </Card>
       )}

@@ -54,7 +54,7 @@ export function ModelTable({ matches }: { matches: Match[] }) {
       <thead>
         <tr>
           <Sorter by="name">Name</Sorter>
-          <th>Latest</th>
+          <th>Version</th>
           <th>Team</th>
           <Sorter by="params" className="number">
             Parameters
@@ -91,6 +91,7 @@ export function ModelTable({ matches }: { matches: Match[] }) {
             <td>
               <div className="row">
                 {match.version !== null && `v${match.version}`}
+                {match.version_archived && <Badge tone="warn">archived</Badge>}
                 {match.aliases.map((alias) => (
                   <Badge key={alias} tone="accent">{`@${alias}`}</Badge>
                 ))}
@@ -104,7 +105,7 @@ export function ModelTable({ matches }: { matches: Match[] }) {
             </td>
             <td className="break">{match.team ?? NONE}</td>
             <td className="number">{count(match.params)}</td>
-            <td className="number">{flops(match.flops)}</td>
+            <td className="number">{flops(match.flops, match.uncounted_ops)}</td>
             <td className="number">{whole(match.layers)}</td>
             <td className="number">
               <Time at={match.updated_at} />

@@ -3,7 +3,7 @@ import { choice } from "../../lib/url";
 
 export const FILTERS = [
   { key: "type", label: "Layer type", placeholder: "Conv2d" },
-  { key: "setting", label: "Layer setting", placeholder: "kernel_size=7" },
+  { key: "setting", label: "Layer setting", placeholder: "kernel_size=7, stride=2" },
   { key: "op", label: "Op", placeholder: "softmax" },
   { key: "chain", label: "Chain", placeholder: "Conv2d -> BatchNorm2d -> ReLU" },
   { key: "team", label: "Team" },
@@ -31,21 +31,46 @@ function parameterCount(typed: string | undefined) {
   return Math.round(Number(digits) * 1000 ** ["", "K", "M", "B", "T"].indexOf(suffix));
 }
 
+export const SWITCHES = { archived: "Include archived", no_team: "Without a team" };
+
+export const isOn = (params: URLSearchParams, key: string) =>
+  params.has(key) && !/^(false|0|no|off)$/i.test(params.get(key) ?? "");
+
+const LISTS = ["type", "setting", "op", "tag"];
+
+/** What a filter's field shows. A key that the address repeats is one list. */
+export const fieldText = (params: URLSearchParams, key: string) =>
+  LISTS.includes(key) ? params.getAll(key).join(", ") : (params.get(key) ?? "");
+
+/** Split at each comma that is outside brackets and quotes, and comes before no number. */
+function settingList(typed: string) {
+  const settings = [""];
+  let depth = 0;
+  for (const token of typed.match(/"[^"]*"|'[^']*'|,\s*-?\d|./gs) ?? []) {
+    if ("([{".includes(token)) depth++;
+    if (")]}".includes(token)) depth--;
+    if (token === "," && depth === 0) settings.push("");
+    else settings[settings.length - 1] += token;
+  }
+  return settings.map((setting) => setting.trim()).filter(Boolean);
+}
+
 /** The search that an address stands for. */
 export function searchOf(params: URLSearchParams) {
   const get = (key: string) => params.get(key)?.trim() || undefined;
   return {
     q: get("q"),
-    type: commaList(get("type") ?? ""),
-    setting: params.getAll("setting").filter((setting) => setting.trim()),
-    op: commaList(get("op") ?? ""),
+    type: commaList(fieldText(params, "type")),
+    setting: settingList(fieldText(params, "setting")),
+    op: commaList(fieldText(params, "op")),
     chain: get("chain"),
     team: get("team"),
     owner: get("owner"),
-    tag: commaList(get("tag") ?? ""),
+    tag: commaList(fieldText(params, "tag")),
     min_params: parameterCount(get("min_params")),
     max_params: parameterCount(get("max_params")),
-    archived: params.has("archived"),
+    archived: isOn(params, "archived"),
+    no_team: isOn(params, "no_team"),
     ...sortOf(params),
   };
 }

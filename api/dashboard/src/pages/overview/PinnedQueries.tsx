@@ -2,11 +2,12 @@ import { useQuery } from "@tanstack/react-query";
 import { Link } from "react-router";
 import { REFRESH } from "../../api/cache";
 import { body, http } from "../../api/client";
-import { editorLink, useSavedQueries, type SavedQuery } from "../../api/saved";
+import { editorLink, needsModel, useSavedQueries, type SavedQuery } from "../../api/saved";
 import { ResultView } from "../../results/ResultView";
 import { Card } from "../../ui/layout";
 import { PinButton } from "../../ui/PinButton";
-import { Loaded } from "../../ui/states";
+import { Empty, Loaded } from "../../ui/states";
+import { Badge } from "../../ui/values";
 
 // The server runs only a few queries at once, so the overview's take turns.
 let turn: Promise<unknown> = Promise.resolve();
@@ -38,10 +39,10 @@ function Pinned({ saved }: { saved: SavedQuery }) {
       inTurn(() =>
         body(http.POST("/api/v1/cypher", { body: { query, parameters, model }, signal })),
       ),
+    enabled: !needsModel(saved),
     refetchInterval: REFRESH.rarely,
     staleTime: REFRESH.seldom,
   });
-  const manages = saved.can_manage;
   return (
     <Card
       title={saved.name}
@@ -51,13 +52,22 @@ function Pinned({ saved }: { saved: SavedQuery }) {
           <Link className="small" to={editorLink(saved)}>
             Open in the editor
           </Link>
-          {manages && <PinButton saved={saved} />}
+          {saved.can_manage && <PinButton saved={saved} />}
         </>
       }
     >
-      <Loaded query={result}>
-        {(result) => <ResultView result={result} display={saved.display} />}
-      </Loaded>
+      {(model || saved.description) && (
+        <p className="caption muted small break">
+          {model && <Badge>{model}</Badge>} {saved.description}
+        </p>
+      )}
+      {needsModel(saved) ? (
+        <Empty title="No model is set">Open it in the editor, pick a model, and update it.</Empty>
+      ) : (
+        <Loaded query={result}>
+          {(result) => <ResultView result={result} display={saved.display} />}
+        </Loaded>
+      )}
     </Card>
   );
 }

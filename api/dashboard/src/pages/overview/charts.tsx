@@ -2,7 +2,7 @@ import { useNavigate } from "react-router";
 import type { Schema } from "../../api/client";
 import { Bars } from "../../charts/Bars";
 import { Dots } from "../../charts/Dots";
-import { count, flops, whole } from "../../lib/format";
+import { count, flops, plural, whole } from "../../lib/format";
 import { link, modelLink } from "../../lib/url";
 import { Card } from "../../ui/layout";
 import { Empty } from "../../ui/states";
@@ -25,6 +25,9 @@ export function Sizes({ points, total }: { points: Overview["points"]; total: nu
       group: point.team ?? NO_TEAM,
       x: point.params,
       y: point.flops,
+      note: point.uncounted_ops
+        ? `At least: ${plural(point.uncounted_ops, "op")} not counted`
+        : undefined,
     }));
   return (
     <Card
@@ -81,7 +84,10 @@ export function Teams({ teams }: { teams: Overview["teams"] }) {
       <Bars
         series={["Models"]}
         rows={rows}
-        onPick={(index) => navigate(link("/models", { team: teams[index]?.team }))}
+        onPick={(index) => {
+          const team = teams[index]?.team;
+          void navigate(link("/models", team ? { team } : { no_team: "true" }));
+        }}
       />
     </Card>
   );

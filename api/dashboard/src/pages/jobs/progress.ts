@@ -7,3 +7,7 @@ export function duration({ started_at, finished_at }: Schema<"Job">) {
   const seconds = (Date.parse(finished_at) - Date.parse(started_at)) / 1000;
   return seconds < 90 ? `${seconds.toFixed(1)} s` : `${Math.round(seconds / 60)} min`;
 }
+
+/** A running job that says why it waits has lost its worker. */
+export const statusOf = ({ status, waiting }: Schema<"Job">) =>
+  status === "running" && waiting ? "stalled" : status;

@@ -1,0 +1,32 @@
+import { expect, test } from "vitest";
+import { isExplain } from "../../lib/cypher";
+import { lacksModel, resume } from "./draft";
+
+const draft = (query: string, parameters = "") => ({ query, parameters, model: "" });
+
+test.each([
+  ["MATCH (m {graph: $graph}) RETURN m", true],
+  ["// uses no $graph\nRETURN 1", false],
+  ['/* $graph\n */ RETURN \'$graph\', "it\\"s $graph", $graphs', false],
+  ["RETURN 'http://a', $graph", true],
+])("%s needs a model: %s", (query, needs) => expect(lacksModel(draft(query))).toBe(needs));
+
+test("a parameter called graph stands for a model, and a value does not", () => {
+  expect(lacksModel(draft("RETURN $graph", '{"graph": "id"}'))).toBe(false);
+  expect(lacksModel(draft("RETURN $graph", '{"kind": "graph"}'))).toBe(true);
+});
+
+test("EXPLAIN is known only at the start", () => {
+  const queries = [
+    "// plan\n explain RETURN 1",
+    "CYPHER 5 EXPLAIN RETURN 1",
+    "RETURN 1 AS explain",
+  ];
+  expect(queries.map(isExplain)).toEqual([true, true, false]);
+});
+
+test("unrun edits come back, unless the address holds another query", () => {
+  const unrun = { draft: draft("RETURN 12"), over: draft("RETURN 1") };
+  const resumed = ["", "RETURN 1", "RETURN 3"].map((query) => resume(unrun, draft(query))?.query);
+  expect(resumed).toEqual(["RETURN 12", "RETURN 12", undefined]);
+});

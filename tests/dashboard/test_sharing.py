@@ -1,0 +1,117 @@
+"""Pages that stay open while other people change the catalog."""
+
+import torch
+from playwright.sync_api import expect
+from torch import nn
+
+
+def two_versions(publish, name, **metadata):
+    for width in (2, 30):
+        publish(name, nn.Sequential(nn.Linear(2, width)), torch.ones(1, 2), **metadata)
+
+
+def edit(page, title, **fields):
+    page.get_by_role("button", name=f"Edit {title}").click()
+    dialog = page.get_by_role("dialog")
+    for label, value in fields.items():
+        dialog.get_by_label(label).fill(value)
+    return dialog
+
+
+def save(dialog, verb="Save"):
+    dialog.get_by_role("button", name=verb).click()
+    expect(dialog).to_have_count(0)
+
+
+def test_two_users_edit_at_once(page, colleague, publish, stack, name):
+    two_versions(publish, name)
+    for address, title, path in (
+        (f"/models/{name}", name, f"/models/{name}"),
+        (f"/models/{name}?tab=versions", "v1", f"/models/{name}/versions/1"),
+    ):
+        page.goto(address)
+        colleague.goto(address)
+        mine = edit(page, title, Tags="ads")
+        save(edit(colleague, title, Description="Theirs"))
+        save(mine)
+        saved = stack.http.get(path).json()
+        assert (saved["description"], saved["tags"]) == ("Theirs", ["ads"])
+
+    # A draft outlives a reload, and is still checked against the text that it was typed over.
+    edit(page, "v1", Description="Mine")
+    save(edit(colleague, "v1", Description="Theirs again"))
+    page.reload()
+    mine = edit(page, "v1")
+    mine.get_by_role("button", name="Save").click()
+    expect(mine.locator("pre")).to_have_text(["Theirs again", "Mine"])
+    assert stack.http.get(path).json()["description"] == "Theirs again"
+    save(mine, "Replace with mine")
+    assert stack.http.get(path).json()["description"] == "Mine"
+
+
+def test_open_pages_follow_a_moved_alias(page, colleague, publish, stack, name):
+    def point(version):
+        stack.http.put(f"/models/{name}/aliases/live", json={"version": version}).raise_for_status()
+
+    two_versions(publish, name)
+    point(1)
+    page.goto(f"/models/{name}?version=live")
+    colleague.goto(f"/models/{name}/live")
+    expect(page.get_by_role("region", name="Version 1")).to_be_visible()
+    expect(colleague.locator('.node[data-name="0"]')).to_contain_text("1×2")
+
+    point(2)
+    page.get_by_text("Export", exact=True).click()
+    with page.expect_download() as saving:
+        page.get_by_role("link", name="Graph document").click()
+    assert saving.value.suggested_filename.startswith(f"{name}-2.")
+    expect(page.get_by_role("region", name="Version 2")).to_be_visible()
+    expect(colleague.locator('.node[data-name="0"]')).to_contain_text("1×30")
+
+
+def test_an_archived_newest_version_gives_way_and_is_marked(page, publish, name):
+    two_versions(publish, name)
+    page.goto(f"/models/{name}?tab=versions")
+    dialog = edit(page, "v2")
+    dialog.get_by_label("Archived").check()
+    save(dialog)
+    page.get_by_role("link", name="About").click()
+    expect(page.get_by_role("region", name="Version 1")).to_be_visible()
+
+    row = page.get_by_role("row", name=name)
+    page.goto(f"/models?q={name}&archived=false")
+    expect(row).to_contain_text("v1")
+    page.goto(f"/models?q={name}&archived=true")
+    expect(row).to_contain_text("v2archived")
+    for address in (f"/models/{name}?version=latest", f"/models/{name}/latest"):
+        page.goto(address)
+        expect(page.get_by_text("v2 is archived")).to_be_visible()
+
+
+def test_a_slip_in_team_is_caught_and_others_models_have_no_controls(visitor, publish, stack, name):
+    two_versions(publish, name, team="vision")
+    body = {"name": name, "role": "submitter", "team": "vision"}
+    visitor.goto(f"/login#token={stack.http.post('/tokens', json=body).json()['token']}")
+    expect(visitor.get_by_role("heading", name="Overview")).to_be_visible()
+    visitor.goto(f"/models/{name}")
+    dialog = edit(visitor, name, Team="Vision")
+    expect(dialog).to_contain_text("there is a team “vision”")
+    dialog.get_by_role("button", name="Save").click()
+    assert stack.http.get(f"/models/{name}").json()["team"] == "vision"
+
+    dialog.get_by_label("Hand it over").check()
+    save(dialog)
+    expect(visitor.get_by_role("link", name="Vision", exact=True)).to_be_visible()
+    expect(visitor.get_by_role("button", name=f"Edit {name}")).to_have_count(0)
+
+
+def test_the_rows_of_the_last_search_look_stale(page, resnet):
+    page.goto(f"/models?q={resnet}")
+    table = page.get_by_role("table", name="Models")
+    expect(table).to_have_css("opacity", "1")
+    held = []
+    page.route("**/api/v1/search?*", lambda route: held.append(route))
+    page.get_by_label("Search by name").fill("no such name")
+    expect(table).to_have_css("opacity", "0.45")
+    held[0].continue_()
+    expect(page.get_by_text("No model matches")).to_be_visible()
