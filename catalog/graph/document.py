@@ -100,8 +100,12 @@ class Op(_Record):
     # The alias by which a shared module was reached, which decides the containers that this op
     # counts in.
     via: str | None = None
-    # Since 2. Every argument that is not a tensor, under its own name, with defaults filled in.
+    # Since 2. Every argument that is not a tensor or None, under its own name, with defaults filled
+    # in and dimensions counted from the front. An optional tensor that was given is "tensor".
     all_arguments: dict[str, Any] | None = {}
+    # Since 2. Positions in `inputs`, in the order of the op's signature. None where they are in it
+    # already, as they are unless tensors were passed by keyword.
+    input_order: list[int] | None = None
     # Since 2. Keys of `arguments` and `all_arguments` whose values vary from run to run: a number
     # that came out of a tensor, or a counter.
     volatile: list[str] | None = []
@@ -109,7 +113,8 @@ class Op(_Record):
     # tensor whose memory it shares.
     views: dict[str, str] | None = {}
     writes: dict[str, str] | None = {}
-    # Since 2. Whether it handed values to Python, as `item` does. Not every escape is a blind spot.
+    # Since 2. Whether it handed values to Python, as `item` does, or the size of its result
+    # where data decided that. Not every escape is a blind spot.
     escapes: bool | None = False
     # Since 2. False where the model's code, or a `record` block, had switched gradients off. In a
     # document with no backward graph they may have been off throughout.

@@ -1,1 +1,1 @@
-"""The tracer: module wrappers, a function mode and a dispatch mode, writing one record."""
+"""Runs a model and records what feeds what. docs/architecture.md shows how the parts fit."""

@@ -4,7 +4,9 @@ import copy
 import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from types import MemberDescriptorType, ModuleType
+from contextlib import suppress
+from functools import lru_cache, partial
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from torch import Tensor, nn
@@ -12,14 +14,14 @@ from torch import Tensor, nn
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
-_SCALARS = frozenset({int, float, bool, str, type(None)})
+SCALARS = frozenset({int, float, bool, str, type(None)})
 
 
 def operand_tensors(values: Iterable[Any]) -> list[Tensor]:
     """Return the tensors in a torch function's arguments or results, in order."""
     found = []
     for value in values:
-        if type(value) in _SCALARS:
+        if type(value) in SCALARS:
             continue
         if isinstance(value, Tensor):
             found.append(value)
@@ -30,30 +32,61 @@ def operand_tensors(values: Iterable[Any]) -> list[Tensor]:
     return found
 
 
-def labelled_tensors(value: Any, label: str = "") -> Iterator[tuple[str, Tensor]]:
-    """Yield each tensor in a model's inputs or outputs, with a path to it such as `batch.ids`."""
-    return ((path, part) for path, part in _walk(value, label) if isinstance(part, Tensor))
+def labelled_tensors(value: Any, *, closures: bool = False) -> Iterator[tuple[str, Tensor]]:
+    """Yield each tensor in a model's inputs or outputs, with a path to it such as `batch.ids`.
+
+    With `closures`, functions are searched too.
+    """
+    return ((path, part) for path, part in _walk(value, closures) if isinstance(part, Tensor))
+
+
+def contained_tensors(value: Any, label: str = "", depth: int = 4) -> list[tuple[str, Tensor]]:
+    """Return the tensors in plain containers and dataclasses alone, with their paths.
+
+    This runs at every call, where searching a cache object would take quadratic time.
+    """
+    if isinstance(value, Tensor):
+        return [(label, value)]
+    if not depth or not _can_copy(value):
+        return []
+    return [
+        found
+        for key, item in _parts(value)
+        if type(item) not in SCALARS
+        for found in contained_tensors(item, f"{label}.{key}" if label else str(key), depth - 1)
+    ]
 
 
 def objects_in(value: Any) -> list[Any]:
     """Return the objects in `value` that `replace_tensors` leaves alone, since a copy is unsafe."""
     return [
         part
-        for _, part in _walk(value, "")
-        if not (isinstance(part, Tensor | ModuleType) or callable(part) or _can_copy(part))
+        for _, part in _walk(value, False)
+        if not (isinstance(part, (Tensor, *_CODE)) or _can_copy(part))
     ]
 
 
 def attributes_of(value: Any) -> list[tuple[str, Any]]:
-    slots = [
+    slots = [(name, getattr(value, name, None)) for name in slots_of(type(value))]  # type: ignore[arg-type]
+    return [*getattr(value, "__dict__", {}).items(), *slots]
+
+
+@lru_cache(maxsize=1024)
+def slots_of(kind: type) -> tuple[str, ...]:
+    return tuple(
         name
-        for kind in type(value).__mro__
-        if "__slots__" in vars(kind)
-        for name, member in vars(kind).items()
+        for base in kind.__mro__
+        if "__slots__" in vars(base)
+        for name, member in vars(base).items()
         if isinstance(member, MemberDescriptorType)
-    ]
-    held = [(name, getattr(value, name, None)) for name in slots]
-    return [*getattr(value, "__dict__", {}).items(), *held]
+    )
+
+
+def inner_tensors(tensor: Tensor) -> list[Tensor]:
+    """Return the tensors in which a subclass such as DTensor keeps its values."""
+    if type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__:
+        return []
+    return [part for _, part in attributes_of(tensor) if isinstance(part, Tensor)]
 
 
 def replace_tensors(
@@ -87,38 +120,63 @@ def replace_tensors(
     return changed
 
 
-def _walk(value: Any, label: str) -> Iterator[tuple[str, Any]]:
-    seen = set()
-    pending = [(label, value)]
+# Code rather than data. A module's tensors are weights, and neither inputs nor outputs.
+_FUNCTIONS = (FunctionType, MethodType, partial)
+_CODE = (ModuleType, type, nn.Module, *_FUNCTIONS)
+
+
+def _walk(value: Any, closures: bool) -> Iterator[tuple[str, Any]]:
+    # Holds what it has seen, since a mapping may make its items anew and Python reuses ids.
+    seen = {}
+    pending = [("", "", value)]
     while pending:
-        label, value = pending.pop()
+        above, key, value = pending.pop()
+        label = f"{above}.{key}" if above else key
         if isinstance(value, Tensor):
             yield label, value
-        elif type(value) not in _SCALARS and id(value) not in seen:
-            seen.add(id(value))
+        elif type(value) not in SCALARS and id(value) not in seen:
+            seen[id(value)] = value
             yield label, value
-            pending += reversed(
-                [(f"{label}.{key}" if label else str(key), item) for key, item in _parts(value)]
+            parts = (
+                _captured(value) if closures and isinstance(value, _FUNCTIONS) else _parts(value)
             )
+            # A private store is no part of a name: users write `data.x`, not `data._store.x`.
+            is_store = key.startswith("_") and not isinstance(value, tuple | list | deque)
+            pending += reversed([(above if is_store else label, str(k), part) for k, part in parts])
 
 
 def _can_copy(value: Any) -> bool:
-    return isinstance(value, tuple | list | deque | dict) or _is_record(value)
+    return isinstance(value, (tuple, list, deque, dict)) or _is_dataclass(value)
 
 
-def _is_record(value: Any) -> bool:
+def _is_dataclass(value: Any) -> bool:
     return dataclasses.is_dataclass(value) and not isinstance(value, type | nn.Module)
 
 
 def _parts(value: Any) -> Iterable[tuple[Any, Any]]:
-    if isinstance(value, tuple | list | deque):
+    if isinstance(value, (tuple, list, deque)):
         return enumerate(value)
     if isinstance(value, Mapping):
         return [(key, item) for key, item in value.items()]
-    if _is_record(value):
+    if _is_dataclass(value):
         return [
             (field.name, getattr(value, field.name, None)) for field in dataclasses.fields(value)
         ]
-    if isinstance(value, ModuleType) or callable(value):
-        return ()
-    return attributes_of(value)
+    return () if isinstance(value, _CODE) else attributes_of(value)
+
+
+def _captured(function: Any) -> Iterator[tuple[Any, Any]]:
+    if isinstance(function, partial):
+        yield from [("func", function.func), *enumerate(function.args), *function.keywords.items()]
+    elif isinstance(function, MethodType):
+        yield "self", function.__self__
+    else:
+        yield from [
+            *enumerate(function.__defaults__ or ()),
+            *(function.__kwdefaults__ or {}).items(),
+        ]
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
+            with suppress(ValueError):  # The variable is not set yet.
+                yield name, cell.cell_contents

@@ -1,10 +1,13 @@
 """Finds the line of model code behind an op, as `package/file.py:line`."""
 
+import inspect
 import sys
 import sysconfig
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FrameType
+from typing import Any
 
 import torch
 
@@ -15,41 +18,63 @@ _TRACER = Path(__file__).parent
 
 # For each file name: its label, and whether it is the model's own code. No label for plumbing.
 _FILES: dict[str, tuple[str | None, bool]] = {}
-# The code that calls the model for `trace`. What lies above it is no part of the model.
-BOUNDARY: set[CodeType] = set()
 
 
-def current_line(skip: int = 2) -> str | None:
-    """Return the innermost line outside torch, or else the innermost one of a torch module.
+def run_model(run: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call the model for `trace`. The frames above this one are no part of the model."""
+    return run(*args, **kwargs)
 
-    The first `skip` frames are known to be the tracer's.
-    """
-    frame: FrameType | None = sys._getframe(skip)
+
+RUN_MODEL_CODE = run_model.__code__
+
+
+def model_frame(frame: FrameType | None) -> FrameType | None:
+    """From `frame` outwards, return the first outside torch, or else the first in torch.nn."""
     in_torch = None
     while frame is not None:
         code = frame.f_code
         label, is_own = _FILES.get(code.co_filename) or _classify(code.co_filename)
         if is_own:
-            return f"{label}:{frame.f_lineno}"
+            return frame
         if label is None:
-            if code.co_name == "run_model" and code in BOUNDARY:
+            if code is RUN_MODEL_CODE:
                 break
         elif in_torch is None:
             in_torch = frame
         frame = frame.f_back
-    if in_torch is None:
-        return None
-    return f"{_FILES[in_torch.f_code.co_filename][0]}:{in_torch.f_lineno}"
+    return in_torch
+
+
+def line_of(frame: FrameType | None) -> str | None:
+    """Describe a frame that `model_frame` returned."""
+    return frame and f"{_FILES[frame.f_code.co_filename][0]}:{frame.f_lineno}"
+
+
+def current_line() -> str | None:
+    return line_of(model_frame(sys._getframe().f_back))
+
+
+def caller_of(code: CodeType) -> CodeType | None:
+    """Return what called the innermost running frame of `code`, if there is one."""
+    frame = sys._getframe().f_back
+    while frame is not None and frame.f_code is not code:
+        frame = frame.f_back
+    return frame.f_back.f_code if frame and frame.f_back else None
+
+
+@lru_cache(maxsize=1024)
+def forward_codes(kind: type) -> tuple[CodeType, ...]:
+    """Return the code of each `forward` that a class defines or inherits, nearest first."""
+    forwards = (vars(base).get("forward") for base in kind.__mro__ if base is not torch.nn.Module)
+    found = (getattr(inspect.unwrap(f), "__code__", None) for f in forwards if f is not None)
+    return tuple(code for code in found if code is not None)
 
 
 @lru_cache(maxsize=1024)
 def forward_line(kind: type) -> str | None:
     """Return where a class defines its forward."""
-    forward = next((vars(k)["forward"] for k in kind.__mro__ if "forward" in vars(k)), None)
-    while hasattr(forward, "__wrapped__"):
-        forward = forward.__wrapped__  # type: ignore[union-attr]
-    code = getattr(forward, "__code__", None)
-    if code is None or code.co_name == "_forward_unimplemented" or code.co_filename[:1] == "<":
+    code = next(iter(forward_codes(kind)), None)
+    if code is None or code.co_filename.startswith("<"):
         return None
     return f"{_label(Path(code.co_filename))}:{code.co_firstlineno}"
 

@@ -114,6 +114,8 @@ def _op_faults(document: Document, tensors: set[str]) -> Iterator[str]:
         for arguments in (op.arguments, op.all_arguments):
             if arguments and not _is_storable(arguments):
                 yield f"op {index} has an argument that is too large or too deeply nested"
+        if op.input_order is not None and sorted(op.input_order) != [*range(len(op.inputs))]:
+            yield f"op {index} has an order that does not fit its inputs"
         for shared in (op.views, op.writes):
             if shared and not (
                 available.issuperset(shared) and tensors.issuperset(shared.values())

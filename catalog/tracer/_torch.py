@@ -1,0 +1,160 @@
+"""Every private torch API that the tracer uses. tests/tracer/test_torch.py tests each."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from operator import attrgetter
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch._C import DispatchKey, _functorch
+from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
+from torch.autograd import forward_ad
+from torch.nn.modules.instancenorm import _InstanceNorm
+from torch.utils._device import _device_constructors
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils.checkpoint import CheckpointFunction
+
+__all__ = ["HigherOrderOperator", "OpOverload", "OpOverloadPacket", "tree_leaves", "tree_map_only"]
+
+# Modes
+
+DisableTorchFunction = torch._C.DisableTorchFunction
+is_torch_function_disabled = torch._C._is_torch_function_all_disabled
+is_autocast_enabled = torch._C._is_any_autocast_enabled
+MODES_SEE_HIGHER_ORDER_OPS = hasattr(TorchDispatchMode, "supports_higher_order_operators")
+
+
+class ThreadDispatchMode(TorchDispatchMode):
+    """Torch's base class also saves and restores process-wide flags, which two threads corrupt."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Compilation is off during a trace, so no guard against it is needed.
+
+    def __enter__(self) -> Self:
+        torch._C._push_on_torch_dispatch_stack(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        torch._C._pop_torch_dispatch_stack(None)
+
+
+@contextmanager
+def no_modes() -> Iterator[None]:
+    """Run torch code that no mode, subclass or functorch transform sees."""
+    with DisableTorchFunction(), torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
+        yield
+
+
+# Operators
+
+schema_of: Callable[[Any], Any] = attrgetter("_schema")
+set_grad_enabled = torch._C._set_grad_enabled
+to_dlpack = torch._C._to_dlpack
+device_constructors = _device_constructors
+pack_padded_sequence = torch.ops.aten._pack_padded_sequence
+
+
+def kernel_of(op: Any) -> Callable[..., Any]:
+    """Return the op itself, less a layer of Python."""
+    return op._op if type(op) is OpOverload else op  # type: ignore[no-any-return]
+
+
+def is_dispatched(op: Any) -> bool:
+    """Tell a dispatcher op from one of TorchScript's own, such as `add` for two lists."""
+    return torch._C._dispatch_has_kernel(op.name())
+
+
+def is_composite(op: Any) -> bool:
+    """Say whether an op has no kernel of its own, and only calls others."""
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    return (
+        is_dispatched(op)
+        and has_kernel(op.name(), DispatchKey.CompositeImplicitAutograd)
+        and not any(has_kernel(op.name(), key) for key in (DispatchKey.CPU, DispatchKey.CUDA))
+    )
+
+
+def decompose(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return op._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+
+
+# Tensors
+
+version_of: Callable[[Tensor], int] = attrgetter("_version")
+base_of: Callable[[Tensor], Tensor | None] = attrgetter("_base")
+has_storage = torch._C._has_storage
+# The dispatcher may hand over a new Python object for the same generator each time.
+generator_id: Callable[[torch.Generator], int] = attrgetter("_cdata")
+
+
+def unwrap_functorch(tensor: Tensor) -> Tensor:
+    """Return the tensor under the wrappers of vmap and its kin."""
+    while _functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = _functorch.get_unwrapped(tensor)
+    return tensor
+
+
+def sparse_values(tensor: Tensor) -> Tensor:
+    return tensor._values() if tensor.is_sparse else tensor.values()
+
+
+def fix_weakref(tensor: Tensor) -> None:
+    """Make safe a tensor that came out of a weak reference while only C++ owned it."""
+    tensor._fix_weakref()  # type: ignore[attr-defined]
+
+
+def save_version(tensor: Tensor) -> Callable[[], None]:
+    """Return a function that sets a tensor's version counter back to what it is now."""
+    return torch.autograd.grad_mode._unsafe_preserve_version_counter(tensor).__exit__
+
+
+# Autograd
+
+is_forward_ad_enabled = torch._C._is_fwd_grad_enabled
+CheckpointBackward = CheckpointFunction._backward_cls
+
+
+def in_backward_pass() -> bool:
+    return torch._C._current_graph_task_id() != -1
+
+
+def in_dual_level() -> bool:
+    return forward_ad._current_level >= 0
+
+
+def sequence_number(node: Any) -> int:
+    return node._sequence_nr()  # type: ignore[no-any-return]
+
+
+# Modules
+
+parameters_of: Callable[[nn.Module], dict[str, Any]] = attrgetter("_parameters")
+buffers_of: Callable[[nn.Module], dict[str, Any]] = attrgetter("_buffers")
+children_of: Callable[[nn.Module], dict[str, Any]] = attrgetter("_modules")
+InstanceNorm = _InstanceNorm
+CALL_CODE = nn.Module._call_impl.__code__
+MODULE_ATTRIBUTES = frozenset(vars(nn.Module()))
+HOOK_TABLES = tuple(
+    name
+    for name, value in vars(nn.Module()).items()
+    if isinstance(value, dict) and name not in ("_parameters", "_buffers", "_modules")
+)
+
+
+def unsaved_buffers(module: nn.Module) -> set[str]:
+    """Return the names of the buffers that `state_dict` leaves out."""
+    return vars(module).get("_non_persistent_buffers_set", set())  # type: ignore[no-any-return]
+
+
+def is_compiler_loaded() -> bool:
+    return "torch._dynamo" in sys.modules
+
+
+def unwrap_compiled(module: nn.Module) -> nn.Module:
+    """Return the module that `torch.compile` wrapped, or else the module itself."""
+    wrapper = getattr(sys.modules.get("torch._dynamo.eval_frame"), "OptimizedModule", ())
+    return module.get_submodule("_orig_mod") if isinstance(module, wrapper) else module

@@ -1,0 +1,1 @@
+"""Which value each tensor holds, through views and in-place writes."""

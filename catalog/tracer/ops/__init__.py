@@ -1,0 +1,1 @@
+"""Tables of what each op reads, writes, takes and costs."""

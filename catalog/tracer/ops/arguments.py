@@ -1,0 +1,123 @@
+"""An op's arguments as JSON: as its author wrote them, and in full with one spelling."""
+
+import zlib
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from catalog.tracer.containers import SCALARS, Args, Kwargs, operand_tensors
+from catalog.tracer.ops.argument_names import names_of
+from catalog.tracer.ops.signatures import Formal, bind, canonical
+from catalog.tracer.plain_values import MAX_ITEMS, OMIT, plain
+from catalog.tracer.records import Arguments
+
+# Parameters that count dimensions, where -1 is another spelling of the last.
+DIMENSIONS = frozenset(
+    {"dim", "dims", "dim0", "dim1", "dim2", "start_dim", "end_dim", "dimension", "axis0", "axis1"}
+    | {"source", "destination"}
+)
+# Their dimension is one of the result's, which has one more.
+_ADD_A_DIMENSION = frozenset({"unsqueeze", "unsqueeze_", "stack", "diag_embed"})
+# Their `dims` are repeats or a count.
+_DIMS_ARE_NO_DIMENSIONS = frozenset({"tile", "tensordot"})
+# They say where or how an op runs, and not what it computes.
+_IGNORED = frozenset({"device", "pin_memory", "non_blocking", "_stacklevel", "cudnn_enable"})
+# Only some spellings of an op have these, so they are listed only when on.
+_SWITCHES = frozenset({"inplace", "requires_grad", "copy"})
+_HASHABLE = SCALARS | {torch.dtype, torch.device, type(...)}
+
+
+class ArgumentCache:
+    """A model repeats its calls, so each distinct one is converted once."""
+
+    def __init__(self) -> None:
+        self._known: dict[Any, Arguments] = {}
+
+    def get(self, func: Any, name: str, args: Args, kwargs: Kwargs) -> Arguments:
+        try:
+            key = (func, _key(args), (*kwargs, _key(kwargs.values())) if kwargs else None)
+        except TypeError:
+            return _convert(func, name, args, kwargs)
+        found = self._known.get(key)
+        if found is None:
+            found = self._known[key] = _convert(func, name, args, kwargs)
+        return found
+
+
+def _key(values: Any) -> tuple[Any, ...]:
+    key: list[Any] = []
+    for value in values:
+        kind = type(value)
+        if kind is int or value is None:
+            key.append(value)
+        elif isinstance(value, Tensor):
+            key.append((Tensor, value.ndim))
+        elif kind in _HASHABLE:
+            key.append((kind, value))  # 1, 1.0 and True are equal, and are written differently.
+        elif isinstance(value, (tuple, list)) and len(value) <= MAX_ITEMS:
+            key.append(_key(value))
+        elif kind is slice:
+            key.append((slice, _key((value.start, value.stop, value.step))))
+        else:
+            raise TypeError
+    return tuple(key)
+
+
+def _convert(func: Any, name: str, args: Args, kwargs: Kwargs) -> Arguments:
+    given = [*zip(names_of(func, len(args)), args, strict=True), *kwargs.items()]
+    written = {
+        key: value
+        for key, argument in given
+        if argument is not None and (key != "device" or key not in kwargs)
+        if (value := plain(argument)) is not OMIT
+    }
+    bound = bind(func, name, args, kwargs) or [(Formal(key), argument) for key, argument in given]
+    in_order = operand_tensors(argument for _, argument in bound)
+    rank = in_order[0].ndim + (name in _ADD_A_DIMENSION) if in_order else 0
+    complete = {}
+    for formal, argument in bound:
+        if formal.name in DIMENSIONS and name not in _DIMS_ARE_NO_DIMENSIONS:
+            argument = _from_the_front(argument, rank)
+        if (value := _complete(formal, argument)) is not OMIT:
+            complete[formal.name] = value
+    return Arguments(written, complete, _input_order(bound, args, kwargs))
+
+
+def _complete(formal: Formal, argument: Any) -> Any:
+    if argument is None or formal.name in _IGNORED or (formal.name in _SWITCHES and not argument):
+        return OMIT
+    if isinstance(argument, Tensor):
+        # Says which optional one it is: `clamp(x, min=t)` is not `clamp(x, max=t)`.
+        return "tensor" if formal.default is None else OMIT
+    if formal.length and type(argument) is int:
+        argument = [argument] * formal.length
+    if formal.type in ("ScalarType", "Layout", "MemoryFormat") and type(argument) is int:
+        return OMIT  # A schema's default, as the number of an enum.
+    if isinstance(argument, list | tuple):
+        if not argument and formal.default == []:
+            return OMIT
+        if len(argument) > MAX_ITEMS and SCALARS.issuperset(map(type, argument)):
+            return f"{len(argument)} items, CRC {zlib.crc32(repr(list(argument)).encode()):08x}"
+    return plain(argument)
+
+
+def _from_the_front(dims: Any, rank: int) -> Any:
+    if isinstance(dims, list | tuple):
+        return [_from_the_front(dim, rank) for dim in dims]
+    return dims + rank if type(dims) is int and -rank <= dims < 0 else dims
+
+
+def _input_order(bound: list[tuple[Formal, Any]], args: Args, kwargs: Kwargs) -> list[int] | None:
+    """Return the positions of the tensors in the signature's order, unless that is their own."""
+    position = len(operand_tensors(args))
+    order = list(range(position))
+    places = {formal.name: place for place, (formal, _) in enumerate(bound)}
+    by_keyword = []
+    for keyword, argument in kwargs.items():
+        count = len(operand_tensors((argument,)))
+        place = places.get(canonical(keyword), len(places))
+        by_keyword += [(place, at) for at in range(position, position + count)]
+        position += count
+    order += [at for _, at in sorted(by_keyword)]
+    return None if order == sorted(order) else order
