@@ -76,13 +76,15 @@ class ThreadRecorder:
     ) -> Any:
         """Run a torch function as `op`. This is the hot path, so it pauses by hand."""
         kind = function.kind
-        inputs = operand_tensors((*args, *kwargs.values()) if kwargs else args)
+        tensors = operand_tensors((*args, *kwargs.values()) if kwargs else args)
         version = None
         self.paused = True
         try:
             with DisableTorchFunction():
                 op.arguments = self.state.arguments.get(func, op.name, args, kwargs)
-                inputs = self.record_inputs(op, inputs)
+                inputs = self.record_inputs(op, tensors)
+                if len(inputs) < len(tensors):  # It sets up a lazy weight, which has no value yet.
+                    return func(*args, **kwargs)
                 if kind is not None:
                     self._prepare(op, kind, inputs)
                 elif function.writes_self and inputs and not inputs[0].is_inference():

@@ -66,7 +66,7 @@ def describe_op(op: OpRecord, call_tree: CallTree, tensors: TensorTable) -> doc.
         op.source,
         None if route == module.path else route,
         all_arguments=complete.copy(),
-        # A lazy weight is left out of the inputs, and an op that was split has lost its own.
+        # A layer's last op gains an input for each tensor that the layer passes through.
         input_order=input_order if input_order and len(input_order) == len(inputs) else None,
         views=views,
         writes=writes,

@@ -42,13 +42,14 @@ _MOVEMENT = """
     _cudnn_rnn_flatten_weight
 """
 _ELEMENTWISE = """
-    abs celu elu floor_divide gelu glu hardshrink hardsigmoid hardswish hardtanh isin leaky_relu
-    linalg_cross log_sigmoid_forward mish polar rrelu_with_noise rrelu_with_noise_functional rsub
-    softplus softshrink threshold where __ilshift__ __irshift__ __lshift__ __rshift__ _add_relu
-    _masked_scale _prelu_kernel _thnn_fused_gru_cell _thnn_fused_lstm_cell _conj_physical
-    _transform_bias_rescale_qkv acos add addcdiv addcmul asin atan ceil clamp_max clamp_min clone
-    cos cosh div eq erf erfc exp expm1 floor frac ge gt le lerp lgamma log log10 log1p log2 lt maximum
-    minimum mul ne neg pow reciprocal round rsqrt sigmoid sign sin sinh sqrt sub tan tanh trunc
+    abs acos add addcdiv addcmul asin atan ceil celu clamp_max clamp_min clone cos cosh div elu eq
+    erf erfc exp expm1 floor floor_divide frac ge gelu glu gt hardshrink hardsigmoid hardswish
+    hardtanh isin le leaky_relu lerp lgamma linalg_cross log log10 log1p log2 log_sigmoid_forward lt
+    maximum minimum mish mul ne neg polar pow reciprocal round rrelu_with_noise
+    rrelu_with_noise_functional rsqrt rsub sigmoid sign sin sinh softplus softshrink sqrt sub tan
+    tanh threshold trunc where __ilshift__ __irshift__ __lshift__ __rshift__ _add_relu
+    _conj_physical _masked_scale _prelu_kernel _thnn_fused_gru_cell _thnn_fused_lstm_cell
+    _transform_bias_rescale_qkv
 """
 _REDUCTION = """
     all allclose amax amin aminmax any argmax argmin argsort bincount bucketize count_nonzero cummax

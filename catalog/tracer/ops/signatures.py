@@ -55,6 +55,7 @@ _OWN: dict[Any, list[list[Formal]]] = {
     Tensor.__getitem__: [_formals("self", "index")],
     Tensor.__setitem__: [_formals("self", "index", "value")],
     Tensor.__pow__: [_formals("self", "exponent")],
+    torch.einsum: [[Formal("equation", "str"), Formal("operands", variadic=True)]],
     Tensor.where: [_formals("self", "condition", "other")],
     Tensor.polygamma: [_formals("self", "n")],
     Tensor.type: [_formals("self", dtype=None, non_blocking=False)],
@@ -76,7 +77,9 @@ _OWN: dict[Any, list[list[Formal]]] = {
     ],
 }
 # Keywords that Python's bindings add to a schema's.
-_EXTRA_KEYWORDS = frozenset({"out", "requires_grad", "device", "dtype", "pin_memory", "generator"})
+_EXTRA_KEYWORDS = frozenset(
+    {"out", "requires_grad", "device", "dtype", "pin_memory", "generator", "return_indices"}
+)
 
 
 def canonical(name: str) -> str:
@@ -85,9 +88,16 @@ def canonical(name: str) -> str:
 
 def bind(func: Any, name: str, args: Args, kwargs: Kwargs) -> Bound | None:
     """Pair each parameter with its value or default, or return None if no signature fits."""
-    for signature in _signatures(func, name):
-        if (bound := _bind(signature, args, kwargs)) is not None:
-            return bound
+    # Python's bindings take a number for many a tensor, but `max(x, 1)` means a dimension.
+    for tensor_types in (Tensor, Tensor | Number):
+        for signature in _signatures(func, name):
+            bound = _bind(signature, args, kwargs)
+            if bound is not None and all(
+                value is None or isinstance(value, tensor_types)
+                for formal, value in bound
+                if formal.type == "Tensor"
+            ):
+                return bound
     return None
 
 
@@ -99,23 +109,24 @@ def _signatures(func: Any, name: str) -> list[list[Formal]]:
         return [_from_schema(func)]
     packet = func if isinstance(func, OpOverloadPacket) else getattr(torch.ops.aten, name, None)
     schemas = [_from_schema(op) for op in overloads_of(packet)]
+    # Shortest first, so that `sum(x)` does not pick up the defaults of `sum(x, dim)`.
+    schemas.sort(key=lambda formals: (len(formals), [formal.name for formal in formals]))
     if not isinstance(inspect.unwrap(func), FunctionType):
-        # Shortest first, so that `sum(x)` does not pick up the defaults of `sum(x, dim)`.
-        return sorted(schemas, key=lambda formals: (len(formals), [f.name for f in formals]))
+        return schemas
     lengths = {formal.name: formal.length for schema in schemas for formal in schema}
-    return [
-        [
-            Formal(
-                parameter.name,
-                default=parameter.default,
-                keyword_only=parameter.kind is parameter.KEYWORD_ONLY,
-                length=lengths.get(parameter.name),
-                variadic=parameter.kind is parameter.VAR_POSITIONAL,
-            )
-            for parameter in inspect.signature(func).parameters.values()
-            if parameter.kind is not parameter.VAR_KEYWORD
-        ]
+    own = [
+        Formal(
+            parameter.name,
+            default=parameter.default,
+            keyword_only=parameter.kind is parameter.KEYWORD_ONLY,
+            length=lengths.get(parameter.name),
+            variadic=parameter.kind is parameter.VAR_POSITIONAL,
+        )
+        for parameter in inspect.signature(func).parameters.values()
+        if parameter.kind is not parameter.VAR_KEYWORD
     ]
+    # One that takes only `*args` hands them on, mostly to the op of its name.
+    return [*schemas, own] if own and own[0].variadic else [own]
 
 
 def _from_schema(op: Any) -> list[Formal]:
@@ -123,17 +134,19 @@ def _from_schema(op: Any) -> list[Formal]:
         Formal(
             argument.name,
             str(argument.real_type).removeprefix("Optional[").rstrip("]"),
-            argument.default_value
-            if argument.has_default_value()
-            else None
-            if str(argument.type).startswith("Optional")
-            else REQUIRED,
+            _default_of(argument),
             argument.kwarg_only,
             argument.N,
         )
         for argument in schema_of(op).arguments
         if not argument.is_out
     ]
+
+
+def _default_of(argument: Any) -> Any:
+    if argument.has_default_value():
+        return argument.default_value
+    return None if str(argument.type).startswith("Optional") else REQUIRED
 
 
 def _bind(signature: list[Formal], args: Args, kwargs: Kwargs) -> Bound | None:
@@ -181,7 +194,6 @@ def _is_number(value: Any) -> bool:
 
 
 _CHECKS: dict[str, Callable[[Any], bool]] = {
-    # Python's bindings take a number for many a tensor.
     "Tensor": lambda value: isinstance(value, Tensor | Number),
     "int": _is_integer,
     "SymInt": _is_integer,
