@@ -1,5 +1,6 @@
 """Commands that gate a pull request: findings against a baseline, and two versions compared."""
 
+from enum import StrEnum, auto
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -13,6 +14,12 @@ from catalog.cli.terminal import EXIT_FOUND, note, say
 from catalog.client import Client
 from catalog.errors import InvalidInput
 from catalog.graph.formatting import counted, module_name
+
+
+class DiffFormat(StrEnum):
+    text = auto()
+    markdown = auto()
+    json = auto()
 
 
 def findings(model: Model, json: Json = False) -> None:
@@ -45,6 +52,10 @@ def check(
         note(f"Wrote {write_baseline}. Check against it with --baseline.")
     if body["stale"]:
         note(f"The baseline accepts what is no longer found: {cell(body['stale'])}")
+    for finding in body["unjudged"]:
+        note(
+            f"The baseline predates this kind of finding, so it passes: {cell(finding['message'])}"
+        )
     if body["unaccepted"]:
         note(f"To accept what is found, run this with --write-baseline {baseline or 'FILE'}.")
         raise typer.Exit(EXIT_FOUND)
@@ -56,14 +67,33 @@ def diff(
     exit_code: Annotated[
         bool, typer.Option("--exit-code", help="Exit with 1 if they differ.")
     ] = False,
+    limits: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--max", metavar="FIGURE=GROWTH", help="Exit with 1 past this: flops=+5%, params=+1M."
+        ),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Leave out these modules: 'head', '*.dropout'."),
+    ] = None,
+    format: Annotated[
+        DiffFormat, typer.Option(help="markdown is for a pull request's comment.")
+    ] = DiffFormat.text,
     json: Json = False,
 ) -> None:
     """Show what changed between two versions, stored or saved."""
-    from catalog.graph.analysis.diff.report import diff_lines
+    from catalog.graph.analysis.diff.budgets import read_limits
+    from catalog.graph.render.review import diff_markdown, diff_text
 
-    body = Client().diff(before, after)
-    show(body, lambda body: say("\n".join(diff_lines(cast(Any, body)))), json)
-    if exit_code and not body["identical"]:
+    body = Client().diff(before, after, ignore=ignore or (), max=read_limits(limits or ()))
+    write = diff_markdown if format is DiffFormat.markdown else diff_text
+    show(body, lambda body: say(write(cast(Any, body))), json or format is DiffFormat.json)
+    if ignore and not body["identical"] and not body["ignored"]:
+        note("No module matches --ignore. A pattern must match a whole path, as '*.attn' does.")
+    if any(budget["exceeded"] for budget in body["budgets"]) or (
+        exit_code and not body["identical"]
+    ):
         raise typer.Exit(EXIT_FOUND)
 
 
@@ -73,7 +103,7 @@ def _show_findings(body: Body) -> None:
         place = f" at {cell(finding['source'])}" if finding["source"] else ""
         say(f"{finding['kind']} in {cell(module_name(finding['module']))}{place}")
         say(f"  {cell(finding['message'])}")
-    accepted = len(body["items"]) - len(found)
+    accepted = len(body["items"]) - len(found) - len(body.get("unjudged", ()))
     inputs = ", ".join(tensor(item) for item in body["inputs"]) or "no tensor inputs"
     say(
         "\n" * bool(found)

@@ -1,7 +1,7 @@
 """Questions about one or two graphs. A server answers for stored ones, and memory for the rest."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 from catalog.client.connection import Body, Connected
@@ -100,19 +100,33 @@ class Queries(Connected):
 
     def check(self, model: Model, baseline: str | os.PathLike[str] | None = None) -> Body:
         """`findings`, with those `unaccepted` by a baseline file, and its `stale` entries."""
-        from catalog.graph.format.baseline import read_baseline, stale, unaccepted
+        from catalog.graph.format.baseline import read_baseline, stale, unaccepted, unjudged
 
         accepted = set() if baseline is None else read_baseline(os.fspath(baseline))
         body = self.findings(model)
         found = body["items"]
-        return body | {"unaccepted": unaccepted(found, accepted), "stale": stale(found, accepted)}
+        return body | {
+            "unaccepted": unaccepted(found, accepted),
+            "stale": stale(found, accepted),
+            "unjudged": unjudged(found, accepted),
+        }
 
-    def diff(self, a: Model, b: Model) -> Body:
-        """What changed from `a` to `b`. A graph that is not stored is never sent anywhere."""
+    def diff(
+        self,
+        a: Model,
+        b: Model,
+        *,
+        ignore: str | Iterable[str] = (),
+        max: Mapping[str, str] | None = None,
+    ) -> Body:
+        """What changed from `a` to `b`, as `Graph.diff`. A local graph is never sent anywhere."""
+        patterns = [ignore] if isinstance(ignore, str) else list(ignore)
         first, second = local_graph(a), local_graph(b)
         if first or second:
-            return _body((first or self.graph(a)).diff(second or self.graph(b)))
-        return self._connection.get("/diff", a=a, b=b)
+            before, after = first or self.graph(a), second or self.graph(b)
+            return _body(before.diff(after, ignore=patterns, max=max))
+        limits = [f"{name}={limit}" for name, limit in (max or {}).items()]
+        return self._connection.get("/diff", a=a, b=b, ignore=patterns, max=limits)
 
     def export(
         self,

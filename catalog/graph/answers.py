@@ -12,7 +12,9 @@ Cost = Literal["params", "flops", "output_bytes"]
 ExportFormat = Literal[
     "json", "layers", "networkx", "graphml", "dot", "mermaid", "model-explorer", "text", "svg"
 ]
-FindingKind = Literal["never_ran", "no_gradient", "unused_result", "tied_weights", "blind_spot"]
+FindingKind = Literal[
+    "never_ran", "no_gradient", "unused_result", "tied_weights", "blind_spot", "unregistered_module"
+]
 
 
 class BlindSpotItem(TypedDict):
@@ -177,6 +179,8 @@ class Change(TypedDict):
     what: str
     before: Any
     after: Any
+    # For an op's argument: its own name. `what` may have only its position.
+    name: NotRequired[str]
 
 
 class Block(TypedDict):
@@ -209,11 +213,16 @@ class RenamedModule(TypedDict):
 
 
 class RewiredEdge(TypedDict):
-    """An edge between layers, ops or inputs of both versions that only one version has."""
+    """An edge between layers, ops or inputs of both versions that only one version has.
+
+    `module` and `index` place the target op in the second version. The output has no index.
+    """
 
     change: Literal["added", "removed"]
     source: str
     target: str
+    module: str
+    index: int | None
 
 
 class ChangedOp(TypedDict):
@@ -235,13 +244,55 @@ class Total(TypedDict):
     change: int
 
 
-class Diff(TypedDict):
-    """What changed between two graphs. `identical` is true only for equal fingerprints.
+class Budget(TypedDict):
+    """A `limit` on a total's growth, and the largest total that it `allowed`."""
 
-    `run` holds changes to the mode, the inputs and the outputs.
+    figure: str
+    limit: str
+    allowed: int
+    exceeded: bool
+
+
+class ChangedFindings(TypedDict):
+    """The second version's findings that the first lacks, and the other way round."""
+
+    new: list[Finding]
+    mended: list[Finding]
+
+
+Sign = Literal["+", "-", "~", ">"]
+
+
+class ReviewLine(TypedDict):
+    """One change, or the same one in several `places`: added, removed, changed or renamed.
+
+    A `*` in `subject` stands for the block `numbers`. `paths` are the modules that it concerns.
+    """
+
+    sign: Sign
+    subject: str
+    detail: str
+    places: int
+    numbers: str | None
+    paths: list[str]
+
+
+class Diff(TypedDict):
+    """What changed between two graphs, in the facts that both hold and outside `ignored` modules.
+
+    `review` gives the seven lists after it by importance, with repeats folded. `run` holds changes
+    to the mode, the inputs, the outputs and what gets a gradient. With `uncounted_ops`, `flops` is
+    partial.
     """
 
     identical: bool
+    params: Total
+    trainable_params: Total
+    flops: Total
+    uncounted_ops: Total
+    budgets: list[Budget]
+    findings: ChangedFindings
+    review: list[ReviewLine]
     added: list[Block]
     removed: list[Block]
     changed: list[ChangedModule]
@@ -249,8 +300,7 @@ class Diff(TypedDict):
     rewired: list[RewiredEdge]
     ops: list[ChangedOp]
     run: list[Change]
-    params: Total
-    flops: Total
+    ignored: list[str]
     blind_spots: list[BlindSpotItem]
 
 

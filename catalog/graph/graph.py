@@ -1,6 +1,6 @@
 """The public face of a graph document. Methods import their parts, so that this loads quickly."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -167,16 +167,25 @@ class Graph:
 
         return findings(self.structure)
 
-    def diff(self, other: "Graph") -> "answers.Diff":
-        """Return what changed from this graph to `other`."""
-        from catalog.graph.analysis.diff import diff
+    def diff(
+        self,
+        other: "Graph",
+        *,
+        ignore: str | Iterable[str] = (),
+        max: Mapping[str, str] | None = None,
+    ) -> "answers.Diff":
+        """Return what changed from this graph to `other`, outside the modules that match `ignore`.
+
+        `max` limits how far totals may grow, as in `{"flops": "+5%"}`. See the answer's `budgets`.
+        """
+        from catalog.graph.analysis.diff import compare_graphs
 
         if not isinstance(other, Graph):
             raise InvalidInput(
                 f"A {type(other).__name__} is not a Graph. For a stored model or a file, use "
                 "catalog.Client().diff(graph, model)."
             )
-        return diff(self.structure, other.structure)
+        return compare_graphs(self.structure, other.structure, ignore, max)[0]
 
     def export(
         self,

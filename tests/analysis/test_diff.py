@@ -6,7 +6,7 @@ from torch import nn
 
 import catalog
 from catalog.graph.analysis.diff.alignment import align
-from catalog.graph.analysis.diff.report import diff_lines
+from catalog.graph.render.review import diff_text
 from catalog.graph.render.view import compare
 from tests.analysis.models import (
     Block,
@@ -39,12 +39,17 @@ def brief(a, b):
     return {key: [words(key, entry) for entry in body[key]] for key in LISTS if body[key]}
 
 
+def change_lines(body):
+    """Return the lines of text that follow the summary."""
+    return diff_text(body).partition("\n\n")[2].splitlines()
+
+
 def test_the_same_structure_on_other_lines_is_identical():
     a = traced(lambda m, x: m.a(x).relu(), "a")
     b = traced(lambda m, x: m.a(x).relu(), "a")
     assert a.id != b.id
     assert a.diff(b)["identical"] and brief(a, b) == {}
-    assert diff_lines(a.diff(b)) == ["No change."]
+    assert diff_text(a.diff(b)) == "No change."
 
 
 def test_a_new_head_is_one_changed_layer():
@@ -53,7 +58,7 @@ def test_a_new_head_is_one_changed_layer():
     body = vision("resnet18").diff(new)
     assert body["params"]["change"] == -990 * 513
     assert body["flops"]["change"] == -990 * 512 * 2 * 2
-    assert diff_lines(body)[0].startswith("~ fc (Linear): out_features 1000 → 10, weight.shape")
+    assert change_lines(body)[0].startswith("~ fc (Linear): out_features 1000 → 10, weight.shape")
 
 
 def test_a_head_of_another_kind_is_one_changed_layer():
@@ -195,15 +200,15 @@ def test_a_change_in_every_block_is_one_line_of_text():
     def graph(width):
         return traced(lambda m, x: m.all(x), all=nn.Sequential(*(Block(width) for _ in range(6))))
 
-    lines = diff_lines(graph(4).diff(graph(8)))
-    assert [line.split()[1] for line in lines[:-2]] == ["all.*.up", "all.*.down"]
+    lines = change_lines(graph(4).diff(graph(8)))
+    assert [line.split()[1] for line in lines] == ["all.*.up", "all.*.down"]
     assert lines[0].endswith("[6 places]")
 
 
 def test_long_sequences_are_paired_without_the_quadratic_table():
     first, second = [("a",), ("b",)] * 5000, [("b",), ("a",)] * 5000
     pairs = align(first, second, [0])
-    assert len(pairs) == 10_000
+    assert len(pairs) == 9_999  # All but one item at either end, in order.
     assert all(first[row] == second[column] for row, column in pairs)
 
 

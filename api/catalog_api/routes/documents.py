@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 from msgspec.structs import replace
 
 from catalog.graph import answers
+from catalog.graph.analysis.diff.budgets import read_limits
 from catalog.graph.format import codec
 from catalog.graph.graph import Graph
 from catalog.graph.render.exports import FORMATS
@@ -66,9 +67,15 @@ def draw(
 
 
 @router.get("/diff")
-def diff(store: StoreDep, a: Model, b: Model) -> answers.Diff:
+def diff(
+    store: StoreDep,
+    a: Model,
+    b: Model,
+    ignore: Annotated[list[str] | None, Query(description="Leave out modules: `head.*`.")] = None,
+    max: Annotated[list[str] | None, Query(description="Allow this growth: `flops=5%`.")] = None,
+) -> answers.Diff:
     """Say what changed from version `a` to version `b`."""
-    return _graph(store, a).diff(_graph(store, b))
+    return _graph(store, a).diff(_graph(store, b), ignore=ignore or (), max=read_limits(max or ()))
 
 
 @router.get("/diff/view")

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from catalog.graph.analysis import effects
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.document import Document, Op
 
@@ -87,7 +88,7 @@ def _features(structure: GraphIndex) -> Iterator[tuple[float, Mapping[str, int]]
     nearest: list[Sequence[str]] = []
     for op, sources in zip(document.ops, structure.predecessors, strict=True):
         before = list(dict.fromkeys(name for source in sources for name in nearest[source]))
-        if not op.output_bytes and not op.name.endswith("_"):
+        if not effects.computes(op):
             nearest.append(before)
             continue
         kind = _kind(op, structure)

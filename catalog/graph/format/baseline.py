@@ -15,15 +15,18 @@ from catalog.graph.answers import Finding, FindingKind
 from catalog.graph.document import FORMAT as GRAPH_FORMAT
 from catalog.textfiles import read_text
 
+# Version 1 was written before these kinds existed, so it does not judge them.
+_SINCE_VERSION_2 = frozenset({"unregistered_module"})
+
 
 class _Baseline(msgspec.Struct, forbid_unknown_fields=True):
     format: Literal["torch-catalog-baseline"]
-    version: Literal[1]
+    version: Literal[1, 2]
     accepted: dict[FindingKind, list[str]]
 
 
 def read_baseline(path: str | Path) -> set[str]:
-    """Return the accepted entries, each `kind:name`."""
+    """Return the accepted entries as `kind:name`, and each kind that it does not judge."""
     try:
         baseline = msgspec.json.decode(read_text(Path(path)), type=_Baseline)
     except NotFound as error:
@@ -32,7 +35,8 @@ def read_baseline(path: str | Path) -> set[str]:
         raise InvalidInput(
             f"{path} is not a baseline: {error}. Write one with `catalog check --write-baseline`."
         ) from None
-    return {f"{kind}:{name}" for kind, names in baseline.accepted.items() for name in names}
+    entries = {f"{kind}:{name}" for kind, names in baseline.accepted.items() for name in names}
+    return entries | _SINCE_VERSION_2 if baseline.version == 1 else entries
 
 
 def write_baseline(path: str | Path, findings: Iterable[Finding]) -> None:
@@ -41,7 +45,7 @@ def write_baseline(path: str | Path, findings: Iterable[Finding]) -> None:
     for finding in findings:
         names.setdefault(finding["kind"], set()).update(finding["names"])
     accepted = {kind: sorted(names[kind]) for kind in sorted(names)}
-    text = msgspec.json.encode(_Baseline("torch-catalog-baseline", 1, accepted))
+    text = msgspec.json.encode(_Baseline("torch-catalog-baseline", 2, accepted))
     try:
         if Path(path).is_file() and f'"{GRAPH_FORMAT}"' in read_text(Path(path)):
             raise InvalidInput(f"That would replace the saved graph {path}. Name another file.")
@@ -52,12 +56,21 @@ def write_baseline(path: str | Path, findings: Iterable[Finding]) -> None:
 
 def unaccepted(findings: Iterable[Finding], accepted: Set[str]) -> list[Finding]:
     """Return the findings that cover anything the baseline does not."""
-    return [finding for finding in findings if not _entries(finding) <= accepted]
+    return [
+        finding
+        for finding in findings
+        if finding["kind"] not in accepted and not _entries(finding) <= accepted
+    ]
+
+
+def unjudged(findings: Iterable[Finding], accepted: Set[str]) -> list[Finding]:
+    """Return the findings of kinds that are newer than the baseline."""
+    return [finding for finding in findings if finding["kind"] in accepted]
 
 
 def stale(findings: Iterable[Finding], accepted: Set[str]) -> list[str]:
     """Return the entries that no finding needs any more."""
-    return sorted(set(accepted).difference(*map(_entries, findings)))
+    return sorted(set(accepted).difference(_SINCE_VERSION_2, *map(_entries, findings)))
 
 
 def _entries(finding: Finding) -> set[str]:

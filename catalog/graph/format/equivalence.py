@@ -5,7 +5,8 @@ functions, so the two cannot disagree.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from operator import eq
 from typing import Any
 
 from catalog.graph.document import Document, Module, Op, Tensor
@@ -47,12 +48,15 @@ class Facts:
             found |= {f"config.{key}": values for key, values in fields.items()}
         return canonical.without(found, before.volatile, after.volatile)
 
+    def recorded_arguments(self, op: Op) -> dict[str, Any]:
+        """Return all of an op's arguments, or beside version 1 those that were written out."""
+        is_complete = min(self.first.version, self.second.version) > 1
+        return op.all_arguments if is_complete and op.all_arguments else op.arguments
+
     def arguments(self, before: Op, after: Op) -> Differences:
-        """Compare all of two ops' arguments, or with version 1 those that were written out."""
         if _lost_arguments(before) or _lost_arguments(after):
             return {}
-        is_complete = before.all_arguments is not None and after.all_arguments is not None
-        old, new = ((is_complete and op.all_arguments) or op.arguments for op in (before, after))
+        old, new = self.recorded_arguments(before), self.recorded_arguments(after)
         if old == new and before.name == after.name:
             return {}
         found = _differences(
@@ -80,12 +84,18 @@ class Facts:
         )
         return is_masked or after.name in _DATA_DEPENDENT or bool(before.volatile or after.volatile)
 
-    def switches_gradients(self, before: Op, after: Op) -> bool:
-        """Say whether gradients pass through an op in one document and are off in the other."""
-        modes = before.grad_enabled, after.grad_enabled
-        if len(self._differentiated) < 2 or None in modes or modes[0] == modes[1]:
+    def is_differentiated(self, before: Op, after: Op) -> bool:
+        """Say whether two ops' `grad_enabled` is known, and gradients pass through either."""
+        if len(self._differentiated) < 2 or None in (before.grad_enabled, after.grad_enabled):
             return False
         return id(before) in self._differentiated[0] or id(after) in self._differentiated[1]
+
+    def output_names(self) -> tuple[list[str], list[str]]:
+        """Return each document's names for its outputs, if both have them."""
+        old, new = self.first.named_outputs, self.second.named_outputs
+        if old is None or new is None:
+            return [], []
+        return [output.name for output in old], [output.name for output in new]
 
     def unreached(self) -> tuple[set[str], set[str]]:
         """Return each document's parameters without a gradient, if both judged that alike."""
@@ -95,22 +105,37 @@ class Facts:
         hidden = {*old.hidden, *new.hidden}
         return set(old.unreached) - hidden, set(new.unreached) - hidden
 
+    def same_graph(self) -> bool:
+        first, second = self.first, self.second
+        old, new = canonical.skeleton(first), canonical.skeleton(second)
+        a, b = self._tensors
+        return (
+            old.form == new.form
+            and eq(*self.unreached())
+            and eq(*self.output_names())
+            and not any(map(self.settings, first.modules, second.modules))
+            and not any(values_differ(tensor, b[name]) for name, tensor in a.items() if name in b)
+            and all(map(self._same_op, old.ops, new.ops))
+        )
+
+    def _same_op(self, before: Op, after: Op) -> bool:
+        """Compare what the skeleton leaves out, for two ops at the same place in it."""
+        a, b = self._tensors
+        if before.grad_enabled != after.grad_enabled and self.is_differentiated(before, after):
+            return False
+        # The model's inputs and weights are alike, so other shapes follow from a varying size.
+        if _shapes(a, before.inputs) != _shapes(b, after.inputs):
+            return canonical.op_name(after) == "reshape" or not self.arguments(before, after)
+        return not self.arguments(before, after) and (
+            after.name in canonical.MOVES
+            or _shapes(a, before.outputs) == _shapes(b, after.outputs)
+            or self.has_varying_size(before, after)
+        )
+
 
 def same_graph(first: Document, second: Document) -> bool:
     """Say whether two documents describe the same model and run, whatever their versions."""
-    facts = Facts(first, second)
-    first, second = facts.first, facts.second
-    old, new = canonical.skeleton(first), canonical.skeleton(second)
-    if old.form != new.form:
-        return False
-    a, b = ({tensor.name: tensor for tensor in each.tensors} for each in (first, second))
-    unreached = facts.unreached()
-    return (
-        unreached[0] == unreached[1]
-        and not any(map(facts.settings, first.modules, second.modules))
-        and not any(values_differ(tensor, b[name]) for name, tensor in a.items() if name in b)
-        and _same_ops(facts, zip(old.ops, new.ops, strict=True), a, b)
-    )
+    return Facts(first, second).same_graph()
 
 
 def values_differ(before: Tensor, after: Tensor) -> bool:
@@ -123,24 +148,6 @@ def values_differ(before: Tensor, after: Tensor) -> bool:
     # A sum whose terms cancel is only as exact as the largest sum.
     slack = _CHECKSUM_TOLERANCE * max(map(abs, old))
     return not all(math.isclose(a, b, abs_tol=slack) for a, b in zip(old, new, strict=False))
-
-
-def _same_ops(
-    facts: Facts, pairs: Iterable[tuple[Op, Op]], a: Mapping[str, Tensor], b: Mapping[str, Tensor]
-) -> bool:
-    for before, after in pairs:
-        is_fed_alike = _shapes(a, before.inputs) == _shapes(b, after.inputs)
-        # The inputs and weights are alike, so other shapes here follow from a varying size.
-        follows = not is_fed_alike and canonical.op_name(after) == "reshape"
-        if facts.switches_gradients(before, after) or (
-            not follows and facts.arguments(before, after)
-        ):
-            return False
-        if is_fed_alike and after.name not in canonical.MOVES:
-            is_alike = _shapes(a, before.outputs) == _shapes(b, after.outputs)
-            if not is_alike and not facts.has_varying_size(before, after):
-                return False
-    return True
 
 
 def _shapes(tensors: Mapping[str, Tensor], names: list[str]) -> list[str]:

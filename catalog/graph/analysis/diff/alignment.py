@@ -1,14 +1,27 @@
 """Pairs up the items of two sequences, keeping their order."""
 
-from collections.abc import Callable, Hashable, Sequence
+import heapq
+from collections.abc import Hashable, Sequence
+from itertools import count
+from typing import NamedTuple
 
 Pairs = list[tuple[int, int]]
 # An item's descriptions, from the most exact to the loosest.
 Keys = Sequence[Hashable]
 
-# Beyond this many comparisons, items are paired greedily, in linear time.
-_MAX_CELLS = 250_000
-_GAP = 1.0
+# The search is exact for this many steps, which cover some hundreds of edits at any length. After
+# that it drops paths that are more than `_BEAM` items behind the best, and so stays linear.
+_EXACT_STEPS = 200_000
+_BEAM = 32
+
+
+class _Run(NamedTuple):
+    """Items paired one to one from `row` and `column` on, after those of `previous`."""
+
+    row: int
+    column: int
+    length: int
+    previous: "_Run | None"
 
 
 def align(first: Sequence[Keys], second: Sequence[Keys], costs: Sequence[float]) -> Pairs:
@@ -23,51 +36,49 @@ def align(first: Sequence[Keys], second: Sequence[Keys], costs: Sequence[float])
         (n for n in range(shorter - head) if first[-1 - n][0] != second[-1 - n][0]), shorter - head
     )
     rows, columns = first[head : len(first) - tail], second[head : len(second) - tail]
-
-    def cost(row: int, column: int) -> float | None:
-        for mine, theirs, price in zip(rows[row], columns[column], costs, strict=True):
-            if mine == theirs:
-                return price
-        return None
-
-    if len(rows) * len(columns) > _MAX_CELLS:
-        middle = _in_turn(rows, columns)
-    else:
-        middle = _cheapest(len(rows), len(columns), cost)
+    runs, run = [], _cheapest(rows, columns, costs) if rows and columns else None
+    while run:
+        runs.append(run)
+        run = run.previous
     return [
         *((n, n) for n in range(head)),
-        *((head + row, head + column) for row, column in middle),
+        *((head + r.row + n, head + r.column + n) for r in runs[::-1] for n in range(r.length)),
         *((len(first) - n, len(second) - n) for n in range(tail, 0, -1)),
     ]
 
 
-def _cheapest(rows: int, columns: int, cost: Callable[[int, int], float | None]) -> Pairs:
-    # rest[r][c] is the cost of aligning all from row r and column c on.
-    rest = [[_GAP * (rows - r + columns - c) for c in range(columns + 1)] for r in range(rows + 1)]
-    paired = set()
-    for row in reversed(range(rows)):
-        here, below = rest[row], rest[row + 1]
-        for column in reversed(range(columns)):
-            here[column] = _GAP + min(below[column], here[column + 1])
-            price = cost(row, column)
-            if price is not None and price + below[column + 1] <= here[column]:
-                here[column] = price + below[column + 1]
-                paired.add((row, column))
-    pairs, row, column = [], 0, 0
-    while row < rows and column < columns:
-        if (row, column) in paired:
-            pairs.append((row, column))
+def _cheapest(rows: Sequence[Keys], columns: Sequence[Keys], costs: Sequence[float]) -> _Run | None:
+    """Search the edit graph with A*, keeping the furthest point of each diagonal, as Myers does."""
+    height, width = len(rows), len(columns)
+    order = count()
+    # The least total cost; progress, negated; a tie-breaker; the cost so far; the point; its path.
+    queue: list[tuple[float, int, int, float, int, int, _Run | None]] = [(0, 0, 0, 0, 0, 0, None)]
+    furthest: dict[int, int] = {}
+    steps = best = 0
+
+    def push(cost: float, row: int, column: int, path: _Run | None) -> None:
+        if row <= height and column <= width and row > furthest.get(column - row, -1):
+            least = cost + abs((width - column) - (height - row))
+            heapq.heappush(queue, (least, -row - column, next(order), cost, row, column, path))
+
+    while True:
+        *_, cost, row, column, path = heapq.heappop(queue)
+        is_behind = steps > _EXACT_STEPS and row + column < best - _BEAM
+        if is_behind or row <= furthest.get(column - row, -1):
+            continue
+        start = row
+        while row < height and column < width and rows[row][0] == columns[column][0]:
             row, column = row + 1, column + 1
-        elif rest[row + 1][column] <= rest[row][column + 1]:
-            row += 1
-        else:
-            column += 1
-    return pairs
-
-
-def _in_turn(rows: Sequence[Keys], columns: Sequence[Keys]) -> Pairs:
-    """Pair the nth item of each kind with the nth, where a kind is the loosest key."""
-    waiting: dict[Hashable, list[int]] = {}
-    for column in reversed(range(len(columns))):
-        waiting.setdefault(columns[column][-1], []).append(column)
-    return [(row, waiting[key[-1]].pop()) for row, key in enumerate(rows) if waiting.get(key[-1])]
+        if length := row - start:
+            path = _Run(start, column - length, length, path)
+        if (row, column) == (height, width):
+            return path
+        furthest[column - row] = row
+        steps, best = steps + 1, max(best, row + column)
+        if row < height and column < width:
+            keys = zip(rows[row], columns[column], costs, strict=True)
+            price = next((price for mine, theirs, price in keys if mine == theirs), None)
+            if price is not None:
+                push(cost + price, row + 1, column + 1, _Run(row, column, 1, path))
+        push(cost + 1, row + 1, column, path)
+        push(cost + 1, row, column + 1, path)

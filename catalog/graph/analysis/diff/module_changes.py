@@ -1,20 +1,32 @@
 """The modules that were added, removed, renamed or changed."""
 
-from collections.abc import Iterator
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from catalog.graph.analysis.diff.modules import ModuleMatch, Side
+from catalog.graph.analysis.diff.module_match import ModuleMatch
+from catalog.graph.analysis.diff.op_match import OpMatch
+from catalog.graph.analysis.diff.side import Side
 from catalog.graph.answers import Block, Change, ChangedModule, RenamedModule
+from catalog.graph.format.equivalence import values_differ
 from catalog.graph.formatting import last_name, parent_of
+
+# For each weight, the first module and attribute that hold it.
+_Owners = dict[str, tuple[str, str]]
+
+
+def differing(what: str, before: Any, after: Any) -> list[Change]:
+    return [] if before == after else [{"what": what, "before": before, "after": after}]
 
 
 def blocks(match: ModuleMatch, side: Side) -> list[Block]:
     """Return the outermost modules that only `side` has, less what merely moved into them."""
     lone = dict.fromkeys(match.unpaired(side))
-    modules = side.structure.modules
+    modules = side.index.modules
     found: list[Block] = []
     for path in lone:
-        if parent_of(path) in lone:
+        if parent_of(path) in lone or path in side.ignored:
             continue
         params, flops = modules[path].params, modules[path].flops
         pending = list(side.children[path])
@@ -33,13 +45,15 @@ def renamed(match: ModuleMatch) -> list[RenamedModule]:
     # The entry that each module would extend, by its parent, its number and its former number.
     runs: dict[tuple[str, int, int], RenamedModule] = {}
     for new in match.b.children:
-        old = match.back.get(new)
-        if not old:
-            continue
+        old = match.back.get(new, new)
         same_parent = match.pairs.get(parent_of(old)) == parent_of(new)
-        if same_parent and last_name(old) == last_name(new):
+        if (
+            old == new
+            or new in match.b.ignored
+            or (same_parent and last_name(old) == last_name(new))
+        ):
             continue
-        kind = match.b.structure.modules[new].type
+        kind = match.b.index.modules[new].type
         fresh: RenamedModule = {"path": new, "before": old, "type": kind, "count": 0}
         entry = fresh
         if is_renumbered(match, old):
@@ -58,107 +72,136 @@ def is_renumbered(match: ModuleMatch, old: str) -> bool:
     return is_numbered and match.pairs.get(parent_of(old)) == parent_of(new)
 
 
-def changed(match: ModuleMatch) -> list[ChangedModule]:
-    owners = _first_owners(match.a), _first_owners(match.b)
-    sweeping = {what: dict(_sweeping(match, what)) for what in ("dtype", "trainable")}
+def changed(match: OpMatch) -> list[ChangedModule]:
+    a, b = match.a, match.b
+    owners = _first_owners(a), _first_owners(b)
+    throughout = {
+        "dtype": _throughout(match, "weights.dtype", _weight_values(match, "dtype")),
+        "trainable": _throughout(match, "weights.trainable", _weight_values(match, "trainable")),
+        "grad_enabled": _throughout(match, "grad_enabled", _gradient_modes(match)),
+    }
     found: list[ChangedModule] = []
-    for new in match.b.children:
-        if new not in match.back:
+    for new in b.children:
+        if new not in match.modules.back or new in b.ignored:
             continue
-        old = match.back[new]
-        scope = match.b.structure.scope(new)
-        changes = [covered[new] for covered in sweeping.values() if new in covered]
-        skipped = {what for what in sweeping if not sweeping[what].keys().isdisjoint(scope)}
-        if old in match.replaced:
+        old = match.modules.back[new]
+        scope = b.index.scope(new)
+        covered = {what for what, paths in throughout.items() if not paths.keys().isdisjoint(scope)}
+        if old in match.modules.replaced:
             own = list(_replacement(match, old, new))
         else:
-            own = [*_settings(match, old, new), *_weights(match, old, new, owners, skipped)]
-        if own and match.b.structure.modules[new].is_layer:
-            own += _differing("result.shape", _result(match.a, old), _result(match.b, new))
-        if changes := own + changes:
-            kind = match.b.structure.modules[new].type
-            found.append({"path": new, "type": kind, "changes": changes})
+            own = [*_settings(match, old, new), *_weights(match, old, new, owners, covered)]
+        if own and b.index.modules[new].is_layer:
+            shapes = _result_shape(a, old), _result_shape(b, new)
+            own += differing("result.shape", *shapes) if None not in shapes else []
+        if changes := own + [paths[new] for paths in throughout.values() if new in paths]:
+            found.append({"path": new, "type": b.index.modules[new].type, "changes": changes})
     return found
 
 
-def _differing(what: str, before: Any, after: Any) -> list[Change]:
-    return [] if before == after else [{"what": what, "before": before, "after": after}]
+def _replacement(match: OpMatch, old: str, new: str) -> Iterator[Change]:
+    before, after = match.a.index.modules[old], match.b.index.modules[new]
+    yield from differing("type", before.type, after.type)
+    dtypes = _main_dtype(match.a, old), _main_dtype(match.b, new)
+    if all(dtypes):
+        yield from differing("weights.dtype", *dtypes)
+    held = [*map(last_name, match.a.children[old])], [*map(last_name, match.b.children[new])]
+    yield from differing("children", *held)
+    yield from differing("params", before.params, after.params)
+    if (before.params, after.params) != (before.trainable_params, after.trainable_params):
+        yield from differing("trainable_params", before.trainable_params, after.trainable_params)
 
 
-def _replacement(match: ModuleMatch, old: str, new: str) -> Iterator[Change]:
-    before, after = match.a.structure.modules[old], match.b.structure.modules[new]
-    yield from _differing("type", before.type, after.type)
-    held = [last_name(p) for p in match.a.children[old]], [*map(last_name, match.b.children[new])]
-    yield from _differing("children", *held)
-    yield from _differing("params", before.params, after.params)
+def _main_dtype(side: Side, path: str) -> str | None:
+    """Return the dtype of most of the parameters in and below a module."""
+    sizes: Counter[str] = Counter()
+    for below in side.subtree(path):
+        for name in side.index.modules[below].owns.values():
+            if (tensor := side.index.tensors[name]).role == "parameter":
+                sizes[tensor.dtype] += math.prod(filter(None, tensor.shape))
+    return max(sizes, key=sizes.__getitem__, default=None)
 
 
-def _settings(match: ModuleMatch, old: str, new: str) -> Iterator[Change]:
-    before, after = match.a.structure.modules[old], match.b.structure.modules[new]
-    yield from _differing("type", before.type, after.type)
+def _settings(match: OpMatch, old: str, new: str) -> Iterator[Change]:
+    a, b = match.a.index.modules, match.b.index.modules
+    before, after = a[old], b[new]
+    yield from differing("type", before.type, after.type)
     # A block that knows its own number, as in `layer_idx`, is no more changed than renumbered.
-    steps = set(zip(old.split("."), new.split("."), strict=False))
-    for key in dict.fromkeys([*before.settings, *after.settings]):
-        values = before.settings.get(key), after.settings.get(key)
-        is_position = ("idx" in key or "index" in key) and tuple(map(str, values)) in steps
-        if not is_position:
-            yield from _differing(key, *values)
-    if len(before.aliases) != len(after.aliases):
-        above = match.a.structure.modules[parent_of(old)], match.b.structure.modules[parent_of(new)]
-        if len(above[0].aliases) == len(above[1].aliases):
-            yield from _differing("aliases", before.aliases, after.aliases)
+    steps = set(zip(old.split(".")[::-1], new.split(".")[::-1], strict=False))
+    for key, (was, now) in match.facts.settings(before, after).items():
+        if not (("idx" in key or "index" in key) and (str(was), str(now)) in steps):
+            yield from differing(key, was, now)
+    parents = a[parent_of(old)], b[parent_of(new)]
+    if len(before.aliases) != len(after.aliases) and len(parents[0].aliases) == len(
+        parents[1].aliases
+    ):
+        yield from differing("aliases", before.aliases, after.aliases)
 
 
 def _weights(
-    match: ModuleMatch,
-    old: str,
-    new: str,
-    owners: tuple[dict[str, tuple[str, str]], dict[str, tuple[str, str]]],
-    skipped: set[str],
+    match: OpMatch, old: str, new: str, owners: tuple[_Owners, _Owners], covered: set[str]
 ) -> Iterator[Change]:
-    a, b = match.a.structure, match.b.structure
+    a, b = match.a.index, match.b.index
     first, second = a.modules[old].owns, b.modules[new].owns
-    for key in dict.fromkeys([*first, *second]):
+    for key in {**first, **second}:
         before = a.tensors[first[key]] if key in first else None
         after = b.tensors[second[key]] if key in second else None
-        yield from _differing(f"{key}.shape", before and before.shape, after and after.shape)
+        yield from differing(f"{key}.shape", before and before.shape, after and after.shape)
         if before is None or after is None:
             continue
         for what in ("dtype", "trainable", "role"):
-            if what not in skipped:
-                yield from _differing(f"{key}.{what}", getattr(before, what), getattr(after, what))
+            if what not in covered:
+                yield from differing(f"{key}.{what}", getattr(before, what), getattr(after, what))
+        if values_differ(before, after):
+            yield from differing(f"{key}.checksum", before.checksum, after.checksum)
         (path, attribute), owner = owners[0][before.name], owners[1][after.name]
-        if (match.pairs.get(path), attribute) != owner:
+        if (match.modules.pairs.get(path), attribute) != owner:
             was = None if (path, attribute) == (old, key) else before.name
-            yield from _differing(
-                f"{key}.tied_to", was, None if owner == (new, key) else after.name
-            )
+            yield from differing(f"{key}.tied_to", was, None if owner == (new, key) else after.name)
 
 
-def _first_owners(side: Side) -> dict[str, tuple[str, str]]:
-    modules = reversed(side.structure.document.modules)
+def _first_owners(side: Side) -> _Owners:
+    modules = reversed(side.document.modules)
     return {name: (m.path, key) for m in modules for key, name in reversed(m.owns.items())}
 
 
-def _sweeping(match: ModuleMatch, what: str) -> Iterator[tuple[str, Change]]:
-    """Yield each outermost container whose parameters all changed alike, as when it is frozen."""
-    a, b = match.a.structure, match.b.structure
+def _throughout(
+    match: OpMatch, what: str, values: Iterable[tuple[str, tuple[Any, Any]]]
+) -> dict[str, Change]:
+    """Find each outermost module in which all `values` changed alike, as when it is frozen."""
+    b = match.b
     seen: dict[str, set[tuple[Any, Any]]] = {}
-    for old, new in match.pairs.items():
-        for key in a.modules[old].owns.keys() & b.modules[new].owns.keys():
-            before = a.tensors[a.modules[old].owns[key]]
-            after = b.tensors[b.modules[new].owns[key]]
+    for new, pair in values:
+        for path in b.index.scope(new) if new not in b.ignored else ():
+            seen.setdefault(path, set()).add(pair)
+    alike = {path for path, pairs in seen.items() if len(pairs) == 1 and path in match.modules.back}
+    return {
+        path: change
+        for path in alike
+        if alike.isdisjoint(b.index.scope(path)[:-1])
+        for change in differing(what, *next(iter(seen[path])))
+    }
+
+
+def _weight_values(match: OpMatch, what: str) -> Iterator[tuple[str, tuple[Any, Any]]]:
+    a, b = match.a.index, match.b.index
+    for old, new in match.modules.pairs.items():
+        first, second = a.modules[old].owns, b.modules[new].owns
+        for key in first.keys() & second.keys():
+            before, after = a.tensors[first[key]], b.tensors[second[key]]
             values = getattr(before, what), getattr(after, what)
             if before.role == "parameter" or values[0] != values[1]:
-                for path in b.scope(new):
-                    seen.setdefault(path, set()).add(values)
-    for path, (values, *others) in seen.items():
-        if not others and (not path or len(seen[parent_of(path)]) > 1):
-            for change in _differing(f"weights.{what}", *values):
-                yield path, change
+                yield new, values
 
 
-def _result(side: Side, path: str) -> list[int | None] | None:
-    ops = side.structure.document.ops
-    made = [ops[index].outputs[0] for index in side.own_ops[path] if ops[index].outputs]
-    return side.structure.tensors[made[-1]].shape if made else None
+def _gradient_modes(match: OpMatch) -> Iterator[tuple[str, tuple[Any, Any]]]:
+    for old, new in match.pairs.items():
+        before, after = match.a.document.ops[old], match.b.document.ops[new]
+        if match.facts.is_differentiated(before, after):
+            yield after.module, (before.grad_enabled, after.grad_enabled)
+
+
+def _result_shape(side: Side, path: str) -> list[int | None] | None:
+    ops = side.document.ops
+    made = [ops[at].outputs[0] for at in side.own_ops[path] if ops[at].outputs]
+    return side.index.tensors[made[-1]].shape if made else None

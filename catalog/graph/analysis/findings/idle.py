@@ -2,42 +2,22 @@
 
 from collections.abc import Iterator
 
-from catalog.graph.analysis.findings.reporting import Case, lost_gradients, report
-from catalog.graph.analysis.index import GraphIndex
-from catalog.graph.answers import Finding
+from catalog.graph.analysis.findings.cases import Case
+from catalog.graph.analysis.findings.run import Run
 from catalog.graph.document import Module
 from catalog.graph.formatting import last_name, parent_of
 
 # Without weights, these compute nothing that a model's result could be missing.
 _PLACEHOLDERS = {"Identity", "Sequential"}
 _FOR_TRAINING = {"_Loss", "Metric", "MetricCollection"}
+# A quantized layer hands the contents of such a child to its kernel, and never calls it.
+_PACKED_WEIGHTS = {"LinearPackedParams", "EmbeddingPackedParams", "PackedParameter"}
 
 
-def idle_modules(structure: GraphIndex) -> set[str]:
-    """Return the modules in which nothing was called, and none of whose weights was used."""
-    document = structure.document
-    # MultiheadAttention never calls its out_proj, and hands its weights to one op instead.
-    used = {name for op in document.ops for name in (*op.inputs, *op.used)}
-    used.update(document.outputs)
-    busy = {path for scope in set(structure.scopes) for path in scope}
-    for module in document.modules:
-        if module.calls or not used.isdisjoint(module.owns.values()):
-            for name in (module.path, *module.aliases):
-                busy.update(structure.scope(name))
-    # A module that joined unregistered may well have run; it is a blind spot already.
-    for spot in document.blind_spots:
-        busy.update(structure.scope(spot.module))
-    return {module.path for module in document.modules[1:] if module.path not in busy}
-
-
-def never_ran(structure: GraphIndex, idle: set[str]) -> list[Finding]:
-    return report("never_ran", _cases(structure, idle))
-
-
-def _cases(structure: GraphIndex, idle: set[str]) -> Iterator[Case]:
-    modules = structure.document.modules
+def never_ran(run: Run) -> Iterator[Case]:
+    modules, idle = run.document.modules, run.idle
     parents = {parent_of(module.path) for module in modules[1:]}
-    rates = _rates_passed(structure) if structure.document.mode == "train" else None
+    rates = _rates_passed(run) if run.document.mode == "train" else None
     excused: set[str] = set()
     matters: set[str] = set()
     for module in modules[1:]:
@@ -47,20 +27,20 @@ def _cases(structure: GraphIndex, idle: set[str]) -> Iterator[Case]:
         if parent_of(path) in excused or _is_excused(module, path in parents, rates):
             excused.add(path)
         elif module.owns or path not in parents:
-            matters.update(structure.scope(path))
+            matters.update(run.index.scope(path))
     for module in modules:
         if module.path in matters and module.path in idle and parent_of(module.path) not in idle:
             text = f"{module.path} ({module.type}) never ran."
-            text += lost_gradients(module.trainable_params)
+            text += run.lost_gradients(module.trainable_params)
             # The forward that should have called it.
-            above = (structure.modules[path] for path in structure.scope(module.path)[-2::-1])
+            above = (run.index.modules[path] for path in run.index.scope(module.path)[-2::-1])
             source = next((m.source for m in above if m.calls and m.source), module.source)
             yield Case(module.path, source, text, [module.path])
 
 
 def _is_excused(module: Module, has_children: bool, rates: set[tuple[str, float]] | None) -> bool:
     """`rates` is None in eval mode, where no dropout is missed."""
-    if module.inlined:
+    if module.inlined or module.type in _PACKED_WEIGHTS:
         return True
     # PEFT freezes the original of a module that it trains a copy of.
     if last_name(module.path) == "original_module" and not module.trainable_params:
@@ -79,11 +59,11 @@ def _is_excused(module: Module, has_children: bool, rates: set[tuple[str, float]
     return (is_placeholder and not has_children) or not classes.isdisjoint(_FOR_TRAINING)
 
 
-def _rates_passed(structure: GraphIndex) -> set[tuple[str, float]]:
+def _rates_passed(run: Run) -> set[tuple[str, float]]:
     """Return each module with the floats that its own ops were given."""
     return {
         (op.module, value)
-        for op in structure.document.ops
+        for op in run.document.ops
         for value in op.arguments.values()
         if isinstance(value, float)
     }

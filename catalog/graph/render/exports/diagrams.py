@@ -58,18 +58,18 @@ def write_mermaid(structure: GraphIndex, depth: int | None, types: Types | None)
     for event, module in graph.nested():
         level -= event == "close"
         if event == "open":
-            line = f"subgraph g{len(lines)}[{_mermaid_label([_title(module)])}]"
+            line = f"subgraph g{len(lines)}[{mermaid_label([_title(module)])}]"
         elif event == "unit":
             unit = graph.units[module.path]
             style = ":::blind" if unit.blind_spots else ""
-            line = f"{ids[module.path]}({_mermaid_label(_caption(unit))}){style}"
+            line = f"{ids[module.path]}({mermaid_label(_caption(unit))}){style}"
         else:
             line = "end"
         lines.append("  " * level + line)
         level += event == "open"
     lines += [f"  {ids[source]} --> {ids[target]}" for source, target in graph.edges]
     if notes := _notes(structure):
-        lines.append(f"  notes[{_mermaid_label(notes)}]:::blind")
+        lines.append(f"  notes[{mermaid_label(notes)}]:::blind")
         lines.append(f"  classDef blind fill:{_WARNING_FILL},stroke:{_WARNING_LINE},color:#000")
     return "\n".join([*lines, ""])
 
@@ -97,7 +97,7 @@ def _dot_label(lines: list[str]) -> str:
     return '"' + "\\n".join(printable(line).translate(escapes) for line in lines) + '"'
 
 
-def _mermaid_label(lines: list[str]) -> str:
+def mermaid_label(lines: list[str]) -> str:
     # Labels are read as Markdown and HTML, so all but the plainest characters become entities.
     unsafe = re.compile(r"[^\w .,()×/]|(?<![^\W_])_|_(?![^\W_])")
     escaped = (unsafe.sub(lambda match: f"#{ord(match[0])};", printable(line)) for line in lines)

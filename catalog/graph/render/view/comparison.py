@@ -2,23 +2,20 @@
 
 from dataclasses import replace
 
-from catalog.graph.analysis.diff import diff_of
+from catalog.graph.analysis.diff import compare_graphs
 from catalog.graph.analysis.diff.module_changes import is_renumbered
-from catalog.graph.analysis.diff.modules import ModuleMatch
-from catalog.graph.analysis.diff.ops import OpMatch, describe_op
+from catalog.graph.analysis.diff.op_match import describe_op
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.answers import ViewChange
-from catalog.graph.format.fingerprint import fingerprint
 from catalog.graph.render.view.scene import Box, Link, Scene, Step, forward, op_id
 
 
 def merged(first: GraphIndex, second: GraphIndex) -> Scene:
     scene = forward(second)
-    if fingerprint(first.document) == fingerprint(second.document):
+    body, match = compare_graphs(first, second)
+    if match is None:
         return scene
-    modules = ModuleMatch(first, second)
-    match = OpMatch(modules)
-    body = diff_of(match)
+    modules = match.modules
     marks: dict[str, ViewChange] = {
         entry["path"]: "renamed"
         for entry in body["renamed"]
@@ -69,8 +66,8 @@ def merged(first: GraphIndex, second: GraphIndex) -> Scene:
     ]
     scene.changed_inside = {above for path in marks for above in second.scope(path)[:-1]}
     for block in body["removed"]:
-        holder = next(p for p in first.scope(block["path"])[::-1] if p in modules.pairs)
-        scene.changed_inside.update(second.scope(modules.pairs[holder]))
+        holder = next((p for p in first.scope(block["path"])[::-1] if p in modules.pairs), "")
+        scene.changed_inside.update(second.scope(modules.pairs.get(holder, "")))
     _mark_rewired(scene, {edge["target"] for edge in body["rewired"]}, second)
     return scene
 

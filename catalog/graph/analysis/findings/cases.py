@@ -1,6 +1,7 @@
-"""What the checks share: grouping, and the words for it."""
+"""The places where a check failed, and how they are grouped into findings."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
@@ -16,6 +17,17 @@ class Case(NamedTuple):
     source: str | None
     message: str
     names: list[str]
+
+
+class UniqueNames:
+    """Numbers a name from its second use on, for things that have no path of their own."""
+
+    def __init__(self) -> None:
+        self._uses: Counter[str] = Counter()
+
+    def __call__(self, name: str) -> str:
+        self._uses[name] += 1
+        return name if self._uses[name] == 1 else f"{name}/{self._uses[name]}"
 
 
 def report(kind: FindingKind, cases: Iterable[Case]) -> list[Finding]:
@@ -44,23 +56,16 @@ def report(kind: FindingKind, cases: Iterable[Case]) -> list[Finding]:
     return found
 
 
-def connected(structure: GraphIndex, ops: Set[int]) -> Iterator[list[int]]:
+def connected(index: GraphIndex, ops: Set[int]) -> Iterator[list[int]]:
     """Split ops into the groups that op edges join, each in execution order."""
     seen: set[int] = set()
     for start in sorted(ops):
         if start not in seen:
             seen.add(start)
             group = [start]
-            for index in group:  # Grows as it goes.
-                for other in (*structure.predecessors[index], *structure.successors[index]):
+            for at in group:  # Grows as it goes.
+                for other in (*index.predecessors[at], *index.successors[at]):
                     if other in ops and other not in seen:
                         seen.add(other)
                         group.append(other)
             yield sorted(group)
-
-
-def lost_gradients(count: int) -> str:
-    """Return the sentence that adds a consequence to its cause."""
-    if not count:
-        return ""
-    return f" No gradient reaches {counted(count, 'trainable parameter')} there."

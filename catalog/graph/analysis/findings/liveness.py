@@ -1,0 +1,84 @@
+"""Which modules never ran, and which ops' results nothing uses."""
+
+from collections.abc import Iterator
+
+from catalog.graph.analysis import effects
+from catalog.graph.analysis.findings.cases import connected
+from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.document import Op
+
+
+def idle_modules(index: GraphIndex) -> set[str]:
+    """Return the modules in which nothing was called, and none of whose weights was used."""
+    document = index.document
+    # MultiheadAttention never calls its out_proj, and hands its weights to one op instead.
+    used = {name for op in document.ops for name in (*op.inputs, *op.used)}
+    used.update(document.outputs)
+    busy = {path for scope in set(index.scopes) for path in scope}
+    for module in document.modules:
+        if module.calls or not used.isdisjoint(module.owns.values()):
+            for name in (module.path, *module.aliases):
+                busy.update(index.scope(name))
+    # A module that joined unregistered may well have run; it is a blind spot already.
+    for spot in document.blind_spots:
+        busy.update(index.scope(spot.module))
+    return {module.path for module in document.modules[1:] if module.path not in busy}
+
+
+def dead_ops(index: GraphIndex) -> set[int]:
+    """Return the ops whose results are thrown away, in the groups that are worth reporting."""
+    ops = index.document.ops
+    dead = set(range(len(ops))) - _live_ops(index)
+    # The last round of a loop makes a state that nothing reads, and is no mistake.
+    live_lines = {_line(op) for at, op in enumerate(ops) if op.outputs and at not in dead}
+    # Models make many masks and positions that they then have no use for.
+    wasted = {
+        at
+        for at in dead & effects.activation_ops(index)
+        if effects.computes(ops[at]) and _line(ops[at]) not in live_lines
+    }
+    return {at for group in connected(index, dead) if not wasted.isdisjoint(group) for at in group}
+
+
+def _line(op: Op) -> tuple[str, str, str | None]:
+    return op.module, op.name, op.source
+
+
+def _live_ops(index: GraphIndex) -> set[int]:
+    """Return the ops behind an output, a lasting state, a derivative or an escape."""
+    document, producers = index.document, index.producers
+    returned = (*document.outputs, *document.output_reads)
+    live = {producers[name] for name in returned if name in producers}
+    live.update(_state_updates(index))
+    blind = {(spot.module, spot.source) for spot in document.blind_spots}
+    for at, op in reversed(list(enumerate(document.ops))):
+        if at in live or not op.outputs or op.escapes or (op.module, op.source) in blind:
+            live.add(at)
+            live.update(index.predecessors[at])
+            if op.differentiates:  # A derivative needs the function, though not its value.
+                live.update(producers[name] for name in op.inputs if name in producers)
+    return live
+
+
+def _state_updates(index: GraphIndex) -> Iterator[int]:
+    """Yield the ops that update running statistics, caches and the like."""
+    tensors = index.tensors
+    # Tensors in memory that outlives the run.
+    lasting = {name for name in tensors if name not in index.producers}
+    # What was computed from a buffer, in its shape, with the line that did so.
+    replacements: dict[str, str | None] = {}
+    for at, op in enumerate(index.document.ops):
+        if not op.outputs:
+            continue
+        written = [name for name, target in effects.writes(op).items() if target in lasting]
+        lasting.update(
+            written, [name for name, base in effects.views(op).items() if base in lasting]
+        )
+        if written:
+            yield at
+        # `self.mean = 0.9 * self.mean + ...` writes nothing, and replaces the buffer.
+        shape = tensors[op.outputs[0]].shape
+        alike = (name for name in op.used if tensors[name].shape == shape)
+        if any(tensors[n].role == "buffer" or replacements.get(n, "") == op.source for n in alike):
+            replacements[op.outputs[0]] = op.source
+            yield at
