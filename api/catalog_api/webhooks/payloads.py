@@ -8,8 +8,8 @@ from typing import Any
 from urllib.parse import urlencode
 
 from catalog.errors import CatalogError, Unavailable
-from catalog.graph.analysis.diff.report import diff_lines
 from catalog.graph.formatting import counted
+from catalog.graph.render.review import diff_text
 from catalog.names import parse_reference
 from catalog.projection.documents import load_graph
 from catalog.protocol.webhooks import Delivery, WebhookFormat
@@ -63,7 +63,7 @@ def _diff(store: Store, data: Record, max_lines: int) -> Record | None:
         for side in (before, after)
     )
     diff = first.diff(second)
-    lines = diff_lines(diff)
+    lines = diff_text(diff).splitlines()
     return {
         "before": before,
         "after": after,
