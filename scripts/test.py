@@ -7,18 +7,22 @@ import sys
 
 from environment import BIN, PYTHON, ROOT, install, run
 
-BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+CHROMIUM = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+FIREFOX = ("firefox-esr", "firefox")
 
 
-def install_browser():
-    if any(map(shutil.which, BROWSERS)):
-        return
-    if os.geteuid() == 0 and shutil.which("apt-get") and _is_debian():
+def install_browsers():
+    """Playwright has its own Chromium to fall back on. The tests drive the system's Firefox."""
+    missing = [names[0] for names in (CHROMIUM, FIREFOX) if not any(map(shutil.which, names))]
+    if missing and os.geteuid() == 0 and shutil.which("apt-get") and _is_debian():
         run("apt-get", "update", "-qq")
         env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
-        run("apt-get", "install", "-qq", "--no-install-recommends", BROWSERS[0], env=env)
-    else:
+        run("apt-get", "install", "-qq", "--no-install-recommends", *missing, env=env)
+        return
+    if CHROMIUM[0] in missing:
         run(PYTHON, "-m", "playwright", "install", "chromium")
+    if FIREFOX[0] in missing:
+        print("Firefox is not on PATH, so tests/dashboard/test_firefox.py will fail.")
 
 
 def _is_debian():
@@ -28,7 +32,7 @@ def _is_debian():
 def main():
     os.environ["CATALOG_DASHBOARD"] = "require"
     install("dev")
-    install_browser()
+    install_browsers()
     arguments = sys.argv[1:] or ["--numprocesses=2", "--dist=loadgroup"]
     run(BIN / "pytest", *arguments, cwd=ROOT)
 

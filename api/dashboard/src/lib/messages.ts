@@ -11,6 +11,7 @@ const CONTROLS: [RegExp, string][] = [
   [/(?:with )?--weights\b/g, "under Weights"],
   [/(?:with )?--arg\b/g, "under Arguments"],
   [/\s*`catalog (?:models|jobs)` lists them\./g, ""],
+  [/if `catalog workers` lists none/g, "if the Jobs page lists none"],
   [/An admin can make another with `catalog token[^`]*`\./g, "Ask an admin for that role."],
   [/^The request is not valid\. /g, ""],
 ];
