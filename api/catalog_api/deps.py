@@ -47,8 +47,10 @@ def _writer(request: Request, role: AccessRole) -> Identity:
     """Check the role, and that there is room for a request that adds or changes something."""
     identity = holder_of(request).identity
     require_role(identity, role)
-    # Deleting makes room, and an unfinished version's job must be cancelled first.
-    if request.method in ("POST", "PUT", "PATCH") and request.scope["route"].name != "cancel_job":
+    # Deleting makes room, an unfinished version's job must be cancelled first, and ending
+    # someone's access cannot wait.
+    is_exempt = request.scope["route"].name in ("cancel_job", "revoke_person")
+    if request.method in ("POST", "PUT", "PATCH") and not is_exempt:
         request.app.state.store.require_room()
     return identity
 

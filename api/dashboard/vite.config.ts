@@ -17,5 +17,7 @@ export default defineConfig({
       onLog: (level, log, report) => log.code === "MODULE_LEVEL_DIRECTIVE" || report(level, log),
     },
   },
-  server: { proxy: { "/api": { target: process.env.CATALOG_URL ?? "http://127.0.0.1:8474" } } },
+  server: {
+    proxy: { "^/(api|sso)\\b": { target: process.env.CATALOG_URL ?? "http://127.0.0.1:8474" } },
+  },
 });

@@ -16,6 +16,8 @@ const PAGES: Record<string, () => Promise<{ default: ComponentType }>> = {
   "/submit": () => import("./pages/submit/SubmitPage"),
   "/jobs": () => import("./pages/jobs/JobsPage"),
   "/jobs/:job": () => import("./pages/jobs/JobPage"),
+  "/history": () => import("./pages/history/HistoryPage"),
+  "/webhooks": () => import("./pages/webhooks/WebhooksPage"),
   "/tokens": () => import("./pages/tokens/TokensPage"),
 };
 

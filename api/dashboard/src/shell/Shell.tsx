@@ -2,30 +2,41 @@ import { useMutation, useQuery } from "@tanstack/react-query";
 import {
   Boxes,
   GitCompareArrows,
+  History,
   KeyRound,
   LayoutDashboard,
   ListChecks,
   LogOut,
   Terminal,
   Upload,
+  Webhook,
 } from "lucide-react";
 import { Link, NavLink, Outlet, useLocation } from "react-router";
 import { sessionQuery } from "../api/cache";
-import { http } from "../api/client";
+import { ApiError, http, type Schema } from "../api/client";
 import { Loaded } from "../ui/states";
 import { Identity, useIdentity } from "./identity";
 import "./shell.css";
 import { SignIn } from "./SignIn";
 import { ThemeButton } from "./theme";
 
+type Can = Schema<"Abilities">;
+
 const SECTIONS = [
   { to: "/", label: "Overview", Icon: LayoutDashboard },
   { to: "/models", label: "Models", Icon: Boxes },
   { to: "/compare", label: "Compare", Icon: GitCompareArrows },
   { to: "/cypher", label: "Cypher", Icon: Terminal },
-  { to: "/submit", label: "Submit", Icon: Upload, roles: ["submitter", "admin"] },
+  { to: "/submit", label: "Submit", Icon: Upload, shown: (can: Can) => can.submit },
   { to: "/jobs", label: "Jobs", Icon: ListChecks },
-  { to: "/tokens", label: "Tokens", Icon: KeyRound, roles: ["admin"] },
+  { to: "/history", label: "History", Icon: History },
+  {
+    to: "/tokens",
+    label: "Tokens",
+    Icon: KeyRound,
+    shown: (can: Can) => can.administer || can.own_tokens,
+  },
+  { to: "/webhooks", label: "Webhooks", Icon: Webhook, shown: (can: Can) => can.administer },
 ];
 
 export function Shell() {
@@ -51,11 +62,18 @@ export function Shell() {
 }
 
 function Sidebar() {
-  const { name, role, team } = useIdentity();
+  const { name, role, team, can } = useIdentity();
   const signOut = useMutation({
-    mutationFn: () => http.DELETE("/api/v1/session"),
-    // Loading the page again forgets all that was fetched.
-    onSuccess: () => location.assign("/"),
+    mutationFn: () =>
+      http.DELETE("/api/v1/session").catch((error: unknown) => {
+        // The session has ended already, as when another tab signed out.
+        if (!(error instanceof ApiError && error.status === 401)) throw error;
+      }),
+    onSuccess() {
+      // Forget the drafts and, by loading the page again, all that was fetched.
+      sessionStorage.clear();
+      location.assign("/");
+    },
     onError: (error) => alert(`You are still signed in. ${error.message}`),
     meta: { refetch: false },
   });
@@ -65,7 +83,7 @@ function Sidebar() {
         <img src="/favicon.svg" alt="" width={24} height={24} />
         <span className="label">torch-catalog</span>
       </Link>
-      {SECTIONS.filter(({ roles }) => roles?.includes(role) ?? true).map(({ to, label, Icon }) => (
+      {SECTIONS.filter(({ shown }) => shown?.(can) ?? true).map(({ to, label, Icon }) => (
         <NavLink key={to} to={to} title={label}>
           <Icon />
           <span className="label">{label}</span>

@@ -1,8 +1,9 @@
-import { useMutation } from "@tanstack/react-query";
+import { useMutation, useQuery } from "@tanstack/react-query";
 import { useEffect } from "react";
 import { Navigate, useLocation } from "react-router";
-import { cache, sessionQuery } from "../api/cache";
+import { cache, FIXED, sessionQuery } from "../api/cache";
 import { body, http } from "../api/client";
+import { link } from "../lib/url";
 import { Field, fieldsOf } from "../ui/inputs";
 import { Card, Title } from "../ui/layout";
 import { Failure, Loading } from "../ui/states";
@@ -42,7 +43,24 @@ function SignInWith({ token }: { token: string | null }) {
   return signIn.isError ? <SignInForm signIn={signIn} /> : <Loading>Signing in…</Loading>;
 }
 
+interface SingleSignOn {
+  login_url: string | null;
+  /** Why this browser's last attempt failed. The server tells it once. */
+  error: string | null;
+}
+
+function useSingleSignOn() {
+  return useQuery({
+    queryKey: ["sso"],
+    queryFn: async () => (await (await fetch("/sso")).json()) as SingleSignOn,
+    ...FIXED,
+    gcTime: 0,
+  }).data;
+}
+
 function SignInForm({ signIn }: { signIn: ReturnType<typeof useSignIn> }) {
+  const sso = useSingleSignOn();
+  const { pathname, search } = useLocation();
   return (
     <main className="sign-in stack">
       <Title>Sign in</Title>
@@ -50,6 +68,12 @@ function SignInForm({ signIn }: { signIn: ReturnType<typeof useSignIn> }) {
         <img src="/favicon.svg" alt="" width={28} height={28} />
         Sign in to torch-catalog
       </h1>
+      <Failure error={sso?.error} />
+      {sso?.login_url && (
+        <a className="button primary" href={link(sso.login_url, { next: pathname + search })}>
+          Use single sign-on
+        </a>
+      )}
       <Card>
         <form
           className="stack"
@@ -68,14 +92,14 @@ function SignInForm({ signIn }: { signIn: ReturnType<typeof useSignIn> }) {
             />
           </Field>
           <Failure error={signIn.error} />
-          <button className="primary" disabled={signIn.isPending}>
+          <button className={sso?.login_url ? "" : "primary"} disabled={signIn.isPending}>
             Sign in
           </button>
         </form>
       </Card>
       <p className="muted">
         On the machine that runs the catalog, <code>catalog up</code> prints a link that signs you
-        in. Otherwise, ask an admin for a token.
+        in. Otherwise, {sso?.login_url && "use single sign-on or "}ask an admin for a token.
       </p>
     </main>
   );

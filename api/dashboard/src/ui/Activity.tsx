@@ -72,7 +72,7 @@ export function Activity({ events, acrossModels, detailed = !acrossModels }: Act
   );
 }
 
-function Change({ field, ...change }: Schema<"Change"> & { field: string }) {
+function Change({ field, ...change }: Event["changes"][string] & { field: string }) {
   const value = (of: unknown) => (of === null || of === "" ? "nothing" : text(of));
   const [before, after] = [value(change.before), value(change.after)];
   if (before.length + after.length <= LONGEST_INLINE)
