@@ -1,6 +1,6 @@
 import { GitCompareArrows, Workflow } from "lucide-react";
 import { Link, useParams } from "react-router";
-import { api, type Schema, type VersionPath } from "../../api/client";
+import { api, ApiError, type Schema, type VersionPath } from "../../api/client";
 import { useVersion, useVersions } from "../../api/queries";
 import { count, flops, NONE, whole } from "../../lib/format";
 import { choice, graphLink, link, modelLink, useUrl } from "../../lib/url";
@@ -10,7 +10,7 @@ import { Badge } from "../../ui/values";
 import { VersionSelect } from "../../ui/VersionSelect";
 import { About } from "./About";
 import { ExportMenu } from "./ExportMenu";
-import { History } from "./History";
+import { History, MissingModel } from "./History";
 import { ModuleTree } from "./ModuleTree";
 import { OpList } from "./OpList";
 import { Versions } from "./Versions";
@@ -31,6 +31,13 @@ export default function ModelPage() {
       status === "ready" && !archived && number < (version?.number ?? 0),
   );
   const tab = choice(params, "tab", TABS);
+
+  if (model.error instanceof ApiError && model.error.status === 404)
+    return (
+      <Page title={name}>
+        <MissingModel name={name} error={model.error} />
+      </Page>
+    );
 
   const actions = (
     <>
