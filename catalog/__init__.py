@@ -7,15 +7,19 @@ if TYPE_CHECKING:
     from catalog.client import Client
     from catalog.errors import CatalogError
     from catalog.graph.graph import Graph
+    from catalog.graph.profiles.profile import Profile
+    from catalog.profiling.api import profile
     from catalog.tracer.api import record, trace
 
-__all__ = ["CatalogError", "Client", "Graph", "record", "trace"]
+__all__ = ["CatalogError", "Client", "Graph", "Profile", "profile", "record", "trace"]
 
 # Loaded on first use, so that `import catalog` stays quick and never loads torch.
 _HOMES = {
     "CatalogError": "catalog.errors",
     "Client": "catalog.client",
     "Graph": "catalog.graph.graph",
+    "Profile": "catalog.graph.profiles.profile",
+    "profile": "catalog.profiling.api",
     "record": "catalog.tracer.api",
     "trace": "catalog.tracer.api",
 }

@@ -1,0 +1,150 @@
+"""The places between modules, and the tensors that cross each."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from catalog.errors import InvalidInput
+from catalog.graph.analysis import items
+from catalog.graph.analysis.cuts.answers import CrossingTensor, CutsAnswer
+from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.document import Tensor
+
+# The calls that an op runs in, outermost first: each with its module's name.
+_Stack = tuple[tuple[Hashable, str], ...]
+
+
+class Place(NamedTuple):
+    op: int
+    after: str | None
+    # The modules that begin here, outermost first.
+    beginning: list[str]
+    # How many tensors cross, without the auxiliary ones.
+    width: int
+
+
+class Crossings:
+    """Each tensor crosses every place from the op that makes it to the last that needs it."""
+
+    def __init__(self, structure: GraphIndex) -> None:
+        self._structure = structure
+        document = structure.document
+        self._main = {
+            tensor.name
+            for tensor in document.tensors
+            if tensor.role == "parameter" or (tensor.role == "input" and "float" in tensor.dtype)
+        }
+        last_use: dict[str, int] = {}
+        for index, op in enumerate(document.ops):
+            last_use.update(dict.fromkeys((*op.inputs, *op.used), index))
+            if not self._main.isdisjoint(op.used):
+                self._main.update(op.outputs)
+        last_use.update(dict.fromkeys(document.outputs, len(document.ops)))
+        self._spans = {
+            name: (structure.producers.get(name, -1) + 1, last)
+            for name, last in last_use.items()
+            if name in structure.producers or structure.tensors[name].role == "input"
+        }
+        self.places = list(self._places())
+
+    def at(self, positions: list[int]) -> Iterator[list[CrossingTensor]]:
+        """Yield the tensors that cross each of some ascending positions."""
+        waiting = sorted(self._spans, key=lambda name: -self._spans[name][0])
+        live: list[str] = []
+        for position in positions:
+            while waiting and self._spans[waiting[-1]][0] <= position:
+                live.append(waiting.pop())
+            live = [name for name in live if self._spans[name][1] >= position]
+            yield [self._item(name) for name in sorted(live, key=lambda n: n not in self._main)]
+
+    def usual_width(self) -> int:
+        """Return the fewest tensors at which the cuts leave no half of the model in one piece."""
+        count = len(self._structure.document.ops)
+        widths = sorted({max(1, place.width) for place in self.places})
+        for width in widths:
+            ends = [0, *(place.op for place in self.places if place.width <= width), count]
+            if max(b - a for a, b in pairwise(ends)) <= count / 2:
+                return width
+        return max(widths, default=1)
+
+    def _item(self, name: str) -> CrossingTensor:
+        tensor = self._structure.tensors[name]
+        return {
+            **items.tensor_item(tensor),
+            "bytes": tensor_bytes(tensor),
+            "auxiliary": name not in self._main,
+        }
+
+    def _places(self) -> Iterator[Place]:
+        changes: dict[int, int] = defaultdict(int)
+        for name, (first, last) in self._spans.items():
+            if name in self._main and first <= last:
+                changes[first] += 1
+                changes[last + 1] -= 1
+        stacks = _stacks(self._structure)
+        width = changes[0]
+        for position in range(1, len(stacks)):
+            width += changes[position]
+            old, new = stacks[position - 1], stacks[position]
+            if old != new:
+                ended = [call[1] for call in old if call not in new]
+                begun = [call[1] for call in new if call not in old]
+                yield Place(position, next(iter(ended), None), begun, width)
+
+
+def cuts(structure: GraphIndex, max_tensors: int | None = None) -> CutsAnswer:
+    if max_tensors is not None and max_tensors < 1:
+        raise InvalidInput(f"max_tensors must be at least 1, not {max_tensors}.")
+    crossings = Crossings(structure)
+    limit = max_tensors or crossings.usual_width()
+    places = [place for place in crossings.places if place.width <= limit]
+    return {
+        "items": [
+            {
+                "op": place.op,
+                "after": place.after,
+                "before": next(iter(place.beginning), None),
+                "tensors": tensors,
+                "bytes": total_bytes(tensors),
+            }
+            for place, tensors in zip(places, crossings.at([p.op for p in places]), strict=True)
+        ],
+        "max_tensors": limit,
+        **items.listing(structure.document),
+    }
+
+
+def tensor_bytes(tensor: Tensor) -> int | None:
+    if None in tensor.shape:
+        return None
+    bits = re.search(r"\d+", tensor.dtype)
+    return math.prod(size or 0 for size in tensor.shape) * max(1, int(bits[0]) // 8 if bits else 1)
+
+
+def total_bytes(tensors: list[CrossingTensor]) -> int | None:
+    sizes = [tensor["bytes"] for tensor in tensors]
+    return None if None in sizes else sum(size or 0 for size in sizes)
+
+
+def _stacks(structure: GraphIndex) -> list[_Stack]:
+    document = structure.document
+    if document.calls is None:
+        # Version 1 has no calls, so a module is taken to run inside the ones that own it.
+        return [
+            tuple(
+                ((path, op.call if path == op.module else 0), path)
+                for path in scope[1:]
+                if structure.modules[path].calls
+            )
+            for op, scope in zip(document.ops, structure.scopes, strict=True)
+        ]
+    by_position: list[_Stack] = []
+    by_name: dict[tuple[str, int], _Stack] = {}
+    for position, call in enumerate(document.calls):
+        above = () if call.parent is None else by_position[call.parent]
+        by_position.append((*above, (position, call.via or call.module)) if call.module else above)
+        by_name[call.module, call.number] = by_position[-1]
+    return [by_name.get((op.module, op.call), ()) for op in document.ops]

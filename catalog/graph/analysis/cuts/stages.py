@@ -1,0 +1,141 @@
+"""Chooses the split points of a pipeline."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple, Protocol, get_args
+
+from catalog.errors import InvalidInput
+from catalog.graph.analysis import items
+from catalog.graph.analysis.cuts.answers import Balance, SharedWeight, StagesAnswer
+from catalog.graph.analysis.cuts.partition import Segment, bottleneck, cost_of, partition
+from catalog.graph.analysis.cuts.places import Crossings, Place, total_bytes
+from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.formatting import counted
+
+# A cut that more tensors cross is used only where the costliest stage would otherwise cost this
+# many times the least that it can.
+_WORTH_A_WIDER_CUT = 1.25
+
+
+class Costs(NamedTuple):
+    """What each op costs, and each weight that a stage holds."""
+
+    ops: Sequence[float]
+    weights: Mapping[str, float]
+
+
+class Measurements(Protocol):
+    """A profile."""
+
+    def stage_costs(self, structure: GraphIndex, by: Balance) -> Costs: ...
+
+
+def stages(
+    structure: GraphIndex, count: int, by: Balance = "params", profile: Measurements | None = None
+) -> StagesAnswer:
+    if count < 1:
+        raise InvalidInput(f"There must be at least 1 stage, not {count}.")
+    costs = _costs(structure, by, profile)
+    crossings = Crossings(structure)
+    chosen = _choose(structure, crossings, costs, count)
+    names = [_split_point(structure, place) or "" for place in chosen]
+    ops, params = structure.document.ops, _parameter_counts(structure)
+    starts = [0, *(place.op for place in chosen)]
+    held = _segments(structure, Costs([op.flops or 0 for op in ops], params), starts[1:])
+    paid = _segments(structure, costs, starts[1:])
+    uncounted = sum(op.flops is None for op in ops)
+    return {
+        "items": [
+            {
+                "begins": ["", *names][at],
+                "first_op": starts[at],
+                "last_op": [*starts[1:], len(ops)][at] - 1,
+                "cost": cost_of([paid[at]]),
+                "params": int(sum(held[at].weights.values())),
+                "flops": int(held[at].cost),
+                "receives": tensors,
+                "bytes": total_bytes(tensors),
+            }
+            for at, tensors in enumerate(crossings.at(starts))
+        ],
+        "by": by,
+        "split_points": names,
+        "shared_weights": _shared_weights(held),
+        "notes": [f"The FLOPs of {counted(uncounted, 'op')} are unknown, and are left out."]
+        * bool(uncounted),
+        **items.listing(structure.document),
+    }
+
+
+def _costs(structure: GraphIndex, by: Balance, profile: Measurements | None) -> Costs:
+    ops = structure.document.ops
+    if by == "params":
+        return Costs([0] * len(ops), _parameter_counts(structure))
+    if by == "flops":
+        return Costs([op.flops or 0 for op in ops], {})
+    if by not in get_args(Balance):
+        raise InvalidInput(f"Stages balance by params, flops, memory or seconds, not by {by!r}.")
+    if profile is None:
+        raise InvalidInput(
+            f"Balancing by {by} needs a profile. Make one with `catalog.profile` or --profile, or "
+            "balance by params or flops."
+        )
+    return profile.stage_costs(structure, by)
+
+
+def _choose(structure: GraphIndex, crossings: Crossings, costs: Costs, count: int) -> list[Place]:
+    places = [place for place in crossings.places if _split_point(structure, place)]
+    if len(places) < count - 1:
+        raise InvalidInput(
+            f"This model splits into at most {counted(len(places) + 1, 'stage')}. A stage must "
+            "begin with a module that runs once."
+        )
+
+    def segments(among: list[Place]) -> list[Segment]:
+        return _segments(structure, costs, [place.op for place in among])
+
+    good_enough = bottleneck(segments(places), count) * _WORTH_A_WIDER_CUT
+    for width in sorted({max(1, place.width) for place in places}):
+        narrow = [place for place in places if place.width <= width]
+        if len(narrow) >= count - 1 and bottleneck(segments(narrow), count) <= good_enough:
+            return [narrow[start - 1] for start in partition(segments(narrow), count)]
+    return []
+
+
+def _split_point(structure: GraphIndex, place: Place) -> str | None:
+    """A split point marks a module's `forward`, so one that runs twice would split twice."""
+    return next((name for name in place.beginning if structure.modules[name].calls == 1), None)
+
+
+def _segments(structure: GraphIndex, costs: Costs, positions: list[int]) -> list[Segment]:
+    ops = structure.document.ops
+    return [
+        Segment(
+            sum(costs.ops[start:end]),
+            {
+                name: costs.weights[name]
+                for op in ops[start:end]
+                for name in op.used
+                if name in costs.weights
+            },
+        )
+        for start, end in pairwise([0, *positions, len(ops)])
+    ]
+
+
+def _parameter_counts(structure: GraphIndex) -> dict[str, float]:
+    return {
+        tensor.name: math.prod(size or 0 for size in tensor.shape)
+        for tensor in structure.document.tensors
+        if tensor.role == "parameter"
+    }
+
+
+def _shared_weights(held: list[Segment]) -> list[SharedWeight]:
+    users: dict[str, list[int]] = defaultdict(list)
+    for stage, segment in enumerate(held):
+        for name in segment.weights:
+            users[name].append(stage)
+    return [{"name": name, "stages": found} for name, found in users.items() if len(found) > 1]
