@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import networkx
 
     from catalog.graph import answers
+    from catalog.graph.analysis.cuts.answers import Balance, CutsAnswer, StagesAnswer
+    from catalog.graph.analysis.cuts.stages import Measurements
 
 
 class Graph:
@@ -160,6 +162,20 @@ class Graph:
         from catalog.graph.analysis.questions import costliest
 
         return costliest(self.structure, by, limit)
+
+    def cuts(self, max_tensors: int | None = None) -> "CutsAnswer":
+        """Return the places between modules that few tensors cross, with those tensors."""
+        from catalog.graph.analysis.cuts.places import cuts
+
+        return cuts(self.structure, max_tensors)
+
+    def stages(
+        self, count: int, by: "Balance" = "params", profile: "Measurements | None" = None
+    ) -> "StagesAnswer":
+        """Balance pipeline stages by "params" or "flops", or a profile's "memory" or "seconds"."""
+        from catalog.graph.analysis.cuts.stages import stages
+
+        return stages(self.structure, count, by, profile)
 
     def findings(self) -> "answers.FindingsAnswer":
         """Return what never ran, gets no gradient, is thrown away, is tied or cannot be seen."""

@@ -77,7 +77,7 @@ def mixed_precision():
         with torch.autocast("cpu", torch.bfloat16):
             return self.a(x)
 
-    return Wrapped(run, a=mlp(6))
+    return Wrapped(run, a=mlp(10))
 
 
 def real_peak(model, kwargs, optimizer=torch.optim.AdamW):

@@ -5,7 +5,7 @@ from functools import cached_property
 from catalog.errors import InvalidInput
 from catalog.graph.analysis.cuts.answers import Balance, StagesAnswer
 from catalog.graph.analysis.cuts.places import tensor_bytes
-from catalog.graph.analysis.cuts.stages import Costs, stages
+from catalog.graph.analysis.cuts.stages import Costs
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.graph import Graph
 from catalog.graph.profiles import codec
@@ -191,7 +191,7 @@ class Profile:
 
     def stages(self, count: int, by: Balance = "seconds") -> StagesAnswer:
         """Return `graph.stages`, which with a profile can balance "memory" and "seconds" too."""
-        return stages(self.graph.structure, count, by, self)
+        return self.graph.stages(count, by, self)
 
     def stage_costs(self, structure: GraphIndex, by: Balance) -> Costs:
         """Price a stage: its forward and backward time, or what it holds to train with AdamW."""
