@@ -61,6 +61,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         "up": "stack:up",
         "status": "stack:status",
         "down": "stack:down",
+        "rescue": "stack:rescue",
         "backup": "maintenance:backup",
         "restore": "maintenance:restore",
         "verify": "maintenance:verify",

@@ -26,10 +26,13 @@ def up(
     from catalog.stack import control
 
     home = catalog_home()
+    control.stop_temporary(home, wait=True)
     if detach:
         started = control.detach(home, host, port)
     else:
-        started = control.serve(home, host, port, lambda: _welcome(home, "is running", "Ctrl-C"))
+        from catalog.stack.supervisor import serve
+
+        started = serve(home, host, port, lambda: _welcome(home, "is running", "Ctrl-C"))
     if detach or not started:
         _welcome(home, "is running" if started else "is already running", "`catalog down`")
 
@@ -70,10 +73,13 @@ def status(
         say(f"{report['url'] or 'No API'}, with logs in {home / 'logs'}")
         width = max(map(len, services))
         for name, service in services.items():
-            condition = "healthy" if service["healthy"] else "not answering"
+            condition = "not ready" if "problem" in service else "not answering"
+            condition = "healthy" if service["healthy"] else condition
             process = f"pid {service['pid']}" if service["pid"] else "no process here"
             isolation = f", isolation: {service['isolation']}" if "isolation" in service else ""
             say(f"  {name:<{width}}  {condition:<13}  {process}{isolation}")
+            if "problem" in service:
+                say(f"    {service['problem']}")
         if not report["supervisor"]:
             note("The supervisor died, so nothing is restarted. Run `catalog up` again.")
     if not all(service["healthy"] for service in services.values()):
@@ -86,3 +92,19 @@ def down() -> None:
 
     home = catalog_home()
     say(f"Stopped. The data stays in {home}." if control.stop(home) else "Nothing was running.")
+
+
+def rescue(
+    copy_to: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="Where to copy the database first. [default: the home]"
+        ),
+    ] = None,
+) -> None:
+    """Recover a local database that does not start after a full disk."""
+    from catalog.stack import rescue as rescuing
+
+    copy = rescuing.rescue(catalog_home(), copy_to)
+    say("The database starts again. Run `catalog up`, and then `catalog verify`.")
+    note(f"Its earlier state is in {copy}, which you can delete once all is well.")

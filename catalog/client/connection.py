@@ -11,7 +11,7 @@ from urllib.parse import quote
 import httpx
 
 from catalog.client.address import Server, find_server
-from catalog.errors import Busy, CatalogError, InvalidInput, TimedOut, Unavailable
+from catalog.errors import Busy, CatalogError, DiskFull, InvalidInput, TimedOut, Unavailable
 from catalog.settings import client_defaults
 
 Body = dict[str, Any]
@@ -87,7 +87,8 @@ class Connection:
         request = partial(self._send_once, method, path, params=given, **options)
         try:
             return request()
-        except (Unavailable, Busy):
+        except (Unavailable, Busy) as error:
+            _raise_if_lasting(error)
             # A server that was never there is more likely a wrong address than an outage.
             seconds = retry_seconds if self._has_answered else min(retry_seconds, _BRIEF_SECONDS)
             if method == "GET":
@@ -98,7 +99,14 @@ class Connection:
 
         if progress and seconds > _BRIEF_SECONDS:
             progress(f"The server is not answering. Trying again for {seconds:g} s.")
-        return retry(request, (Unavailable, Busy), seconds=seconds, first_delay=0.2, max_delay=2)
+        return retry(
+            request,
+            (Unavailable, Busy),
+            seconds=seconds,
+            first_delay=0.2,
+            max_delay=2,
+            before_retry=_raise_if_lasting,
+        )
 
     def _send_once(self, method: str, path: str, **options: Any) -> httpx.Response:
         http = self._http
@@ -182,6 +190,12 @@ def route(*parts: object) -> str:
     if bad := [text for text in texts if text in ("", ".", "..")]:
         raise InvalidInput(f"{bad[0]!r} is not a name.")
     return "".join(f"/{quote(text, safe='', errors='replace')}" for text in texts)
+
+
+def _raise_if_lasting(error: CatalogError) -> None:
+    """A full disk needs a person, so waiting would only delay the message."""
+    if isinstance(error, DiskFull):
+        raise error
 
 
 def _error_classes(base: type[CatalogError]) -> dict[str, type[CatalogError]]:

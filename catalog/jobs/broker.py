@@ -8,6 +8,7 @@ from celery import Celery
 from kombu.exceptions import KombuError
 
 from catalog.errors import InvalidInput, Unavailable
+from catalog.jobs.redis_url import RedisAddress
 from catalog.settings.connections import ConnectionSettings
 from catalog.settings.store import StoreSettings
 
@@ -23,16 +24,11 @@ class Broker:
             raise InvalidInput("No Redis is set. Run `catalog up`, or set CATALOG_REDIS_URL.")
         seconds = StoreSettings.load().connect_timeout_seconds
         timeouts = {"socket_connect_timeout": seconds, "socket_timeout": 2 * seconds}
-        try:
-            self._redis = redis.Redis(
-                connection_pool=redis.ConnectionPool.from_url(url, **timeouts)
-            )
-        except ValueError as error:
-            raise InvalidInput(f"CATALOG_REDIS_URL is not a Redis address: {error}") from None
+        address = RedisAddress(url)
+        self._redis = redis.Redis(connection_pool=address.pool(**timeouts))
         self.app = Celery("catalog", set_as_current=False)
         self.app.conf.update(
-            broker_read_url=url,
-            broker_write_url=url,
+            **address.celery_settings(),
             broker_transport_options={**timeouts, "socket_keepalive": True, "max_retries": 0},
             accept_content=["json"],
             task_ignore_result=True,

@@ -1,5 +1,7 @@
 """Where the services find the database, the broker and the file store."""
 
+from collections.abc import Mapping
+
 from pydantic import SecretStr
 
 from catalog.settings.base import Section
@@ -22,3 +24,9 @@ class ConnectionSettings(Section):
     """Address of Redis, with its password. Left empty, `catalog up` runs its own."""
     files_url: str = ""
     """The file store: a folder, or `s3://bucket/prefix`. Defaults to `CATALOG_HOME/files`."""
+
+
+def connection_settings(env: Mapping[str, str]) -> ConnectionSettings:
+    """Read `CATALOG_*` variables from `env`."""
+    fields = {name.removeprefix("CATALOG_").lower(): value for name, value in env.items()}
+    return ConnectionSettings.model_validate(fields)

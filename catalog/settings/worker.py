@@ -31,6 +31,8 @@ class WorkerSettings(Section):
     """How many times a job may lose its worker or runner before it fails."""
     job_lease_seconds: float = Field(default=20, ge=2)
     """How long a worker may be silent before its job goes to another."""
+    fetch_stall_seconds: PositiveFloat = 60
+    """How long a download from a hub or a registry may make no progress before its job fails."""
     outage_seconds: PositiveFloat = 600
     """How long a worker holds on to a job while Neo4j or the file store is away."""
     runner_start_seconds: PositiveFloat = 600

@@ -3,45 +3,33 @@
 import os
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
-from catalog.errors import Conflict, InvalidInput, Unavailable
+from catalog.errors import Unavailable
 from catalog.settings.stack import StackSettings
 from catalog.stack import processes
-from catalog.stack.lock import try_lock
+from catalog.stack.lock import maintenance_lock, try_lock
 from catalog.stack.service import log_path
-from catalog.stack.state import State, read_state
+from catalog.stack.state import read_state
 
 STARTED, ALREADY_RUNNING = "started", "already running"
 
 
-def serve(home: Path, host: str | None, port: int | None, on_ready: Callable[[], None]) -> bool:
-    """Run the stack in this process until it is stopped. Return False if another process does."""
-    if sys.platform == "win32":
-        raise InvalidInput("Redis does not run on Windows. Run `catalog up` inside WSL.")
-    while True:
-        with try_lock(home) as owned:
-            if owned:
-                from catalog.stack.ports import LOOPBACK
-                from catalog.stack.supervisor import Supervisor
-
-                Supervisor(home, host or LOOPBACK, port).run(on_ready)
-                return True
-        state = read_state(home)
-        if state and state["phase"] == "running" and processes.find(state["supervisor"]):
-            _require_same_address(state, host, port)
-            return False
-        time.sleep(0.2)  # the owner is starting or stopping
-
-
 def detach(
-    home: Path, host: str | None, port: int | None, settings: Mapping[str, str] = {}
+    home: Path,
+    host: str | None,
+    port: int | None,
+    settings: Mapping[str, str] = {},
+    *,
+    temporary: bool = False,
 ) -> bool:
     """Run the stack in the background, and return once it answers; False if it already ran."""
     command = [sys.executable, "-P", "-m", "catalog.stack", str(home), host or "", str(port or 0)]
-    # The child shows its progress on our stderr, and tells the outcome on its stdout.
+    if temporary:
+        command.append("temporary")
+    # The child prints its progress on our stderr, and the outcome on its stdout.
     child = subprocess.Popen(
         command,
         env={**os.environ, **settings},
@@ -58,7 +46,7 @@ def detach(
             child.wait()
             raise
     if outcome == STARTED:
-        child.returncode = 0  # it lives on, on purpose
+        child.returncode = 0  # Silences the warning that it is still running.
         return True
     child.wait()
     if outcome == ALREADY_RUNNING:
@@ -72,16 +60,30 @@ def stop(home: Path) -> bool:
     if state is None:
         return False
     ran = any(map(processes.find, [state["supervisor"], *state["services"].values()]))
-    # The supervisor gives the applications their time, and then the databases theirs.
+    # The supervisor waits once for the applications, and once for the databases.
     processes.stop([state["supervisor"]], 2 * StackSettings.load().stack_stop_seconds + 5)
     with try_lock(home):
         return ran
 
 
-def _require_same_address(state: State, host: str | None, port: int | None) -> None:
-    url = state["url"] or ""
-    if (host and host != state["host"]) or (port and not url.endswith(f":{port}")):
-        raise Conflict(
-            f"The stack already runs at {url}, bound to {state['host']}. "
-            "Run `catalog down` first to move it."
-        )
+@contextmanager
+def maintenance(home: Path) -> Iterator[None]:
+    """Keep a temporary stack up for a command such as `restore`. The last such command stops it."""
+    try:
+        with maintenance_lock(home, exclusive=False):
+            yield
+    finally:
+        stop_temporary(home, wait=False)
+
+
+def stop_temporary(home: Path, *, wait: bool) -> None:
+    """Stop a stack that was started for a maintenance command, once no such command runs."""
+    if _is_temporary(home):
+        with maintenance_lock(home, exclusive=True, wait=wait) as locked:
+            if locked and _is_temporary(home):
+                stop(home)
+
+
+def _is_temporary(home: Path) -> bool:
+    state = read_state(home)
+    return bool(state and state.get("temporary"))

@@ -2,34 +2,56 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 from importlib.resources import files
 from pathlib import Path
 
-from catalog.errors import Unavailable
+from catalog.errors import DiskFull, Unavailable
 from catalog.settings.stack import StackSettings
 from catalog.stack import programs
 from catalog.stack.ports import LOOPBACK
 from catalog.stack.service import Service
 from catalog.stack.state import write_private
 
+# Room for Neo4j to recover, and to allocate a transaction log for each of its two databases.
+_START_BYTES = 64 * 2**20
+
+
+def has_room(home: Path) -> bool:
+    return shutil.disk_usage(home / "neo4j").free >= _START_BYTES
+
+
+def require_room(home: Path) -> None:
+    if not has_room(home):
+        raise DiskFull(
+            f"Neo4j needs {_START_BYTES >> 20} MiB free on the disk of {home} to start. "
+            "Free some space there."
+        )
+
 
 def neo4j_service(home: Path, port: int, password: str, settings: StackSettings) -> Service:
     """Install Neo4j if need be, and describe a server that keeps its data in `home`."""
-    java = [str(programs.java()), "-cp", f"{programs.neo4j_jars()}/*"]
+    java = [str(programs.java()), "-cp", f"{programs.neo4j_jars(settings.neo4j_version)}/*"]
     folder = home / "neo4j"
     (folder / "conf").mkdir(parents=True, exist_ok=True)
+    require_room(home)
+    lines = [
+        *files("catalog.stack").joinpath("neo4j.conf").read_text().splitlines(),
+        f"server.bolt.listen_address={LOOPBACK}:{port}",
+        f"server.memory.pagecache.size={settings.neo4j_page_cache}",
+        "internal.dbms.bolt.netty_server_shutdown_quiet_period=0",
+        *settings.neo4j_settings.split(),
+    ]
+    # Neo4j refuses a setting that is given twice.
+    unique = {line.partition("=")[0]: line for line in lines if line and line[0] != "#"}
     (folder / "conf/neo4j.conf").write_text(
-        "# Written anew by each `catalog up`.\n"
-        f"{files('catalog.stack').joinpath('neo4j.conf').read_text()}\n"
-        f"server.bolt.listen_address={LOOPBACK}:{port}\n"
-        f"server.memory.pagecache.size={settings.neo4j_page_cache}\n"
-        "internal.dbms.bolt.netty_server_shutdown_quiet_period=0\n"
+        "\n".join(["# Written anew by each `catalog up`.", *unique.values(), ""])
     )
     command = [
         *java,
         f"-Xmx{settings.neo4j_heap}",
-        # A query can fill the heap. A server that exits is restarted; one that limps is not.
+        # A query can fill the heap, and a restart is quicker than waiting for memory.
         "-XX:+ExitOnOutOfMemoryError",
         *(f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in _OPENED_PACKAGES),
         *shlex.split(settings.neo4j_java_options),
@@ -38,7 +60,12 @@ def neo4j_service(home: Path, port: int, password: str, settings: StackSettings)
         f"--config-dir={folder / 'conf'}",
         "--console-mode",
     ]
-    return Service("neo4j", home, command, prepare=lambda: _set_password(java, folder, password))
+
+    def prepare() -> None:
+        require_room(home)
+        _set_password(java, folder, password)
+
+    return Service("neo4j", home, command, prepare=prepare)
 
 
 _OPENED_PACKAGES = ("java.nio", "java.io", "sun.nio.ch")

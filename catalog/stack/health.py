@@ -1,8 +1,8 @@
-"""Asking each service whether it answers."""
+"""Health checks of the stack's services."""
 
 import socket
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 
 import httpx
 import neo4j
@@ -11,14 +11,17 @@ from neo4j.exceptions import AuthError, ConfigurationError, DriverError, Neo4jEr
 
 from catalog.errors import InvalidInput, Unavailable
 from catalog.jobs.presence import live_workers
+from catalog.jobs.redis_url import RedisAddress
 from catalog.protocol.jobs import Worker
-from catalog.settings.connections import ConnectionSettings
+from catalog.settings.connections import ConnectionSettings, connection_settings
 from catalog.settings.store import StoreSettings
-from catalog.stack.connect import connection_settings
 from catalog.stack.state import State
 from catalog.storage.database import Database
 
 _TIMEOUT_SECONDS = 5.0
+_NEO4J_ERRORS = (DriverError, Neo4jError, OSError, ValueError)
+# What Neo4j answers after it has failed to write.
+NEEDS_RESTART = "needs to be restarted"
 
 
 def fault(name: str, state: State) -> str | None:
@@ -32,8 +35,45 @@ def fault(name: str, state: State) -> str | None:
     return None if worker_of(name, state) else "it has no heartbeat"
 
 
+def liveness_fault(name: str, state: State) -> str | None:
+    """Like `fault`, but None when the fault lies with another service."""
+    if name == "api":
+        return _api_fault(f"{state['url']}/api/v1/health")
+    found = fault(name, state)
+    # A worker's heartbeat is a write to Neo4j.
+    if found and name.startswith("worker") and (fault("neo4j", state) or neo4j_is_read_only(state)):
+        return None
+    return found
+
+
+def readiness_problem(state: State) -> str | None:
+    """Return what keeps the API from taking writes, such as a full disk, in its own words."""
+    with suppress(httpx.HTTPError, ValueError):
+        detail: str | None = _get(f"{state['url']}/api/v1/ready").json().get("detail")
+        return detail
+    return None
+
+
+def neo4j_is_read_only(state: State) -> bool:
+    return _database_info(state).get("access") == "read-only"
+
+
+def neo4j_failed_to_open(state: State) -> bool:
+    """Return whether the server runs and has given up on opening the database."""
+    info = _database_info(state)
+    return info.get("currentStatus") == "offline" and bool(info.get("statusMessage"))
+
+
+def _database_info(state: State) -> dict[str, str]:
+    connection = connection_settings(state["connections"])
+    with suppress(*_NEO4J_ERRORS), _neo4j_session(connection, "system") as session:
+        for row in session.run("SHOW DATABASE $name", name=connection.neo4j_database).data():
+            return row
+    return {}
+
+
 def worker_of(name: str, state: State) -> Worker | None:
-    """Return what the service last said of itself, if it is a live worker."""
+    """Return the service's latest heartbeat, if it is a live worker."""
     identity = state["services"][name]
     if identity is None or not name.startswith("worker"):
         return None
@@ -50,17 +90,24 @@ def workers_here(connection: ConnectionSettings) -> list[Worker]:
         return []
 
 
+@contextmanager
+def _neo4j_session(connection: ConnectionSettings, database: str) -> Iterator[neo4j.Session]:
+    with (
+        neo4j.GraphDatabase.driver(
+            connection.neo4j_url,
+            auth=(connection.neo4j_user, connection.neo4j_password.get_secret_value()),
+            connection_timeout=_TIMEOUT_SECONDS,
+            connection_acquisition_timeout=_TIMEOUT_SECONDS,
+        ) as driver,
+        driver.session(database=database) as session,
+    ):
+        yield session
+
+
 def _neo4j_fault(connections: Mapping[str, str]) -> str | None:
+    connection = connection_settings(connections)
     try:
-        with (
-            neo4j.GraphDatabase.driver(
-                connections["CATALOG_NEO4J_URL"],
-                auth=(connections["CATALOG_NEO4J_USER"], connections["CATALOG_NEO4J_PASSWORD"]),
-                connection_timeout=_TIMEOUT_SECONDS,
-                connection_acquisition_timeout=_TIMEOUT_SECONDS,
-            ) as driver,
-            driver.session() as session,
-        ):
+        with _neo4j_session(connection, connection.neo4j_database) as session:
             session.run("RETURN 1").consume()
     except AuthError:
         raise InvalidInput(
@@ -68,19 +115,18 @@ def _neo4j_fault(connections: Mapping[str, str]) -> str | None:
         ) from None
     except ConfigurationError as error:
         raise InvalidInput(f"CATALOG_NEO4J_URL should be like bolt://host:7687. {error}") from None
-    except (DriverError, Neo4jError, OSError, ValueError) as error:
+    except _NEO4J_ERRORS as error:
         return str(error).partition("\n")[0]
     return None
 
 
 def _redis_fault(url: str) -> str | None:
+    pool = RedisAddress(url).pool(socket_timeout=_TIMEOUT_SECONDS)
     try:
-        with redis.from_url(url, socket_timeout=_TIMEOUT_SECONDS) as client:
+        with redis.Redis.from_pool(pool) as client:
             client.ping()
     except redis.AuthenticationError:
         raise InvalidInput("Redis refused the password in CATALOG_REDIS_URL.") from None
-    except ValueError:
-        raise InvalidInput("CATALOG_REDIS_URL should be like redis://:password@host:6379") from None
     except (redis.RedisError, OSError) as error:
         return str(error)
     return None
@@ -88,7 +134,11 @@ def _redis_fault(url: str) -> str | None:
 
 def _api_fault(url: str) -> str | None:
     try:
-        response = httpx.get(url, timeout=_TIMEOUT_SECONDS, trust_env=False, verify=False)
+        response = _get(url)
     except httpx.HTTPError as error:
         return str(error) or "it gave no answer"
     return None if response.is_success else f"it answered {response.status_code}"
+
+
+def _get(url: str) -> httpx.Response:
+    return httpx.get(url, timeout=_TIMEOUT_SECONDS, trust_env=False, verify=False)

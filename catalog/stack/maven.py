@@ -92,7 +92,7 @@ def _run(command: list[str], folder: Path, env: dict[str, str]) -> None:
             raise
     if maven.returncode:
         raise Unavailable(
-            f"Maven could not fetch Neo4j: {(errors[0] if errors else line).strip()}\n"
+            f"Maven could not fetch Neo4j: {(''.join(errors[:3]) or line).strip()}\n"
             "The first start needs the network, or a mirror in ~/.m2/settings.xml. "
             "Run the command again to go on from here."
         )

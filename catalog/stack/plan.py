@@ -32,37 +32,43 @@ class Plan:
 def make_plan(home: Path, host: str, port: int | None, settings: StackSettings) -> Plan:
     """Install what is missing, and describe the services. Nothing is started."""
     given = ConnectionSettings.load()
-    kept = _read_identity(home)
+    identity = _read_identity(home)
     api_port = (
-        require_free(host, port) if port else free_port(int(kept["api_port"]), host)
+        require_free(host, port) if port else free_port(int(identity["api_port"]), host)
     )  # before the downloads, so that a taken port is refused at once
-    kept |= {
+    identity |= {
         "api_port": str(api_port),
-        "neo4j_port": str(free_port(int(kept["neo4j_port"]))),
-        "redis_port": str(free_port(int(kept["redis_port"]))),
+        "neo4j_port": str(free_port(int(identity["neo4j_port"]))),
+        "redis_port": str(free_port(int(identity["redis_port"]))),
     }
-    write_private(home / "identity.json", json.dumps(kept, indent=2))
+    write_private(home / "identity.json", json.dumps(identity, indent=2))
 
     databases = []
     connections = {
         "CATALOG_NEO4J_URL": given.neo4j_url,
         "CATALOG_NEO4J_USER": given.neo4j_user,
         "CATALOG_NEO4J_PASSWORD": given.neo4j_password.get_secret_value(),
+        "CATALOG_NEO4J_DATABASE": given.neo4j_database,
+        "CATALOG_NEO4J_DATA_DIR": given.neo4j_data_dir,
         "CATALOG_REDIS_URL": given.redis_url.get_secret_value(),
         "CATALOG_FILES_URL": _files_url(given.files_url, home),
     }
     if not given.neo4j_url:
-        password = kept["neo4j_password"]
-        databases.append(neo4j_service(home, int(kept["neo4j_port"]), password, settings))
+        password = identity["neo4j_password"]
+        databases.append(neo4j_service(home, int(identity["neo4j_port"]), password, settings))
         connections |= {
-            "CATALOG_NEO4J_URL": f"bolt://{LOOPBACK}:{kept['neo4j_port']}",
+            "CATALOG_NEO4J_URL": f"bolt://{LOOPBACK}:{identity['neo4j_port']}",
             "CATALOG_NEO4J_USER": "neo4j",
             "CATALOG_NEO4J_PASSWORD": password,
+            "CATALOG_NEO4J_DATABASE": "neo4j",
+            "CATALOG_NEO4J_DATA_DIR": str(home / "neo4j"),
         }
     if not connections["CATALOG_REDIS_URL"]:
-        password = kept["redis_password"]
-        databases.append(redis_service(home, int(kept["redis_port"]), password))
-        connections["CATALOG_REDIS_URL"] = f"redis://:{password}@{LOOPBACK}:{kept['redis_port']}/0"
+        password = identity["redis_password"]
+        databases.append(redis_service(home, int(identity["redis_port"]), password))
+        connections["CATALOG_REDIS_URL"] = (
+            f"redis://:{password}@{LOOPBACK}:{identity['redis_port']}/0"
+        )
 
     env = {**connections, "CATALOG_HOME": str(home)}
     applications, url = [], None

@@ -44,6 +44,13 @@ def stop(identities: Iterable[ProcessId | None], seconds: float) -> None:
     _wait(everyone, _KILL_SECONDS)
 
 
+def kill(identity: ProcessId | None) -> None:
+    """Send SIGKILL, with no chance to clean up."""
+    if process := find(identity):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
 def _start_time(pid: int) -> str:
     if sys.platform != "linux":
         return str(psutil.Process(pid).create_time())

@@ -6,8 +6,6 @@ from pathlib import Path
 from catalog.errors import Unavailable
 from catalog.stack.cache import conda_prefix, installed, say
 
-NEO4J_VERSION = "5.26.30"
-
 
 def _java_prefix() -> Path:
     return conda_prefix("java-21", "Java", "openjdk 21.*", "maven 3.*")
@@ -17,16 +15,16 @@ def java() -> Path:
     return _java_prefix() / "lib/jvm/bin/java"
 
 
-def neo4j_jars() -> Path:
+def neo4j_jars(version: str) -> Path:
     """Return the folder of Neo4j Community's jars. It is GPLv3, so it is fetched, not shipped."""
     prefix = _java_prefix()
 
     def install(folder: Path) -> None:
         from catalog.stack.maven import fetch_jars
 
-        fetch_jars(prefix, f"org.neo4j:neo4j:{NEO4J_VERSION}", folder)
+        fetch_jars(prefix, f"org.neo4j:neo4j:{version}", folder)
 
-    return installed(f"neo4j-{NEO4J_VERSION}", f"Neo4j {NEO4J_VERSION}", install)
+    return installed(f"neo4j-{version}", f"Neo4j {version}", install)
 
 
 def redis_server() -> Path:

@@ -66,16 +66,16 @@ class Service:
         return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
 
     def restart_delay(self) -> float:
-        """Return how long to wait before a restart: longer each time that it dies young."""
-        young = time.monotonic() - self._started < _STABLE_SECONDS
-        self._delay = min(2 * self._delay + 0.25, _MAX_RESTART_DELAY) if young else 0.0
+        """Return how long to wait before a restart: longer after each quick exit."""
+        unstable = time.monotonic() - self._started < _STABLE_SECONDS
+        self._delay = min(2 * self._delay + 0.25, _MAX_RESTART_DELAY) if unstable else 0.0
         return self._delay
 
     def log_tail(self, lines: int = 12) -> str:
         """Return the end of the log, without Java's stack frames, for an error message."""
         text = self.log.read_bytes()[-20_000:].decode(errors="replace")
-        said = [line for line in text.splitlines() if line.strip() and line[0] != "\t"]
-        return f"The end of {self.log}:\n" + "\n".join(f"  {line[:400]}" for line in said[-lines:])
+        kept = [line for line in text.splitlines() if line.strip() and line[0] != "\t"]
+        return f"The end of {self.log}:\n" + "\n".join(f"  {line[:400]}" for line in kept[-lines:])
 
     def rotate_log(self, limit: int) -> None:
         """Move a long log's text aside. The program appends, so it goes on at the new end."""

@@ -1,9 +1,9 @@
-"""What a stack writes down about itself. The client reads it, so this imports little."""
+"""The state file of a running stack. The client reads it, so this imports little."""
 
 import json
 import os
 from pathlib import Path
-from typing import Literal, TypedDict, cast
+from typing import Literal, NotRequired, TypedDict, cast
 
 from catalog.errors import Conflict
 from catalog.home import catalog_home
@@ -27,6 +27,8 @@ class State(TypedDict):
     connections: dict[str, str]
     supervisor: ProcessId
     services: dict[str, ProcessId | None]
+    # Only the databases, started for a maintenance command such as `restore`.
+    temporary: NotRequired[bool]
 
 
 def write_private(path: Path, text: str) -> None:
@@ -41,7 +43,7 @@ def write_private(path: Path, text: str) -> None:
 
 
 def read_state(home: Path) -> State | None:
-    """Return what the last stack in `home` wrote down. Its processes may have died since."""
+    """Return the state of the last stack in `home`. Its processes may have died since."""
     try:
         stored = json.loads((home / "stack.json").read_bytes())
         stored_format = stored.pop("format")

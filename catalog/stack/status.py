@@ -1,4 +1,4 @@
-"""What `catalog status` reports. Each service is asked now; nothing is taken from a note."""
+"""What `catalog status` reports. Every service is probed anew."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +15,8 @@ class ServiceStatus(TypedDict):
     pid: int | None
     healthy: bool
     isolation: NotRequired[str]
+    # Why the API is not ready, even if it answers reads.
+    problem: NotRequired[str]
 
 
 class Status(TypedDict):
@@ -45,13 +47,15 @@ def stack_status(home: Path) -> Status:
 
 
 def _service_status(name: str, state: State) -> ServiceStatus:
-    from catalog.stack.health import fault, worker_of
+    from catalog.stack.health import fault, readiness_problem, worker_of
 
     identity = state["services"][name]
     process = processes.find(identity)
     try:
         if process and (worker := worker_of(name, state)):
             return {"pid": process.pid, "healthy": True, "isolation": worker.isolation}
+        if process and name == "api" and (problem := readiness_problem(state)):
+            return {"pid": process.pid, "healthy": False, "problem": problem}
         healthy = bool(process or identity is None) and fault(name, state) is None
     except CatalogError:
         healthy = False

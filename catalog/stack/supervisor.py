@@ -1,28 +1,63 @@
-"""The process that starts a stack's services, restarts those that die, and stops them."""
+"""The process that starts a stack's services, restarts those that fail, and stops them."""
 
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from catalog.errors import CatalogError, Unavailable
+from catalog.errors import CatalogError, Conflict, InvalidInput, Unavailable
 from catalog.settings.stack import StackSettings
 from catalog.stack import health, processes
 from catalog.stack.cache import say
-from catalog.stack.lock import DATABASES, lock_path, stop_services
+from catalog.stack.liveness import LivenessMonitor
+from catalog.stack.lock import DATABASES, lock_path, stop_services, try_lock, unusable_home
 from catalog.stack.plan import make_plan
+from catalog.stack.ports import LOOPBACK
 from catalog.stack.service import Service
 from catalog.stack.state import State, clear_state, read_state, write_state
 
 _TICK = 0.2
 
 
+def serve(
+    home: Path,
+    host: str | None,
+    port: int | None,
+    on_ready: Callable[[], None],
+    *,
+    temporary: bool = False,
+) -> bool:
+    """Run the stack in this process until it is stopped. Return False if another process does."""
+    if sys.platform == "win32":
+        raise InvalidInput("Redis does not run on Windows. Run `catalog up` inside WSL.")
+    while True:
+        with try_lock(home) as locked:
+            if locked:
+                Supervisor(home, host or LOOPBACK, port, temporary).run(on_ready)
+                return True
+        state = read_state(home)
+        if state and state["phase"] == "running" and processes.find(state["supervisor"]):
+            _require_same_address(state, host, port)
+            return False
+        time.sleep(_TICK)  # The other process is starting or stopping.
+
+
+def _require_same_address(state: State, host: str | None, port: int | None) -> None:
+    url = state["url"] or ""
+    if (host and host != state["host"]) or (port and not url.endswith(f":{port}")):
+        raise Conflict(
+            f"The stack already runs at {url}, bound to {state['host']}. "
+            "Run `catalog down` first to move it."
+        )
+
+
 class Supervisor:
     """Runs the stack of a home that this process owns."""
 
-    def __init__(self, home: Path, host: str, port: int | None) -> None:
+    def __init__(self, home: Path, host: str, port: int | None, temporary: bool) -> None:
         self._home, self._port = home, port
         self._settings = StackSettings.load()
         self._services: list[Service] = []
@@ -34,12 +69,16 @@ class Supervisor:
             "connections": {},
             "supervisor": processes.identify(os.getpid()),
             "services": {},
+            "temporary": temporary,
         }
 
     def run(self, on_ready: Callable[[], None]) -> None:
         """Serve until a signal asks to stop. One during the start raises KeyboardInterrupt."""
         try:
-            write_state(self._home, self._state)
+            try:
+                write_state(self._home, self._state)
+            except OSError as error:
+                raise unusable_home(self._home, error) from None
             with _on_stop_signal(signal.default_int_handler):
                 plan = make_plan(self._home, self._state["host"], self._port, self._settings)
             self._state["url"], self._state["connections"] = plan.url, plan.connections
@@ -50,6 +89,7 @@ class Supervisor:
                 try:
                     self._start(plan.databases, plan.applications)
                     on_ready()
+                    LivenessMonitor(self._home, self._state, self._settings, _report).start()
                     self._watch()
                 finally:
                     self._stop()
@@ -76,7 +116,7 @@ class Supervisor:
         deadline = time.monotonic() + self._settings.stack_start_seconds
         self._await(databases, deadline)
         for service in applications:
-            if service.poll_exit():  # it may have tired of waiting for the databases
+            if service.poll_exit():  # it may have timed out waiting for the databases
                 self._launch(service)
         self._await(applications, deadline)
         for name in self._state["services"]:
@@ -102,6 +142,12 @@ class Supervisor:
                 if exited := service.poll_exit():
                     self._fail_start(service, f"{exited} at start")
                 elif fault := health.fault(service.name, self._state):
+                    if service.name == "neo4j" and health.neo4j_failed_to_open(self._state):
+                        raise Unavailable(
+                            "Neo4j could not open its database. If the disk was full before, "
+                            "free some space and run `catalog rescue`. The cause is in "
+                            f"{self._home / 'neo4j/logs/debug.log'}"
+                        )
                     if time.monotonic() < deadline:
                         continue
                     self._fail_start(
@@ -145,7 +191,7 @@ class Supervisor:
             if not lock_path(self._home).exists():
                 _report(f"{lock_path(self._home)} is gone")
                 return False
-            if read_state(self._home) is None:
+            if read_state(self._home) != self._state:  # Deleted, or not written on a full disk.
                 write_state(self._home, self._state)
         return True
 
@@ -156,7 +202,7 @@ class Supervisor:
             write_state(self._home, self._state)
         if any(self._state["services"].values()):
             _report("Stopping")
-        stop_services(self._state, self._settings.stack_stop_seconds)
+        stop_services(self._home, self._state, self._settings.stack_stop_seconds)
         for service in self._services:
             service.poll_exit()
 

@@ -11,8 +11,8 @@ import httpx
 import kubernetes_validate
 import pytest
 
+from catalog.settings.stack import NEO4J_VERSION
 from catalog.stack.ports import free_port
-from catalog.stack.programs import NEO4J_VERSION
 from tests.stack import containers
 from tests.stack.containers import ROOT
 from tests.stack.s3 import s3_bucket

@@ -102,6 +102,39 @@ def test_a_service_that_dies_is_restarted_and_one_that_hangs_is_reported(small):
     assert running(state) == []
 
 
+def test_a_service_that_stays_hung_is_restarted(small):
+    small.settings["CATALOG_STACK_HANG_SECONDS"] = "2"
+    small.up()
+    api, frozen = small.pid("api"), small.pid("redis")
+    os.kill(frozen, signal.SIGSTOP)
+    wait_until(lambda: small.pid("redis") != frozen)
+    assert small.pid("api") == api
+    os.kill(api, signal.SIGSTOP)
+    wait_until(lambda: small.pid("api") != api)
+    small.wait_healthy()
+    assert "api has not answered for" in (small.home / "logs/supervisor.log").read_text()
+
+
+def test_up_replaces_the_databases_that_a_killed_restore_left(small):
+    script = (
+        "import sys, pathlib; from catalog.stack import control; home = pathlib.Path(sys.argv[1])\n"
+        "with control.maintenance(home):\n"
+        "    control.detach(home, None, None, {'CATALOG_STACK_ROLES': 'none'}, temporary=True)\n"
+        "    print('working', flush=True); sys.stdin.read()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": small.environ}
+    with subprocess.Popen([sys.executable, "-c", script, small.home], **pipes) as restore:
+        assert restore.stdout.readline() == b"working\n"
+        temporary = read_state(small.home)
+        with foreground(small) as up:
+            assert "Waiting for another command" in up.stderr.readline()
+            assert len(running(temporary)) == 2
+            restore.kill()
+            assert "The catalog is running" in up.stdout.readline()
+            assert running(temporary) == []
+            small.down()
+
+
 def test_taken_ports_are_avoided_unless_one_was_asked_for(small):
     small.up()
     url, redis_url, token = small.url, small.env["CATALOG_REDIS_URL"], small.token

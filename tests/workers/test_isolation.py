@@ -10,6 +10,7 @@ import uuid
 from pathlib import Path
 
 import pytest
+import torch
 
 from catalog.errors import TraceError, Unavailable
 from catalog.settings.worker import WorkerSettings
@@ -189,6 +190,47 @@ def test_ordinary_work_still_works(sandbox):
             print(int(torch.load(file)[0, 0]))
     """
     assert output_of(sandbox, body).split() == ["42", "300"]
+
+
+def test_mime_types_locks_and_shared_tensors_work(sandbox):
+    body = """
+        import mimetypes, multiprocessing
+        mimetypes.init()
+        lock, count = multiprocessing.Lock(), multiprocessing.Value("i", 1)
+        tensor = torch.arange(3.0)
+        view = tensor[1:]
+        tensor.share_memory_()
+        if not os.fork():
+            lock.acquire()
+            count.value += 1
+            tensor.add_(1)
+            os._exit(0)
+        os.wait()
+        print(lock.acquire(False), count.value, tensor.is_shared(), view.tolist())
+    """
+    if sandbox.level == "landlock" and not hasattr(torch.UntypedStorage, "_swap_data_ptr_"):
+        with pytest.raises(TraceError, match="isolation is `namespaces`"):
+            output_of(sandbox, body)
+    else:
+        assert output_of(sandbox, body) == "False 2 True [2.0, 3.0]\n"
+
+
+def test_the_hosts_shared_memory_is_out_of_reach(sandbox):
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
+        assert not allowed(sandbox, read=f"open('{file.name}')")
+
+
+def test_a_process_group_works_or_names_the_level_that_it_needs(sandbox):
+    body = """
+        import torch.distributed as dist
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        print("ranks", dist.get_world_size())
+    """
+    if sandbox.level == "namespaces":
+        assert "ranks 1" in output_of(sandbox, body)
+    else:
+        with pytest.raises(TraceError, match="isolation is `namespaces`"):
+            output_of(sandbox, body)
 
 
 def test_filling_the_temporary_folder_fails_the_job(sandbox):

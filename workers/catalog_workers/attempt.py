@@ -2,13 +2,14 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from catalog.errors import Busy, CatalogError, Unavailable
+from catalog.errors import Busy, CatalogError, DiskFull, Unavailable
 from catalog.jobs import attempts
 from catalog.jobs.attempts import Claim
 from catalog.projection import write_graph
@@ -100,19 +101,18 @@ class Attempt:
     def _retry(self, work: Callable[[], T]) -> T:
         """Wait out an outage, so that finished work is not done again."""
 
+        deadline = time.monotonic() + self._settings.outage_seconds
+
         def before_retry(error: CatalogError) -> None:
+            nonlocal deadline
             if self._progress.should_stop():
                 raise Stopped from None
+            if isinstance(error, DiskFull):  # Another attempt would fare no better.
+                deadline = time.monotonic() + self._settings.outage_seconds
+            elif time.monotonic() > deadline:
+                raise RunnerLost(f"The worker gave up waiting ({error})") from None
             logger.warning("waiting", extra={"job": self._claim.job, "reason": str(error)})
 
-        try:
-            return retry(
-                work,
-                (Unavailable, Busy),
-                seconds=self._settings.outage_seconds,
-                first_delay=1,
-                max_delay=2,
-                before_retry=before_retry,
-            )
-        except (Unavailable, Busy) as error:
-            raise RunnerLost(f"The worker gave up waiting ({error})") from None
+        return retry(
+            work, (Unavailable, Busy), first_delay=1, max_delay=2, before_retry=before_retry
+        )

@@ -1,5 +1,6 @@
 """What a job may see of its host: some paths, and some environment variables."""
 
+import mimetypes
 import os
 import site
 import sys
@@ -14,6 +15,10 @@ from catalog.settings.worker import WorkerSettings
 _SYSTEM = [
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"),
     *("/etc/ld.so.cache", "/etc/alternatives", "/etc/localtime", "/etc/passwd", "/etc/group"),
+    # Landlock cannot hide a file, and libraries fail on one that exists and cannot be read.
+    *mimetypes.knownfiles,
+    *("/etc/os-release", "/etc/lsb-release", "/etc/debian_version", "/etc/timezone", "/etc/fonts"),
+    *("/etc/protocols", "/etc/services", "/etc/ssl/certs", "/etc/pki/ca-trust/extracted"),
     *("/sys/devices/system/cpu", "/sys/devices/system/node"),
 ]
 _FOR_GPUS = ["/sys/bus/pci", "/sys/devices", "/sys/module"]

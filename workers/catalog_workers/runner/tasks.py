@@ -27,6 +27,12 @@ from catalog_workers.runner.protocol import (
 )
 
 _PUBLISH = "`catalog publish` traces the model in your own environment."
+_NEEDS_NAMESPACES = (
+    "to a (local) address",
+    "gloo/transport",
+    "socket has failed",
+    "open shared memory object",
+)
 _OUT_OF_MEMORY = ("can't allocate memory", "out of memory", "CUBLAS_STATUS_ALLOC_FAILED")
 
 
@@ -110,6 +116,11 @@ def _advice(error: BaseException) -> str:
         or type(error).__name__ == "LocalEntryNotFoundError"  # Hugging Face's word for offline.
     ):
         return f"A job has no network. {_PUBLISH}"
+    if isinstance(error, RuntimeError) and any(text in str(error) for text in _NEEDS_NAMESPACES):
+        return (
+            "A process group needs a loopback network, and some shared memory needs /dev/shm. A "
+            f"job has these only on a worker whose isolation is `namespaces`. {_PUBLISH}"
+        )
     if isinstance(error, ImportError) and "relative import" not in str(error):
         return (
             "The worker has only its own packages and what was uploaded; for local imports, "
