@@ -1,14 +1,16 @@
-"""Install what the tests lack, and run them. Arguments go to pytest."""
+"""Install what the tests lack, and run them. Other arguments go to pytest."""
 
+import argparse
 import os
 import platform
 import shutil
-import sys
+import subprocess
 
 from environment import BIN, PYTHON, ROOT, install, run
 
 CHROMIUM = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 FIREFOX = ("firefox-esr", "firefox")
+LOWEST_VENV = ROOT / ".venv-lowest"
 
 
 def install_browsers():
@@ -29,12 +31,42 @@ def _is_debian():
     return platform.freedesktop_os_release()["ID"] == "debian"  # Ubuntu's chromium is a snap
 
 
+def install_lowest():
+    """Return the python of an environment with each direct dependency at its lowest version."""
+    # The oldest releases have wheels only for the oldest Python that is supported.
+    run(BIN / "uv", "venv", "--clear", "--python", "3.11", LOWEST_VENV)
+    options = ["--python", LOWEST_VENV, "--resolution", "lowest-direct", "--compile-bytecode"]
+    run(BIN / "uv", "pip", "install", *options, "--editable", ".[dev]", cwd=ROOT)
+    return LOWEST_VENV / "bin/python"
+
+
+def newest_neo4j():
+    script = "from catalog.stack.programs import newest_neo4j; print(newest_neo4j())"
+    return subprocess.check_output([PYTHON, "-c", script], text=True).strip()
+
+
 def main():
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--quick", action="store_true", help="only the tests that need no server")
+    parser.add_argument("--lowest", action="store_true", help="on the lowest declared versions")
+    parser.add_argument("--newest-neo4j", action="store_true", help="on Maven's newest Neo4j")
+    options, arguments = parser.parse_known_args()
+
     os.environ["CATALOG_DASHBOARD"] = "require"
     install("dev")
-    install_browsers()
-    arguments = sys.argv[1:] or ["--numprocesses=2", "--dist=loadgroup"]
-    run(BIN / "pytest", *arguments, cwd=ROOT)
+    python = install_lowest() if options.lowest else PYTHON
+    if options.newest_neo4j:
+        os.environ["CATALOG_NEO4J_VERSION"] = newest_neo4j()
+        os.environ.pop("CATALOG_TEST_HOME", None)  # A later Neo4j would convert it for good.
+        print("Testing on Neo4j", os.environ["CATALOG_NEO4J_VERSION"])
+    arguments = arguments or ["--numprocesses=2", "--dist=loadgroup"]
+    if options.quick:
+        arguments += ["-m", "not server"]
+    else:
+        install_browsers()
+    # With two test processes on few cores, torch's idle threads spin while others wait.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    run(python.with_name("pytest"), *arguments, cwd=ROOT)
 
 
 if __name__ == "__main__":

@@ -7,12 +7,23 @@ import pytest
 
 from tests.stacks import Stack, private_stack
 
+# The fixtures that start a server, and the test process that each belongs in. So there are two
+# long runs of about one length, and each shared Neo4j starts only once.
+_RUNS = {"services": "shared", "users_servers": "private", "own": "private"}
+_SERVERS = {*_RUNS, "new_stack"}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "server: needs a server or a download, so is not --quick")
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Make two long runs of about one length, in each of which a shared Neo4j starts only once."""
-    runs = {"services": "shared", "users_servers": "private", "own": "private"}
-    groups = {item.path: runs[name] for item in items for name in item.fixturenames if name in runs}
+    """Mark the tests that `--quick` leaves out, and share out the files between processes."""
+    for item in items:
+        if _SERVERS.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.server)
+    groups = {i.path: _RUNS[name] for i in items for name in i.fixturenames if name in _RUNS}
     for item in items:
         alone = f"{item.path.parent.name}.{item.path.stem}"
         item.add_marker(pytest.mark.xdist_group(groups.get(item.path, alone)))

@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import getproxies
@@ -25,19 +26,45 @@ _POM = """\
   <groupId>torch-catalog</groupId><artifactId>jars</artifactId><version>1</version>
   <dependencies><dependency>
     <groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>
+    <exclusions>{}</exclusions>
   </dependency></dependencies>
 </project>
 """
+_EXCLUSION = "<exclusion><groupId>{}</groupId><artifactId>*</artifactId></exclusion>"
+_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
 _REPORT_SECONDS = 3
 
 
-def fetch_jars(prefix: Path, artifact: str, target: Path) -> None:
-    """Make `target` a folder of the jars of `group:name:version` and all that it needs."""
-    # It outlives a failed attempt, so that the next one fetches only what is missing.
-    downloads = cache_root() / "downloads" / "maven"
+def fetch_jars(prefix: Path, artifact: str, target: Path, without: Sequence[str] = ()) -> None:
+    """Make `target` a folder of the jars of `group:name:version` and all that it needs.
+
+    `without` names groups to leave out.
+    """
+    pom = _POM.format(*artifact.split(":"), "".join(map(_EXCLUSION.format, without)))
+    output = _maven(prefix, pom, f"{_PLUGIN}:copy-dependencies", "-DincludeScope=runtime")
+    output.rename(target)
+    shutil.rmtree(_downloads(), ignore_errors=True)
+
+
+def newest_version(prefix: Path, group: str, name: str) -> str:
+    output = _maven(prefix, None, f"{_PLUGIN}:copy", f"-Dartifact={group}:{name}:RELEASE:pom")
+    (file,) = output.iterdir()
+    shutil.rmtree(output.parent)
+    return file.stem.removeprefix(f"{name}-")
+
+
+def _downloads() -> Path:
+    """It outlives a failed attempt, so that the next one fetches only what is missing."""
+    return cache_root() / "downloads" / "maven"
+
+
+def _maven(prefix: Path, pom: str | None, *arguments: str) -> Path:
+    """Run a goal in a new folder, and return the folder of the files that it copied."""
+    downloads = _downloads()
     downloads.mkdir(parents=True, exist_ok=True)
     work = Path(tempfile.mkdtemp(dir=downloads))
-    (work / "pom.xml").write_text(_POM.format(*artifact.split(":")))
+    if pom:
+        (work / "pom.xml").write_text(pom)
     password = secrets.token_hex()
     (work / "trust.p12").write_bytes(_trust_store(password))
     options = [
@@ -53,17 +80,15 @@ def fetch_jars(prefix: Path, artifact: str, target: Path) -> None:
             "--batch-mode",
             "--strict-checksums",
             "--update-snapshots",  # or else a failed download is remembered for a day
-            "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies",
-            "-DincludeScope=runtime",
-            "-DoutputDirectory=jars",
+            *arguments,
+            f"-DoutputDirectory={work / 'output'}",
             "-Daether.dependencyCollector.impl=bf",  # fetches descriptors in parallel
             f"-Dmaven.repo.local={downloads / 'repository'}",
         ],
         work,
         {**os.environ, "JAVA_HOME": str(prefix / "lib/jvm"), "MAVEN_OPTS": " ".join(options)},
     )
-    (work / "jars").rename(target)
-    shutil.rmtree(downloads, ignore_errors=True)
+    return work / "output"
 
 
 def _run(command: list[str], folder: Path, env: dict[str, str]) -> None:

@@ -22,9 +22,17 @@ def neo4j_jars(version: str) -> Path:
     def install(folder: Path) -> None:
         from catalog.stack.maven import fetch_jars
 
-        fetch_jars(prefix, f"org.neo4j:neo4j:{version}", folder)
+        # Later releases name a Parquet reader, for bulk import, that Maven may not have.
+        without = [] if version.startswith("5.") else ["blue.strategic.parquet"]
+        fetch_jars(prefix, f"org.neo4j:neo4j:{version}", folder, without)
 
     return installed(f"neo4j-{version}", f"Neo4j {version}", install)
+
+
+def newest_neo4j() -> str:
+    from catalog.stack.maven import newest_version
+
+    return newest_version(_java_prefix(), "org.neo4j", "neo4j")
 
 
 def redis_server() -> Path:
