@@ -1,4 +1,5 @@
 # A team's catalog on one host. docs/deploying.md shows how to make the three secrets in .env.
+# Any other setting in .env reaches the API and the workers.
 name: torch-catalog
 
 x-connections: &connections
@@ -6,10 +7,13 @@ x-connections: &connections
   CATALOG_NEO4J_PASSWORD: ${NEO4J_PASSWORD:?put a random one in .env}
   CATALOG_REDIS_URL: redis://:${REDIS_PASSWORD:?put a random one in .env}@redis:6379/0
   CATALOG_FILES_URL: /files
+  # Docker keeps both volumes on one disk, so this one shows how full Neo4j's is.
+  CATALOG_NEO4J_DATA_DIR: /files
 
 x-application: &application
   restart: unless-stopped
   init: true
+  env_file: [{ path: .env, required: false }]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   volumes: ["files:/files"]
@@ -19,8 +23,19 @@ x-application: &application
 
 x-worker: &worker
   <<: *application
-  build: { context: ., dockerfile: deploy/worker.Dockerfile }
-  environment: *connections
+  build:
+    context: .
+    dockerfile: deploy/worker.Dockerfile
+    args: { TORCH: "${TORCH:-torch}", TORCH_BACKEND: "${TORCH_BACKEND:-}" }
+  environment:
+    <<: *connections
+    HF_TOKEN: ${HF_TOKEN:-}
+    # The API's secrets are kept from workers.
+    CATALOG_ADMIN_TOKEN: ""
+    CATALOG_OIDC_CLIENT_SECRET: ""
+    CATALOG_TOKEN: ""
+  # A job may use half of this.
+  mem_limit: ${WORKER_MEMORY:-8g}
   healthcheck:
     test: [CMD, python, -P, -m, catalog.stack.worker_probe]
     interval: 30s
@@ -57,6 +72,7 @@ services:
     environment:
       <<: *connections
       CATALOG_ADMIN_TOKEN: ${CATALOG_ADMIN_TOKEN:?put a random one in .env}
+      CATALOG_UNISOLATED_CODE: ${CATALOG_UNISOLATED_CODE:-}
     ports: ["${PUBLISH:-127.0.0.1:8474}:8474"]
     healthcheck:
       test:

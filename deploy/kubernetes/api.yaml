@@ -22,7 +22,10 @@ spec:
       containers:
         - name: api
           image: torch-catalog-api
-          envFrom: [{ configMapRef: { name: catalog } }, { secretRef: { name: catalog-s3 } }]
+          envFrom:
+            - configMapRef: { name: catalog }
+            - secretRef: { name: catalog-s3 }
+            - secretRef: { name: catalog-api, optional: true }
           env:
             - name: CATALOG_NEO4J_PASSWORD
               valueFrom: { secretKeyRef: { name: catalog, key: NEO4J_PASSWORD } }
@@ -32,8 +35,9 @@ spec:
             - name: CATALOG_ADMIN_TOKEN
               valueFrom: { secretKeyRef: { name: catalog, key: CATALOG_ADMIN_TOKEN } }
           ports: [{ name: http, containerPort: 8474 }]
+          # A full disk must not keep the API from starting and answering reads.
           startupProbe:
-            httpGet: { path: /api/v1/ready, port: http }
+            httpGet: { path: "/api/v1/ready?writes=false", port: http }
             timeoutSeconds: 10
             failureThreshold: 60
           # Not /ready: while Redis is down, a pod still answers questions, and explains its 503s.

@@ -21,7 +21,12 @@ spec:
       # The image takes every NEO4J_* variable for a setting, a service's NEO4J_PORT too.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 60
-      securityContext: { runAsNonRoot: true, runAsUser: 7474, runAsGroup: 7474, fsGroup: 7474 }
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 7474
+        runAsGroup: 7474
+        fsGroup: 7474
+        seccompProfile: { type: RuntimeDefault }
       containers:
         - name: neo4j
           image: neo4j:5.26.30-community

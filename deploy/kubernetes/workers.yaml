@@ -21,7 +21,10 @@ items:
             - <<: &container
                 name: worker
                 image: torch-catalog-worker
-                envFrom: [{ configMapRef: { name: catalog } }, { secretRef: { name: catalog-s3 } }]
+                envFrom:
+                  - configMapRef: { name: catalog }
+                  - secretRef: { name: catalog-s3 }
+                  - secretRef: { name: catalog-worker, optional: true }
                 env:
                   - name: CATALOG_NEO4J_PASSWORD
                     valueFrom: { secretKeyRef: { name: catalog, key: NEO4J_PASSWORD } }

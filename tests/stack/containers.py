@@ -121,7 +121,9 @@ def _pod_container(workload, maps, secrets):
 
     for source in container.get("envFrom", ()):
         ((kind, reference),) = source.items()
-        env |= (maps if kind == "configMapRef" else secrets)[reference["name"]]
+        known = maps if kind == "configMapRef" else secrets
+        if reference["name"] in known or not reference.get("optional"):
+            env |= known[reference["name"]]
     for variable in container["env"]:
         secret = variable.get("valueFrom", {}).get("secretKeyRef")
         value = secrets[secret["name"]][secret["key"]] if secret else expand(variable["value"])

@@ -1,16 +1,20 @@
 """No container engine is needed: the files are checked, and their commands run as processes."""
 
 import json
+import runpy
 import secrets
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import httpx
 import kubernetes_validate
 import pytest
+from pydantic import SecretStr
 
+from catalog.settings.connections import ConnectionSettings
 from catalog.settings.stack import NEO4J_VERSION
 from catalog.stack.ports import free_port
 from tests.stack import containers
@@ -82,6 +86,44 @@ def test_compose_publishes_only_the_api_and_keeps_data_in_volumes(given):
     assert "gpu-worker" not in containers.compose_containers(given)
 
 
+def test_settings_in_dot_env_reach_the_containers_and_the_apis_secrets_no_worker(given, tmp_path):
+    settings = runpy.run_path(str(ROOT / "scripts/settings_page.py"))["sections"]()
+    private = {
+        f"CATALOG_{name.upper()}": secrets.token_hex()
+        for section in settings
+        for name, field in section.model_fields.items()
+        if field.annotation is SecretStr and name not in ConnectionSettings.model_fields
+    }
+    shared = {"CATALOG_UNISOLATED_CODE": "allow", "HF_TOKEN": "hf", "CATALOG_JOB_SECONDS": "5"}
+    lines = (f"{name}={value}\n" for name, value in (given | private | shared).items())
+    (tmp_path / ".env").write_text("".join(lines))
+    (tmp_path / "deploy").symlink_to(ROOT / "deploy")
+    options = [f"--env-file={tmp_path}/.env", f"--project-directory={tmp_path}"]
+    done = containers.compose({}, *options, "--file=docker-compose.yml", "--profile=gpu")
+    services = json.loads(done.stdout)["services"]
+    assert (private | shared).items() <= services["api"]["environment"].items()
+    for worker in (services["worker"], services["gpu-worker"]):
+        assert shared.items() <= worker["environment"].items()
+        assert not set(private.values()) & set(worker["environment"].values())
+        assert int(worker["mem_limit"]) == 8 * 2**30
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"TORCH": "torch"}, ["--no-cache", "torch"]),
+        ({"TORCH": "torch<2.9", "TORCH_BACKEND": "cu126"}, ["--torch-backend=cu126", "torch<2.9"]),
+    ],
+)
+def test_the_worker_image_takes_a_choice_of_torch(arguments, words):
+    install = containers.instructions("deploy/worker.Dockerfile", "RUN")[-1].rpartition(" uv ")[2]
+    printed = subprocess.check_output(["sh", "-c", f"echo {install}"], env=arguments, text=True)
+    *_, option, torch, project = printed.split()
+    assert [option, torch] == words
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert set(project.strip(".[]").split(",")) <= set(declared["optional-dependencies"])
+
+
 def test_manifests_fit_the_schemas_of_kubernetes():
     resources = containers.kubernetes_resources()
     for resource in resources:
@@ -95,6 +137,8 @@ def test_manifests_fit_the_schemas_of_kubernetes():
     assert (
         pods["gpu-worker"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == "1"
     )
+    for pod in pods.values():
+        assert pod["spec"]["securityContext"]["seccompProfile"] == {"type": "RuntimeDefault"}
     assert pods["neo4j"]["spec"]["containers"][0]["image"] == f"neo4j:{NEO4J_VERSION}-community"
     for service in (resource for resource in resources if resource["kind"] == "Service"):
         pod = pods[service["metadata"]["name"]]
