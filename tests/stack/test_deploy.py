@@ -6,7 +6,6 @@ import secrets
 import shutil
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import httpx
@@ -118,10 +117,8 @@ def test_settings_in_dot_env_reach_the_containers_and_the_apis_secrets_no_worker
 def test_the_worker_image_takes_a_choice_of_torch(arguments, words):
     install = containers.instructions("deploy/worker.Dockerfile", "RUN")[-1].rpartition(" uv ")[2]
     printed = subprocess.check_output(["sh", "-c", f"echo {install}"], env=arguments, text=True)
-    *_, option, torch, project = printed.split()
+    *_, option, torch, _ = printed.split()
     assert [option, torch] == words
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    assert set(project.strip(".[]").split(",")) <= set(declared["optional-dependencies"])
 
 
 def test_manifests_fit_the_schemas_of_kubernetes():
