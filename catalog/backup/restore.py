@@ -94,7 +94,7 @@ def _load(store: Store, archive: ZipFile, number: int, lost: Collection[str]) ->
                 reference.files(store).put(file)
     store.require_room()
     try:
-        store.db.transaction(partial(_create, part=part, number=number, graphs=graphs))
+        store.db.transaction(partial(_commit_part, part=part, number=number, graphs=graphs))
     except ConstraintError as error:
         raise Conflict(
             f"Something was added to the catalog during the restore ({error.message}). "
@@ -102,9 +102,10 @@ def _load(store: Store, archive: ZipFile, number: int, lost: Collection[str]) ->
         ) from None
 
 
-def _create(tx: Transaction, part: Part, number: int, graphs: set[str]) -> None:
+def create_records(tx: Transaction, part: Part) -> list[str]:
+    """Create a part's nodes and relationships, and return the nodes' ids."""
     nodes = [{"labels": n.labels, "properties": from_json(n.properties)} for n in part.nodes]
-    ids = tx.run(_CREATE_NODES, nodes=nodes)[0]["ids"]
+    ids: list[str] = tx.run(_CREATE_NODES, nodes=nodes)[0]["ids"]
     relationships = [
         {
             "type": link.type,
@@ -115,6 +116,11 @@ def _create(tx: Transaction, part: Part, number: int, graphs: set[str]) -> None:
         for link in part.relationships
     ]
     tx.run(_CREATE_RELATIONSHIPS, relationships=relationships)
+    return ids
+
+
+def _commit_part(tx: Transaction, part: Part, number: int, graphs: set[str]) -> None:
+    ids = create_records(tx, part)
     if tx.run(_ATTACH_GRAPHS, ids=ids)[0]["graphs"] != len(graphs):
         raise Busy("A graph was deleted as it was restored. Run the command again to go on.")
     for version in part.having("Version"):

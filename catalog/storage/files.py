@@ -120,9 +120,11 @@ class Files:
             if time.monotonic() < self._writable_until:
                 return
             if self.disk:
-                with tempfile.TemporaryFile(dir=self.disk.folder(), buffering=0) as probe:
+                with tempfile.TemporaryFile(dir=self.disk.folder()) as probe:
                     probe.write(b"probe")
             else:
+                with suppress(PermissionError):  # The keys may be for one prefix of the bucket.
+                    self._fs.info(self._root.partition("/")[0])
                 path = f"{self._root}/{uuid.uuid4().hex}.partial"
                 self._fs.pipe_file(path, b"probe")
                 self._fs.rm_file(path)

@@ -1,0 +1,167 @@
+"""The database and the backup of each release, opened by today's code."""
+
+import json
+import runpy
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+import pytest
+
+import catalog
+from catalog.backup import restore as restoring
+from catalog.backup.archive import Part
+from catalog.backup.reading import check_backup
+from catalog.backup.save import save
+from catalog.backup.verify import Verifier
+from catalog.graph.format import v1
+from catalog.projection.rebuild import count_stale
+from catalog.projection.remove import sweep_unfinished
+from catalog.registry.reindex import reindex
+from catalog.stack.connect import connection_settings
+from catalog.storage.leases import lease
+from catalog.storage.migrations import migrate
+from catalog.storage.store import Store
+from tests.registry.support import ok, publish, running_api
+from tests.stacks import plain_environ, wait_until
+from tests.stored.releases import HERE, each_release, recorded, within
+
+# The secret that tests/stored/record.py gave the token `ci`.
+READER = "a-recorded-reader"
+PRODUCTION = "/models/ranker/versions/production"
+
+
+@pytest.fixture
+def env(servers, tmp_path):
+    return {**servers, "CATALOG_FILES_URL": str(tmp_path / "files")}
+
+
+@pytest.fixture
+def store(env):
+    with Store.open(connection_settings(env)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def old_store(store, release, tmp_path):
+    """The release's nodes, relationships and files, with no migration applied."""
+    dump = recorded(release, "database.json")
+    for statement in dump["schema"]:
+        store.db.write(statement.replace(" FOR ", " IF NOT EXISTS FOR ", 1))
+    store.db.transaction(lambda tx: restoring.create_records(tx, msgspec.convert(dump, Part)))
+    shutil.copytree(release / "files", tmp_path / "files")
+    return store
+
+
+def check_answers(http, release):
+    for page, then in recorded(release, "answers.json").items():
+        assert within(ok(http.get(page)), then) == then, page
+
+
+def harms(store):
+    return Verifier(store, repair=False).run(lambda *_: None)
+
+
+def count(store, pattern):
+    return store.db.read(f"MATCH {pattern} RETURN count(*) AS n")[0]["n"]
+
+
+@each_release
+def test_a_database_answers_before_during_and_after_its_rebuild(old_store, env, release, tmp_path):
+    saved = catalog.Graph.from_json((release / "graph.json").read_bytes())
+    newest = old_store.db.read("MATCH (g:Graph) RETURN g.id AS id ORDER BY g.created_at DESC")[0]
+    # The rebuild starts with the newest graph, and waits for this lease.
+    held = lease(old_store, newest["id"])
+    held.__enter__()
+    with running_api(tmp_path / "api", **env) as api, ThreadPoolExecutor(1) as pool:
+        reader = api.client(READER)
+        try:
+            check_answers(reader, release)
+            assert within(ok(reader.get(f"{PRODUCTION}/findings")), found(saved)) == found(saved)
+            assert "catalog_stale_graphs 3.0" in reader.get("/metrics").text
+        finally:
+            held.__exit__(None, None, None)
+        rebuilt = pool.submit(wait_until, lambda: not count_stale(old_store.db))
+        while not rebuilt.done():
+            check_answers(reader, release)
+        rebuilt.result()
+        check_answers(reader, release)
+        assert harms(old_store) == []
+        check_a_new_trace_is_no_change(api.http, old_store)
+
+
+def found(graph):
+    return {"items": json.loads(json.dumps(graph.findings()["items"]))}
+
+
+def check_a_new_trace_is_no_change(http, store):
+    build = runpy.run_path(str(HERE / "ranker.py"))["build"]
+    same, other = (json.loads(catalog.trace(*build(width)).to_json()) for width in (2, 7))
+    assert publish(http, "ranker", same, if_changed=True)["version"] == 2
+    added = publish(http, "ranker", other, if_changed=True)
+    assert (added["version"], added["created"]) == (3, True)
+
+    export = "/models/ranker/versions/3/export"
+    assert http.get(export).content == store.files.get(added["graph"])
+    # As the first release's client asks. Its reader refuses any field that it does not know.
+    lowered = msgspec.json.decode(http.get(f"{export}?format=json").content, type=v1.Document)
+    assert (lowered.version, len(lowered.ops)) == (1, len(other["ops"]))
+    assert not publish(http, "ranker", msgspec.to_builtins(lowered), if_changed=True)["created"]
+
+
+KILLED = """
+import os, signal, sys
+from catalog.projection.unfinished import Unfinished
+from catalog.registry.reindex import reindex
+from catalog.storage.store import Store
+
+step, steps = Unfinished.step, iter(range(int(sys.argv[1])))
+def step_or_die(*arguments):
+    if next(steps, None) is None:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return step(*arguments)
+Unfinished.step = step_or_die
+list(reindex(Store.open()))
+"""
+
+
+@each_release
+def test_a_rebuild_that_is_killed_loses_nothing(old_store, env):
+    migrate(old_store)
+    environ = {**plain_environ(), **env, "CATALOG_LEASE_SECONDS": "1"}
+    ops = count(old_store, "(:Op)")
+    # While it writes drafts, and then in the middle of a swap that takes many transactions.
+    for steps, revealed_at_once in ((3, "1000"), (45, "1")):
+        environ["CATALOG_GRAPH_REVEAL_NODES"] = revealed_at_once
+        killed = subprocess.run([sys.executable, "-c", KILLED, str(steps)], env=environ)
+        assert killed.returncode == -signal.SIGKILL
+        assert count(old_store, "(:Draft)")
+        wait_until(lambda: sweep_unfinished(old_store) or not count(old_store, "(:Draft)"))
+        assert count_stale(old_store.db) == 3
+        assert count(old_store, "(:Version)-[:HAS_GRAPH]->()") == 3
+        if revealed_at_once == "1000":
+            assert count(old_store, "(:Op)") == ops
+    assert [(step.done, step.error) for step in reindex(old_store)] == [
+        (n, None) for n in (1, 2, 3)
+    ]
+    assert harms(old_store) == []
+    assert (count(old_store, "(:Op)"), count(old_store, "(:Draft|Unfinished)")) == (ops, 0)
+
+
+@each_release
+def test_a_backup_is_restored_whole(store, env, release, tmp_path):
+    file = release / "backup.zip"
+    restoring.restore(store, file, check_backup(file), print)
+    assert harms(store) == []
+    assert set(store.files.listing()) == {path.name for path in release.glob("files/*/*/*")}
+    with running_api(tmp_path / "api", **env) as api:
+        check_answers(api.client(READER), release)
+
+
+@each_release
+def test_a_database_can_be_backed_up_before_it_is_migrated(old_store, release, tmp_path):
+    now, then = save(old_store, tmp_path / "before.zip"), check_backup(release / "backup.zip")
+    assert (now.schema, now.models, now.versions) == (then.schema, then.models, then.versions)
