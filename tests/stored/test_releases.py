@@ -66,16 +66,9 @@ def test_an_upgrade_alone_is_no_change(release):
 
 @each_release
 def test_a_manifest_means_the_same(release):
-    shared = {"team": "search", "tags": ["nightly"]}
-    assert [(entry.source, entry.options) for entry in read_manifest(release / "models.yaml")] == [
-        (
-            "ranker.py:build",
-            shared
-            | {"name": "ranker", "description": "Ranks `things` × 2", "if_changed": True}
-            | {"weights_uri": "s3://models/ranker/1"},
-        ),
-        (
-            "ranker.py:build",
-            shared | {"name": "wide", "arguments": {"width": 5}, "backward": False},
-        ),
+    shared = {"source": "ranker.py:build", "team": "search", "tags": ["nightly"]}
+    ranker = {"description": "Ranks `things` × 2", "weights_uri": "s3://models/ranker/1"}
+    assert [entry.options for entry in read_manifest(release / "models.yaml")] == [
+        {**shared, "name": "ranker", **ranker, "if_changed": True},
+        {**shared, "name": "wide", "arguments": {"width": 5}, "backward": False},
     ]
