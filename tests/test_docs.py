@@ -43,13 +43,21 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_public_names():
-    assert catalog.__all__ == ["CatalogError", "Client", "Graph", "record", "trace"]
+    assert catalog.__all__ == [
+        "CatalogError",
+        "Client",
+        "Graph",
+        "Profile",
+        "profile",
+        "record",
+        "trace",
+    ]
     assert all(getattr(catalog, name) for name in catalog.__all__)
 
 
 def test_all_but_tracing_works_without_loading_torch():
     script = (
         "import sys, catalog, catalog_api.app, catalog_workers.__main__;"
-        "catalog.Client, catalog.Graph; print('torch' in sys.modules)"
+        "catalog.Client, catalog.Graph, catalog.Profile; print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
