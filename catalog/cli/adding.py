@@ -13,6 +13,7 @@ from catalog.cli.adding_options import (
     Arguments,
     Commit,
     Description,
+    Device,
     Here,
     Inputs,
     Key,
@@ -23,9 +24,12 @@ from catalog.cli.adding_options import (
     Owner,
     Parent,
     Pretrained,
+    Queue,
     Tags,
     Team,
+    Trust,
     Weights,
+    WeightsUri,
     registry_options,
     tracing_options,
 )
@@ -49,6 +53,8 @@ def trace(
     mode: Mode = None,
     no_backward: NoBackward = False,
     pretrained: Pretrained = False,
+    weights: Weights = None,
+    trust: Trust = False,
     device: Here = None,
 ) -> None:
     """Trace a model into a file, with no server."""
@@ -58,7 +64,8 @@ def trace(
 
     check_writable(output)
     request = trace_request(
-        source, tracing_options(inputs, arguments, method, mode, no_backward, pretrained)
+        source,
+        tracing_options(inputs, arguments, method, mode, no_backward, pretrained, weights, trust),
     )
     with _prints_to_stderr():
         graph, _ = trace_here(request, device or "cpu", note)
@@ -84,13 +91,10 @@ def submit(
     mode: Mode = None,
     no_backward: NoBackward = False,
     pretrained: Pretrained = False,
-    device: Annotated[
-        str | None,
-        typer.Option(
-            "--device", help="auto (the default), cpu, cuda, cuda:N, or meta for no weights."
-        ),
-    ] = None,
-    queue: Annotated[str | None, typer.Option("--queue", help="A named queue of workers.")] = None,
+    weights: Weights = None,
+    trust: Trust = False,
+    device: Device = None,
+    queue: Queue = None,
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Return once it is accepted.")] = False,
     timeout: Annotated[
         float | None, typer.Option(min=0, help="Stop waiting after this many seconds.")
@@ -100,14 +104,16 @@ def submit(
     owner: Owner = None,
     team: Team = None,
     git_commit: Commit = None,
-    weights_uri: Weights = None,
+    weights_uri: WeightsUri = None,
     parent: Parent = None,
     idempotency_key: Key = None,
     json: Json = False,
 ) -> None:
     """Have a worker trace a model into the catalog."""
     client = Client()
-    options = tracing_options(inputs, arguments, method, mode, no_backward, pretrained)
+    options = tracing_options(
+        inputs, arguments, method, mode, no_backward, pretrained, weights, trust
+    )
     options |= registry_options(
         description, tags, owner, team, git_commit, weights_uri, parent, idempotency_key
     )
@@ -145,20 +151,24 @@ def publish(
     mode: Mode = None,
     no_backward: NoBackward = False,
     pretrained: Pretrained = False,
+    weights: Weights = None,
+    trust: Trust = False,
     device: Here = None,
     description: Description = None,
     tags: Tags = None,
     owner: Owner = None,
     team: Team = None,
     git_commit: Commit = None,
-    weights_uri: Weights = None,
+    weights_uri: WeightsUri = None,
     parent: Parent = None,
     idempotency_key: Key = None,
     json: Json = False,
 ) -> None:
     """Trace a model here, with your own packages, and add it to the catalog."""
     client = Client()
-    options = tracing_options(inputs, arguments, method, mode, no_backward, pretrained)
+    options = tracing_options(
+        inputs, arguments, method, mode, no_backward, pretrained, weights, trust
+    )
     options |= registry_options(
         description, tags, owner, team, git_commit, weights_uri, parent, idempotency_key
     )

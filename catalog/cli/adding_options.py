@@ -27,9 +27,23 @@ Mode = Annotated[
 ]
 NoBackward = Annotated[bool, typer.Option("--no-backward", help="Leave out the backward graph.")]
 Pretrained = Annotated[bool, typer.Option("--pretrained", help="Download a zoo model's weights.")]
+Weights = Annotated[
+    str | None,
+    typer.Option(
+        "--weights", metavar="FILE", help="A state dict or safetensors file to load into the model."
+    ),
+]
+Trust = Annotated[
+    bool, typer.Option("--trust", help="Load a saved model, which can run code, without isolation.")
+]
 Here = Annotated[
     str | None, typer.Option("--device", help="cpu (the default), cuda:N, or meta for no weights.")
 ]
+Device = Annotated[
+    str | None,
+    typer.Option("--device", help="auto (the default), cpu, cuda, cuda:N, or meta for no weights."),
+]
+Queue = Annotated[str | None, typer.Option("--queue", help="A named queue of workers.")]
 Name = Annotated[
     str | None, typer.Option("--name", help="The model's name. By default, the source's last part.")
 ]
@@ -40,7 +54,9 @@ Tags = Annotated[list[str] | None, typer.Option("--tag", help="A tag. Repeat it 
 Owner = Annotated[str | None, typer.Option("--owner", help="The model's owner.")]
 Team = Annotated[str | None, typer.Option("--team", help="The model's team.")]
 Commit = Annotated[str | None, typer.Option("--git-commit", help="The commit that holds the code.")]
-Weights = Annotated[str | None, typer.Option("--weights-uri", help="Where the weights are kept.")]
+WeightsUri = Annotated[
+    str | None, typer.Option("--weights-uri", help="Where the weights are kept.")
+]
 Parent = Annotated[
     str | None,
     typer.Option("--parent", metavar="MODEL", help="The version that this one was derived from."),
@@ -60,6 +76,8 @@ def tracing_options(
     mode: str | None,
     no_backward: bool,
     pretrained: bool,
+    weights: str | None,
+    trust: bool,
 ) -> dict[str, Any]:
     return {
         "inputs": inputs or None,
@@ -68,6 +86,8 @@ def tracing_options(
         "mode": mode,
         "backward": False if no_backward else None,
         "pretrained": pretrained or None,
+        "weights": weights or None,
+        "trust": trust or None,
     }
 
 

@@ -16,6 +16,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         "trace": "adding:trace",
         "submit": "adding:submit",
         "publish": "adding:publish",
+        "import": "imports:imports",
         "jobs": "jobs:jobs",
     },
     "Ask about one model": {

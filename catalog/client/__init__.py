@@ -5,6 +5,7 @@ from typing import Self
 from catalog.client.access import Access
 from catalog.client.batches import Batches
 from catalog.client.connection import Connection
+from catalog.client.imports import Imports
 from catalog.client.queries import Queries
 from catalog.client.registry import Registry
 from catalog.client.search import Search
@@ -13,7 +14,7 @@ from catalog.client.webhooks import Webhooks
 __all__ = ["Client"]
 
 
-class Client(Access, Batches, Queries, Registry, Search, Webhooks):
+class Client(Access, Batches, Imports, Queries, Registry, Search, Webhooks):
     """A catalog's HTTP API. Methods return the response's JSON body, with all pages joined.
 
     `url` and `token` default to CATALOG_URL and CATALOG_TOKEN, and then to the local stack's.

@@ -19,10 +19,13 @@ from catalog.client.file_filter import (
 from catalog.client.local_imports import with_local_imports
 from catalog.errors import InvalidInput, NotFound, TooLarge, unknown
 from catalog.settings.uploads import UploadSettings
+from catalog.sources import model_files
 from catalog.sources.spec import SourceSpec
 
 # Beyond this a file is likely to be weights, which take long to deflate and hardly shrink.
 _DEFLATE_BELOW_BYTES = 4 * 1024**2
+
+_CHECKPOINTS = (".pt2", ".pt", ".pth", ".pth.tar", ".ckpt", ".safetensors")
 
 
 class Bundle(NamedTuple):
@@ -34,31 +37,75 @@ class Bundle(NamedTuple):
     left_out: dict[str, str]
 
 
-def pack(spec: SourceSpec, start: Path, scratch: Path, weights: bool) -> Bundle | None:
-    """Return what to upload for `spec`, whose path counts from `start`. Writes in `scratch`."""
-    if spec.local_path is None:
+def pack(
+    spec: SourceSpec, start: Path, scratch: Path, weights: bool, apart: Path | None = None
+) -> Bundle | None:
+    """Return what to upload for `spec`, whose path counts from `start`. Writes in `scratch`.
+
+    `weights` asks for a zoo folder's weights too. `apart` is a file that goes by itself.
+    """
+    traits, inside, archive = spec.traits, spec.uploaded, scratch / "upload.zip"
+    if spec.local_path:
+        path = start / spec.local_path
+    elif traits.fetch and traits.pin and traits.pin(spec.location):
+        path = scratch / "fetched"
+        traits.fetch(spec.location, path, weights=weights)
+    else:
         return None
-    path, inside, archive = start / spec.local_path, spec.uploaded, scratch / "upload.zip"
-    if layout := spec.traits.layout:
-        found = FileSelection(layout.files(path, weights=weights))
+    if traits.layout:
+        found = FileSelection(traits.layout.files(path, weights=weights))
     elif not path.exists():
         beside = path.parent.iterdir() if path.parent.is_dir() else ()
         raise unknown("file or folder", str(path), map(str, beside))
     elif not spec.project:
-        location, found = with_local_imports(path, start)
+        location, found = with_local_imports(path, start, _imports_of(spec, path, start))
+        if traits.is_saved_model and len(found.files) == 1:
+            return Bundle(path, inside, [path.name], {})
         inside = replace(inside, location=location)
     elif path.is_dir():
-        found = select_files(path)
-        _check_entry(spec, path, found)
+        found = _project_files(spec, path, apart)
     else:
-        return _sifted_zip(path, inside, archive)
-    _check_size(found, path)
+        return _sifted_zip(path, inside, archive, traits.is_saved_model)
+    _check_size(found, path, traits.is_saved_model or weights)
     with zipfile.ZipFile(archive, "w") as target:
         for name, file in sorted(found.files.items()):
             entry = _entry(name, file.stat().st_size)
             with file.open("rb") as source, target.open(entry, "w") as copy:
                 shutil.copyfileobj(source, copy)
     return Bundle(archive, inside, sorted(found.files), found.left_out)
+
+
+def _imports_of(spec: SourceSpec, file: Path, start: Path) -> set[str] | None:
+    """The top-level modules that a saved model's classes are in. None for a Python file."""
+    if not spec.traits.is_saved_model:
+        return None
+    with model_files.opened(file) as stream:
+        if model_files.check_model(stream, spec.location) == "exported":
+            return set()
+        names = model_files.scan(stream, spec.location).names
+    scripts = (
+        model_files.script_defining(name.partition(".")[0], (file.parent, start))
+        for module, name in names
+        if module == "__main__"
+    )
+    return {module.partition(".")[0] for module, _ in names} | {s.stem for s in scripts if s}
+
+
+def _project_files(spec: SourceSpec, project: Path, apart: Path | None) -> FileSelection:
+    apart = apart and apart.resolve()
+    model = project / spec.location if spec.traits.is_saved_model else None
+
+    def is_wanted(path: Path) -> bool:
+        # A training run's other checkpoints often lie beside the one that was named.
+        return path != apart and not (model and path.name.lower().endswith(_CHECKPOINTS))
+
+    found = select_files(project, is_wanted)
+    if model:
+        with model_files.opened(model) as stream:
+            model_files.check_model(stream, spec.location)
+        found.files[Path(spec.location).as_posix()] = model
+    _check_entry(spec, project, found)
+    return found
 
 
 def _entry(name: str, size: int) -> zipfile.ZipInfo:
@@ -84,7 +131,7 @@ def _check_entry(spec: SourceSpec, project: Path, found: FileSelection) -> None:
     raise unknown(f"file in {project} named", name, found.files)
 
 
-def _check_size(found: FileSelection, root: Path) -> None:
+def _check_size(found: FileSelection, root: Path, is_model: bool) -> None:
     """Refuse a data set that was included by mistake before spending minutes on packing it."""
     limits = UploadSettings.load()
     sizes: Counter[str] = Counter()
@@ -92,9 +139,9 @@ def _check_size(found: FileSelection, root: Path) -> None:
     for name, file in found.files.items():
         sizes[name.partition("/")[0]] += file.stat().st_size
         counts[name.partition("/")[0]] += 1
-    for tally, limit, unit, setting in (
-        (sizes, limits.archive_bytes, "bytes", "CATALOG_ARCHIVE_BYTES"),
-        (counts, limits.archive_files, "files", "CATALOG_ARCHIVE_FILES"),
+    for tally, unit, limit, setting in (
+        (sizes, "bytes", *limits.expansion_limit(is_model)),
+        (counts, "files", limits.archive_files, "CATALOG_ARCHIVE_FILES"),
     ):
         if tally.total() > limit:
             largest = ", ".join(f"{name} ({part:,})" for name, part in tally.most_common(3))
@@ -104,7 +151,7 @@ def _check_size(found: FileSelection, root: Path) -> None:
             )
 
 
-def _sifted_zip(path: Path, inside: SourceSpec, archive: Path) -> Bundle:
+def _sifted_zip(path: Path, inside: SourceSpec, archive: Path, is_model: bool) -> Bundle:
     """A zip goes as it is, unless it holds what a folder's upload would leave out."""
     try:
         with zipfile.ZipFile(path) as source:
@@ -112,7 +159,7 @@ def _sifted_zip(path: Path, inside: SourceSpec, archive: Path) -> Bundle:
             left_out = _unwanted(source, files)
             kept = [entry for entry in files if entry.filename not in left_out]
             if left_out:
-                _check_expansion(path, kept)
+                _check_expansion(path, kept, is_model)
                 with zipfile.ZipFile(archive, "w") as target:
                     for entry in kept:
                         fresh = _entry(entry.filename, entry.file_size)
@@ -145,7 +192,7 @@ def _unwanted(source: zipfile.ZipFile, files: list[zipfile.ZipInfo]) -> dict[str
     return reasons
 
 
-def _check_expansion(path: Path, entries: list[zipfile.ZipInfo]) -> None:
-    limit = UploadSettings.load().archive_bytes
+def _check_expansion(path: Path, entries: list[zipfile.ZipInfo], is_model: bool) -> None:
+    limit, setting = UploadSettings.load().expansion_limit(is_model)
     if sum(entry.file_size for entry in entries) > limit:
-        raise TooLarge(f"{path} expands to over {limit:,} bytes (CATALOG_ARCHIVE_BYTES).")
+        raise TooLarge(f"{path} expands to over {limit:,} bytes ({setting}).")

@@ -1,4 +1,4 @@
-"""The local code that a `.py` file needs, found where a trace on this machine would find it."""
+"""The local code that a file needs, found where a trace on this machine would find it."""
 
 import ast
 import sys
@@ -9,8 +9,13 @@ from pathlib import Path
 from catalog.client.file_filter import FileSelection, select_files
 
 
-def with_local_imports(file: Path, start: Path) -> tuple[str, FileSelection]:
-    """Return the file's name in the upload, and the upload. `start` is the working folder."""
+def with_local_imports(
+    file: Path, start: Path, imports: set[str] | None = None
+) -> tuple[str, FileSelection]:
+    """Return the file's name in the upload, and the upload. `start` is the working folder.
+
+    `imports` are the modules that the file needs, if it is not Python source.
+    """
     file, start = file.parent.resolve() / file.name, start.resolve()
     home = file.parent
     while (home / "__init__.py").is_file() and home.name.isidentifier():
@@ -18,7 +23,7 @@ def with_local_imports(file: Path, start: Path) -> tuple[str, FileSelection]:
     roots = [home, start, start / "src"] if home.is_relative_to(start) else [home]
     files, top = {file}, home
     left_out: dict[str, str] = {}
-    names = {file.relative_to(home).parts[0], *_imported(file)}
+    names = {file.relative_to(home).parts[0], *_imported(file)} if imports is None else imports
     seen = set(names)
     while names:
         fresh: set[Path] = set()

@@ -243,6 +243,8 @@ _READERS: dict[str, Callable[[Node], Any]] = {
     "mode": _word,
     "backward": _flag,
     "pretrained": _flag,
+    "weights": _text,
+    "trust": _flag,
     "device": _word,
     "queue": _text,
     "if_changed": _flag,

@@ -1,6 +1,7 @@
 """The ways into the catalog: a worker traces a source, or a graph is traced here and published."""
 
 import json
+import os
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -27,6 +28,8 @@ class Tracing(TypedDict, total=False):
     mode: Literal["train", "eval"] | None
     backward: bool | None
     pretrained: bool | None
+    weights: str | os.PathLike[str] | None
+    trust: bool | None
 
 
 class Details(TypedDict, total=False):
@@ -48,7 +51,7 @@ class Options(Tracing, Details, total=False):
 class Submissions(Jobs):
     def submit(
         self,
-        source: str,
+        source: str | os.PathLike[str],
         name: str | None = None,
         *,
         device: str | None = None,
@@ -65,8 +68,9 @@ class Submissions(Jobs):
         """
         tell = progress or silent
         own = {"name": name, "device": device, "queue": queue, "idempotency_key": idempotency_key}
-        accepted = self._accept(source, own | dict(options), tell, Path())
-        return self._finish(accepted, source, timeout, tell) if wait else accepted
+        text = _as_source(source)
+        accepted = self._accept(text, own | dict(options), tell, Path())
+        return self._finish(accepted, text, timeout, tell) if wait else accepted
 
     def publish(
         self,
@@ -86,7 +90,7 @@ class Submissions(Jobs):
         """
         own = {"name": name, "device": device, "if_changed": if_changed}
         everything = own | {"idempotency_key": idempotency_key} | dict(options)
-        return self._publish(graph, everything, progress or silent, None)
+        return self._publish(_as_source(graph), everything, progress or silent, None)
 
     def _accept(self, source: str, options: Body, progress: Progress, folder: Path) -> Body:
         """`folder` is where relative paths start."""
@@ -96,7 +100,7 @@ class Submissions(Jobs):
             raise InvalidInput("`submit` takes a source. For a traced graph, use `publish`.")
         tracing, body = _split(options, "queue")
         name, key = body.pop("name", None), body.pop("idempotency_key", None)
-        request = trace_request(source, tracing)
+        request = _pinned(trace_request(source, tracing), body)
         route = model_route(name or default_model_name(request.spec.title(folder)), "versions")
         body |= request.model_dump(exclude_defaults=True)
         body |= upload(self._connection, request, folder, _retry_seconds(), progress)
@@ -125,7 +129,7 @@ class Submissions(Jobs):
         tracing, body = _split(options, "if_changed")
         name, key, device = (body.pop(key, None) for key in ("name", "idempotency_key", "device"))
         if _is_source(model):
-            request = trace_request(model, tracing)
+            request = _pinned(trace_request(model, tracing), body)
             name = name or default_model_name(request.spec.title(folder or Path()))
             route = model_route(name, "publish")
             self._connection.check()  # Before a trace that may take minutes.
@@ -167,8 +171,20 @@ class Submissions(Jobs):
 def trace_request(source: str, tracing: Mapping[str, Any]) -> "TraceRequest":
     from catalog.sources.request import TraceRequest
 
+    if isinstance(tracing.get("weights"), os.PathLike):
+        tracing = {**tracing, "weights": os.fspath(tracing["weights"])}
     # The round trip turns tuples into lists, which is how a worker would get them.
     return TraceRequest.checked(source=source, **json.loads(_encoded(_given(**tracing))))
+
+
+def _pinned(request: "TraceRequest", details: Body) -> "TraceRequest":
+    """Fix a registry's model to the version that it names now, and link back to that."""
+    spec = request.spec
+    pinned = spec.traits.pin and spec.traits.pin(spec.location)
+    if not pinned:
+        return request
+    details.setdefault("weights_uri", pinned[1])
+    return request.model_copy(update={"source": str(replace(spec, location=pinned[0]))})
 
 
 def _trace(
@@ -178,14 +194,22 @@ def _trace(
 
     # One manifest serves `submit` too, where "auto" is the default.
     device = "cpu" if device is None or device == "auto" else device
-    if folder and (request.spec.traits.runs_code or request.spec.local_path):
+    if folder and (request.spec.traits.runs_code or request.spec.local_path or request.weights):
         tell(f"{request.source}: tracing")
         return trace_apart(request, device, folder)
     return trace_here(request, device, tell)
 
 
 def _is_source(model: object) -> TypeGuard[str]:
-    return isinstance(model, str) and (model.startswith("hf:") or not is_saved(model))
+    return isinstance(model, str) and (model.startswith(("hf:", "mlflow:")) or not is_saved(model))
+
+
+def _as_source(model: Any) -> Any:
+    """The path of a model file is a source. Any other path is a saved graph's."""
+    from catalog.sources.model_files import MODEL_SUFFIXES
+
+    path = os.fspath(model) if isinstance(model, os.PathLike) else ""
+    return path if path.lower().endswith(MODEL_SUFFIXES) else model
 
 
 def _split(options: Body, own: str) -> tuple[Body, Body]:

@@ -10,6 +10,7 @@ from catalog.client.bundle import Bundle, pack
 from catalog.client.connection import Connection, Progress
 from catalog.client.file_filter import CLUTTER, OWN_RULES
 from catalog.graph.formatting import some
+from catalog.sources import model_files
 from catalog.sources.request import TraceRequest
 
 _CHUNK_BYTES = 1024**2
@@ -24,22 +25,35 @@ def upload(
     retry_seconds: float,
     progress: Progress,
 ) -> dict[str, str]:
-    """Return the `source` and `upload` to submit, or nothing if the source has no local files."""
-    with tempfile.TemporaryDirectory(prefix="catalog-upload-") as scratch:
-        bundle = pack(request.spec, start, Path(scratch), request.pretrained)
-        if bundle is None:
-            return {}
-        size = bundle.path.stat().st_size
-        _announce(bundle, size, progress)
+    """Send the local files, and return the fields of the submission that refer to them."""
+
+    def send(path: Path, is_model: bool) -> str:
+        size = path.stat().st_size
         stored = connection.call(
             "POST",
             "/uploads",
-            content=_Chunks(bundle.path, size, progress),
-            headers={"Content-Length": str(size), "Content-Type": "application/zip"},
+            query={"model": is_model or None},
+            content=_Chunks(path, size, progress),
+            headers={"Content-Length": str(size), "Content-Type": "application/octet-stream"},
             retry_seconds=retry_seconds,
             progress=progress,
         )
-    return {"source": str(bundle.source), "upload": stored["upload"]}
+        return str(stored["upload"])
+
+    fields = {}
+    weights = start / Path(request.weights).expanduser() if request.weights else None
+    if weights:
+        with model_files.opened(weights) as file:
+            model_files.check_weights(file, weights.name)
+    with tempfile.TemporaryDirectory(prefix="catalog-upload-") as scratch:
+        if bundle := pack(request.spec, start, Path(scratch), request.pretrained, weights):
+            _announce(bundle, bundle.path.stat().st_size, progress)
+            fields["source"] = str(bundle.source)
+            fields["upload"] = send(bundle.path, request.uploads_weights)
+    if weights:
+        progress(f"Uploading {weights.name} ({weights.stat().st_size:,} bytes)")
+        fields["weights"] = send(weights, True)
+    return fields
 
 
 class _Chunks:

@@ -1,4 +1,4 @@
-"""Checking and unpacking an upload, which is one Python file or a zip."""
+"""Checking and unpacking an uploaded zip."""
 
 import shutil
 import stat
@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO, Literal
+from typing import IO
 
 from catalog.errors import CatalogError, InvalidInput, TooLarge, unknown
 from catalog.settings.uploads import UploadSettings
@@ -20,30 +20,20 @@ _LITTER = {"__MACOSX", ".DS_Store"}
 _END_RECORD = b"PK\x05\x06"
 
 
-def kind_of(file: IO[bytes]) -> Literal["python", "zip"]:
-    file.seek(0)
-    head = file.read(4096)
-    file.seek(0)
-    if head[:4] in (b"PK\x03\x04", _END_RECORD):
-        return "zip"
-    if not head.strip() or b"\0" in head:
-        raise InvalidInput(
-            "The upload is neither a zip nor Python source in UTF-8. Send the bytes of a .py file "
-            "or of a zip as the request's body."
-        )
-    return "python"
-
-
-def list_files(file: IO[bytes], limits: UploadSettings) -> list[PurePosixPath]:
+def list_files(
+    file: IO[bytes], limits: UploadSettings, *, is_model: bool = False
+) -> list[PurePosixPath]:
     """Check a zip by its index alone, and return the files that unpacking it would make."""
     with _opened(file, limits) as archive:
-        return list(_members(archive, limits))
+        return list(_members(archive, limits, is_model))
 
 
-def unpack(file: IO[bytes], folder: Path, limits: UploadSettings) -> list[PurePosixPath]:
+def unpack(
+    file: IO[bytes], folder: Path, limits: UploadSettings, *, is_model: bool = False
+) -> list[PurePosixPath]:
     """Write a zip's files under an empty folder. It makes no links and keeps no modes."""
     with _opened(file, limits) as archive:
-        members = _members(archive, limits)
+        members = _members(archive, limits, is_model)
         for path, member in members.items():
             target = folder / path
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -100,7 +90,7 @@ def inside_path(name: str, limits: UploadSettings) -> PurePosixPath:
 
 @contextmanager
 def _opened(file: IO[bytes], limits: UploadSettings) -> Iterator[zipfile.ZipFile]:
-    _check_index_size(file, limits)
+    check_index_size(file, limits)
     try:
         with zipfile.ZipFile(file) as archive:
             yield archive
@@ -110,7 +100,7 @@ def _opened(file: IO[bytes], limits: UploadSettings) -> Iterator[zipfile.ZipFile
         raise InvalidInput(f"The zip is damaged: {error}. Make it again.") from None
 
 
-def _check_index_size(file: IO[bytes], limits: UploadSettings) -> None:
+def check_index_size(file: IO[bytes], limits: UploadSettings) -> None:
     """Refuse a huge index before zipfile builds an object for each of its entries."""
     file.seek(max(0, file.seek(0, 2) - 2**16 - 128))
     tail = file.read()
@@ -126,15 +116,16 @@ def _check_index_size(file: IO[bytes], limits: UploadSettings) -> None:
 
 
 def _members(
-    archive: zipfile.ZipFile, limits: UploadSettings
+    archive: zipfile.ZipFile, limits: UploadSettings, is_model: bool
 ) -> dict[PurePosixPath, zipfile.ZipInfo]:
     entries = archive.infolist()
     if len(entries) > limits.archive_files:
         raise _too_many(limits)
-    if (size := sum(entry.file_size for entry in entries)) > limits.archive_bytes:
+    limit, setting = limits.expansion_limit(is_model)
+    if (size := sum(entry.file_size for entry in entries)) > limit:
         raise TooLarge(
-            f"The zip expands to {size:,} bytes, over the limit of {limits.archive_bytes:,} "
-            "(CATALOG_ARCHIVE_BYTES). Leave out large data, or use `catalog publish`."
+            f"The zip expands to {size:,} bytes, over the limit of {limit:,} ({setting}). "
+            "Leave out large data, or use `catalog publish`."
         )
     members: dict[PurePosixPath, zipfile.ZipInfo] = {}
     folders: set[PurePosixPath] = {PurePosixPath()}

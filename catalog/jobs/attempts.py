@@ -21,7 +21,8 @@ from catalog.storage.database import Database, Record, Transaction
 _START = """
 MATCH (j:Job {id: $id})
 SET j.started_at = timestamp(), j.lease = timestamp() + $milliseconds
-RETURN j.request AS request, j.upload AS upload, j.sent AS sent, size(j.log) AS logged
+RETURN j.request AS request, coalesce(j.upload, j.model_upload) AS upload, j.sent AS sent,
+    size(j.log) AS logged
 """
 # Cutting at the offset makes it safe to repeat a write whose answer was lost.
 _RENEW = """

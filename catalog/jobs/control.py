@@ -4,13 +4,17 @@ from catalog.errors import Conflict
 from catalog.jobs.broker import Broker
 from catalog.jobs.dispatch import dispatch
 from catalog.jobs.reading import UNFINISHED, get_job
+from catalog.jobs.resubmission import submission_of
+from catalog.jobs.submission import model_digests, needs_isolation
 from catalog.jobs.transitions import lock_job, move
+from catalog.jobs.uploads import NOT_KEPT
 from catalog.protocol.jobs import Job
 from catalog.protocol.registry import Identity, Metadata
 from catalog.registry import access
 from catalog.registry.lifecycle import check_may_add
 from catalog.registry.lookup import model_properties
 from catalog.storage.database import Database, Reads, Record, Transaction
+from catalog.storage.store import Store
 
 _OWNERS = """
 MATCH (m:Model) WHERE m.name IN $names
@@ -32,8 +36,9 @@ def cancel(db: Database, job: str, actor: Identity) -> Job:
     return get_job(db, job).model_copy(update={"can_manage": True})
 
 
-def retry(db: Database, broker: Broker, job: str, actor: Identity, *, must_isolate: bool) -> Job:
+def retry(store: Store, broker: Broker, job: str, actor: Identity, *, must_isolate: bool) -> Job:
     """Queue a failed or cancelled job again, for the same version."""
+    db, submitted = store.db, submission_of(store, job)
 
     def change(tx: Transaction) -> None:
         row = _lock_own(tx, job, actor, "retry")
@@ -42,12 +47,15 @@ def retry(db: Database, broker: Broker, job: str, actor: Identity, *, must_isola
                 f"The job {job} is {row['status']}. Only a failed or cancelled one can be retried."
             )
         check_may_add(actor, model_properties(tx, row["model"]), Metadata())
+        if not submitted.files_kept:
+            raise Conflict(NOT_KEPT)
         move(
             tx,
             row,
             "queued",
             notes=[f"Retried by {actor.name}."],
-            needs_isolation=must_isolate and row["is_code"],
+            needs_isolation=needs_isolation(submitted.submission, must_isolate),
+            model_files=model_digests(submitted.submission),
             losses=0,
             worker=None,
             isolation=None,

@@ -1,12 +1,14 @@
 """Accepting a submission as a queued version and its job."""
 
+import json
 import uuid
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
+from typing import Any
 
 from pydantic import Field, JsonValue, field_validator
 
 from catalog.errors import Forbidden, InvalidInput
-from catalog.jobs import archives
+from catalog.jobs import uploads
 from catalog.jobs.broker import Broker
 from catalog.jobs.dispatch import dispatch
 from catalog.jobs.presence import live_workers
@@ -16,6 +18,7 @@ from catalog.protocol.jobs import Submitted
 from catalog.protocol.registry import Identity, Metadata
 from catalog.registry.lifecycle import Accepted, Idempotency, accept_version, replay
 from catalog.settings.uploads import UploadSettings
+from catalog.sources import model_files
 from catalog.sources.request import TraceRequest
 from catalog.sources.spec import SourceSpec
 from catalog.storage.database import Transaction
@@ -38,7 +41,9 @@ class Submission(Metadata, TraceRequest):
     """A model for a worker to trace. Paths in `source` are relative to the upload."""
 
     upload: str | None = Field(None, pattern="^[0-9a-f]{64}$")
-    """The digest of a `.py` file or zip, from `POST /uploads`."""
+    """The digest of a `.py` file, a zip or a saved model, from `POST /uploads`."""
+    weights: str | None = Field(None, pattern="^[0-9a-f]{64}$")
+    """The digest of a state dict or safetensors file to load into the model."""
     device: str = "auto"
     """`auto`, `cpu`, `cuda`, `cuda:N`, or `meta` for a weightless trace."""
     queue: str = DEFAULT_QUEUE
@@ -61,14 +66,13 @@ def submit(
 ) -> Submitted:
     """Accept a submission. From the commit on, nothing that fails can lose it."""
     check_model_name(name)
-    idempotency = Idempotency.of(key, actor, name, submission.model_dump(mode="json"))
+    idempotency = Idempotency.of(key, actor, name, _dump(submission))
     if earlier := replay(store.db, idempotency):
         return _submitted(name, earlier)
     spec = submission.spec
     _check_source(spec, submission.upload)
-    is_code = _chooses_code(submission)
-    needs = Needs(submission.queue, submission.device, must_isolate and is_code)
-    _check_isolation(store, needs)
+    needs = Needs(submission.queue, submission.device, needs_isolation(submission, must_isolate))
+    _check_isolation(store, needs, must_isolate)
     broker.check()
     job = uuid.uuid4().hex
 
@@ -83,29 +87,51 @@ def submit(
                 "model": name,
                 "version": accepted.number,
                 "source": submission.source,
-                "request": submission.model_dump_json(include=set(TraceRequest.model_fields)),
-                "upload": submission.upload,
+                "request": json.dumps(_dump(submission, set(TraceRequest.model_fields))),
+                "model_upload" if submission.uploads_weights else "upload": submission.upload,
+                "model_files": model_digests(submission),
                 "device": needs.device,
                 "queue": needs.queue,
-                "is_code": is_code,
+                "is_code": _chooses_code(submission),
                 "needs_isolation": needs.isolation,
                 "submitted_by": actor.name,
             }
             tx.run(_CREATE, properties=properties)
         return accepted
 
-    with _kept(store, submission.upload):
-        if submission.upload:
-            _check_upload(store, submission.upload, spec, limits)
+    with ExitStack() as leases:
+        # Keep the collector off the files until a job refers to them.
+        for digest in sorted({submission.upload or "", submission.weights or ""} - {""}):
+            leases.enter_context(lease(store, digest))
+        _check_files(store, submission, limits)
         accepted = store.db.transaction(accept)
     if accepted.created:
         dispatch(store.db, broker, job)
     return _submitted(name, accepted)
 
 
+def needs_isolation(request: TraceRequest, must_isolate: bool) -> bool:
+    """`must_isolate` is the server's rule for code. A saved model is isolated unless trusted."""
+    is_untrusted = request.spec.traits.is_saved_model and not request.trust
+    return is_untrusted or (must_isolate and _chooses_code(request))
+
+
+def _dump(submission: Submission, fields: set[str] | None = None) -> dict[str, Any]:
+    """Leave out later releases' options while unused, for older keys and older workers' sake."""
+    unused = {name for name in ("weights", "trust") if not getattr(submission, name)}
+    return submission.model_dump(mode="json", include=fields, exclude=unused)
+
+
+def model_digests(submission: Submission) -> list[str] | None:
+    """The uploads that expire after the job, and are in no backup. Code stays with its job."""
+    model = submission.upload if submission.uploads_weights else None
+    return [digest for digest in (model, submission.weights) if digest] or None
+
+
 def _chooses_code(request: TraceRequest) -> bool:
     """A zoo's constructor may take text as the path of a checkpoint, and unpickle it."""
-    return request.spec.traits.runs_code or any(map(_has_text, request.arguments.values()))
+    has_text = any(map(_has_text, request.arguments.values()))
+    return request.spec.traits.runs_code or has_text or request.weights is not None
 
 
 def _has_text(value: JsonValue) -> bool:
@@ -116,11 +142,6 @@ def _has_text(value: JsonValue) -> bool:
 
 def _submitted(name: str, accepted: Accepted) -> Submitted:
     return Submitted(job=accepted.job or "", model=name, version=accepted.number)
-
-
-def _kept(store: Store, upload: str | None) -> AbstractContextManager[None]:
-    """Keep the collector off an upload until a job refers to it."""
-    return lease(store, upload) if upload else nullcontext()
 
 
 def _check_source(spec: SourceSpec, upload: str | None) -> None:
@@ -134,23 +155,25 @@ def _check_source(spec: SourceSpec, upload: str | None) -> None:
         raise InvalidInput(f"The source {str(spec)!r} uses no upload. Leave `upload` out.")
 
 
-def _check_upload(store: Store, upload: str, spec: SourceSpec, limits: UploadSettings) -> None:
-    with store.files.open(upload) as file:
-        if archives.kind_of(file) == "python":
-            if spec.kind != "file":
-                raise InvalidInput(
-                    f"The upload is one Python file, and {str(spec)!r} needs a zip. For a "
-                    "factory in that file, write the source as model.py:factory."
-                )
-            archives.inside_path(spec.location, limits)
-            return
-        archives.root_of(spec, archives.list_files(file, limits))
+def _check_files(store: Store, submission: Submission, limits: UploadSettings) -> None:
+    if submission.upload:
+        with store.files.open(submission.upload) as file:
+            uploads.check_source(file, submission, limits)
+    if submission.weights:
+        with store.files.open(submission.weights) as file:
+            model_files.check_weights(file, "")
 
 
-def _check_isolation(store: Store, needs: Needs) -> None:
-    if needs.isolation and needs.only_unisolated(live_workers(store.db)):
+def _check_isolation(store: Store, needs: Needs, must_isolate: bool) -> None:
+    if not (needs.isolation and needs.only_unisolated(live_workers(store.db))):
+        return
+    if must_isolate:
         raise Forbidden(
             "This catalog is open to other machines, and its workers cannot isolate submitted "
             "code. Use `catalog publish`, which traces the model where you are. An admin who "
             "trusts every submitter can set CATALOG_UNISOLATED_CODE=allow on the API."
         )
+    raise Forbidden(
+        "Loading a saved model can run any code that is in it, and this catalog's workers cannot "
+        "isolate that. Add --trust if you trust whoever saved it."
+    )

@@ -65,12 +65,12 @@ class Submitted(_Shape):
 
 
 class Upload(_Shape):
-    """A stored `.py` file or zip."""
+    """A stored `.py` file, zip, saved model or weights file."""
 
     upload: str
-    """Its digest, to pass as `upload` in a submission."""
+    """Its digest, to pass as `upload` or `weights` in a submission."""
     bytes: int
-    kind: Literal["python", "zip"]
+    kind: Literal["python", "zip", "model"]
 
 
 class Worker(_Shape):

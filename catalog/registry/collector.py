@@ -26,9 +26,21 @@ _UNREFERENCED = " AND ".join(
     if not reference.secret
 )
 _UNUSED_FILES = f"""
+OPTIONAL MATCH (j:Job) WHERE j.model_files IS NOT NULL
+UNWIND coalesce(j.model_files, [null]) AS held
+WITH collect(held) AS model_files
 UNWIND $digests AS digest
-WITH digest WHERE NOT EXISTS {{ (:Graph {{id: digest}}) }} AND {_UNREFERENCED}
+WITH digest WHERE NOT digest IN model_files
+    AND NOT EXISTS {{ (:Graph {{id: digest}}) }} AND {_UNREFERENCED}
 RETURN digest
+"""
+# The second test is under the job's lock, since a retry may have queued it meanwhile.
+_RELEASE_MODEL_FILES = """
+MATCH (j:Job) WHERE j.model_files IS NOT NULL AND j.finished_at < timestamp() - $milliseconds
+SET j.locked = true
+WITH j, j.model_files AS digests WHERE j.finished_at < timestamp() - $milliseconds
+SET j.model_files = null
+RETURN digests, j.finished_at / 1000.0 AS ended
 """
 _DATABASE_CREATED = "MATCH (s:Schema) RETURN s.created_at.epochMillis / 1000.0 AS seconds"
 _BATCH = 1000
@@ -52,6 +64,7 @@ def collect_graphs(store: Store) -> None:
 
 def collect_files(store: Store) -> None:
     """Delete the files that have waited in vain for a version or a job to refer to them."""
+    drop_model_files(store)
     cutoff = time.time() - store.settings.unused_file_seconds
     # Files older than the database are not its own. Without this, pointing the catalog at an
     # empty Neo4j by mistake would wipe the documents from which graphs can be rebuilt.
@@ -61,6 +74,15 @@ def collect_files(store: Store) -> None:
         for row in store.db.read(_UNUSED_FILES, digests=old[start : start + _BATCH]):
             _collect_file(store, row["digest"], cutoff)
     store.files.delete_partial(cutoff)
+
+
+def drop_model_files(store: Store) -> None:
+    """Delete the saved models and weights of jobs that ended long enough ago."""
+    milliseconds = int(store.settings.model_file_seconds * 1000)
+    for row in store.db.write(_RELEASE_MODEL_FILES, milliseconds=milliseconds):
+        for digest in row["digests"] or ():
+            # One that was uploaded again since then is waiting for its own submission.
+            _collect_file(store, digest, row["ended"])
 
 
 def _collect_file(store: Store, digest: str, cutoff: float) -> None:

@@ -21,5 +21,7 @@ class ClientSettings(Section):
     """How long to keep trying an upload, a submission or a publication that was cut off."""
     client_outage_seconds: float = Field(default=300, ge=0)
     """How long the server may be away while the client waits for a job."""
+    mlflow_page_size: int = Field(default=100, ge=1, le=1000)
+    """How many models or versions `catalog import mlflow` asks MLflow for at a time."""
     debug: bool = False
     """Show the traceback when a command fails."""

@@ -22,6 +22,8 @@ class StoreSettings(Section):
     """How often the API looks for files that nothing refers to."""
     unused_file_seconds: PositiveFloat = 86_400
     """How long an upload that no version refers to is kept."""
+    model_file_seconds: PositiveFloat = 86_400
+    """How long an uploaded saved model or weights file is kept after its job ends, for retries."""
     min_free_bytes: NonNegativeInt = 512 << 20
     """Writes are refused while the disk of the file store, or of Neo4j's data, has less free."""
     reindex_seconds: PositiveFloat = 60

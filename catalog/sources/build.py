@@ -19,6 +19,7 @@ from catalog.sources.input_specs import Inputs, format_inputs, parse_inputs
 from catalog.sources.request import Facts, TraceRequest
 from catalog.sources.seeding import RepeatedDraws, seeded
 from catalog.sources.spec import SourceSpec
+from catalog.sources.weights import load_weights, read_checkpoint
 from catalog.tracer.api import trace
 from catalog.tracer.containers import replace_tensors
 from catalog.tracer.weightless import Weightless
@@ -43,12 +44,14 @@ def trace_source(
     `folder` holds the unpacked upload or the fetched `hf:` config, where there is one.
     """
     on_stage("building")
-    with prepared(request, device, folder=folder) as (model, (args, kwargs)):
+    with _prepared(request, device, folder) as (example, (args, kwargs)):
+        model = example.model
         inputs = format_inputs(Inputs(describe(args), describe(kwargs)))
         on_stage("tracing")
         shown = textwrap.shorten(", ".join(inputs), 300) or "no input"
         with explained(f"Running the model on {shown}"):
             graph = trace(model, args, kwargs, backward=request.backward, method=request.method)
+    graph = _annotated(graph, example)
     return Traced(graph, Facts(mode=graph.document.mode, inputs=inputs, **graph.traced_with or {}))
 
 
@@ -70,11 +73,23 @@ def prepared(
     request: TraceRequest, device: str = "cpu", *, folder: Path | None = None
 ) -> Iterator[tuple[nn.Module, Inputs]]:
     """Yield the model and its inputs, ready to call, with the random state seeded."""
+    with _prepared(request, device, folder) as (example, inputs):
+        yield example.model, inputs
+
+
+@contextmanager
+def _prepared(
+    request: TraceRequest, device: str, folder: Path | None
+) -> Iterator[tuple[Example, Inputs]]:
     target = _device(device)
+    # Read first: a project changes the working folder, and a bad file need not wait for the build.
+    checkpoint = read_checkpoint(Path(request.weights).expanduser()) if request.weights else None
     with seeded(target), _source(request, folder, target) as load:
         with explained("Building the model"):
             example = _build(load, request.spec, target)
             model = example.model
+            if request.weights:
+                load_weights(model, checkpoint)
             if request.mode or not request.spec.traits.runs_code:
                 model.train(request.mode == "train")
         # Seeded anew, so that inputs and dropout do not depend on how the weights were made.
@@ -88,7 +103,16 @@ def prepared(
                 if target.type == "cuda" and not any(p.is_meta for p in model.parameters()):
                     model.to(target)
                     inputs = Inputs(*replace_tensors(tuple(inputs), lambda t: t.to(target)))
-            yield model, inputs
+            yield example, inputs
+
+
+def _annotated(graph: Graph, example: Example) -> Graph:
+    if example.annotate is None:
+        return graph
+    example.annotate(graph.document)
+    annotated = Graph(graph.document)
+    annotated.traced_with = graph.traced_with
+    return annotated
 
 
 @contextmanager
@@ -102,7 +126,9 @@ def _source(
     if device == _META:
         request = request.model_copy(update={"pretrained": False})
     with ExitStack() as stack:
-        with explained(f"Importing {spec.location}"):
+        with explained(
+            f"{'Loading' if spec.traits.is_saved_model else 'Importing'} {spec.location}"
+        ):
             loader = import_module(spec.traits.loader)
             load = stack.enter_context(loader.open_source(request, folder))
         yield load

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from catalog.errors import InvalidInput, TooLarge, unknown
+from catalog.graph.document import Document
 from catalog.settings.sources import SourceSettings
 from catalog.sources.input_specs import MAX_NESTING, Inputs, TensorSpec
 
@@ -21,6 +22,8 @@ class Example:
     # The source's own inputs, as tensors or specs. They are asked for only when the user gave none,
     # and after the model's mode is set.
     inputs: Callable[[], Inputs] = lambda: Inputs((), {})
+    # Adds to the traced document what the source knows, and the running model does not show.
+    annotate: Callable[[Document], None] | None = None
 
 
 def bind(inputs: Inputs, method: Callable[..., Any]) -> Inputs:

@@ -5,10 +5,17 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from catalog.errors import InvalidInput
+from catalog.sources import model_files
 
 _ZOO_NAME = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
-_HUB_NAME = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}(@\w[\w./-]{0,127})?", re.ASCII)
-_CHECKPOINTS = (".pt", ".pth", ".pth.tar", ".pt2", ".ckpt", ".bin", ".pkl", ".safetensors")
+_HUB_NAME = re.compile(
+    r"(?P<repository>(\w[\w.-]{0,95}/)?\w[\w.-]{0,95})"
+    r"(@(?P<revision>\w[\w./-]{0,127}))?(:(?P<part>\w[\w.-]{0,95}))?",
+    re.ASCII,
+)
+_MLFLOW_NAME = re.compile(
+    r"(?P<model>.+?)(?:/(?P<version>[0-9]{1,18})|/latest|@(?P<alias>[\w-]+))?"
+)
 
 
 class Parts(NamedTuple):
@@ -35,14 +42,57 @@ def hub_name(text: str) -> Parts:
     if not _HUB_NAME.fullmatch(text) or ".." in text:
         raise InvalidInput(
             f"{text!r} is not a name on the Hugging Face hub. Write hf:ORG/NAME, "
-            "hf:ORG/NAME@REVISION, or hf:./folder for a folder with a config.json."
+            "hf:ORG/NAME@REVISION, hf:ORG/NAME:unet for a part of a pipeline, or hf:./folder for a "
+            "folder with a config.json."
         )
     return Parts(text)
 
 
+def split_hub_name(name: str) -> tuple[str, str | None, str | None]:
+    """Return the repository, and its revision and folder if they are given."""
+    match = _HUB_NAME.fullmatch(name)
+    assert match is not None
+    return match["repository"], match["revision"], match["part"]
+
+
+def hub_title(name: str) -> str:
+    repository, _, part = split_hub_name(name)
+    return f"{repository}-{part}" if part else repository
+
+
+def mlflow_name(text: str) -> Parts:
+    name = text.removeprefix("models:/")
+    if not name or ":" in name or "/" in split_mlflow_name(name)[0]:
+        raise InvalidInput(
+            f"{text!r} is not a model in MLflow's registry. Write mlflow:NAME/3, "
+            "mlflow:NAME@ALIAS, or mlflow:./folder for a folder with an MLmodel file."
+        )
+    return Parts(name)
+
+
+def split_mlflow_name(name: str) -> tuple[str, str | int | None, str | None]:
+    """Return the model, and its version or alias. With neither, the newest version is meant."""
+    match = _MLFLOW_NAME.fullmatch(name)
+    assert match is not None
+    return match["model"], match["version"], match["alias"]
+
+
+def model_file(text: str) -> Parts | None:
+    *before, last = _split(text)
+    # With a factory after it, `models.pt:build` may as well be a module, and is taken for one.
+    may_be_module = before and _is_dotted(before[0])
+    for path in [last] if may_be_module else [*before[:1], last]:
+        if path.lower().endswith(model_files.WEIGHTS_SUFFIXES):
+            raise InvalidInput(model_files.weights_advice(path))
+        if path.lower().endswith(".onnx"):
+            raise InvalidInput(model_files.unsupported_advice(path, "onnx"))
+    is_project = len(before) == 1 and before[0] and not before[0].endswith(".py")
+    if last.lower().endswith(model_files.MODEL_SUFFIXES) and (is_project or not before):
+        return _in_project(Parts(last, project="".join(before)))
+    return None
+
+
 def python_file(text: str) -> Parts | None:
-    if checkpoint := _checkpoint(_split(text)):
-        raise InvalidInput(_checkpoint_advice(checkpoint))
     if text.endswith(".py"):
         raise InvalidInput(
             f"{text!r} names no factory. Add the function or class that makes the model, "
@@ -83,31 +133,3 @@ def _in_project(parts: Parts) -> Parts:
 
 def _is_dotted(name: str) -> bool:
     return all(part.isidentifier() for part in name.split("."))
-
-
-def _checkpoint(parts: list[str]) -> str | None:
-    # With a factory after it, `models.pt:build` may as well be a module, and is taken for one.
-    may_be_module = len(parts) > 1 and _is_dotted(parts[0])
-    return parts[0] if parts[0].lower().endswith(_CHECKPOINTS) and not may_be_module else None
-
-
-def _checkpoint_advice(path: str) -> str:
-    library = "import torch"
-    state = f'torch.load({path!r}, map_location="cpu", weights_only=True)'
-    if path.lower().endswith(".safetensors"):
-        library += "\n    from safetensors.torch import load_file"
-        state = f"load_file({path!r})"
-    elif path.lower().endswith(".ckpt"):
-        state += '["state_dict"]'
-    return f"""\
-{path!r} is a checkpoint, and was not loaded: it does not hold the model's code, and loading \
-one can run anything. Save this as model.py, edit it, and give model.py:build as the source.
-
-    {library}
-    from my_package import MyModel  # your model's class
-
-    def build():
-        model = MyModel()
-        model.load_state_dict({state})
-        return model.eval(), (torch.randn(1, 3, 224, 224),), {{}}  # example args and kwargs
-"""

@@ -2,7 +2,15 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from catalog.errors import InvalidInput
 from catalog.sources.input_specs import as_texts, parse_inputs
@@ -15,7 +23,7 @@ class TraceRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     source: str = Field(max_length=1024)
-    """Such as `torchvision:resnet18`, `hf:ORG/NAME` or `model.py:build`."""
+    """Such as `torchvision:resnet18`, `hf:ORG/NAME`, `model.pt2` or `model.py:build`."""
     arguments: dict[str, JsonValue] = {}
     """Keyword arguments of the constructor or factory; for `hf:`, changes to the config."""
     inputs: list[str] = []
@@ -28,6 +36,10 @@ class TraceRequest(BaseModel):
     """Whether to record the backward graph."""
     pretrained: bool = False
     """Whether a zoo source downloads its published weights."""
+    weights: str | None = Field(None, min_length=1, max_length=4096)
+    """The path of a state dict or safetensors file to load into the model."""
+    trust: bool = False
+    """Load a saved model, which can run any code, even where nothing isolates that code."""
 
     @classmethod
     def checked(cls, **fields: Any) -> Self:
@@ -44,6 +56,28 @@ class TraceRequest(BaseModel):
     @property
     def spec(self) -> SourceSpec:
         return parse_source(self.source)
+
+    @property
+    def uploads_weights(self) -> bool:
+        """Whether the source's own upload has weights in it, and so is not kept."""
+        return self.spec.traits.is_saved_model or self.pretrained
+
+    def require_trust(self) -> None:
+        if not self.trust:
+            raise InvalidInput(
+                f"Loading {self.source} can run any code that is in it, so it was not loaded. Add "
+                "--trust (trust=True) if you trust whoever saved it, or use `catalog submit`, "
+                "which loads it in an isolated runner."
+            )
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.weights and self.pretrained:
+            raise InvalidInput("Give either weights or pretrained, not both.")
+        if self.spec.traits.is_saved_model and (self.arguments or self.pretrained):
+            unused = "arguments" if self.arguments else "pretrained"
+            raise InvalidInput(f"A saved model is built already, so leave out `{unused}`.")
+        return self
 
     @field_validator("source")
     @classmethod

@@ -105,6 +105,7 @@ MIGRATIONS: list[Migration] = [
         _index("delivery_webhook", "Delivery", "webhook"),
         _index("delivery_due_at", "Delivery", "due_at"),
     ),
+    _step(_index("job_model_files", "Job", "model_files")),
 ]
 
 

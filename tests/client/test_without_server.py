@@ -176,7 +176,7 @@ def test_names_cannot_steer_the_terminal(cli, question):
         ("export {net} --format png", "graphml"),
         ("similar {net}", "Publish the graph first"),
         ("submit {net}", "use `publish`"),
-        ("submit weights.pt", "def build():"),
+        ("submit weights.ckpt", "def build():"),
         ("publish {net} --input 1x3", "traced already"),
         ("submit timm:x --arg width", "NAME=VALUE"),
         ("trace timm:x -o nowhere/x.json", "no folder nowhere"),

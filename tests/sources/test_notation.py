@@ -29,6 +29,16 @@ IDS = TensorSpec((1, 16), "int64")
         ("pkg.nets:Net.small", SourceSpec("module", "pkg.nets", "Net.small"), None, None),
         ("p.zip:a/net.py:f", SourceSpec("file", "a/net.py", "f", "p.zip"), "p.zip", "a/net.py:f"),
         (".:pkg.nets:f", SourceSpec("module", "pkg.nets", "f", "."), ".", "pkg.nets:f"),
+        ("runs/m.pt2", SourceSpec("model-file", "runs/m.pt2"), "runs/m.pt2", "m.pt2"),
+        (
+            "p.zip:runs/m.pt",
+            SourceSpec("model-file", "runs/m.pt", "", "p.zip"),
+            "p.zip",
+            "runs/m.pt",
+        ),
+        ("models.pt:build", SourceSpec("module", "models.pt", "build"), None, None),
+        ("mlflow:Fraud Net@live", SourceSpec("mlflow", "Fraud Net@live"), None, None),
+        ("mlflow:./m", SourceSpec("mlflow-folder", "./m"), "m", "mlflow:."),
     ],
 )
 def test_each_form_of_source(text, spec, upload, uploaded):
@@ -56,6 +66,8 @@ def test_a_server_can_tell_a_path_outside_the_upload(text):
         ("p.zip:../a.py:f", "inside"),
         ("timm:hf_hub:org/name", "timm:convnext_tiny"),
         ("hf:a/b/c", "hf:./folder"),
+        ("net.onnx", "torch.export.save"),
+        ("mlflow:runs:/1/model", "mlflow:NAME/3"),
         ("a\x1b.py:f", "control character"),
         ("", "is not a source"),
     ],
@@ -65,7 +77,7 @@ def test_a_bad_source_says_what_to_write(text, advice):
         parse_source(text)
 
 
-@pytest.mark.parametrize("name", ["best.pt", "run/last.ckpt", "it's.pth", "model.safetensors"])
+@pytest.mark.parametrize("name", ["run/last.ckpt", "it's.bin", "model.safetensors"])
 def test_a_checkpoint_gets_a_factory_that_compiles(name):
     with pytest.raises(InvalidInput, match="was not loaded") as caught:
         parse_source(name)

@@ -128,7 +128,7 @@ def test_an_unknown_model_or_factory_gets_the_nearest_names(http):
         ("pkg.model:build", "x", {}, 422, "needs a zip"),
         ("modle.py:build", zip_of({"model.py": ""}), {}, 404, "Nearest: model.py"),
         ("model.py:build", None, {"upload": "0" * 64}, 404, "Upload it again"),
-        ("weights.pt", None, {}, 422, "def build"),
+        ("weights.ckpt", None, {}, 422, "def build"),
         ("resnet18", None, {}, 422, "torchvision:resnet18"),
         ("torchvision:resnet18", None, {"device": "tpu"}, 422, "not a device"),
         ("torchvision:resnet18", None, {"queue": "a b"}, 422, "not a queue"),

@@ -13,6 +13,7 @@ from catalog_workers.formatting import strip_controls
 from catalog_workers.monitor import Observer
 from catalog_workers.runner.protocol import Failed, Outcome, Trace, Traced
 from catalog_workers.sandbox import Sandbox
+from catalog_workers.staging import WEIGHTS_FILE
 
 # Weights may take this share of a device's memory, which leaves the rest for activations.
 _SHARE_FOR_WEIGHTS = 0.8
@@ -53,8 +54,12 @@ def _fallback_order(wanted: str, slot: str) -> list[str]:
 def _task(sandbox: Sandbox, request: TraceRequest, device: str, folder: Path | None) -> Trace:
     # A model is built on the CPU and then moved, so it has to fit there too.
     limit = min(sandbox.memory_bytes, sandbox.device_bytes if device == sandbox.device else 2**63)
+    staged = {
+        "weights": request.weights and str(sandbox.workspace.job / WEIGHTS_FILE),
+        "trust": request.trust or sandbox.level != "none",
+    }
     return Trace(
-        request=request.model_dump(mode="json"),
+        request=request.model_dump(mode="json") | staged,
         # A runner sees its slot's GPU alone.
         device="cuda:0" if device.startswith("cuda") else device,
         folder=str(folder) if folder else None,

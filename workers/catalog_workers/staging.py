@@ -1,28 +1,32 @@
-"""What a runner needs and cannot get for itself: the upload, or a config from the hub."""
+"""What a runner needs and cannot get for itself: uploads, and files from a hub or registry."""
 
 import shutil
 from pathlib import Path
 from typing import IO
 
-from catalog.errors import TraceError, Unavailable
-from catalog.jobs import archives
+from catalog.errors import NotFound, TraceError, Unavailable
+from catalog.jobs import archives, uploads
 from catalog.settings.uploads import UploadSettings
 from catalog.sources.request import TraceRequest
-from catalog.sources.spec import SourceSpec
 from catalog.storage.files import Files
+
+WEIGHTS_FILE = "weights"
 
 
 def stage_files(
     files: Files, request: TraceRequest, upload: str | None, parent: Path
 ) -> Path | None:
-    """Put a job's files in a folder under `parent`, and return where its source starts."""
+    """Put a job's files under `parent`, and return the folder where its source starts."""
+    if request.weights:
+        with _open(files, request.weights, is_model=True) as file:
+            _copy(file, parent / WEIGHTS_FILE)
     folder, spec = parent / "files", request.spec
     if not (upload or spec.traits.fetch):
         return None
     folder.mkdir()
     if upload:
-        with files.open(upload) as file:
-            folder = _unpack(file, spec, folder)
+        with _open(files, upload, is_model=request.uploads_weights) as file:
+            folder = _unpack(file, request, folder)
     if spec.traits.fetch:
         try:
             spec.traits.fetch(spec.location, folder, weights=request.pretrained)
@@ -31,12 +35,25 @@ def stage_files(
     return folder
 
 
-def _unpack(file: IO[bytes], spec: SourceSpec, folder: Path) -> Path:
-    limits = UploadSettings.load()
-    if archives.kind_of(file) == "python":
-        target = folder / archives.inside_path(spec.location, limits)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with target.open("wb") as copy:
-            shutil.copyfileobj(file, copy)
+def _open(files: Files, digest: str, *, is_model: bool) -> IO[bytes]:
+    try:
+        return files.open(digest)
+    except NotFound:
+        if is_model:
+            raise NotFound(uploads.NOT_KEPT) from None
+        raise
+
+
+def _unpack(file: IO[bytes], request: TraceRequest, folder: Path) -> Path:
+    limits, spec = UploadSettings.load(), request.spec
+    if uploads.kind_of(file, limits) != "zip":
+        _copy(file, folder / archives.inside_path(spec.location, limits))
         return folder
-    return folder / archives.root_of(spec, archives.unpack(file, folder, limits))
+    unpacked = archives.unpack(file, folder, limits, is_model=request.uploads_weights)
+    return folder / archives.root_of(spec, unpacked)
+
+
+def _copy(file: IO[bytes], target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with target.open("wb") as copy:
+        shutil.copyfileobj(file, copy)

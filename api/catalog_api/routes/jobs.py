@@ -52,7 +52,7 @@ def retry_job(
     job: str, actor: Submitter, store: StoreDep, broker: BrokerDep, must_isolate: MustIsolate
 ) -> Job:
     """Queue a failed or cancelled job again. It keeps its id and its version."""
-    return control.retry(store.db, broker, job, actor, must_isolate=must_isolate)
+    return control.retry(store, broker, job, actor, must_isolate=must_isolate)
 
 
 @router.get("/workers")

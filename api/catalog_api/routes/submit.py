@@ -5,12 +5,13 @@ from collections.abc import Container
 from typing import IO, Annotated
 
 from anyio import to_thread
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from starlette.requests import ClientDisconnect
 
 from catalog.errors import InvalidInput, TooLarge, Unavailable
-from catalog.jobs import archives
+from catalog.jobs import uploads
 from catalog.jobs.broker import Broker
+from catalog.jobs.resubmission import JobSubmission, submission_of
 from catalog.jobs.submission import Submission, submit
 from catalog.protocol.jobs import Submitted, Upload
 from catalog.settings.uploads import UploadSettings
@@ -75,24 +76,38 @@ def submit_version(
     return submitted
 
 
+@router.get("/jobs/{job}/submission")
+def read_submission(job: str, _: Submitter, store: StoreDep) -> JobSubmission:
+    """What a job was submitted with, in the form that submits it again."""
+    return submission_of(store, job)
+
+
 @router.post(
     "/uploads",
     status_code=201,
     openapi_extra={"requestBody": {"required": True, "content": _BYTES}},
 )
-async def upload(request: Request, _: Submitter, store: StoreDep, limits: Limits) -> Upload:
-    """Store a `.py` file or a zip, sent as the raw body, for submissions to refer to."""
+async def upload(
+    request: Request,
+    _: Submitter,
+    store: StoreDep,
+    limits: Limits,
+    model: Annotated[
+        bool, Query(description="It is a saved model or weights, which have a higher size limit.")
+    ] = False,
+) -> Upload:
+    """Store a `.py` file, a zip, a saved model or weights, sent as the raw body."""
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise InvalidInput("Send the file's bytes as the body, as `curl --data-binary @FILE` does.")
     with tempfile.TemporaryFile() as file:
-        await _receive(request, file, limits.upload_bytes)
-        return await to_thread.run_sync(_keep, store, file, limits)
+        await _receive(request, file, *limits.upload_limit(model))
+        return await to_thread.run_sync(_keep, store, file, limits, model)
 
 
-async def _receive(request: Request, file: IO[bytes], limit: int) -> None:
+async def _receive(request: Request, file: IO[bytes], limit: int, setting: str) -> None:
     too_large = TooLarge(
-        f"The upload is over the limit of {limit:,} bytes (CATALOG_UPLOAD_BYTES). Leave out large "
-        "data, or use `catalog publish`."
+        f"The upload is over the limit of {limit:,} bytes ({setting}). Leave out large data, "
+        "or use `catalog publish`."
     )
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
@@ -109,9 +124,7 @@ async def _receive(request: Request, file: IO[bytes], limit: int) -> None:
         raise Unavailable(f"The server cannot hold the upload: {error.strerror}.") from error
 
 
-def _keep(store: Store, file: IO[bytes], limits: UploadSettings) -> Upload:
-    size, kind = file.tell(), archives.kind_of(file)
-    if kind == "zip":
-        archives.list_files(file, limits)
+def _keep(store: Store, file: IO[bytes], limits: UploadSettings, is_model: bool) -> Upload:
+    size, kind = file.tell(), uploads.check_new(file, limits, is_model=is_model)
     with lease(store, digest_of(file)):
         return Upload(upload=store.files.put(file), bytes=size, kind=kind)

@@ -1,12 +1,14 @@
 """Chooses example inputs for a transformers model, from its signature and config."""
 
 import inspect
+import warnings
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from catalog.errors import InvalidInput
+from catalog.sources import vision_language
 from catalog.sources.input_specs import Inputs, TensorSpec
 
 _TOKENS = 16
@@ -23,7 +25,7 @@ def example_inputs(model: Any) -> Inputs:
     main = model.main_input_name
     wanted = [main] if isinstance(main, str) else list(main)
     wanted += [name for name, formal in formals.items() if formal.default is formal.empty]
-    # A model that writes text runs on text alone; a dual encoder such as CLIP needs both sides.
+    # A dual encoder such as CLIP needs both sides.
     if not model.can_generate():
         wanted += ["input_ids", *[name for name in formals if name in _MEDIA][:1]]
     if not any(name in formals for name in wanted if name in _MAKERS):
@@ -42,7 +44,23 @@ def example_inputs(model: Any) -> Inputs:
         kwargs["decoder_input_ids"] = _tokens(config, batch, _DECODER_TOKENS)
     if "use_cache" in formals or ("kwargs" in formals and model.can_generate()):
         kwargs["use_cache"] = False
+    lacks_image = "pixel_values" not in kwargs or getattr(config, "image_token_id", None)
+    if "input_ids" in kwargs and "pixel_values" in formals and lacks_image:
+        kwargs = _with_image(model, kwargs, batch)
     return Inputs((), kwargs)
+
+
+def _with_image(model: Any, text: dict[str, Any], batch: int) -> dict[str, Any]:
+    """Add an image to the text of a vision-language model, so that its tower runs too."""
+    try:
+        return vision_language.add_image(model, text, _pixels(model.config, batch))
+    except Exception as error:  # Each family checks its images in its own way.
+        warnings.warn(
+            f"No example image fits {type(model).__name__} ({error!r:.200}), so it runs on text "
+            "alone. To trace its vision tower, return a processor's output from a factory.",
+            stacklevel=1,
+        )
+        return text
 
 
 def _field(config: Any, side: str, *names: str, default: Any) -> Any:

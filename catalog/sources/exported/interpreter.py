@@ -1,0 +1,208 @@
+"""Runs a program's ops, each inside calls of the modules that it was exported from.
+
+`torch.export.unflatten` does the like, but renames the later calls of a module and loses classes.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch import Tensor, fx, nn
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx.node import map_aggregate
+from torch.utils._pytree import tree_leaves
+
+from catalog.errors import InvalidInput
+from catalog.sources.exported.program import Frame, Program, flatten, unflatten
+
+# Op N seems to the tracer to be on line N + 1 of this file, which `annotation` then looks up.
+LINE_FILE = "<exported>"
+
+_aten, _higher_order = torch.ops.aten, torch.ops.higher_order
+# Checks that export added, and that the model never made.
+_CHECKS = {
+    getattr(_aten, name).default
+    for name in ("_assert_tensor_metadata", "_assert_scalar", "sym_constrain_range_for_size")
+}
+
+
+@dataclass
+class _Call:
+    """The consecutive nodes that one call of a module ran."""
+
+    frame: Frame
+    nodes: list[fx.Node] = field(default_factory=list)
+
+
+class Interpreter:
+    def __init__(self, program: Program, root: nn.Module) -> None:
+        self._program = program
+        self._root = root
+        self._modules = dict(root.named_modules())
+        self._lines = {node: line for line, node in enumerate(program.nodes, 1)}
+        self._values: dict[fx.Node, Any] = {}
+        self._device = torch.device("cpu")
+        self._next_body: Callable[..., Any] = tuple
+
+    def install(self) -> None:
+        """Give every module its `forward`."""
+
+        def run_root(*args: Any, **kwargs: Any) -> Any:
+            return self._run_root(args, kwargs)
+
+        def run_call(*inputs: Any) -> Any:
+            return self._next_body(*inputs)
+
+        run_root.__signature__ = self._signature()  # type: ignore[attr-defined]
+        for module in self._modules.values():
+            module.forward = run_root if module is self._root else run_call
+
+    def _signature(self) -> inspect.Signature:
+        """The names of the original arguments, by which inputs are labelled."""
+        args, kwargs = self._empty_inputs()
+        saved = getattr(self._program.signature, "forward_arg_names", None) or []
+        names = [name for name in saved if name not in kwargs][: len(args)]
+        names += [f"args_{position}" for position in range(len(names), len(args))]
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        return inspect.Signature([inspect.Parameter(name, kind) for name in (*names, *kwargs)])
+
+    def _empty_inputs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        empty = iter([None] * len(self._program.user_inputs))
+        args, kwargs = unflatten(self._program.exported.call_spec.in_spec, empty)
+        return args, kwargs
+
+    def _run_root(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        program, exported = self._program, self._program.exported
+        given = list(self._signature().bind(*args, **kwargs).arguments.items())
+        positional = len(self._empty_inputs()[0])
+        nested = (tuple(value for _, value in given[:positional]), dict(given[positional:]))
+        try:
+            inputs = flatten(exported.call_spec.in_spec, nested)
+        except (LookupError, TypeError, ValueError):
+            raise InvalidInput(
+                "The inputs are not nested as they were for the export. Leave them out."
+            ) from None
+        program.check_inputs(inputs)
+        remaining = iter(inputs)
+        values = [
+            next(remaining) if spec.kind == InputKind.USER_INPUT else self._weight(spec.target)
+            for spec in program.placeholders.values()
+        ]
+        devices = (value.device for value in values if isinstance(value, Tensor))
+        self._device = next((d for d in devices if d.type == "cuda"), torch.device("cpu"))
+        try:
+            results = self._run_graph(exported.graph_module, 0, *values)
+        finally:
+            self._values.clear()
+        specs = exported.graph_signature.output_specs
+        returned = (
+            result
+            for result, spec in zip(results, specs, strict=True)
+            if spec.kind == OutputKind.USER_OUTPUT
+        )
+        return unflatten(exported.call_spec.out_spec, returned)
+
+    def _weight(self, name: str | None) -> Any:
+        if name is None:  # A token, which only orders ops with side effects.
+            return torch.empty(0)
+        owner, _, attribute = name.rpartition(".")
+        return getattr(self._modules[owner], attribute)
+
+    def _run_graph(self, module: fx.GraphModule, depth: int, *inputs: Any) -> Any:
+        graph = module.graph
+        self._values.update(zip(graph.find_nodes(op="placeholder"), inputs, strict=True))
+        for node in graph.find_nodes(op="get_attr"):
+            self._values[node] = getattr(module, str(node.target))
+        nodes = [n for n in graph.nodes if n.op == "call_function" and n.target not in _CHECKS]
+        self._run_nodes(nodes, depth)
+        return self._resolve(graph.find_nodes(op="output")[0].args[0])
+
+    def _run_nodes(self, nodes: list[fx.Node], depth: int) -> None:
+        """Run nodes that are all inside the same `depth` module calls."""
+        for step in self._group(nodes, depth):
+            if isinstance(step, _Call):
+                self._run_call(step, depth + 1)
+            else:
+                self._values[step] = self._run_op(step, depth)
+
+    def _group(self, nodes: list[fx.Node], depth: int) -> Iterator[fx.Node | _Call]:
+        call: _Call | None = None
+        # Nodes with no stack of their own, which go with the next node that has one.
+        loose: list[fx.Node] = []
+        for node in nodes:
+            stack = self._program.stacks[node]
+            if stack is None:
+                loose.append(node)
+                continue
+            frame = stack[depth] if len(stack) > depth else None
+            if call and call.frame == frame:
+                call.nodes += [*loose, node]
+            else:
+                yield from (call, *loose) if call else loose
+                call = _Call(frame, [node]) if frame else None
+                if call is None:
+                    yield node
+            loose = []
+        yield from (call, *loose) if call else loose
+
+    def _run_call(self, call: _Call, depth: int) -> None:
+        inside = set(call.nodes)
+        read = dict.fromkeys(n for node in call.nodes for n in node.all_input_nodes)
+        inputs = [n for n in read if n not in inside and self._is_activation(n)]
+        outputs = [
+            node
+            for node in call.nodes
+            if any(user not in inside and user.target not in _CHECKS for user in node.users)
+        ]
+        # A result that nothing uses is still the layer's result.
+        outputs = outputs or call.nodes[-1:]
+
+        def body(*_: Any) -> Any:
+            self._run_nodes(call.nodes, depth)
+            results = tuple(self._values[node] for node in outputs)
+            return results[0] if len(results) == 1 else results
+
+        self._next_body = body
+        results = self._modules[call.frame.path](*(self._values[node] for node in inputs))
+        self._values.update(zip(outputs, [results] if len(outputs) == 1 else results, strict=True))
+        for node in inside.difference(outputs):
+            self._values.pop(node, None)
+
+    def _is_activation(self, node: fx.Node) -> bool:
+        spec = self._program.placeholders.get(node)
+        is_weight = spec is not None and spec.kind != InputKind.USER_INPUT
+        leaves = tree_leaves(self._values[node])
+        return not is_weight and any(isinstance(leaf, Tensor) for leaf in leaves)
+
+    def _run_op(self, node: fx.Node, depth: int) -> Any:
+        args, kwargs = self._resolve(node.args), self._resolve(node.kwargs)
+        if node.target is _higher_order.wrap_with_set_grad_enabled:
+            with torch.set_grad_enabled(args[0]):
+                return self._run_graph(args[1], depth, *args[2:])
+        if node.target is _higher_order.wrap_with_autocast:
+            with torch.autocast(self._device.type, *args[1:4]):
+                return self._run_graph(args[4], depth, *args[5:])
+        at_line = FunctionType(
+            _apply.__code__.replace(co_filename=LINE_FILE, co_firstlineno=self._lines[node]), {}
+        )
+        if node.target is _higher_order.cond:
+            branch = args[1] if at_line(bool, args[:1], {}) else args[2]
+            return self._run_graph(branch, depth, *args[3])
+        if node.target is _aten.sym_size.int:
+            return args[0].shape[args[1]]
+        return at_line(node.target, args, kwargs)
+
+    def _resolve(self, arguments: Any) -> Any:
+        def value_of(argument: Any) -> Any:
+            if isinstance(argument, fx.Node):
+                return self._values[argument]
+            return self._device if isinstance(argument, torch.device) else argument
+
+        return map_aggregate(arguments, value_of)
+
+
+# On one line, so that the call is on its code's first line.
+_apply = lambda function, args, kwargs: function(*args, **kwargs)  # noqa: E731

@@ -1,0 +1,175 @@
+"""Reads MLflow's model folders, and fetches them from its registry with its own client."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from catalog.errors import CatalogError, InvalidInput, NotFound, Unavailable
+from catalog.sources.extras import import_extra
+from catalog.sources.notation import is_inside, split_mlflow_name
+
+MLMODEL = "MLmodel"
+
+_URI_VARIABLES = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")
+# Left alone, the client draws progress bars, and retries a server that is down for minutes.
+_CLIENT_DEFAULTS = {
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+}
+
+
+class OtherFlavor(InvalidInput):
+    """The model was not logged with `mlflow.pytorch`."""
+
+
+def read_mlmodel(folder: Path) -> dict[str, Any]:
+    """Return the description of a PyTorch model."""
+    try:
+        fields = yaml.safe_load((folder / MLMODEL).read_bytes())
+        flavors = dict(fields["flavors"])
+    except (FileNotFoundError, NotADirectoryError):
+        raise NotFound(
+            f"There is no {MLMODEL} in {str(folder)!r}. Name the folder that "
+            "mlflow.pytorch.save_model wrote."
+        ) from None
+    except (yaml.YAMLError, LookupError, TypeError, ValueError, RecursionError):
+        raise InvalidInput(f"{MLMODEL} is damaged: it lists no flavors. Save it again.") from None
+    if not isinstance(flavors.get("pytorch"), dict):
+        named = [str(name) for name in flavors if name != "python_function"] or ["python_function"]
+        raise OtherFlavor(
+            f"This MLflow model's flavor is {', '.join(named)}. Only models that mlflow.pytorch "
+            "saved can be read."
+        )
+    return dict(fields)
+
+
+def part_paths(mlmodel: dict[str, Any]) -> dict[str, str]:
+    """Where in the folder the model's `data`, `code` and input `example` are, if it has them."""
+    flavor, example = mlmodel["flavors"]["pytorch"], mlmodel.get("saved_input_example_info")
+    paths = {
+        "data": flavor.get("model_data") or "data",
+        "code": flavor.get("code"),
+        "example": example.get("artifact_path") if isinstance(example, dict) else None,
+    }
+    for path in filter(None, paths.values()):
+        if not (isinstance(path, str) and is_inside(path.replace("\\", "/"))):
+            raise InvalidInput(f"{MLMODEL} names {path!r}, which is outside the model's folder.")
+    return {part: path for part, path in paths.items() if path}
+
+
+def model_file(folder: Path, mlmodel: dict[str, Any]) -> Path:
+    data = folder / part_paths(mlmodel)["data"]
+    for file in (data / "model.pt2", data / "model.pth", data):
+        if file.is_file():
+            return file
+    raise NotFound(f"The MLflow model has no model.pt2 or model.pth in {data.name}/.")
+
+
+def model_files(folder: Path, *, weights: bool = False) -> dict[str, Path]:
+    """The files that a trace reads. The weights are in the model's file, and always among them."""
+    mlmodel = read_mlmodel(folder)
+    parts = part_paths(mlmodel)
+    files = [folder / MLMODEL, model_file(folder, mlmodel)]
+    if "example" in parts:
+        files.append(folder / parts["example"])
+    if "code" in parts:
+        files += (file for file in (folder / parts["code"]).rglob("*") if file.suffix != ".pyc")
+    return {file.relative_to(folder).as_posix(): file for file in files if file.is_file()}
+
+
+def pin(name: str) -> tuple[str, str] | None:
+    """Return `NAME/3` and its URI for any reference. None if no registry is in reach from here."""
+    if not (find_spec("mlflow") and _is_configured()):
+        return None
+    model, version = _resolve(name)
+    return f"{model}/{version}", model_uri(model, version)
+
+
+def model_uri(model: str, version: object) -> str:
+    return f"models:/{model}/{version}"
+
+
+def fetch(name: str, folder: Path, *, weights: bool = False) -> None:
+    """Download `NAME/3` or `NAME@ALIAS` into `folder`, unless it holds the model already."""
+    if (folder / MLMODEL).exists():
+        return
+    model, version = _resolve(name)
+    download = _library().artifacts.download_artifacts
+    with translated_errors(f"the files of {name!r}"):
+        uri = registry().get_model_version_download_uri(model, version).rstrip("/")
+        # The description first, so that no weights of another flavor are downloaded.
+        download(f"{uri}/{MLMODEL}", dst_path=str(folder))
+        for path in part_paths(read_mlmodel(folder)).values():
+            download(f"{uri}/{path}", dst_path=str((folder / path).parent))
+
+
+def registry() -> Any:
+    mlflow = _library()
+    if not _is_configured():
+        raise InvalidInput(
+            "No MLflow server is named where the model is fetched. Set MLFLOW_TRACKING_URI there, "
+            "or download the model and use mlflow:./folder."
+        )
+    return mlflow.MlflowClient()
+
+
+@contextmanager
+def using_registry(uri: str | None) -> Iterator[None]:
+    """Point MLflow at `uri` for a while. None leaves it to MLflow's own variables."""
+    if uri is None:
+        yield
+        return
+    mlflow = _library()
+    before = [os.environ.get(variable) for variable in _URI_VARIABLES]
+    mlflow.set_tracking_uri(uri)
+    mlflow.set_registry_uri(uri)
+    try:
+        yield
+    finally:
+        mlflow.set_tracking_uri(before[0])
+        mlflow.set_registry_uri(before[1])
+
+
+@contextmanager
+def translated_errors(wanted: str) -> Iterator[None]:
+    try:
+        yield
+    except CatalogError:
+        raise
+    except Exception as error:  # Each artifact store raises its own client's errors.
+        code, cause = getattr(error, "error_code", ""), str(error)[:500].rstrip(".")
+        is_missing = code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND")
+        if is_missing or isinstance(error, FileNotFoundError):
+            raise NotFound(f"MLflow does not have {wanted}: {cause}.") from error
+        raise Unavailable(
+            f"MLflow did not give {wanted}: {cause}. Check its address (MLFLOW_TRACKING_URI), and "
+            "the credentials for it and for its artifact store."
+        ) from error
+
+
+def _resolve(name: str) -> tuple[str, str]:
+    model, version, alias = split_mlflow_name(name)
+    with translated_errors(f"the model {name!r}"):
+        client = registry()
+        if alias:
+            version = client.get_model_version_by_alias(model, alias).version
+        elif not version:
+            newest = client.get_registered_model(model).latest_versions
+            version = max((int(found.version) for found in newest), default=1)
+    return model, str(version)
+
+
+def _is_configured() -> bool:
+    # MLflow's setters write these too. With neither, its client would make a database right here.
+    return any(map(os.environ.get, _URI_VARIABLES))
+
+
+def _library() -> Any:
+    for variable, value in _CLIENT_DEFAULTS.items():
+        os.environ.setdefault(variable, value)
+    return import_extra("mlflow", "mlflow")
