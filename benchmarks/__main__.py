@@ -5,7 +5,18 @@ import subprocess
 import sys
 
 # `zoo` takes much the longest, so it comes last.
-NAMES = ("exactness", "tracer", "cli", "write", "submit", "throughput", "scale", "profiles", "zoo")
+NAMES = (
+    "exactness",
+    "exported",
+    "tracer",
+    "cli",
+    "write",
+    "submit",
+    "throughput",
+    "scale",
+    "profiles",
+    "zoo",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))

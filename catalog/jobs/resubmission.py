@@ -6,11 +6,13 @@ from pydantic import BaseModel, ConfigDict
 
 from catalog.jobs.reading import no_job
 from catalog.jobs.submission import Submission
+from catalog.jobs.uploads import UploadKind, kind_of
+from catalog.settings.uploads import UploadSettings
 from catalog.storage.store import Store
 
 _SUBMISSION = """
 MATCH (j:Job {id: $id})-[:BUILDS]->(v:Version)
-RETURN j.request AS request, {
+RETURN j.model AS model, j.request AS request, {
     upload: coalesce(j.upload, j.model_upload), device: j.device, queue: j.queue,
     description: v.description, tags: v.tags, git_commit: v.git_commit, weights_uri: v.weights_uri,
     parent: v.parent
@@ -23,7 +25,10 @@ class JobSubmission(BaseModel):
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
+    model: str
     submission: Submission
+    upload_kind: UploadKind | None
+    """What its `upload` is. None if it has none, or no longer."""
     files_kept: bool
     """False once its saved model or weights have been dropped, and must be uploaded again."""
 
@@ -31,6 +36,13 @@ class JobSubmission(BaseModel):
 def submission_of(store: Store, job: str) -> JobSubmission:
     for row in store.db.read(_SUBMISSION, id=job):
         submission = Submission(**json.loads(row["request"]), **row["fields"])
-        needed = filter(None, (submission.upload, submission.weights))
-        return JobSubmission(submission=submission, files_kept=all(map(store.files.exists, needed)))
+        needed = {submission.upload or "", submission.weights or ""} - {""}
+        kept = set(filter(store.files.exists, needed))
+        kind = None
+        if submission.upload and submission.upload in kept:
+            with store.files.open(submission.upload) as file:
+                kind = kind_of(file, UploadSettings.load())
+        return JobSubmission(
+            model=row["model"], submission=submission, upload_kind=kind, files_kept=kept == needed
+        )
     raise no_job(job)

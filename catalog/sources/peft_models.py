@@ -59,6 +59,6 @@ def load(
             base.model, str(folder), config=config, is_trainable=not config.is_prompt_learning
         )
     else:
-        config.base_model_name_or_path = base.model.name_or_path  # Or peft warns of the change.
+        config.base_model_name_or_path = None  # Or peft warns of the change.
         model = peft.get_peft_model(base.model, config)
     return Example(model, base.inputs)
