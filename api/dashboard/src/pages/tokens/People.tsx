@@ -17,7 +17,7 @@ export function People() {
     <Card title="People" flush>
       <Loaded query={people}>
         {({ items }) => (
-          <table aria-label="People">
+          <table className="access" aria-label="People">
             <thead>
               <tr>
                 <th>Name</th>

@@ -20,7 +20,7 @@ export function TokenTable({ own, actions }: { own?: boolean; actions: ReactNode
           items.length === 0 ? (
             <Empty title="You have no tokens">Make one to use the command line or Python.</Empty>
           ) : (
-            <table aria-label={own ? "Yours" : "Tokens"}>
+            <table className="access" aria-label={own ? "Yours" : "Tokens"}>
               <thead>
                 <tr>
                   <th>Name</th>

@@ -7,6 +7,7 @@ import { Empty, Notice } from "../../ui/states";
 import { NewOwnToken, NewToken } from "./NewToken";
 import { People } from "./People";
 import { TokenTable } from "./TokenTable";
+import "./tokens.css";
 
 export default function TokensPage() {
   const [created, setCreated] = useState<Schema<"CreatedToken">>();
@@ -35,8 +36,8 @@ export default function TokensPage() {
       {can.own_tokens && (
         <TokenTable own actions={me?.token === null && <NewOwnToken onCreated={setCreated} />} />
       )}
-      {can.administer && <TokenTable actions={<NewToken onCreated={setCreated} />} />}
       {can.administer && <People />}
+      {can.administer && <TokenTable actions={<NewToken onCreated={setCreated} />} />}
       {!can.own_tokens && !can.administer && (
         <Card>
           <Empty title="Only admins manage tokens">

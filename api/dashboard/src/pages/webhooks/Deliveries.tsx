@@ -37,12 +37,11 @@ export function Deliveries({ webhook }: { webhook: string }) {
             {items.length === 0 && <li className="muted">None yet.</li>}
             {items.map((sent) => (
               <li key={sent.id}>
-                <div className="row wrap">
+                <div className="row">
                   <Badge tone={TONES[sent.status]}>{sent.status}</Badge>
-                  <span className="break">
+                  <span className="grow break">
                     {sent.action} <span className="muted">{subject(sent)}</span>
                   </span>
-                  <span className="end" />
                   <Time at={sent.created_at} />
                   <button className="quiet" onClick={() => retry.mutate(sent.id)}>
                     {sent.status === "pending" ? "Send now" : "Send again"}
