@@ -1,5 +1,8 @@
 """The reverse proxies of docs/access.md, with only hosts, ports and certificates changed."""
 
+import getpass
+import grp
+import os
 import re
 import shutil
 import uuid
@@ -38,6 +41,7 @@ def nginx(folder, port, api, certificate, key):
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     scratch = "".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
     (folder / "nginx.conf").write_text(
+        f"user {getpass.getuser()} {grp.getgrgid(os.getgid()).gr_name};\n"
         f"daemon off; master_process off; pid {folder}/pid; error_log stderr; events {{}}\n"
         f"http {{ access_log off; {scratch}\n{server}}}"
     )
