@@ -21,6 +21,8 @@ from tests.stack.containers import ROOT
 from tests.stack.s3 import s3_bucket
 from tests.stacks import Stack, plain_environ, wait_until
 
+pytestmark = pytest.mark.server
+
 SECRETS = ("NEO4J_PASSWORD", "REDIS_PASSWORD", "CATALOG_ADMIN_TOKEN")
 SLOW_MODEL = """
 import time, torch

@@ -15,6 +15,8 @@ from catalog.stack.service import Service
 from tests.stack.tls import self_signed
 from tests.stacks import wait_until
 
+pytestmark = pytest.mark.server
+
 
 def health_fault(url):
     return fault("redis", {"connections": {"CATALOG_REDIS_URL": url}})

@@ -19,6 +19,7 @@ from catalog.sources.request import TraceRequest
 from catalog.storage.leases import lease
 from catalog.storage.store import Store
 from catalog_workers import placement, staging
+from catalog_workers.fetch import fetch
 from catalog_workers.forkserver import RunnerLost, Stopped
 from catalog_workers.formatting import strip_controls
 from catalog_workers.progress import Progress
@@ -68,10 +69,12 @@ class Attempt:
         request = TraceRequest.model_validate_json(self._claim.request)
         workspace = self._sandbox.workspace
 
+        download = partial(fetch, settings=self._settings, should_stop=self._progress.should_stop)
+
         def stage_files() -> Path | None:
             workspace.clear()
             return staging.stage_files(
-                self._store.files, request, self._claim.upload, workspace.job
+                self._store.files, request, self._claim.upload, workspace.job, download
             )
 
         folder = self._retry(stage_files)

@@ -1,10 +1,11 @@
 """What a runner needs and cannot get for itself: uploads, and files from a hub or registry."""
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-from catalog.errors import NotFound, TraceError, Unavailable
+from catalog.errors import NotFound
 from catalog.jobs import archives, uploads
 from catalog.settings.uploads import UploadSettings
 from catalog.sources.request import TraceRequest
@@ -14,7 +15,11 @@ WEIGHTS_FILE = "weights"
 
 
 def stage_files(
-    files: Files, request: TraceRequest, upload: str | None, parent: Path
+    files: Files,
+    request: TraceRequest,
+    upload: str | None,
+    parent: Path,
+    fetch: Callable[[TraceRequest, Path], None],
 ) -> Path | None:
     """Put a job's files under `parent`, and return the folder where its source starts."""
     if request.weights:
@@ -28,10 +33,7 @@ def stage_files(
         with _open(files, upload, is_model=request.uploads_weights) as file:
             folder = _unpack(file, request, folder)
     if spec.traits.fetch:
-        try:
-            spec.traits.fetch(spec.location, folder, weights=request.pretrained)
-        except Unavailable as error:  # Unlike our own services, a third party is not waited for.
-            raise TraceError(str(error)) from None
+        fetch(request, folder)
     return folder
 
 
