@@ -25,8 +25,9 @@ import torchvision
 import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
+from benchmarks.gradients import disagreements
 from catalog import CatalogError, Graph
-from catalog.sources.build import trace_source, weight_bytes
+from catalog.sources.build import prepared, trace_source, weight_bytes
 from catalog.sources.request import TraceRequest
 
 TARGETS = {"transformers": 0.9, "timm": 0.98, "torchvision": 1.0}
@@ -45,6 +46,8 @@ class Result:
     name: str
     devices: list[str] = field(default_factory=list)
     same_edges: bool | None = None
+    same_gradients: bool | None = None
+    has_unknown_flops: bool = False
     blind_spots: list[str] = field(default_factory=list)
     # Why it could not be traced without weights, and why not at all.
     weightless_error: str = ""
@@ -90,14 +93,19 @@ def examine(result: Result) -> Iterator[Result]:
             yield result
             if not graphs or 4 * graphs[0].modules[0].params <= COMPARED_BYTES:
                 graphs.append(traced(request, "cpu", result))
+                yield result
+                with prepared(request) as (model, (args, kwargs)):
+                    differing = disagreements(graphs[-1], model, lambda: model(*args, **kwargs))
+                result.same_gradients = not differing
+                if differing:
+                    result.error = f"A real backward pass differs on {', '.join(differing[:3])}."
         except CatalogError as error:
             result.error = cause(error)
     if len(graphs) == 2:
         meta, real = graphs
         result.same_edges = (meta.edges(), meta.grad_edges()) == (real.edges(), real.grad_edges())
-        result.error = (
-            "" if result.same_edges else "The weightless edges differ from the real ones."
-        )
+        if not result.same_edges:
+            result.error = "The weightless edges differ from the real ones."
     yield result
     if result.error and result.suite == "transformers" and "without weights" not in result.error:
         if own_error := untraced_error(result.name):
@@ -108,6 +116,7 @@ def examine(result: Result) -> Iterator[Result]:
 def traced(request: TraceRequest, device: str, result: Result) -> Graph:
     graph = Graph.from_json(trace_source(request, device).graph.to_json())  # Validates it.
     result.devices.append(device)
+    result.has_unknown_flops |= graph.modules[0].uncounted_ops > 0
     spots = {f"{spot.source} ({spot.detail})" for spot in graph.blind_spots}
     result.blind_spots = sorted(spots.union(result.blind_spots))
     return graph
@@ -172,8 +181,9 @@ def warm_up() -> None:
 
 
 def report(results: list[Result]) -> None:
-    print("| Zoo | Models | Run untraced | Traced | Target | Weightless | Same edges | Blind |")
-    print("|---|---|---|---|---|---|---|---|")
+    print("| Zoo | Models | Run untraced | Traced | Target | Weightless ", end="")
+    print("| Same edges | Same gradients | Blind |")
+    print("|---|---|---|---|---|---|---|---|---|")
     for suite, target in TARGETS.items():
         total: Counter[str] = Counter()
         for result in (result for result in results if result.suite == suite):
@@ -184,19 +194,23 @@ def report(results: list[Result]) -> None:
                 weightless=int("meta" in result.devices),
                 compared=int(result.same_edges is not None),
                 same=int(bool(result.same_edges)),
+                differentiated=int(result.same_gradients is not None),
+                agreed=int(bool(result.same_gradients)),
                 blind=int(bool(result.blind_spots)),
             )
         if total["run"]:
             print(
                 f"| {suite} | {total['models']} | {total['run']} | {total['traced']} "
                 f"({total['traced'] / total['run']:.1%}) | {target:.0%} | {total['weightless']} | "
-                f"{total['same']} of {total['compared']} | {total['blind']} |"
+                f"{total['same']} of {total['compared']} | "
+                f"{total['agreed']} of {total['differentiated']} | {total['blind']} |"
             )
     print("\n| Model | Outcome | Cause |\n|---|---|---|")
     for result in results:
         outcomes = {
             "failed" if result.runs_untraced else "does not run untraced": result.error,
             "needs weights": "" if result.error else result.weightless_error,
+            "unknown FLOPs": "an op has no formula" if result.has_unknown_flops else "",
             "blind spots": ", ".join(result.blind_spots),
         }
         for outcome, why in outcomes.items():

@@ -73,6 +73,8 @@ class Tensor(_Record):
     # Since 2. For a buffer that checkpoints leave out, and so comes from the configuration: sums
     # over its values. None for any other tensor, and where the values are unknown or were written.
     checksum: list[float] | None = None
+    # Since 2. The dimensions whose length data decided, as a mask decides how many rows are left.
+    dynamic_dims: list[int] | None = []
 
 
 class Op(_Record):

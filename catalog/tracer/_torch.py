@@ -60,7 +60,7 @@ pack_padded_sequence = torch.ops.aten._pack_padded_sequence
 
 def kernel_of(op: Any) -> Callable[..., Any]:
     """Return the op itself, less a layer of Python."""
-    return op._op if type(op) is OpOverload else op  # type: ignore[no-any-return]
+    return op._op if type(op) is OpOverload else op
 
 
 def is_dispatched(op: Any) -> bool:
@@ -148,6 +148,11 @@ HOOK_TABLES = tuple(
 def unsaved_buffers(module: nn.Module) -> set[str]:
     """Return the names of the buffers that `state_dict` leaves out."""
     return vars(module).get("_non_persistent_buffers_set", set())  # type: ignore[no-any-return]
+
+
+def packed_dtype(layer: nn.Module) -> torch.dtype | None:
+    """Return the dtype in which a quantized layer keeps its weights, where it tells."""
+    return getattr(getattr(layer, "_packed_params", layer), "dtype", None)
 
 
 def is_compiler_loaded() -> bool:

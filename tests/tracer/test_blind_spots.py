@@ -183,3 +183,83 @@ def test_a_norm_in_training_does_not_feed_itself(norm):
     graph = catalog.trace(model.train(), torch.randn(4, 4))
     assert graph.edges() == edges("a>norm b>norm")
     assert graph.blind_spots == []
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [
+        lambda h: len((h > 0).nonzero()),
+        lambda h: h[h > 0].numel(),
+        lambda h: (h[h[:, 0] > -9] * 2).size(0),
+        lambda h: torch.where(h > 0)[0].shape[0],
+        lambda h: h.round().unique().numel(),
+        lambda h: len([*(h > -9).nonzero()]),
+        lambda h: len(h[: h.argmax() % 3 + 1]),
+    ],
+)
+def test_a_size_that_a_layers_output_decided_is_an_escape(measure):
+    graph = traced(lambda m, x: m.b(x * measure(m.a(x))), "a b")
+    assert set(kinds(graph)) == {("escape", "")}
+    assert [op.volatile for op in graph.ops if op.name == "mul"][-1] == ["other"]
+    assert any(tensor.dynamic_dims for tensor in graph.tensors)
+    assert "unused_result" not in [finding["kind"] for finding in graph.findings()["items"]]
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [
+        lambda h, x: h[x > 0].numel(),
+        lambda h, x: h[h[:, 0] > 0].size(1),
+        lambda h, x: (
+            x.clone().index_add(0, (rows := (h[:, 0] > 0).nonzero()[:, 0]), h[rows]).shape[0]
+        ),
+        lambda h, x: torch.ones_like(h).sum().item(),
+        lambda h, x: int(x.expand_as(h).sum()),
+    ],
+)
+def test_a_check_that_takes_a_layers_output_only_for_its_shape_is_none(measure):
+    assert traced(lambda m, x: m.b(x * measure(m.a(x), x)), "a b").blind_spots == []
+
+
+class CallOnly(nn.Module):
+    def __call__(self, x):
+        return x.sin()
+
+
+class CallFirst(nn.Identity):
+    def __call__(self, x):
+        return x.sin()
+
+
+def test_a_module_with_only_a_call_method_is_a_layer():
+    graph = traced(lambda m, x: m.b(m.own(m.a(x))), "a b", own=CallOnly())
+    assert (graph.edges(), graph.blind_spots) == (edges("a>own own>b"), [])
+
+
+def test_a_call_method_that_skips_forward_is_reported():
+    graph = traced(lambda m, x: m.b(m.own(m.a(x))), "a b", own=CallFirst())
+    assert kinds(graph) == [("unseen_call", "")]
+
+
+@pytest.mark.parametrize("body", [nn.Tanh(), nn.Sequential(nn.Linear(4, 4), nn.ReLU())])
+@pytest.mark.parametrize("is_early", [False, True])
+def test_a_model_that_runs_a_copy_of_its_modules_says_so(body, is_early):
+    early = copy.deepcopy(body)
+    graph = traced(lambda m, x: (early if is_early else copy.deepcopy(m.body))(x), body=body)
+    assert kinds(graph) == [("unseen_call", "")]
+
+
+def test_a_module_in_a_plain_list_is_unregistered_and_no_blind_spot():
+    hidden = [nn.Linear(4, 4)]
+    graph = traced(lambda m, x: m.b(hidden[0](nn.ReLU()(m.a(x)))), "a b")
+    assert graph.blind_spots == []
+    assert [(m.type, m.trainable_params) for m in graph.document.unregistered] == [("Linear", 20)]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_flat_exported_program_says_that_its_layers_are_gone():
+    x = torch.randn(4, 4)
+    program = torch.export.export(nn.Sequential(nn.Linear(4, 4), nn.Tanh()), (x,))
+    assert kinds(catalog.trace(program.module(), x)) == [("unseen_call", "")]
+    graph = catalog.trace(torch.export.unflatten(program), x)
+    assert (graph.edges(), graph.blind_spots) == (edges("0>1"), [])

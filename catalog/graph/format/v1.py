@@ -93,6 +93,8 @@ def read(text: str | bytes) -> current.Document:
     document = msgspec.convert(stored, current.Document, from_attributes=True)
     for module in document.modules:
         module.config = module.volatile = None
+    for tensor in document.tensors:
+        tensor.dynamic_dims = None
     for op in document.ops:
         op.all_arguments = op.volatile = op.views = op.writes = None
         op.escapes = op.grad_enabled = op.differentiates = op.backward_flops = None

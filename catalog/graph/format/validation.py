@@ -14,10 +14,29 @@ MAX_VALUE_NESTING = 8
 MAX_MODULE_DEPTH = 128
 
 
+class _OverLimit(str):
+    """A fault that a true trace can have, so that tracing again would not help."""
+
+    advice: str
+
+
+class _LongName(_OverLimit):
+    advice = "That is a limit of the format. Give it a shorter name in the model."
+
+
+class _DeepTree(_OverLimit):
+    advice = "That is a limit of the format. Trace a part of the model, or nest it less deeply."
+
+
+class _HugeCount(_OverLimit):
+    advice = "The format holds counts below 2^63. Trace a smaller batch or a shorter sequence."
+
+
 def validate(document: Document) -> None:
     """Raise InvalidDocument for the first contradiction."""
     for fault in _faults(document):
-        raise InvalidDocument(f"The graph document is not valid: {fault}. Trace the model again.")
+        advice = fault.advice if isinstance(fault, _OverLimit) else "Trace the model again."
+        raise InvalidDocument(f"The graph document is not valid: {fault}. {advice}")
 
 
 def _faults(document: Document) -> Iterator[str]:
@@ -42,9 +61,11 @@ def _tensor_faults(document: Document) -> Iterator[str]:
         if tensor.name in seen:
             yield f"two tensors are named {tensor.name!r}"
         if len(tensor.name) > MAX_NAME_LENGTH:
-            yield f"a tensor's name is longer than {MAX_NAME_LENGTH} characters"
+            yield _LongName(f"the name {tensor.name[:60]!r}… is over {MAX_NAME_LENGTH} characters")
         if not _are_counts(tensor.shape):
             yield f"tensor {tensor.name!r} has an impossible shape"
+        if tensor.dynamic_dims and not {*tensor.dynamic_dims} <= {*range(len(tensor.shape))}:
+            yield f"tensor {tensor.name!r} marks a dimension that it lacks"
         seen.add(tensor.name)
 
 
@@ -55,21 +76,21 @@ def _module_faults(document: Document, tensors: set[str]) -> Iterator[str]:
     names: set[str] = set()
     every_name = {name for module in document.modules for name in (module.path, *module.aliases)}
     for module in document.modules:
-        where = f"module {module.path[:MAX_NAME_LENGTH]!r}"
+        where = f"module {module.path[:200]!r}"
         for name in (module.path, *module.aliases):
             if name in names:
                 yield f"two modules are named {name!r}"
             if name.count(".") >= MAX_MODULE_DEPTH:
-                yield f"{where} lies more than {MAX_MODULE_DEPTH} levels deep"
+                yield _DeepTree(f"{where} lies more than {MAX_MODULE_DEPTH} levels deep")
             names.add(name)
         if max(map(len, (module.path, module.type, *module.aliases))) > MAX_NAME_LENGTH:
-            yield f"{where} has a name or type longer than {MAX_NAME_LENGTH} characters"
+            yield _LongName(f"{where} has a name or type longer than {MAX_NAME_LENGTH} characters")
         if module.path and _parent(module.path, every_name, document) not in paths:
             yield f"{where} does not come after its parent"
         paths.add(module.path)
         totals = (module.params, module.trainable_params, module.flops, module.output_bytes)
         if not _are_counts((*totals, module.calls, module.uncounted_ops)):
-            yield f"{where} has an impossible total"
+            yield _HugeCount(f"{where} has an impossible total")
         if module.config and not _is_storable(module.config):
             yield f"{where} has a configuration that is too large or too deeply nested"
         if not _is_storable(module.settings) or any(
@@ -108,9 +129,9 @@ def _op_faults(document: Document, tensors: set[str]) -> Iterator[str]:
                 yield f"tensor {name!r} is made twice"
             available.add(name)
         if len(op.name) > MAX_NAME_LENGTH:
-            yield f"op {index} has a name longer than {MAX_NAME_LENGTH} characters"
+            yield _LongName(f"op {index} has a name longer than {MAX_NAME_LENGTH} characters")
         if not _are_counts((op.call, op.flops, op.backward_flops, op.output_bytes)):
-            yield f"op {index} has an impossible count"
+            yield _HugeCount(f"op {index} has an impossible count")
         for arguments in (op.arguments, op.all_arguments):
             if arguments and not _is_storable(arguments):
                 yield f"op {index} has an argument that is too large or too deeply nested"

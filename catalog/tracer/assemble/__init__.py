@@ -15,7 +15,7 @@ from catalog.tracer.assemble.ordering import ordered_calls, ordered_ops
 from catalog.tracer.assemble.outputs import named_outputs
 from catalog.tracer.assemble.tensors import TensorTable
 from catalog.tracer.assemble.unwatched import sort_unwatched
-from catalog.tracer.assemble.volatile import mark_volatile
+from catalog.tracer.assemble.volatile import mark_sizes_read, mark_volatile
 from catalog.tracer.session import Session
 
 
@@ -34,10 +34,10 @@ def _assemble(session: Session) -> Graph:
     results = [output.value for output in session.outputs]
     sources = [source for output in session.outputs for source in output.sources]
     settle_reads(records, calls, call_tree, results + sources)
-    for found in state.candidates:
-        if found.measured is not None and found.measured.op is not None:
-            found.measured.op.escapes = True
+    mark_sizes_read(state.candidates, state.dynamic_sizes)
     ops = [describe_op(record, call_tree, tensors) for record in records]
+    for value, size in state.dynamic_sizes.items():
+        tensors.get(value).dynamic_dims = sorted(size.dims)
     mark_volatile(records, ops, session.before)
     add_totals(ops, tree)
 

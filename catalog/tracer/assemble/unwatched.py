@@ -28,7 +28,8 @@ def sort_unwatched(
         if key in tree.entries and not tree.entries[key].calls
     }
     nothing_ran = not any(module.calls for module in tree.entries.values() if module.path)
-    copies, unregistered = {}, []
+    copies: dict[str, BlindSpotCandidate] = {}
+    unregistered = []
     for module, call, source, weights in unwatched:
         tensors = [tensor for tensor, _ in weights]
         is_derived = lineage.of((value for _, value in weights), call) & PARAMETER

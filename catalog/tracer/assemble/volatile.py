@@ -1,17 +1,28 @@
 """Marks the arguments that vary from run to run: numbers that came out of tensors, and counters."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from catalog.graph import document as doc
 from catalog.tracer.dataflow.escapes import numbers_in
+from catalog.tracer.dataflow.sizes import DynamicSize
 from catalog.tracer.ops.arguments import DIMENSIONS
-from catalog.tracer.records import CallRecord, OpRecord
+from catalog.tracer.records import BlindSpotCandidate, CallRecord, OpRecord, Value
 from catalog.tracer.restore.modules import ModuleState
 
 _NONE: frozenset[float] = frozenset()
 _SLICE = re.compile(r"-?\d*:-?\d*(:-?\d+)?")
+
+
+def mark_sizes_read(candidates: list[BlindSpotCandidate], sizes: dict[Value, DynamicSize]) -> None:
+    """Count a size that data decided, and that Python read, as an escape from its op."""
+    for value in {found.measured for found in candidates}:
+        if value is not None and value.op is not None:
+            lengths = [value.shape[dim] or 0 for dim in sizes[value].dims]
+            value.op.escapes = True
+            value.op.escaped_numbers += (*lengths, math.prod(n or 0 for n in value.shape))
 
 
 def mark_volatile(

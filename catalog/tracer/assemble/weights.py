@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from catalog.tracer._torch import packed_dtype
 from catalog.tracer.containers import inner_tensors
 
 # Part of the document format. Of a larger buffer, only this many evenly spaced values are summed.
@@ -37,14 +38,8 @@ def packed_weights(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
         for name, tensor in found.items() if isinstance(found, dict) else [(accessor, found)]:
             if isinstance(tensor, Tensor):
                 # Half-precision weights are unpacked as float32.
-                is_half = (
-                    getattr(getattr(module, "_packed_params", module), "dtype", None)
-                    is torch.float16
-                )
-                yield (
-                    name,
-                    tensor.detach().half() if is_half and tensor.dim() > 1 else tensor.detach(),
-                )
+                is_half = packed_dtype(module) is torch.float16 and tensor.dim() > 1
+                yield name, tensor.detach().half() if is_half else tensor.detach()
 
 
 @lru_cache(maxsize=1024)

@@ -59,6 +59,7 @@ def run_call(
 def _record_arguments(
     recorder: ThreadRecorder, call: CallRecord, args: Args, kwargs: Kwargs
 ) -> None:
+    key: Any
     for key, argument in (*enumerate(args), *kwargs.items()) if kwargs else enumerate(args):
         if type(argument) in _PLAIN:
             call.arguments = (call.arguments or {}) | {key: argument}

@@ -155,13 +155,13 @@ class FunctionMode(TorchFunctionMode):
         """Report that Python reads a size which data decided."""
         recorder = self._recorder
         value = recorder.values.known(_torch.unwrap_functorch(args[0])) if args else None
-        size = value and recorder.state.dynamic_sizes.get(value)
-        if value is None or size is None:
+        if value is None or (size := recorder.state.dynamic_sizes.get(value)) is None:
             return
         dim = (
             args[1] if len(args) > 1 else kwargs.get("dim", 0 if function.reveals_a_size else None)
         )
         if not isinstance(dim, int) or dim % len(value.shape) in size.dims:
+            recorder.state.has_escaped_numbers = True
             recorder.state.candidates.append(
                 BlindSpotCandidate(
                     "size", recorder.call, current_line(), function.name, size.sources, value

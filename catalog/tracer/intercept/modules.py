@@ -49,7 +49,7 @@ def _watch(state: TraceState, root: nn.Module) -> None:
         state.modules[id(module)] = module
         wrappers.watch(module)
         pending += _torch.children_of(module).values()
-        kind = type(module)
+        kind: Any = type(module)
         if kind not in classes or "forward" in vars(module) or isinstance(module, ScriptModule):
             classes.add(kind)
             for name, around in _methods_to_wrap(module):

@@ -104,7 +104,7 @@ def _pass_through(recorder: ThreadRecorder, call: CallRecord, tensor: Tensor) ->
         alias = _alias(tensor, state.only_watches)
     recorder.record_outputs(op, [alias], inputs)
     node = alias.grad_fn
-    state.values.passed_through[op.outputs[-1]] = node and _torch.sequence_number(node)
+    state.values.passed_through[op.outputs[-1]] = _torch.sequence_number(node) if node else None
     return alias
 
 

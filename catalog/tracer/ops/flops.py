@@ -185,7 +185,9 @@ def _attention(_out: Tensor, query: Tensor, key: Tensor, value: Tensor, *_: Any)
 
 
 @_counts(aten="mkldnn_rnn_layer")
-def _rnn_layer(out: Any, x: Tensor, input_weight: Tensor, state_weight: Tensor, *_: Any) -> int:
+def _rnn_layer(
+    out: Any, x: Tensor, input_weight: Tensor, state_weight: Tensor, *_: Any
+) -> int | None:
     return _rnn(out, x, [input_weight, state_weight])
 
 

@@ -47,9 +47,9 @@ def _members(names: str) -> list[Any]:
     """Return what a mode is handed for each of these methods, properties and functions."""
     found = []
     for name in names.split():
-        member = getattr(Tensor, name, None)
+        member: Any = getattr(Tensor, name, None)
         if member is not None:
-            found.append(member.__get__ if inspect.isdatadescriptor(member) else member)
+            found.append(member.__get__ if hasattr(member, "__set__") else member)
         if inspect.isroutine(function := vars(torch).get(name)):
             found.append(function)
     return found
