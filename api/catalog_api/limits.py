@@ -14,7 +14,7 @@ from catalog_api.auth import PREFIX
 from catalog_api.problems import problem_of
 
 # These routes read their own bodies, under larger limits, once the sender's role is known.
-_OWN_LIMIT = re.compile(rf"{PREFIX}/(uploads|models/[^/]+/publish)")
+_OWN_LIMIT = re.compile(rf"{PREFIX}/(uploads|models/[^/]+/(publish|versions/[^/]+/profiles))")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _STEP = dict.fromkeys(b"[{", 1) | dict.fromkeys(b"]}", -1) | {ord('"'): 0}
 _BOM = b"\xef\xbb\xbf"

@@ -26,6 +26,7 @@ _OF_MODELS = {
     "Counter": "(n:Counter {name: name})",
     "Model": "(n:Model {name: name})",
     "Version": "(:Model {name: name})-[:HAS_VERSION]->(n)",
+    "Profile": "(:Model {name: name})-[:HAS_VERSION]->()-[:HAS_PROFILE]->(n)",
     "Job": "(n:Job {model: name})",
     "Receipt": "(:Model {name: name})-[:HAS_VERSION]->()<-[:GAVE]-(n)",
     "Event": "(n:Event {model: name})",

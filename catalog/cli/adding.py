@@ -11,6 +11,7 @@ import typer
 
 from catalog.cli.adding_options import (
     Arguments,
+    Autocast,
     Commit,
     Description,
     Device,
@@ -24,6 +25,7 @@ from catalog.cli.adding_options import (
     Owner,
     Parent,
     Pretrained,
+    Profiled,
     Queue,
     Tags,
     Team,
@@ -39,6 +41,7 @@ from catalog.cli.output import check_writable, write_file
 from catalog.cli.tables import count, show_json, show_table
 from catalog.cli.terminal import EXIT_ERROR, note, say
 from catalog.client import Client
+from catalog.client.saved_profiles import sidecar_of
 from catalog.errors import InvalidInput
 from catalog.graph.formatting import counted
 from catalog.sources.kinds import FORMS
@@ -55,6 +58,8 @@ def trace(
     pretrained: Pretrained = False,
     weights: Weights = None,
     trust: Trust = False,
+    profile: Profiled = False,
+    autocast: Autocast = None,
     device: Here = None,
 ) -> None:
     """Trace a model into a file, with no server."""
@@ -63,18 +68,34 @@ def trace(
     from catalog.graph.analysis.items import blind_spot_items
 
     check_writable(output)
+    if profile and str(output) == "-":
+        raise InvalidInput("A profile is written beside its graph, so name a file with -o.")
     request = trace_request(
         source,
-        tracing_options(inputs, arguments, method, mode, no_backward, pretrained, weights, trust),
+        tracing_options(
+            inputs,
+            arguments,
+            method,
+            mode,
+            no_backward,
+            pretrained,
+            weights,
+            trust,
+            profile,
+            autocast,
+        ),
     )
     with _prints_to_stderr():
-        graph, _ = trace_here(request, device or "cpu", note)
+        graph, _, made = trace_here(request, device or "cpu", note)
     if str(output) == "-":
         sys.stdout.buffer.write(graph.to_json().encode())
     else:
         write_file(output, graph.to_json())
         root, layers = graph.modules[0], sum(module.is_layer for module in graph.modules)
         say(f"Wrote {output}: {_totals(layers, len(graph.ops), root.params, root.flops)}.")
+        if made:
+            write_file(sidecar_of(output), made.to_json())
+            say(f"Wrote {sidecar_of(output)}. Ask it with: catalog memory {output}")
         if output.suffix.lower() != ".json":
             note("Other commands take it for a saved graph only if its name ends in .json.")
     warn_of_blind_spots(blind_spot_items(graph.document))
@@ -93,6 +114,8 @@ def submit(
     pretrained: Pretrained = False,
     weights: Weights = None,
     trust: Trust = False,
+    profile: Profiled = False,
+    autocast: Autocast = None,
     device: Device = None,
     queue: Queue = None,
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Return once it is accepted.")] = False,
@@ -112,7 +135,7 @@ def submit(
     """Have a worker trace a model into the catalog."""
     client = Client()
     options = tracing_options(
-        inputs, arguments, method, mode, no_backward, pretrained, weights, trust
+        inputs, arguments, method, mode, no_backward, pretrained, weights, trust, profile, autocast
     )
     options |= registry_options(
         description, tags, owner, team, git_commit, weights_uri, parent, idempotency_key
@@ -153,6 +176,8 @@ def publish(
     pretrained: Pretrained = False,
     weights: Weights = None,
     trust: Trust = False,
+    profile: Profiled = False,
+    autocast: Autocast = None,
     device: Here = None,
     description: Description = None,
     tags: Tags = None,
@@ -167,7 +192,7 @@ def publish(
     """Trace a model here, with your own packages, and add it to the catalog."""
     client = Client()
     options = tracing_options(
-        inputs, arguments, method, mode, no_backward, pretrained, weights, trust
+        inputs, arguments, method, mode, no_backward, pretrained, weights, trust, profile, autocast
     )
     options |= registry_options(
         description, tags, owner, team, git_commit, weights_uri, parent, idempotency_key

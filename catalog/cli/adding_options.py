@@ -36,6 +36,11 @@ Weights = Annotated[
 Trust = Annotated[
     bool, typer.Option("--trust", help="Load a saved model, which can run code, without isolation.")
 ]
+Profiled = Annotated[bool, typer.Option("--profile", help="Measure memory and time too.")]
+Autocast = Annotated[
+    str | None,
+    typer.Option("--autocast", metavar="bfloat16|float16", help="Profile in mixed precision."),
+]
 Here = Annotated[
     str | None, typer.Option("--device", help="cpu (the default), cuda:N, or meta for no weights.")
 ]
@@ -78,6 +83,8 @@ def tracing_options(
     pretrained: bool,
     weights: str | None,
     trust: bool,
+    profile: bool,
+    autocast: str | None,
 ) -> dict[str, Any]:
     return {
         "inputs": inputs or None,
@@ -88,6 +95,8 @@ def tracing_options(
         "pretrained": pretrained or None,
         "weights": weights or None,
         "trust": trust or None,
+        "profile": profile or None,
+        "autocast": autocast,
     }
 
 

@@ -38,6 +38,11 @@ SECTIONS: dict[str, dict[str, str]] = {
         "check": "review:check",
         "diff": "review:diff",
     },
+    "Ask what a model costs": {
+        "profile": "profiles:profile",
+        "profiles": "profiles:profiles",
+        "memory": "profiles:memory",
+    },
     "Ask about the catalog": {
         "search": "search:search",
         "similar": "search:similar",

@@ -30,6 +30,10 @@ Types = Annotated[
         "--type", "--types", "-t", help="Use the outermost modules of these classes as nodes."
     ),
 ]
+ProfileDevice = Annotated[
+    str | None,
+    typer.Option("--device", help="Which profile: cpu, cuda, meta, or part of a GPU's name."),
+]
 Limit = Annotated[int | None, typer.Option("--limit", "-n", min=1, help="Show only this many.")]
 TIME_HELP = "A month (2026-03), a day or an ISO time; UTC unless it has an offset."
 

@@ -64,6 +64,11 @@ def size(number: float | None) -> str:
     return _scaled(number, 1024, (" B", " KiB", " MiB", " GiB", " TiB", " PiB"))
 
 
+def duration(seconds: float | None) -> str:
+    """0.01234 gives "12.3 ms"."""
+    return _scaled(seconds and seconds * 1e6, 1000, (" µs", " ms", " s"))
+
+
 def moment(timestamp: str | None) -> str:
     """Return an ISO timestamp in local time, to the second."""
     if not timestamp:

@@ -70,6 +70,8 @@ class Jobs(Connected):
 
     def _outcome(self, job: Body) -> Body:
         version, key = f"{job['model']}:{job['version']}", job["id"]
+        if job.get("kind") == "profile":
+            version = f"The profile of {version}"
         if job["status"] == "failed":
             printed = self.log(key)["text"]
             hint = f"\nSee what it printed: catalog jobs log {key}" if printed else ""

@@ -245,6 +245,8 @@ _READERS: dict[str, Callable[[Node], Any]] = {
     "pretrained": _flag,
     "weights": _text,
     "trust": _flag,
+    "profile": _flag,
+    "autocast": _word,
     "device": _word,
     "queue": _text,
     "if_changed": _flag,

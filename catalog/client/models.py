@@ -1,8 +1,9 @@
 """What a MODEL argument stands for: a stored version, a saved graph or a `Graph`."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from catalog.client.connection import route
 from catalog.errors import InvalidDocument, InvalidInput, NotFound
@@ -10,8 +11,10 @@ from catalog.names import check_model_name, parse_reference
 
 if TYPE_CHECKING:
     from catalog.graph.graph import Graph
+    from catalog.graph.profiles.profile import Profile
 
-Model: TypeAlias = "str | os.PathLike[str] | Graph"
+Model: TypeAlias = "str | os.PathLike[str] | Graph | Profile"
+T = TypeVar("T")
 
 
 def is_saved(model: object) -> bool:
@@ -31,14 +34,32 @@ def load_graph(model: Model) -> "Graph":
 
     if isinstance(model, Graph):
         return model
+    if isinstance(graph := getattr(model, "graph", None), Graph):  # A profile.
+        return graph
     if not isinstance(model, str | os.PathLike):
         raise InvalidInput(
             f"A {type(model).__name__} is not a graph. Give a model's name, a saved graph's path, "
             "or what `catalog.trace(model, args)` returns."
         )
-    path = Path(model).expanduser()
+    return read_saved(Path(model).expanduser(), _graph_in)
+
+
+def _graph_in(data: bytes) -> "Graph":
+    from catalog.graph.graph import Graph
+
     try:
-        return Graph.from_json(path.read_bytes())
+        return Graph.from_json(data)
+    except InvalidDocument:
+        from catalog.graph.profiles import codec
+
+        if not codec.is_profile(data):
+            raise
+        return Graph.from_json(bytes(codec.decode(data).graph))
+
+
+def read_saved(path: Path, parse: Callable[[bytes], T]) -> T:
+    try:
+        return parse(path.read_bytes())
     except FileNotFoundError:
         raise NotFound(
             f"There is no file {path}. Save a graph with `catalog trace SOURCE -o FILE.json`."

@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeGuard, Unpack
 
 from catalog.client.connection import Body, Progress
-from catalog.client.jobs import Jobs
 from catalog.client.models import Model, is_saved, load_graph, model_route
+from catalog.client.profiles import Profiles
+from catalog.client.saved_profiles import profile_to_publish
 from catalog.errors import InvalidInput, TraceError, unknown
 from catalog.names import default_model_name
 
 if TYPE_CHECKING:
     from catalog.client.tracing import Traced
+    from catalog.graph.profiles.profile import Profile
     from catalog.sources.request import TraceRequest
 
 
@@ -30,6 +32,9 @@ class Tracing(TypedDict, total=False):
     pretrained: bool | None
     weights: str | os.PathLike[str] | None
     trust: bool | None
+    # True to make a profile. `publish` of a graph takes one that is made already.
+    profile: "bool | Profile | None"
+    autocast: Literal["bfloat16", "float16"] | None
 
 
 class Details(TypedDict, total=False):
@@ -48,7 +53,7 @@ class Options(Tracing, Details, total=False):
     pass
 
 
-class Submissions(Jobs):
+class Submissions(Profiles):
     def submit(
         self,
         source: str | os.PathLike[str],
@@ -133,22 +138,29 @@ class Submissions(Jobs):
             name = name or default_model_name(request.spec.title(folder or Path()))
             route = model_route(name, "publish")
             self._connection.check()  # Before a trace that may take minutes.
-            graph, facts = _trace(request, device, progress, folder)
+            graph, facts, profile = _trace(request, device, progress, folder)
             body |= {"source": str(request.spec.uploaded), "facts": facts}
         else:
+            wanted = tracing.pop("profile", None)
             if folder and isinstance(model, str):
                 model = folder / Path(model).expanduser()
             elif unused := [*tracing, *_given(device=device)]:
                 raise InvalidInput(f"The graph is traced already, so leave out `{unused[0]}`.")
             graph = load_graph(model)
-            named_by = graph.modules[0].type if model is graph else str(model)
+            profile = profile_to_publish(model, graph, wanted)
+            named_by = str(model) if is_saved(model) else graph.modules[0].type
             route = model_route(name or default_model_name(named_by), "publish")
             body |= _given(facts=graph.traced_with)
         # The document is JSON already, and is too large to parse only to write it again.
         head = _encoded({"if_changed": False} | body).removesuffix(b"}")
         content = b'%b, "graph": %b}' % (head, graph.to_json().encode())
         progress(f"Publishing {len(graph.ops):,} ops ({len(content):,} bytes)")
-        return self._post_once(route, content, key, progress)
+        published = self._post_once(route, content, key, progress)
+        if profile:
+            version = f"{published['model']}:{published['version']}"
+            progress(f"{version}: adding its profile")
+            self.add_profile(version, profile)
+        return published
 
     def _post_once(self, route: str, content: bytes, key: str | None, progress: Progress) -> Body:
         """However often this is retried, the key lets the server make only one version."""

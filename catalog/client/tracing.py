@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from catalog.errors import CatalogError, TraceError
 from catalog.graph.graph import Graph
+from catalog.graph.profiles.profile import Profile
 from catalog.sources.request import TraceRequest
 
 
@@ -21,15 +22,21 @@ class Traced(NamedTuple):
     graph: Graph
     # The device and the library versions.
     facts: dict[str, Any]
+    profile: Profile | None = None
 
 
 def trace_here(request: TraceRequest, device: str, progress: Callable[[str], None]) -> Traced:
-    from catalog.sources.build import trace_source
+    from catalog.sources.build import profile_source, trace_source
 
-    graph, facts = trace_source(
+    make = profile_source if request.profile else trace_source
+    made, facts = make(
         request, device, on_stage=lambda stage: progress(f"{request.source}: {stage}")
     )
-    return Traced(graph, {"device": facts.device, "libraries": facts.libraries})
+    return _traced(made, {"device": facts.device, "libraries": facts.libraries})
+
+
+def _traced(made: Graph | Profile, facts: dict[str, Any]) -> Traced:
+    return Traced(made.graph, facts, made) if isinstance(made, Profile) else Traced(made, facts)
 
 
 def trace_apart(request: TraceRequest, device: str, folder: Path) -> Traced:
@@ -40,8 +47,9 @@ def trace_apart(request: TraceRequest, device: str, folder: Path) -> Traced:
         command = [sys.executable, "-P", "-m", __name__, str(letter)]
         status = subprocess.call(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=2)
         reply = json.loads(letter.read_text())
-    if "graph" in reply:
-        return Traced(Graph.from_json(reply["graph"]), reply["facts"])
+    if "document" in reply:
+        read = Profile.from_json if request.profile else Graph.from_json
+        return _traced(read(reply["document"]), reply["facts"])
     ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
     raise TraceError(reply.get("error") or f"The process that traced it ended: {ending}.")
 
@@ -49,8 +57,10 @@ def trace_apart(request: TraceRequest, device: str, folder: Path) -> Traced:
 def _answer(letter: Path) -> None:
     asked = json.loads(letter.read_text())
     try:
-        graph, facts = trace_here(TraceRequest(**asked["request"]), asked["device"], lambda _: None)
-        reply: dict[str, Any] = {"graph": graph.to_json(), "facts": facts}
+        graph, facts, profile = trace_here(
+            TraceRequest(**asked["request"]), asked["device"], lambda _: None
+        )
+        reply: dict[str, Any] = {"document": (profile or graph).to_json(), "facts": facts}
     except CatalogError as error:
         reply = {"error": str(error)}
     draft = letter.with_name("reply.json")

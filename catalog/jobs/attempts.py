@@ -13,8 +13,9 @@ from catalog.graph.graph import Graph
 from catalog.jobs.reading import needs_of
 from catalog.jobs.routing import Needs
 from catalog.jobs.transitions import lock_job, move
-from catalog.protocol.jobs import Stage, Worker
+from catalog.protocol.jobs import JobKind, Stage, Worker
 from catalog.protocol.registry import Environment
+from catalog.registry import profiles
 from catalog.registry.lifecycle import mark_ready
 from catalog.storage.database import Database, Record, Transaction
 
@@ -47,6 +48,7 @@ class Claim:
     # When its message was last sent, and how long its log was.
     sent: int
     logged: int
+    kind: JobKind = "trace"
 
 
 def claim(db: Database, job: str, worker: Worker, seconds: float) -> Claim | None:
@@ -59,7 +61,7 @@ def claim(db: Database, job: str, worker: Worker, seconds: float) -> Claim | Non
         attempt = row["attempts"] + 1
         move(tx, row, "running", attempts=attempt, worker=worker.id, isolation=worker.isolation)
         started = tx.run(_START, id=job, milliseconds=int(seconds * 1000))[0]
-        return Claim(job, attempt, needs_of(row), notes=row["notes"], **started)
+        return Claim(job, attempt, needs_of(row), notes=row["notes"], kind=row["kind"], **started)
 
     return db.transaction(take)
 
@@ -88,12 +90,21 @@ def renew(
     )
 
 
-def succeed(db: Database, held: Claim, graph: Graph, environment: Environment) -> bool:
-    """Attach a written graph, unless the job has been taken away."""
+def succeed(
+    db: Database,
+    held: Claim,
+    graph: Graph,
+    environment: Environment,
+    profile: Record | None = None,
+) -> bool:
+    """Attach a written graph and a stored profile, unless the job has been taken away."""
 
     def end(tx: Transaction) -> bool:
         if row := _still_held(tx, held):
-            mark_ready(tx, row["model"], row["version"], graph, environment)
+            if held.kind == "trace":
+                mark_ready(tx, row["model"], row["version"], graph, environment)
+            if profile:
+                profiles.attach(tx, row["model"], row["version"], profile, row["submitted_by"])
             move(tx, row, "ready", ran_on=environment.device)
         return row is not None
 

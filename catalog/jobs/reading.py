@@ -14,7 +14,8 @@ UNFINISHED = ("queued", "running")
 FIELDS = """j {
     .id, .model, .version, .source, .status, .stage, .error, .notes, .device, .ran_on, .queue,
     .needs_isolation, .attempts, .losses, .worker, .isolation, .submitted_by, .position,
-    .is_code, .created_at, .started_at, .finished_at, expired: j.lease < timestamp()
+    .is_code, .created_at, .started_at, .finished_at, expired: j.lease < timestamp(),
+    kind: coalesce(j.kind, 'trace')
 }"""
 _LOG = """
 MATCH (j:Job {id: $id})

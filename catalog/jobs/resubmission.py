@@ -36,7 +36,7 @@ class JobSubmission(BaseModel):
 def submission_of(store: Store, job: str) -> JobSubmission:
     for row in store.db.read(_SUBMISSION, id=job):
         submission = Submission(**json.loads(row["request"]), **row["fields"])
-        needed = {submission.upload or "", submission.weights or ""} - {""}
+        needed = set(submission.digests)
         kept = set(filter(store.files.exists, needed))
         kind = None
         if submission.upload and submission.upload in kept:

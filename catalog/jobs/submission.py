@@ -14,7 +14,7 @@ from catalog.jobs.dispatch import dispatch
 from catalog.jobs.presence import live_workers
 from catalog.jobs.routing import DEFAULT_QUEUE, Needs, check_job_device, check_queue
 from catalog.names import check_model_name
-from catalog.protocol.jobs import Submitted
+from catalog.protocol.jobs import JobKind, Submitted
 from catalog.protocol.registry import Identity, Metadata
 from catalog.registry.lifecycle import Accepted, Idempotency, accept_version, replay
 from catalog.settings.uploads import UploadSettings
@@ -52,6 +52,11 @@ class Submission(Metadata, TraceRequest):
     _check_device = field_validator("device")(check_job_device)
     _check_queue = field_validator("queue")(check_queue)
 
+    @property
+    def digests(self) -> list[str]:
+        """Its files, in the order in which to lease them."""
+        return sorted({self.upload or "", self.weights or ""} - {""})
+
 
 def submit(
     store: Store,
@@ -72,7 +77,7 @@ def submit(
     spec = submission.spec
     _check_source(spec, submission.upload)
     needs = Needs(submission.queue, submission.device, needs_isolation(submission, must_isolate))
-    _check_isolation(store, needs, must_isolate)
+    check_isolation(store, needs, must_isolate)
     broker.check()
     job = uuid.uuid4().hex
 
@@ -81,33 +86,51 @@ def submit(
             tx, name, actor, submission, source=submission.source, job=job, idempotency=idempotency
         )
         if accepted.created:
-            properties = {
-                "id": job,
-                "format": _FORMAT,
-                "model": name,
-                "version": accepted.number,
-                "source": submission.source,
-                "request": json.dumps(_dump(submission, set(TraceRequest.model_fields))),
-                "model_upload" if submission.uploads_weights else "upload": submission.upload,
-                "model_files": model_digests(submission),
-                "device": needs.device,
-                "queue": needs.queue,
-                "is_code": _chooses_code(submission),
-                "needs_isolation": needs.isolation,
-                "submitted_by": actor.name,
-            }
-            tx.run(_CREATE, properties=properties)
+            create_job(tx, job, name, accepted.number, submission, needs, actor)
         return accepted
 
     with ExitStack() as leases:
         # Keep the collector off the files until a job refers to them.
-        for digest in sorted({submission.upload or "", submission.weights or ""} - {""}):
+        for digest in submission.digests:
             leases.enter_context(lease(store, digest))
         _check_files(store, submission, limits)
         accepted = store.db.transaction(accept)
     if accepted.created:
         dispatch(store.db, broker, job)
     return _submitted(name, accepted)
+
+
+def create_job(
+    tx: Transaction,
+    job: str,
+    name: str,
+    number: int,
+    submission: Submission,
+    needs: Needs,
+    actor: Identity,
+    kind: JobKind = "trace",
+) -> None:
+    properties = {
+        "id": job,
+        "format": _FORMAT,
+        "kind": kind,
+        "model": name,
+        "version": number,
+        "source": submission.source,
+        "request": request_text(submission),
+        "model_upload" if submission.uploads_weights else "upload": submission.upload,
+        "model_files": model_digests(submission),
+        "device": needs.device,
+        "queue": needs.queue,
+        "is_code": _chooses_code(submission),
+        "needs_isolation": needs.isolation,
+        "submitted_by": actor.name,
+    }
+    tx.run(_CREATE, properties=properties)
+
+
+def request_text(submission: Submission) -> str:
+    return json.dumps(_dump(submission, set(TraceRequest.model_fields)))
 
 
 def needs_isolation(request: TraceRequest, must_isolate: bool) -> bool:
@@ -118,7 +141,8 @@ def needs_isolation(request: TraceRequest, must_isolate: bool) -> bool:
 
 def _dump(submission: Submission, fields: set[str] | None = None) -> dict[str, Any]:
     """Leave out later releases' options while unused, for older keys and older workers' sake."""
-    unused = {name for name in ("weights", "trust") if not getattr(submission, name)}
+    later = ("weights", "trust", "profile", "autocast")
+    unused = {name for name in later if not getattr(submission, name)}
     return submission.model_dump(mode="json", include=fields, exclude=unused)
 
 
@@ -164,7 +188,7 @@ def _check_files(store: Store, submission: Submission, limits: UploadSettings) -
             model_files.check_weights(file, "")
 
 
-def _check_isolation(store: Store, needs: Needs, must_isolate: bool) -> None:
+def check_isolation(store: Store, needs: Needs, must_isolate: bool) -> None:
     if not (needs.isolation and needs.only_unisolated(live_workers(store.db))):
         return
     if must_isolate:

@@ -41,5 +41,5 @@ def move(
     """Change a locked job. A version is made ready by `mark_ready`, which needs its graph."""
     changes.update(status=status, stage=_STAGES.get(status, "done"), error=error)
     tx.run(_MOVE, id=job["id"], changes=changes, finished=status not in UNFINISHED)
-    if status != "ready":
+    if status != "ready" and job["kind"] == "trace":
         set_status(tx, job["model"], job["version"], status, error, actor)

@@ -89,12 +89,13 @@ class AllocationMode(ThreadDispatchMode):
         operands = operand_tensors((*args, *kwargs.values()))
         if kernel != "aten::lift_fresh":  # This one is handed what `torch.tensor` has just made.
             self.hold(operands, "weights")
+        self.has_packed_weights |= kernel.startswith("quantized::")
         self._locate(kernel)
         if self._fakes is not None:
             result = self._fakes.run(func, args, kwargs, operands)
         else:
             result = func(*args, **kwargs)
-            self._inspect(func, args, operands, result)
+            self._inspect(func, operands, result)
         for storage in self._storages(operand_tensors([result])):
             self._allocate(storage, kernel)
         return result
@@ -108,8 +109,7 @@ class AllocationMode(ThreadDispatchMode):
         else:
             self._place = self._nodes.get(node, self._place)
 
-    def _inspect(self, func: Any, args: Any, operands: list[Tensor], result: Any) -> None:
-        self.has_packed_weights |= any(isinstance(arg, torch.ScriptObject) for arg in args)
+    def _inspect(self, func: Any, operands: list[Tensor], result: Any) -> None:
         tags = getattr(func, "tags", ())
         if func is torch.ops.aten.index.Tensor:
             self.is_value_dependent |= any(t.dtype is torch.bool for t in operands[1:])

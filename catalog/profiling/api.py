@@ -15,7 +15,7 @@ from catalog.graph.profiles.profile import Profile
 from catalog.graph.profiles.timelines import block_bytes
 from catalog.profiling.inputs import Arguments, Dims, ExampleInputs
 from catalog.profiling.memory import PassMemory, measure_memory
-from catalog.profiling.subject import Subject, layer_by_layer, reason_of
+from catalog.profiling.subject import Subject, eagerly, layer_by_layer, reason_of
 from catalog.profiling.timing import measure_peak, time_pass
 from catalog.tracer.api import trace
 from catalog.tracer.containers import labelled_tensors, replace_tensors
@@ -92,7 +92,7 @@ def profile_traced(
         _device(root, arguments),
         has_weights=not any(parameter.is_meta for parameter in root.parameters()),
     )
-    with same_random_state, torch.inference_mode(False), warnings.catch_warnings():
+    with same_random_state, torch.inference_mode(False), eagerly(), warnings.catch_warnings():
         # The trace has shown the model's own warnings once.
         warnings.simplefilter("ignore")
         with layer_by_layer():

@@ -41,8 +41,6 @@ def measure_memory(subject: Subject, *, train: bool) -> PassMemory:
                 f"{'eval' if train else 'train'} mode, since with these inputs the model fails in "
                 f"the other ({failures[train]})."
             )
-        if example.has_packed_weights:
-            found.notes.append("Weights that a quantized kernel has packed are not counted.")
         if fakes.unsized:
             found.notes.append(
                 "Without weights, what a fused RNN keeps for the backward pass is not counted."

@@ -39,7 +39,6 @@ class Run:
     size: Size
     blocks: list[Block]
     is_value_dependent: bool
-    has_packed_weights: bool
     # The parameters that got a gradient, on the meta device.
     trained: list[Tensor] = field(default_factory=list)
 
@@ -69,8 +68,10 @@ def run_pass(subject: Subject, setup: Setup, size: Size) -> Run:
         trained = [w for w in weights if w.requires_grad and w.grad is not None]
         mode.mark((w.grad for w in trained if w.grad is not None), "gradients")
         blocks = mode.finish()
+    if mode.has_packed_weights:
+        blocks[0].bytes += subject.packed_bytes
     shapes = [torch.empty(w.shape, dtype=w.dtype, device="meta") for w in trained]
-    return Run(size, blocks, mode.is_value_dependent, mode.has_packed_weights, shapes)
+    return Run(size, blocks, mode.is_value_dependent, shapes)
 
 
 def optimizer_bytes(subject: Subject, trained: list[Tensor]) -> dict[Optimizer, OptimizerBytes]:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from catalog.errors import TraceError
+from catalog.graph.analysis.cuts.places import tensor_bytes
 from catalog.graph.document import Document
 from catalog.profiling.inputs import Arguments, ExampleInputs
 from catalog.profiling.places import OpTable
@@ -32,6 +33,13 @@ class Subject:
     @cached_property
     def op_table(self) -> OpTable:
         return OpTable(self.document)
+
+    @cached_property
+    def packed_bytes(self) -> int:
+        """Quantized layers keep their weights in a form that is no tensor. The graph has them."""
+        plain = dict(self.model.named_parameters(remove_duplicate=False))
+        weights = (tensor for tensor in self.document.tensors if tensor.role == "parameter")
+        return sum(tensor_bytes(weight) or 0 for weight in weights if weight.name not in plain)
 
     def set_mode(self, training: bool) -> None:
         """A model that is in that mode already stays as it is, with any norms that it froze."""
@@ -98,16 +106,24 @@ def _leaves(loss: Tensor) -> list[Tensor]:
 
 
 @contextmanager
-def layer_by_layer() -> Iterator[None]:
-    """Run the ops of the graph, in place of compiled code and `nn.Transformer`'s one-op layers."""
+def eagerly() -> Iterator[None]:
+    """Run compiled and scripted code op by op, as the graph has it."""
     with ExitStack() as stack:
         if "torch._dynamo" in sys.modules:
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         stack.enter_context(torch.jit.optimized_execution(False))
-        mha = torch.backends.mha
-        stack.callback(mha.set_fastpath_enabled, mha.get_fastpath_enabled())
-        mha.set_fastpath_enabled(False)
         yield
+
+
+@contextmanager
+def layer_by_layer() -> Iterator[None]:
+    """In inference, `nn.Transformer`'s layers would each be one op, with all its work unseen."""
+    was_enabled = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_enabled)
 
 
 def reason_of(error: Exception) -> str:

@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 JobStatus = Literal["queued", "running", "ready", "failed", "cancelled"]
-Stage = Literal["queued", "preparing", "building", "tracing", "writing", "done"]
+Stage = Literal["queued", "preparing", "building", "tracing", "profiling", "writing", "done"]
+JobKind = Literal["trace", "profile"]
 Isolation = Literal["namespaces", "landlock", "none"]
 
 
@@ -15,9 +16,11 @@ class _Shape(BaseModel):
 
 
 class Job(_Shape):
-    """The work of tracing one submitted version."""
+    """The work of tracing one submitted version, or of profiling it later."""
 
     id: str
+    kind: JobKind = "trace"
+    """A `profile` job is for a version that is ready, and stays so whatever becomes of the job."""
     model: str
     version: int
     source: str

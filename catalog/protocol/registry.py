@@ -30,6 +30,8 @@ Action = Literal[
     "version-cancelled",
     "version-changed",
     "version-deleted",
+    "profile-added",
+    "profile-deleted",
     "alias-set",
     "alias-removed",
     "token-created",

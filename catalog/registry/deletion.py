@@ -22,7 +22,7 @@ RETURN v.number AS number, v.status AS status, v.job AS job LIMIT 1
 """
 _DELETE = f"""
 {_CHOSEN}
-WITH v, v.graph AS graph, [(v)<-[:BUILDS|GAVE]-(dependent) | dependent] AS dependents
+WITH v, v.graph AS graph, [(v)-[:BUILDS|GAVE|HAS_PROFILE]-(dependent) | dependent] AS dependents
 FOREACH (dependent IN dependents | DETACH DELETE dependent)
 DETACH DELETE v
 RETURN collect(DISTINCT graph) AS graphs

@@ -34,5 +34,6 @@ DOCUMENT = FileReference("document", "Version", "graph", version="number")
 FILE_REFERENCES = [
     DOCUMENT,
     FileReference("upload", "Job", "upload"),
+    FileReference("profile", "Profile", "file"),
     FileReference("secret", "Webhook", "secret_file", secret=True),
 ]

@@ -13,6 +13,7 @@ from torch import nn
 
 from catalog.errors import InvalidInput, unknown
 from catalog.graph.graph import Graph
+from catalog.graph.profiles.profile import Profile
 from catalog.sources.example import Example, bind, describe, materialize
 from catalog.sources.failures import explained
 from catalog.sources.input_specs import Inputs, format_inputs, parse_inputs
@@ -43,6 +44,33 @@ def trace_source(
 
     `folder` holds the unpacked upload or the fetched `hf:` config, where there is one.
     """
+    with _traced(request, device, folder, on_stage) as (traced, _, _):
+        return traced
+
+
+def profile_source(
+    request: TraceRequest,
+    device: str = "cpu",
+    *,
+    folder: Path | None = None,
+    on_stage: Callable[[str], None] = lambda stage: None,
+) -> tuple[Profile, Facts]:
+    """Trace as `trace_source` does, and then profile the same model. The profile has the graph."""
+    from catalog.profiling.api import profile_traced
+
+    with _traced(request, device, folder, on_stage) as ((graph, facts), model, (args, kwargs)):
+        on_stage("profiling")
+        with explained("Profiling the model"):
+            made = profile_traced(
+                graph, model, (args, kwargs), method=request.method, autocast=request.autocast
+            )
+    return made, facts
+
+
+@contextmanager
+def _traced(
+    request: TraceRequest, device: str, folder: Path | None, on_stage: Callable[[str], None]
+) -> Iterator[tuple[Traced, nn.Module, Inputs]]:
     on_stage("building")
     with _prepared(request, device, folder) as (example, (args, kwargs)):
         model = example.model
@@ -51,8 +79,9 @@ def trace_source(
         shown = textwrap.shorten(", ".join(inputs), 300) or "no input"
         with explained(f"Running the model on {shown}"):
             graph = trace(model, args, kwargs, backward=request.backward, method=request.method)
-    graph = _annotated(graph, example)
-    return Traced(graph, Facts(mode=graph.document.mode, inputs=inputs, **graph.traced_with or {}))
+        graph = _annotated(graph, example)
+        facts = Facts(mode=graph.document.mode, inputs=inputs, **graph.traced_with or {})
+        yield Traced(graph, facts), model, Inputs(args, kwargs)
 
 
 def weight_bytes(request: TraceRequest, folder: Path | None = None) -> int | None:

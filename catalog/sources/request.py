@@ -40,6 +40,10 @@ class TraceRequest(BaseModel):
     """The path of a state dict or safetensors file to load into the model."""
     trust: bool = False
     """Load a saved model, which can run any code, even where nothing isolates that code."""
+    profile: bool = False
+    """Whether to measure memory and time too."""
+    autocast: Literal["bfloat16", "float16"] | None = None
+    """The mixed precision to profile with."""
 
     @classmethod
     def checked(cls, **fields: Any) -> Self:
@@ -72,6 +76,8 @@ class TraceRequest(BaseModel):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
+        if self.autocast and not self.profile:
+            raise InvalidInput("autocast is for a profile. Ask for one too, or leave it out.")
         if self.weights and self.pretrained:
             raise InvalidInput("Give either weights or pretrained, not both.")
         if self.spec.traits.is_saved_model and (self.arguments or self.pretrained):

@@ -106,6 +106,7 @@ MIGRATIONS: list[Migration] = [
         _index("delivery_due_at", "Delivery", "due_at"),
     ),
     _step(_index("job_model_files", "Job", "model_files")),
+    _step(_index("profile_file", "Profile", "file")),
 ]
 
 

@@ -275,3 +275,15 @@ def test_the_model_its_inputs_and_the_generators_are_left_as_they_were():
     assert all(a is b for a, b in zip(parameters, model.parameters(), strict=True))
     assert attributes == [vars(module) for module in model.modules()]
     assert list(model.cache) == [5]
+
+
+def test_packed_weights_count_and_compiled_code_is_not_compiled():
+    def refuse(*_):
+        raise AssertionError("compiled")
+
+    quantized = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(WIDTH, WIDTH)))
+    model = nn.Sequential(quantized, torch.compile(nn.ReLU(), backend=refuse))
+    found = catalog.profile(model, torch.rand(2, WIDTH))
+    weights = found.memory(train=False)["peak"]["parts"]["weights"]
+    assert weights == pytest.approx(WIDTH * WIDTH + 4 * WIDTH, abs=16)
+    assert found.seconds("1") > 0

@@ -4,15 +4,16 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from catalog.errors import Busy, CatalogError, DiskFull, Unavailable
-from catalog.jobs import attempts
+from catalog.errors import Busy, CatalogError, Conflict, DiskFull, TraceError, Unavailable
+from catalog.jobs import attempts, profiling
 from catalog.jobs.attempts import Claim
 from catalog.projection import write_graph
+from catalog.registry import profiles
 from catalog.registry.collector import collect_graph
 from catalog.retry import retry
 from catalog.sources.request import TraceRequest
@@ -78,17 +79,40 @@ class Attempt:
             )
 
         folder = self._retry(stage_files)
-        wanted = self._claim.needs.device
-        return placement.trace(self._sandbox, request, wanted, folder, self._progress)
+
+        def run(request: TraceRequest, device: str) -> placement.TraceResult:
+            return placement.trace(self._sandbox, request, device, folder, self._progress)
+
+        if self._claim.kind == "profile":
+            result = run(request, self._claim.needs.device)
+            self._retry(partial(profiling.check_result, self._store, self._claim.job, result.graph))
+            return result
+        # The profile has a runner of its own, so that its failure costs no version.
+        plain = request.model_copy(update={"profile": False, "autocast": None})
+        result = run(plain, self._claim.needs.device)
+        if request.profile:
+            try:
+                profiled = run(request, result.environment.device or "auto")
+                profiles.check_belongs(profiled.graph, result.graph)
+                return result._replace(profile=profiled.profile)
+            except (TraceError, Conflict) as error:
+                self._progress.on_output(f"\n{error}\n".encode())
+                self._progress.on_note("The version has no profile. The job's log says why.")
+        return result
 
     def _write(self, result: placement.TraceResult) -> bool:
         if not self._progress.save_all():
             return False
-        with lease(self._store, result.graph.id):
-            write_graph(self._store, result.graph)
-            if attempts.succeed(self._store.db, self._claim, *result):
-                return True
-            collect_graph(self._store, result.graph.id)  # It stays if another version has it.
+        store, (graph, environment, profile) = self._store, result
+        with profiles.stored(store, profile) if profile else nullcontext() as stored:
+            succeed = partial(attempts.succeed, store.db, self._claim, graph, environment, stored)
+            if self._claim.kind == "profile":
+                return succeed()
+            with lease(store, graph.id):
+                write_graph(store, graph)
+                if succeed():
+                    return True
+                collect_graph(store, graph.id)  # It stays if another version has it.
         return False
 
     def _end(self, outcome: str, record: Callable[[], None]) -> str:

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from catalog.errors import InvalidDocument, TraceError
 from catalog.graph.graph import Graph
+from catalog.graph.profiles.profile import Profile
 from catalog.protocol.registry import Environment
 from catalog.sources.request import TraceRequest
 from catalog_workers.formatting import strip_controls
@@ -22,6 +23,7 @@ _SHARE_FOR_WEIGHTS = 0.8
 class TraceResult(NamedTuple):
     graph: Graph
     environment: Environment
+    profile: Profile | None = None
 
 
 def trace(
@@ -34,7 +36,7 @@ def trace(
         task = _task(sandbox, request, device, folder)
         outcome = sandbox.run(task, observer, request.spec.traits.preload)
         if not isinstance(outcome, Failed):
-            return _validated(outcome, device)
+            return _validated(outcome, device, request.profile)
         failures.append(f"On {device}: {outcome.message}")
         if not (outcome.out_of_memory and fallbacks):
             raise TraceError("\n\n".join(failures) if len(failures) > 1 else outcome.message)
@@ -68,7 +70,7 @@ def _task(sandbox: Sandbox, request: TraceRequest, device: str, folder: Path | N
     )
 
 
-def _validated(outcome: Outcome, device: str) -> TraceResult:
+def _validated(outcome: Outcome, device: str, is_profile: bool = False) -> TraceResult:
     """Validate the result, which submitted code could have forged."""
     try:
         if not isinstance(outcome, Traced):
@@ -76,6 +78,9 @@ def _validated(outcome: Outcome, device: str) -> TraceResult:
         environment = Environment(
             device="meta" if outcome.weightless else device, libraries=outcome.libraries
         )
+        if is_profile:
+            profile = Profile.from_json(bytes(outcome.document))
+            return TraceResult(profile.graph, environment, profile)
         return TraceResult(Graph.from_json(bytes(outcome.document)), environment)
     except (InvalidDocument, ValidationError) as error:
         fault = strip_controls(str(error))[:1000]

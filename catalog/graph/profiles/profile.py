@@ -1,8 +1,11 @@
 """The public face of a profile document."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, Literal
 
 from catalog.errors import InvalidInput
+from catalog.graph.analysis import items
 from catalog.graph.analysis.cuts.answers import Balance, StagesAnswer
 from catalog.graph.analysis.cuts.places import tensor_bytes
 from catalog.graph.analysis.cuts.stages import Costs
@@ -14,6 +17,8 @@ from catalog.graph.profiles.document import Optimizer, ProfileDocument
 from catalog.graph.profiles.memory import Step
 from catalog.graph.profiles.sizes import parse_bytes
 from catalog.graph.profiles.totals import TimeTotals, Totals, seconds
+
+Measure = Literal["seconds", "backward_seconds", "saved_bytes"]
 
 _LEFT_OUT = (
     "Not counted: kernels' own scratch memory, the allocator's rounding and fragmentation, and on "
@@ -126,8 +131,11 @@ class Profile:
     ) -> int:
         """Return the bytes that a module's ops make and that are kept for the backward pass."""
         path = self.graph.structure.module(module).path
-        usage = Step(self.document, True, None).at(batch, length)
-        return int(Totals(self.graph.structure, usage.saved()).modules[path])
+        saved = self._saved if batch is None and length is None else None
+        if saved is None:
+            usage = Step(self.document, True, None).at(batch, length)
+            saved = Totals(self.graph.structure, usage.saved())
+        return int(saved.modules[path])
 
     def summary(self) -> ProfileSummary:
         """Return the totals at the example's size."""
@@ -187,6 +195,22 @@ class Profile:
                 for index, op in enumerate(self.graph.ops)
             ],
             "notes": list(document.notes),
+        }
+
+    def costliest(self, by: Measure = "seconds", limit: int | None = None) -> dict[str, Any]:
+        """Rank the layers as `Graph.costliest` does. Each item has the figure under its name."""
+        figures: dict[str, Callable[[str], float]] = {
+            "seconds": self.seconds,
+            "backward_seconds": partial(self.seconds, backward=True),
+            "saved_bytes": self.saved_bytes,
+        }
+        if by not in figures or (limit is not None and limit < 1):
+            raise InvalidInput(f"Rank by {', '.join(figures)}, with a limit of at least 1.")
+        layers = [(figures[by](m.path), m) for m in self.graph.modules if m.is_layer]
+        ranked = sorted((pair for pair in layers if pair[0]), key=lambda pair: -pair[0])
+        return {
+            "items": [{**items.module_item(module), by: value} for value, module in ranked[:limit]],
+            **items.listing(self.graph.document),
         }
 
     def stages(self, count: int, by: Balance = "seconds") -> StagesAnswer:

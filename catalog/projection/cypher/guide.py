@@ -10,6 +10,11 @@ _LABELS = {
         "One numbered version of a model",
         "model number status tags git_commit weights_uri parent mode inputs device created_at",
     ),
+    "Profile": (
+        "A version's memory and time on one kind of device, at its example's size",
+        "model version device device_type autocast batch length inference_bytes training_bytes "
+        "saved_bytes forward_seconds backward_seconds",
+    ),
     "Graph": (
         "A traced run, shared by equal versions",
         "id fingerprint type mode params trainable_params flops layers ops has_backward findings "
@@ -33,6 +38,7 @@ _RELATIONSHIPS = [
     ("Model", "CURRENT", "Version", "The highest ready version that is not archived"),
     ("Version", "DERIVED_FROM", "Version", "Its parent, while that exists"),
     ("Version", "HAS_GRAPH", "Graph", "Once the version is ready"),
+    ("Version", "HAS_PROFILE", "Profile", "One for each kind of device"),
     ("Graph", "ROOT", "Module", "The module whose path is empty"),
     ("Module", "HAS_CHILD", "Module", "The module tree"),
     ("Module", "FEEDS", "Module", "Between layers: values flow this way"),

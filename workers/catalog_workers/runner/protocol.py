@@ -66,7 +66,7 @@ MAX_MESSAGE_CHARS = 16_000
 
 
 class Staged(msgspec.Struct, tag=True):
-    stage: Literal["building", "tracing"]
+    stage: Literal["building", "tracing", "profiling"]
 
 
 class Probed(msgspec.Struct, tag=True):
@@ -80,6 +80,7 @@ class Described(msgspec.Struct, tag=True):
 
 
 class Traced(msgspec.Struct, tag=True):
+    # The graph, or if the request asked for one, the profile that holds it.
     document: msgspec.Raw
     weightless: bool
     libraries: Annotated[dict[_Text, _Text], msgspec.Meta(max_length=64)]

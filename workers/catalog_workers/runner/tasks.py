@@ -12,8 +12,7 @@ import msgspec
 import torch
 
 from catalog.errors import CatalogError
-from catalog.graph.format.codec import encode
-from catalog.sources.build import trace_source, weight_bytes
+from catalog.sources.build import profile_source, trace_source, weight_bytes
 from catalog.sources.request import TraceRequest
 from catalog_workers.formatting import format_bytes
 from catalog_workers.runner.protocol import (
@@ -59,8 +58,9 @@ def trace(task: Trace, report: Callable[[Report], None]) -> Traced | Failed:
             torch.cuda.set_per_process_memory_fraction(min(task.gpu_bytes / total, 1.0))
         if refusal := _check_weight_size(request, folder, task.max_weight_bytes):
             return refusal
-        graph, facts = trace_source(request, task.device, folder=folder, on_stage=on_stage)
-        return Traced(msgspec.Raw(encode(graph.document)), facts.device == "meta", facts.libraries)
+        make = profile_source if request.profile else trace_source
+        made, facts = make(request, task.device, folder=folder, on_stage=on_stage)
+        return Traced(msgspec.Raw(made.to_json().encode()), facts.device == "meta", facts.libraries)
     except BaseException as error:  # A model may raise anything, KeyboardInterrupt included.
         return _failure(error)
 

@@ -11,6 +11,8 @@ const ALL: Record<Schema<"Event">["action"], null> = {
   "version-cancelled": null,
   "version-changed": null,
   "version-deleted": null,
+  "profile-added": null,
+  "profile-deleted": null,
   "alias-set": null,
   "alias-removed": null,
   "token-created": null,

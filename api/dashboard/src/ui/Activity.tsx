@@ -22,6 +22,8 @@ function sentence({ action, version, alias, person, changes }: Event) {
     "version-cancelled": `v${version} cancelled`,
     "version-changed": `v${version}: ${fields} changed`,
     "version-deleted": `v${version} deleted`,
+    "profile-added": `v${version} profiled on ${named("device")}`,
+    "profile-deleted": `v${version}: profile on ${named("device")} deleted`,
     "alias-set": `@${alias} → v${version}`,
     "alias-removed": `@${alias} removed`,
     "token-created": `token ${named("name")} created`,

@@ -14,7 +14,7 @@ import { JobLog } from "./JobLog";
 
 type Job = Schema<"Job">;
 
-const STAGES: Job["stage"][] = ["queued", "preparing", "building", "tracing", "writing", "done"];
+const STAGES: Job["stage"][] = ["queued", "preparing", "building", "tracing", "profiling", "writing", "done"];
 
 export default function JobPage() {
   const { job: id = "" } = useParams();
@@ -56,14 +56,16 @@ export default function JobPage() {
 }
 
 function Details({ job }: { job: Job }) {
-  const reached = job.status === "ready" ? STAGES.length : STAGES.indexOf(job.stage);
+  const isProfiled = job.kind === "profile" || job.stage === "profiling";
+  const stages = STAGES.filter((stage) => isProfiled || stage !== "profiling");
+  const reached = job.status === "ready" ? stages.length : stages.indexOf(job.stage);
   return (
     <div className="with-aside">
       <div className="stack">
         {(isUnfinished(job.status) || job.status === "ready") && (
           <Card title="Progress">
             <ol className="steps">
-              {STAGES.map((stage, index) => (
+              {stages.map((stage, index) => (
                 <li
                   key={stage}
                   className={index < reached ? "passed" : undefined}

@@ -1,0 +1,132 @@
+"""A version's profiles, and the questions that they answer."""
+
+from typing import Annotated, Any, Literal
+
+from anyio import to_thread
+from fastapi import APIRouter, Query, Request, Response
+
+from catalog.graph.analysis.cuts.answers import Balance, StagesAnswer
+from catalog.graph.profiles.answers import CostsAnswer, MemoryAnswer
+from catalog.graph.profiles.profile import Profile
+from catalog.jobs.profiling import ProfileRequest, has_source, queue_profile
+from catalog.projection.documents import load_graph
+from catalog.protocol.jobs import Submitted
+from catalog.protocol.profiles import StoredProfile, StoredProfiles
+from catalog.registry import profiles
+from catalog_api.auth import PREFIX
+from catalog_api.deps import KnownFilters, ResolvedGraph, SettingsDep, StoreDep, Submitter
+from catalog_api.limits import check_nesting, read_body
+from catalog_api.routes.submit import BrokerDep, MustIsolate
+
+router = APIRouter(prefix="/models/{name}/versions/{version}", tags=["profiles"])
+
+Device = Annotated[
+    str | None,
+    Query(description="`cpu`, `cuda`, `meta` or part of a GPU's name. By default a GPU's."),
+]
+_DOCUMENT: dict[str, Any] = {"content": {"application/json": {"schema": {"type": "object"}}}}
+
+
+@router.get("/profiles")
+def list_profiles(store: StoreDep, resolved: ResolvedGraph) -> StoredProfiles:
+    """List a version's profiles, one for each kind of device."""
+    return {
+        "items": profiles.list_profiles(store.db, resolved),
+        "next": None,
+        "has_source": has_source(store.db, resolved),
+    }
+
+
+@router.post(
+    "/profiles", status_code=201, openapi_extra={"requestBody": {"required": True, **_DOCUMENT}}
+)
+async def add_profile(
+    request: Request,
+    actor: Submitter,
+    store: StoreDep,
+    settings: SettingsDep,
+    resolved: ResolvedGraph,
+) -> StoredProfile:
+    """Add a profile from `Profile.to_json()`. It replaces one for the same kind of device."""
+    body = await read_body(request, settings.publish_bytes, "CATALOG_PUBLISH_BYTES")
+
+    def add() -> StoredProfile:
+        check_nesting(body, settings.json_nesting)
+        return profiles.add_profile(store, resolved, actor, Profile.from_json(body))
+
+    return await to_thread.run_sync(add, limiter=request.app.state.publish_slots)
+
+
+@router.post("/profiles/jobs", status_code=202)
+def profile_version(
+    wanted: ProfileRequest,
+    actor: Submitter,
+    store: StoreDep,
+    broker: BrokerDep,
+    resolved: ResolvedGraph,
+    must_isolate: MustIsolate,
+    response: Response,
+) -> Submitted:
+    """Queue a job that profiles a submitted version."""
+    queued = queue_profile(store, broker, resolved, wanted, actor, must_isolate=must_isolate)
+    response.headers["Location"] = f"{PREFIX}/jobs/{queued.job}"
+    return queued
+
+
+@router.get("/profile", response_class=Response, responses={200: _DOCUMENT})
+def get_profile(store: StoreDep, resolved: ResolvedGraph, device: Device = None) -> Response:
+    """Give a profile's document, for `Profile.from_json`."""
+    return Response(profiles.read_profile(store, resolved, device), media_type="application/json")
+
+
+@router.delete("/profile", status_code=204)
+def delete_profile(
+    actor: Submitter,
+    store: StoreDep,
+    resolved: ResolvedGraph,
+    device: Annotated[str, Query(min_length=1)],
+) -> None:
+    """Delete the profile for one kind of device."""
+    store.db.transaction(lambda tx: profiles.delete_profile(tx, resolved, device, actor))
+
+
+@router.get("/memory", dependencies=[KnownFilters])
+def memory(
+    store: StoreDep,
+    resolved: ResolvedGraph,
+    batch: int | None = None,
+    length: int | None = None,
+    train: bool = False,
+    optimizer: Literal["adamw", "sgd", "none"] = "adamw",
+    fits: Annotated[str | None, Query(description="An amount such as `24GiB`.")] = None,
+    device: Device = None,
+) -> MemoryAnswer:
+    """Give the peak memory of inference or of a training step, by default at the example's size."""
+    chosen = None if optimizer == "none" else optimizer
+    profile = profiles.load_profile(store, resolved, device)
+    return profile.memory(batch, length, train, chosen, fits=fits)
+
+
+@router.get("/costs")
+def costs(store: StoreDep, resolved: ResolvedGraph, device: Device = None) -> CostsAnswer:
+    """Give the time and the saved memory of each module, and of each of the version's ops."""
+    profile = profiles.load_profile(store, resolved, device)
+    answer = profile.costs()
+    if not profile.has_ops_of(load_graph(store, resolved.graph).structure):
+        answer["ops"] = []
+        answer["notes"].append("The profile's ops are not this version's one for one.")
+    return answer
+
+
+@router.get("/stages")
+def stages(
+    store: StoreDep,
+    resolved: ResolvedGraph,
+    count: Annotated[int, Query(ge=1)],
+    by: Balance = "params",
+    device: Device = None,
+) -> StagesAnswer:
+    """Split a version into balanced pipeline stages. `memory` and `seconds` need a profile."""
+    if by in ("params", "flops"):
+        return load_graph(store, resolved.graph).stages(count, by)
+    return profiles.load_profile(store, resolved, device).stages(count, by)
