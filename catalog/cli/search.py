@@ -36,6 +36,10 @@ def search(
     team: Annotated[str | None, typer.Option(help="The model's team.")] = None,
     min_params: Annotated[str | None, typer.Option(metavar="N", help="Such as 25M.")] = None,
     max_params: Annotated[str | None, typer.Option(metavar="N", help="Such as 1.5B.")] = None,
+    fits: Annotated[
+        str | None, typer.Option(metavar="24GiB", help="Its profile's peak memory is within this.")
+    ] = None,
+    train: Annotated[bool, typer.Option("--train", help="With --fits: a training step.")] = False,
     all_versions: Annotated[
         bool, typer.Option("--all-versions", help="Not only each model's latest.")
     ] = False,
@@ -60,6 +64,8 @@ def search(
         team=team,
         min_params=amount(min_params, "--min-params"),
         max_params=amount(max_params, "--max-params"),
+        fits=fits,
+        train=train or None,
         all_versions=all_versions,
         archived=archived,
         sort=sort,

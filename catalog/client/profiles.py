@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, cast
 
 from catalog.client.connection import Body, Progress
 from catalog.client.jobs import Jobs
-from catalog.client.models import Model, local_graph, version_route
-from catalog.client.saved_profiles import local_profile
+from catalog.client.models import Model, is_saved, local_graph, version_route
+from catalog.client.saved_profiles import find_profile, local_profile
 
 if TYPE_CHECKING:
     from catalog.graph.analysis.cuts.answers import Balance
@@ -104,3 +104,16 @@ class Profiles(Jobs):
             return cast(Body, found.stages(count, by))
         route = version_route(model, "stages")
         return self._connection.get(route, count=count, by=by, device=device)
+
+    def _profiles_of(self, a: Model, b: Model) -> tuple[list["Profile"], list["Profile"]]:
+        """For a diff with a local side. A server is asked only if that side has a profile."""
+        local = [find_profile(model) for model in (a, b)]
+
+        def of(model: Model, own: "Profile | None") -> list["Profile"]:
+            if own or not any(local) or not isinstance(model, str) or is_saved(model):
+                return [own] if own else []
+            wanted = {profile.device for profile in local if profile}
+            kinds = wanted & {item["device"] for item in self.profiles(model)["items"]}
+            return [self.get_profile(model, kind) for kind in kinds]
+
+        return of(a, local[0]), of(b, local[1])

@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from catalog.client.connection import Body, Connected
+from catalog.client.connection import Body
 from catalog.client.models import Model, local_graph, version_route
+from catalog.client.profiles import Profiles
 
 if TYPE_CHECKING:
     from catalog.graph.analysis.flow import Question
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from catalog.graph.graph import Graph
 
 
-class Queries(Connected):
+class Queries(Profiles):
     def graph(self, model: Model) -> "Graph":
         """Return the whole graph of a stored version or a saved file."""
         from catalog.graph.graph import Graph
@@ -123,8 +124,10 @@ class Queries(Connected):
         patterns = [ignore] if isinstance(ignore, str) else list(ignore)
         first, second = local_graph(a), local_graph(b)
         if first or second:
-            before, after = first or self.graph(a), second or self.graph(b)
-            return _body(before.diff(after, ignore=patterns, max=max))
+            from catalog.graph.profiles.comparison import diff_with_profiles
+
+            graphs = first or self.graph(a), second or self.graph(b)
+            return _body(diff_with_profiles(graphs, self._profiles_of(a, b), patterns, max))
         limits = [f"{name}={limit}" for name, limit in (max or {}).items()]
         return self._connection.get("/diff", a=a, b=b, ignore=patterns, max=limits)
 

@@ -290,6 +290,12 @@ class Diff(TypedDict):
     trainable_params: Total
     flops: Total
     uncounted_ops: Total
+    # Where both have a profile: its device and size, peak bytes, and microseconds.
+    profiled_on: NotRequired[str]
+    memory: NotRequired[Total]
+    training_memory: NotRequired[Total]
+    time: NotRequired[Total]
+    backward_time: NotRequired[Total]
     budgets: list[Budget]
     findings: ChangedFindings
     review: list[ReviewLine]

@@ -2,11 +2,11 @@
 
 import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from typing import cast
 
-from catalog.errors import Conflict, InvalidDocument, NotFound
+from catalog.errors import Conflict, Damaged, InvalidDocument, NotFound
 from catalog.graph.format.equivalence import same_graph
 from catalog.graph.graph import Graph
 from catalog.graph.profiles.profile import Profile
@@ -46,7 +46,12 @@ def load_profile(store: Store, version: Resolved, device: str | None = None) -> 
 
 
 def load_profiles(store: Store, version: Resolved) -> list[Profile]:
-    return [_recent()(store, node["file"]) for node in _nodes(store.db, version)]
+    """Return those that can be read. `catalog verify` reports any other."""
+    found = []
+    for node in _nodes(store.db, version):
+        with suppress(NotFound, Damaged):
+            found.append(_recent()(store, node["file"]))
+    return found
 
 
 def read_profile(store: Store, version: Resolved, device: str | None) -> bytes:

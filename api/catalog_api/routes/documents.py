@@ -9,11 +9,13 @@ from catalog.graph import answers
 from catalog.graph.analysis.diff.budgets import read_limits
 from catalog.graph.format import codec
 from catalog.graph.graph import Graph
+from catalog.graph.profiles.comparison import diff_with_profiles
 from catalog.graph.render.exports import FORMATS
 from catalog.graph.render.view import compare, view
 from catalog.names import parse_reference
 from catalog.projection.documents import load_graph, read_document
 from catalog.registry.lookup import resolve
+from catalog.registry.profiles import load_profiles
 from catalog.storage.store import Store
 from catalog_api.deps import ResolvedGraph, StoreDep
 from catalog_api.routes.questions import Depth, Grad, Types, type_names
@@ -75,7 +77,10 @@ def diff(
     max: Annotated[list[str] | None, Query(description="Allow this growth: `flops=5%`.")] = None,
 ) -> answers.Diff:
     """Say what changed from version `a` to version `b`."""
-    return _graph(store, a).diff(_graph(store, b), ignore=ignore or (), max=read_limits(max or ()))
+    first, second = (resolve(store.db, *parse_reference(model)) for model in (a, b))
+    graphs = load_graph(store, first.graph), load_graph(store, second.graph)
+    profiles = load_profiles(store, first), load_profiles(store, second)
+    return diff_with_profiles(graphs, profiles, ignore or (), read_limits(max or ()))
 
 
 @router.get("/diff/view")

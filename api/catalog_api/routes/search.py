@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
+from catalog.graph.profiles.sizes import parse_bytes
 from catalog.projection.search import search as searching
 from catalog.projection.search.overview import Overviews
 from catalog.projection.search.search import Search, Sort
@@ -33,6 +34,10 @@ def search(
     no_team: Annotated[bool, Query(description="Only models without a team.")] = False,
     min_params: Size = None,
     max_params: Size = None,
+    fits: Annotated[
+        str | None, Query(description="`24GiB`: a profile's peak at its example's size is within.")
+    ] = None,
+    train: Annotated[bool, Query(description="With `fits`: a training step with AdamW.")] = False,
     types: Annotated[list[str] | None, _several("A module's class or base class.", "type")] = None,
     setting: Annotated[list[str] | None, _several("`name=value` or `name`, in a `type`.")] = None,
     op: Annotated[list[str] | None, _several("An op. `add` finds `add_` too.")] = None,
@@ -54,6 +59,8 @@ def search(
         no_team=no_team,
         min_params=min_params,
         max_params=max_params,
+        fits=parse_bytes(fits) if fits else None,
+        train=train,
         types=_filled(types),
         settings=_filled(setting),
         ops=_filled(op),

@@ -55,6 +55,8 @@ _ON_VERSION = {
       AND ($all_versions OR NOT tag IN coalesce(m.removed_tags, []))))""",
     "min_params": "v.params >= $min_params",
     "max_params": "v.params <= $max_params",
+    "fits": """EXISTS { (v)-[:HAS_PROFILE]->(p)
+      WHERE CASE WHEN $train THEN p.training_bytes ELSE p.inference_bytes END <= $fits }""",
     "types": f"all(name IN $types WHERE EXISTS {{ {_TYPE_USAGE} }})",
     "ops": f"all(name IN $ops WHERE EXISTS {{ {_OP_USAGE} }})",
     # CASE keeps the quick test of the summary ahead of the look at every module.
@@ -93,6 +95,9 @@ class Search:
     no_team: bool = False
     min_params: int | None = None
     max_params: int | None = None
+    # Bytes for inference, or with `train` for a training step, by any of a version's profiles.
+    fits: int | None = None
+    train: bool = False
     types: list[str] = field(default_factory=list)
     settings: list[str] = field(default_factory=list)
     ops: list[str] = field(default_factory=list)
@@ -138,7 +143,7 @@ def hint(db: Reads, wanted: Search) -> str | None:
         for name in names:
             if name not in known:
                 return str(unknown(what, name, known))
-    return None
+    return "Only a version that has a profile can be said to fit." if wanted.fits else None
 
 
 def _candidates(

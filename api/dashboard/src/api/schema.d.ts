@@ -448,6 +448,102 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/models/{name}/versions/{version}/profiles": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_profiles"];
+        put?: never;
+        post: operations["add_profile"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/models/{name}/versions/{version}/profiles/jobs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post: operations["profile_version"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/models/{name}/versions/{version}/profile": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["get_profile"];
+        put?: never;
+        post?: never;
+        delete: operations["delete_profile"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/models/{name}/versions/{version}/memory": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["memory"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/models/{name}/versions/{version}/costs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["costs"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/models/{name}/versions/{version}/stages": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["stages"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/models/{name}/publish": {
         parameters: {
             query?: never;
@@ -458,6 +554,22 @@ export interface paths {
         get?: never;
         put?: never;
         post: operations["publish_version"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/jobs/{job}/submission": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["read_submission"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -945,11 +1057,21 @@ export interface components {
             params: number;
             flops: number;
         };
+        Budget: {
+            figure: string;
+            limit: string;
+            allowed: number;
+            exceeded: boolean;
+        };
         Caller: {
             name: string;
             role: "reader" | "submitter" | "admin";
             team: string | null;
             can: components["schemas"]["Abilities"];
+        };
+        ChangedFindings: {
+            new: components["schemas"]["Finding"][];
+            mended: components["schemas"]["Finding"][];
         };
         ChangedModule: {
             path: string;
@@ -963,6 +1085,14 @@ export interface components {
             index: number;
             source: string | null;
             changes: components["schemas"]["catalog__graph__answers__Change"][];
+        };
+        CostsAnswer: {
+            summary: components["schemas"]["ProfileSummary"];
+            unwatched_forward: components["schemas"]["Seconds"] | null;
+            unwatched_backward: components["schemas"]["Seconds"] | null;
+            modules: components["schemas"]["ModuleCost"][];
+            ops: components["schemas"]["OpCost"][];
+            notes: string[];
         };
         CreatedToken: {
             name: string;
@@ -979,13 +1109,22 @@ export interface components {
         CreatedWebhook: {
             id: string;
             url: string | null;
-            events: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted")[];
+            events: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted")[];
             format: "json" | "slack";
             created_at: string;
             created_by: string;
             pending: number;
             failed: number;
             secret: string;
+        };
+        CrossingTensor: {
+            name: string;
+            shape: (number | null)[];
+            dtype: string;
+            role: "input" | "parameter" | "buffer" | "constant" | "activation" | "output";
+            label: string | null;
+            bytes: number | null;
+            auxiliary: boolean;
         };
         CypherRequest: {
             query: string;
@@ -1002,7 +1141,7 @@ export interface components {
         Delivery: {
             id: string;
             webhook: string;
-            action: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted") | "test";
+            action: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted") | "test";
             model: string | null;
             version: number | null;
             alias: string | null;
@@ -1016,6 +1155,18 @@ export interface components {
         };
         Diff: {
             identical: boolean;
+            params: components["schemas"]["Total"];
+            trainable_params: components["schemas"]["Total"];
+            flops: components["schemas"]["Total"];
+            uncounted_ops: components["schemas"]["Total"];
+            profiled_on?: string;
+            memory?: components["schemas"]["Total"];
+            training_memory?: components["schemas"]["Total"];
+            time?: components["schemas"]["Total"];
+            backward_time?: components["schemas"]["Total"];
+            budgets: components["schemas"]["Budget"][];
+            findings: components["schemas"]["ChangedFindings"];
+            review: components["schemas"]["ReviewLine"][];
             added: components["schemas"]["Block"][];
             removed: components["schemas"]["Block"][];
             changed: components["schemas"]["ChangedModule"][];
@@ -1023,8 +1174,7 @@ export interface components {
             rewired: components["schemas"]["RewiredEdge"][];
             ops: components["schemas"]["ChangedOp"][];
             run: components["schemas"]["catalog__graph__answers__Change"][];
-            params: components["schemas"]["Total"];
-            flops: components["schemas"]["Total"];
+            ignored: string[];
             blind_spots: components["schemas"]["BlindSpotItem"][];
         };
         EdgeItem: {
@@ -1044,7 +1194,7 @@ export interface components {
             id: string;
             at: string;
             actor: string;
-            action: "model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted";
+            action: "model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted";
             model: string | null;
             version: number | null;
             alias: string | null;
@@ -1064,7 +1214,7 @@ export interface components {
         };
         Finding: {
             key: string;
-            kind: "never_ran" | "no_gradient" | "unused_result" | "tied_weights" | "blind_spot";
+            kind: "never_ran" | "no_gradient" | "unused_result" | "tied_weights" | "blind_spot" | "unregistered_module";
             module: string;
             source: string | null;
             message: string;
@@ -1082,6 +1232,11 @@ export interface components {
             inputs: components["schemas"]["TensorItem"][];
             unchecked: string[];
         };
+        Fit: {
+            bytes: number;
+            fits: boolean;
+            max_batch: number | null;
+        };
         Guide: {
             labels: components["schemas"]["LabelGuide"][];
             relationships: components["schemas"]["RelationshipGuide"][];
@@ -1092,11 +1247,12 @@ export interface components {
         };
         Job: {
             id: string;
+            kind?: "trace" | "profile";
             model: string;
             version: number;
             source: string;
             status: "queued" | "running" | "ready" | "failed" | "cancelled";
-            stage: "queued" | "preparing" | "building" | "tracing" | "writing" | "done";
+            stage: "queued" | "preparing" | "building" | "tracing" | "profiling" | "writing" | "done";
             waiting: string | null;
             error: string | null;
             notes: string[];
@@ -1116,6 +1272,12 @@ export interface components {
             text: string;
             offset: number;
             done: boolean;
+        };
+        JobSubmission: {
+            model: string;
+            submission: components["schemas"]["Submission-Output"];
+            upload_kind: ("python" | "zip" | "model") | null;
+            files_kept: boolean;
         };
         JsonValue: unknown;
         LabelGuide: {
@@ -1161,6 +1323,39 @@ export interface components {
             token: string | null;
             expires_at: string | null;
         };
+        MemoryAnswer: {
+            device: string;
+            train: boolean;
+            optimizer: ("adamw" | "sgd") | null;
+            batch: number | null;
+            length: number | null;
+            peak_bytes: number;
+            peak: components["schemas"]["MemoryPoint"];
+            scaled: boolean;
+            scales: ("batch" | "length")[];
+            holds: string;
+            measured_bytes: number | null;
+            fit: components["schemas"]["Fit"] | null;
+            timeline: components["schemas"]["MemoryPoint"][];
+            modules: components["schemas"]["SavedItem"][];
+            notes: string[];
+        };
+        MemoryParts: {
+            weights: number;
+            gradients: number;
+            optimizer_state: number;
+            saved_activations: number;
+            temporaries: number;
+            inputs: number;
+        };
+        MemoryPoint: {
+            phase: "forward" | "backward" | "optimizer";
+            module: string;
+            op: number | null;
+            kernel: string;
+            bytes: number;
+            parts: components["schemas"]["MemoryParts"];
+        };
         Model: {
             name: string;
             description: string;
@@ -1192,6 +1387,14 @@ export interface components {
             archived?: boolean;
             owner?: string | null;
             team?: string | null;
+        };
+        ModuleCost: {
+            path: string;
+            type: string;
+            is_layer: boolean;
+            forward: components["schemas"]["Seconds"] | null;
+            backward: components["schemas"]["Seconds"] | null;
+            saved_bytes: number | null;
         };
         ModuleItem: {
             path: string;
@@ -1226,7 +1429,7 @@ export interface components {
         };
         NewWebhook: {
             url: string;
-            events?: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted")[];
+            events?: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted")[];
             format?: "json" | "slack";
         };
         OpAnswer: {
@@ -1240,6 +1443,14 @@ export interface components {
             outputs: components["schemas"]["TensorItem"][];
             feeders: number[];
             consumers: number[];
+        };
+        OpCost: {
+            index: number;
+            name: string;
+            module: string;
+            forward: components["schemas"]["Seconds"] | null;
+            backward: components["schemas"]["Seconds"] | null;
+            saved_bytes: number | null;
         };
         OpItem: {
             index: number;
@@ -1353,6 +1564,25 @@ export interface components {
             flops: number;
             uncounted_ops: number | null;
         };
+        ProfileRequest: {
+            device?: string;
+            queue?: string | null;
+            autocast?: ("bfloat16" | "float16") | null;
+        };
+        ProfileSummary: {
+            device: string;
+            device_type: "cpu" | "cuda" | "meta";
+            torch_version: string;
+            threads: number;
+            autocast: string | null;
+            batch: number | null;
+            length: number | null;
+            inference_bytes: number | null;
+            training_bytes: number | null;
+            saved_bytes: number | null;
+            forward_seconds: number | null;
+            backward_seconds: number | null;
+        };
         Published: {
             model: string;
             version: number;
@@ -1423,10 +1653,26 @@ export interface components {
             type: string;
             count: number;
         };
+        ReviewLine: {
+            sign: "+" | "-" | "~" | ">";
+            subject: string;
+            detail: string;
+            places: number;
+            numbers: string | null;
+            paths: string[];
+        };
         RewiredEdge: {
             change: "added" | "removed";
             source: string;
             target: string;
+            module: string;
+            index: number | null;
+        };
+        SavedItem: {
+            path: string;
+            type: string;
+            is_layer: boolean;
+            saved_bytes: number;
         };
         SavedQuery: {
             name: string;
@@ -1449,8 +1695,17 @@ export interface components {
             next: string | null;
             hint: string | null;
         };
+        Seconds: {
+            median: number;
+            low: number;
+            high: number;
+        };
         Session: {
             identity: components["schemas"]["Caller"] | null;
+        };
+        SharedWeight: {
+            name: string;
+            stages: number[];
         };
         SimilarModel: {
             model: string;
@@ -1462,7 +1717,53 @@ export interface components {
             uncounted_ops: number | null;
             layers: number;
         };
-        Submission: {
+        StageItem: {
+            begins: string;
+            first_op: number;
+            last_op: number;
+            cost: number;
+            params: number;
+            flops: number;
+            receives: components["schemas"]["CrossingTensor"][];
+            bytes: number | null;
+        };
+        StagesAnswer: {
+            blind_spots: components["schemas"]["BlindSpotItem"][];
+            cypher: string | null;
+            parameters?: {
+                [key: string]: unknown;
+            };
+            next: string | null;
+            items: components["schemas"]["StageItem"][];
+            by: "params" | "flops" | "memory" | "seconds" | "time";
+            split_points: string[];
+            shared_weights: components["schemas"]["SharedWeight"][];
+            notes: string[];
+        };
+        StoredProfile: {
+            device: string;
+            device_type: "cpu" | "cuda" | "meta";
+            torch_version: string;
+            threads: number;
+            autocast: string | null;
+            batch: number | null;
+            length: number | null;
+            inference_bytes: number | null;
+            training_bytes: number | null;
+            saved_bytes: number | null;
+            forward_seconds: number | null;
+            backward_seconds: number | null;
+            model: string;
+            version: number;
+            created_by: string;
+            created_at: string;
+        };
+        StoredProfiles: {
+            items: components["schemas"]["StoredProfile"][];
+            next: null;
+            has_source: boolean;
+        };
+        "Submission-Input": {
             source: string;
             arguments?: {
                 [key: string]: components["schemas"]["JsonValue"];
@@ -1472,6 +1773,10 @@ export interface components {
             mode?: ("train" | "eval") | null;
             backward?: boolean;
             pretrained?: boolean;
+            weights?: string | null;
+            trust?: boolean;
+            profile?: boolean;
+            autocast?: ("bfloat16" | "float16") | null;
             description?: string | null;
             tags?: string[];
             owner?: string | null;
@@ -1483,6 +1788,7 @@ export interface components {
             device?: string;
             queue?: string;
         };
+        "Submission-Output": unknown;
         Submitted: {
             job: string;
             model: string;
@@ -1555,7 +1861,7 @@ export interface components {
         Upload: {
             upload: string;
             bytes: number;
-            kind: "python" | "zip";
+            kind: "python" | "zip" | "model";
         };
         Version: {
             model: string;
@@ -1639,7 +1945,7 @@ export interface components {
         Webhook: {
             id: string;
             url: string | null;
-            events: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted")[];
+            events: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted")[];
             format: "json" | "slack";
             created_at: string;
             created_by: string;
@@ -1669,6 +1975,7 @@ export interface components {
             what: string;
             before: unknown;
             after: unknown;
+            name?: string;
         };
         catalog__protocol__registry__Change: {
             before: unknown;
@@ -2158,6 +2465,8 @@ export interface operations {
             query: {
                 a: string;
                 b: string;
+                ignore?: string[] | null;
+                max?: string[] | null;
             };
             header?: never;
             path?: never;
@@ -2224,6 +2533,8 @@ export interface operations {
                 no_team?: boolean;
                 min_params?: number | null;
                 max_params?: number | null;
+                fits?: string | null;
+                train?: boolean;
                 type?: string[] | null;
                 setting?: string[] | null;
                 op?: string[] | null;
@@ -2757,7 +3068,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["Submission"];
+                "application/json": components["schemas"]["Submission-Input"];
             };
         };
         responses: {
@@ -2910,6 +3221,269 @@ export interface operations {
             };
         };
     };
+    list_profiles: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+                version: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["StoredProfiles"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    add_profile: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+                version: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": Record<string, never>;
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["StoredProfile"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    profile_version: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+                version: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ProfileRequest"];
+            };
+        };
+        responses: {
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Submitted"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_profile: {
+        parameters: {
+            query?: {
+                device?: string | null;
+            };
+            header?: never;
+            path: {
+                name: string;
+                version: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, never>;
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_profile: {
+        parameters: {
+            query: {
+                device: string;
+            };
+            header?: never;
+            path: {
+                name: string;
+                version: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    memory: {
+        parameters: {
+            query?: {
+                batch?: number | null;
+                length?: number | null;
+                train?: boolean;
+                optimizer?: "adamw" | "sgd" | "none";
+                fits?: string | null;
+                device?: string | null;
+            };
+            header?: never;
+            path: {
+                name: string;
+                version: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MemoryAnswer"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    costs: {
+        parameters: {
+            query?: {
+                device?: string | null;
+            };
+            header?: never;
+            path: {
+                name: string;
+                version: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CostsAnswer"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    stages: {
+        parameters: {
+            query: {
+                count: number;
+                by?: "params" | "flops" | "memory" | "seconds" | "time";
+                device?: string | null;
+            };
+            header?: never;
+            path: {
+                name: string;
+                version: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["StagesAnswer"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     publish_version: {
         parameters: {
             query?: never;
@@ -2967,9 +3541,40 @@ export interface operations {
             };
         };
     };
-    upload: {
+    read_submission: {
         parameters: {
             query?: never;
+            header?: never;
+            path: {
+                job: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["JobSubmission"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    upload: {
+        parameters: {
+            query?: {
+                model?: boolean;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -3311,7 +3916,7 @@ export interface operations {
             query?: {
                 version?: number | null;
                 alias?: string | null;
-                action?: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted") | null;
+                action?: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted") | null;
                 actor?: string | null;
                 since?: string | null;
                 until?: string | null;
@@ -3347,7 +3952,7 @@ export interface operations {
             query?: {
                 version?: number | null;
                 alias?: string | null;
-                action?: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted") | null;
+                action?: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted") | null;
                 actor?: string | null;
                 since?: string | null;
                 until?: string | null;

@@ -19,11 +19,25 @@ class Figure(NamedTuple):
 
 
 _COUNTS = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
+_BYTES = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
+}
+_MICROSECONDS = {"": 1, "us": 1, "ms": 10**3, "s": 10**6}
+# These come from profiles, and not from the graphs.
+MEASURED = {
+    "memory": Figure("Inference memory (bytes)", _BYTES),
+    "training_memory": Figure("Training memory (bytes)", _BYTES),
+    "time": Figure("Forward time (µs)", _MICROSECONDS),
+    "backward_time": Figure("Backward time (µs)", _MICROSECONDS),
+}
 # By the name that `--max` takes, which is also the key of its `Total` in a diff.
 BUDGETS: dict[str, Figure] = {
     "params": Figure("Parameters", _COUNTS),
     "trainable_params": Figure("Trainable parameters", _COUNTS),
     "flops": Figure("FLOPs", _COUNTS),
+    **MEASURED,
 }
 _LIMIT = re.compile(r"([+-]?\d{1,30}(?:\.\d{1,30})?) ?(%|[a-z]*)", re.ASCII)
 

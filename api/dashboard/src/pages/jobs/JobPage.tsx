@@ -14,7 +14,15 @@ import { JobLog } from "./JobLog";
 
 type Job = Schema<"Job">;
 
-const STAGES: Job["stage"][] = ["queued", "preparing", "building", "tracing", "profiling", "writing", "done"];
+const STAGES: Job["stage"][] = [
+  "queued",
+  "preparing",
+  "building",
+  "tracing",
+  "profiling",
+  "writing",
+  "done",
+];
 
 export default function JobPage() {
   const { job: id = "" } = useParams();
