@@ -8,6 +8,7 @@ from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from catalog.graph.format.validation import MAX_INTEGER
 from catalog.tracer.credentials import is_secret_name, is_secret_text
@@ -19,6 +20,7 @@ MAX_TEXT = 200
 MAX_DEPTH = 4
 
 OMIT = object()
+_INT = frozenset({int})
 _DEVICE_OR_PATH = re.compile(r"(cpu|cuda|meta|mps|xpu)(:\d+)?$|/\w|[A-Za-z]:\\")
 
 
@@ -31,6 +33,8 @@ def plain(value: Any, depth: int = 0) -> Any:
         return value
     if kind is float:
         return value if math.isfinite(value) else str(value)
+    if isinstance(value, Tensor):
+        return OMIT
     if isinstance(value, (tuple, list)):
         return _plain_items(value, depth)
     if kind is slice:
@@ -61,6 +65,8 @@ def plain(value: Any, depth: int = 0) -> Any:
 def _plain_items(values: tuple[Any, ...] | list[Any], depth: int) -> Any:
     if len(values) > MAX_ITEMS or depth >= MAX_DEPTH:
         return OMIT
+    if _INT.issuperset(map(type, values)) and max(map(abs, values), default=0) <= MAX_INTEGER:
+        return list(values)  # Sizes, the usual case.
     if len(values) == 2 and type(values[0]) is str and is_secret_name(*values):  # A header.
         values = [values[0], OMIT]
     items = [plain(item, depth + 1) for item in values]

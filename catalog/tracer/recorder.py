@@ -81,7 +81,7 @@ class ThreadRecorder:
         self.paused = True
         try:
             with DisableTorchFunction():
-                op.arguments = self.state.arguments.get(func, op.name, args, kwargs)
+                op.arguments = self.state.arguments.get(func, op.name, args, kwargs, tensors)
                 inputs = self.record_inputs(op, tensors)
                 if len(inputs) < len(tensors):  # It sets up a lazy weight, which has no value yet.
                     return func(*args, **kwargs)
@@ -120,8 +120,9 @@ class ThreadRecorder:
         lifts = effects.quirk is Quirk.LIFTS
         name = "tensor" if lifts else effects.name.rpartition(".")[2]
         op = OpRecord(name.strip("_") if name[:2] == "__" else name, self.call, current_line())
-        op.arguments = self.state.arguments.get(func, op.name, args, kwargs)
-        inputs = self.record_inputs(op, [] if lifts else operand_tensors((*args, *kwargs.values())))
+        tensors = operand_tensors((*args, *kwargs.values()))
+        op.arguments = self.state.arguments.get(func, op.name, args, kwargs, tensors)
+        inputs = self.record_inputs(op, [] if lifts else tensors)
         result = self.run_kernel(op, effects, args, kwargs)
         # Autograd has yet to attach its nodes, so the next reader of each result assigns them.
         self._finish(op, None, inputs, result, has_nodes=False)

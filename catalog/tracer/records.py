@@ -36,8 +36,8 @@ class CallRecord:
         self.position = position
         # Whether `keep=` asks for the data of its tensors.
         self.keeps = keeps
-        # The position or keyword of an argument, a path inside that argument, and the value there.
-        self.inputs: list[tuple[int | str, str, Value]] = []
+        # Values with their paths: in each argument, by position or keyword, and in its result.
+        self.inputs: list[tuple[int | str, list[tuple[str, Value]]]] = []
         self.outputs: list[tuple[str, Value]] = []
         # For a layer, all that it returned, including what lies inside objects.
         self.returned: list[Value] = []

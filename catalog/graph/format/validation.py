@@ -13,6 +13,8 @@ MAX_VALUE_NESTING = 8
 # Readers walk the module tree by recursion.
 MAX_MODULE_DEPTH = 128
 
+_ALWAYS_STORABLE = frozenset({bool, float, str, type(None)})
+
 
 class _OverLimit(str):
     """A fault that a true trace can have, so that tracing again would not help."""
@@ -74,6 +76,7 @@ def _module_faults(document: Document, tensors: set[str]) -> Iterator[str]:
         yield 'the first module is not the root, whose path is ""'
     paths: set[str] = set()
     names: set[str] = set()
+    setting_names: set[str] = set()
     every_name = {name for module in document.modules for name in (module.path, *module.aliases)}
     for module in document.modules:
         where = f"module {module.path[:200]!r}"
@@ -93,8 +96,10 @@ def _module_faults(document: Document, tensors: set[str]) -> Iterator[str]:
             yield _HugeCount(f"{where} has an impossible total")
         if module.config and not _is_storable(module.config):
             yield f"{where} has a configuration that is too large or too deeply nested"
-        if not _is_storable(module.settings) or any(
-            not 0 < len(key) <= MAX_NAME_LENGTH or "\0" in key for key in module.settings
+        new_keys = module.settings.keys() - setting_names
+        setting_names |= new_keys
+        if not _is_storable(module.settings) or (
+            new_keys and any(not 0 < len(key) <= MAX_NAME_LENGTH or "\0" in key for key in new_keys)
         ):
             yield f"{where} has a setting that is unnamed, too large or too deeply nested"
         yield from _missing(module.owns.values(), tensors, where)
@@ -194,6 +199,8 @@ def _are_counts(values: Iterable[int | None]) -> bool:
 
 def _is_storable(container: dict[str, Any] | list[Any], depth: int = 1) -> bool:
     for item in container.values() if isinstance(container, dict) else container:
+        if type(item) in _ALWAYS_STORABLE:
+            continue
         if isinstance(item, int):
             if not -MAX_INTEGER <= item <= MAX_INTEGER:
                 return False

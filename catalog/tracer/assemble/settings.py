@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,6 +19,7 @@ _NOT_SETTINGS = MODULE_ATTRIBUTES | {"forward", "device", "name_or_path", "devic
 _NOT_CONFIG = _NOT_SETTINGS | {"transformers_version", "peft_version", "base_model_name_or_path"}
 _CONFIG_ATTRIBUTES = ("config", "cfg")
 _AS_THEY_ARE = (bool, type(None))
+_NUMBERS = (int, float)
 
 
 def settings_of(module: nn.Module) -> tuple[dict[str, Any], list[str]]:
@@ -30,7 +32,7 @@ def settings_of(module: nn.Module) -> tuple[dict[str, Any], list[str]]:
         held = attributes[name]
         if type(held) in _AS_THEY_ARE:
             found[name] = held
-        elif is_secret_name(name, held):
+        elif type(held) not in _NUMBERS and is_secret_name(name, held):
             secrets.append(name)
         elif (value := plain(held)) is not OMIT:
             found[name] = value
@@ -48,9 +50,13 @@ def config_object(module: nn.Module) -> Any:
     for name in _CONFIG_ATTRIBUTES:
         if name in attributes:
             return attributes[name]
-    # Diffusers has a property.
-    has_property = isinstance(getattr(type(module), "config", None), property)
-    return getattr(module, "config", None) if has_property else None
+    return getattr(module, "config", None) if _has_config_property(type(module)) else None  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=1024)
+def _has_config_property(kind: type) -> bool:
+    """Diffusers has one."""
+    return isinstance(getattr(kind, "config", None), property)
 
 
 def config_fields(config: Any, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:

@@ -77,7 +77,9 @@ class ValueTable:
 
     def register_external(self, tensor: Tensor) -> Value:
         """Note a tensor from outside the trace: an input, a weight or a constant."""
-        storage, is_new = self._storage_of(tensor)
+        return self._add_external(tensor, *self._storage_of(tensor))
+
+    def _add_external(self, tensor: Tensor, storage: StorageState, is_new: bool) -> Value:
         value = Value(tensor, None, storage)
         value.version = 0
         if is_new:
@@ -202,9 +204,9 @@ class ValueTable:
 
     def _identify(self, tensor: Tensor) -> Value:
         """Find the value of an object that no mode saw being made, as `as_subclass` makes them."""
-        if not self._is_in_use(tensor):
-            return self.register_external(tensor)
-        storage = self._storages[id(storage_of(tensor))]
+        storage, is_new = self._storage_of(tensor)
+        if is_new:
+            return self._add_external(tensor, storage, is_new)
         geometry = geometry_of(tensor)
         for view in reversed(storage.views):
             if view.geometry == geometry and self._may_wrap(tensor, view):

@@ -48,9 +48,7 @@ def run_call(
                     state.returned[call] = [state.output_of(*labelled) for labelled in found]
         finally:
             recorder.paused = False
-        for label, tensor in contained_tensors(result):
-            if value := _value_of(recorder, tensor):
-                call.outputs.append((label, value))
+        call.outputs = _values_in(recorder, result)
         return result
     finally:
         recorder.call = parent
@@ -64,17 +62,20 @@ def _record_arguments(
         if type(argument) in _PLAIN:
             call.arguments = (call.arguments or {}) | {key: argument}
         elif argument is not None:
-            for label, tensor in contained_tensors(argument):
-                if value := _value_of(recorder, tensor):
-                    call.inputs.append((key, label, value))
+            call.inputs.append((key, _values_in(recorder, argument)))
 
 
-def _value_of(recorder: ThreadRecorder, tensor: Tensor) -> Value | None:
-    value = recorder.values.unchanged(tensor)
-    if value is not None or is_lazy(tensor):
-        return value
-    with recorder.pause(), DisableTorchFunction():
-        return recorder.values.current(_torch.unwrap_functorch(tensor))
+def _values_in(recorder: ThreadRecorder, held: Any) -> list[tuple[str, Value]]:
+    found = []
+    for label, tensor in (("", held),) if isinstance(held, Tensor) else contained_tensors(held):
+        value = recorder.values.unchanged(tensor)
+        if value is None:
+            if is_lazy(tensor):
+                continue
+            with recorder.pause(), DisableTorchFunction():
+                value = recorder.values.current(_torch.unwrap_functorch(tensor))
+        found.append((label, value))
+    return found
 
 
 def _run_inside_op(

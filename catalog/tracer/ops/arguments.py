@@ -34,9 +34,13 @@ class ArgumentCache:
     def __init__(self) -> None:
         self._known: dict[Any, Arguments] = {}
 
-    def get(self, func: Any, name: str, args: Args, kwargs: Kwargs) -> Arguments:
+    def get(
+        self, func: Any, name: str, args: Args, kwargs: Kwargs, tensors: list[Tensor]
+    ) -> Arguments:
+        """`tensors` are those among the arguments."""
+        rank = (tensors[0].ndim,) if args and tensors else tuple(tensor.ndim for tensor in tensors)
         try:
-            key = (func, _key(args), (*kwargs, _key(kwargs.values())) if kwargs else None)
+            key = (func, rank, _key(args), (*kwargs, _key(kwargs.values())) if kwargs else None)
         except TypeError:
             return _convert(func, name, args, kwargs)
         found = self._known.get(key)
@@ -52,7 +56,7 @@ def _key(values: Any) -> tuple[Any, ...]:
         if kind is int or value is None:
             key.append(value)
         elif isinstance(value, Tensor):
-            key.append((Tensor, value.ndim))
+            key.append(Tensor)
         elif kind in _HASHABLE:
             key.append((kind, value))  # 1, 1.0 and True are equal, and are written differently.
         elif isinstance(value, (tuple, list)) and len(value) <= MAX_ITEMS:
