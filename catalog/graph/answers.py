@@ -310,22 +310,25 @@ class Diff(TypedDict):
     blind_spots: list[BlindSpotItem]
 
 
-# `inside` marks a closed module or run that holds a change.
+# `inside` marks what holds a change, and an op whose sources changed.
 ViewChange = Literal["added", "removed", "changed", "renamed", "inside"]
 
 
 class ViewNode(TypedDict):
     """Something to draw. Pass an expandable node's `id` in `open` to see the nodes inside it.
 
-    A `run` stands for the `repeat` identical blocks in `members`, and `ops` for `repeat` ops in a
-    row. A layer that was called a few times has a node for each `call`. For an op, `path` is its
-    module's and `settings` are its arguments. `shape` is that of the first result.
+    A `run` stands for the `repeat` identical blocks in `members`, a `loop` for `repeat` steps that
+    call the same `members`, and `ops` for `repeat` ops in a row. A module has a node for each
+    `call`, and `name` is what a question calls that call, input or output. For an op, `path` is
+    its module's and `settings` are its arguments. `shape` is that of the first result. `spans`
+    are its ops, as first and last indexes, and `flops` leaves out `uncounted_ops` of them.
     """
 
     id: str
-    kind: Literal["module", "run", "ops", "op", "input", "output"]
+    kind: Literal["module", "run", "loop", "ops", "op", "input", "output"]
     parent: str | None
     label: str
+    name: str | None
     type: str
     path: str
     open: bool
@@ -335,10 +338,12 @@ class ViewNode(TypedDict):
     members: list[str]
     call: int | None
     op: int | None
+    spans: list[list[int]]
     shape: Shape | None
     settings: dict[str, Any]
     params: int
     flops: int
+    uncounted_ops: int
     output_bytes: int
     source: str | None
     blind_spots: int
@@ -353,6 +358,24 @@ class ViewEdge(TypedDict):
     shape: Shape | None
     skip: bool
     change: Literal["added", "removed"] | None
+
+
+LitRole = Literal["selected", "source", "target", "between"]
+
+
+class LitEdge(TypedDict):
+    """An edge of a view that leads to the selection from a `source`, or on to a `target`."""
+
+    source: str
+    target: str
+    side: Literal["source", "target"]
+
+
+class Lighting(TypedDict):
+    """The nodes of a view, by id, and its edges, that a selection is related to."""
+
+    nodes: dict[str, LitRole]
+    edges: list[LitEdge]
 
 
 class View(TypedDict):

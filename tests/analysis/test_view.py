@@ -97,7 +97,7 @@ def test_lists_that_are_walked_in_step_give_way_to_their_members():
     assert view(graph, reveal="acts")["selected"] == view(graph, reveal="acts.0")["selected"]
 
 
-def test_a_long_loop_is_drawn_once_and_the_limit_says_what_it_hides():
+def test_a_long_loop_is_folded_and_the_limit_says_what_it_hides():
     def forward(m, x):
         for _ in range(200):
             x = m.cell(x).tanh()
@@ -105,12 +105,13 @@ def test_a_long_loop_is_drawn_once_and_the_limit_says_what_it_hides():
 
     graph = traced(forward, "cell")
     drawn = view(graph)
-    assert labels(drawn) == ["x", "cell", "200 ops", "output"]
-    assert "cell (×200)" in drawn["notes"][0]
-    capped = view(graph, [drawn["nodes"][2]["id"]], limit=20)
-    assert (len(capped["nodes"]), capped["hidden"]) == (20, 185)
-    assert ("185 more, not drawn", "output") in edges(capped)
-    assert "Not drawn: 185 nodes" in capped["notes"][1]
+    step = ["cell", "tanh"]
+    assert labels(drawn) == ["x", *step, "steps 1–198", *step, "output"]
+    assert networkx.is_directed_acyclic_graph(flow(drawn))
+    capped = view(graph, [drawn["nodes"][3]["id"]], limit=20)
+    assert (len(capped["nodes"]), capped["hidden"]) == (20, 186)
+    assert ("186 more, not drawn", "cell") in edges(capped)
+    assert "Not drawn: 186 nodes" in capped["notes"][0]
 
 
 def test_a_revealed_layer_is_drawn_whatever_the_limit():

@@ -5,6 +5,8 @@ from PIL import Image
 from playwright.sync_api import expect
 from torch import nn
 
+from tests.analysis.models import Block
+
 
 def node(page, name):
     return page.locator(f'.node[data-name="{name}"]')
@@ -90,6 +92,7 @@ def test_runs_fold_blind_spots_show_and_the_picture_saves(page, publish, name):
 
     svg = ElementTree.parse(save("SVG")).getroot()
     assert {"gate", "×32", "640"} <= set(svg.itertext())
+    assert list(svg.itertext()).count("640") == 2  # On the pile, and in the legend.
     with Image.open(save("PNG")) as png:
         assert abs(png.width - 2 * float(svg.get("width"))) <= 1
         assert len(png.getcolors(1 << 24)) > 50
@@ -115,3 +118,31 @@ def test_two_versions_are_one_graph_beside_their_changes(page, resnet):
 
     page.get_by_role("button", name="Swap").click()
     expect(changed).to_contain_text("out_features: 10 → 1000")
+
+
+def test_a_click_on_a_change_opens_down_to_it(page, publish, name):
+    for width in (4, 8):
+        publish(name, nn.Sequential(*(Block(width) for _ in range(5))), torch.ones(1, 4))
+    page.goto(f"/compare?a={name}:1&b={name}:2&open=-")
+    changes = page.get_by_role("region", name="What changed")
+    expect(changes.get_by_role("listitem")).to_have_count(2)
+    changes.get_by_role("listitem").filter(has_text="*.up").get_by_text("5 places").click()
+    changes.get_by_role("button", name="3.up").click()
+    expect_marked(page, "changed", ["3.up", "3.down"])
+    expect(node(page, "3.up")).to_be_in_viewport()
+
+
+def test_an_input_lights_all_downstream_and_a_slip_keeps_the_graph_on_a_phone(page, resnet):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(f"/models/{resnet}/1?light=all")
+    node(page, "x").get_by_role("button").click()
+    expect(page.locator('.node[data-name="fc"][data-mark="target"]')).to_have_count(1)
+    assert page.locator(".canvas").bounding_box()["width"] == 390
+
+    search = page.get_by_role("combobox", name="Find a layer")
+    search.fill("layer")
+    expect(page.get_by_role("listbox")).to_contain_text("more. Type to narrow them")
+    search.fill("lyaer")
+    search.press("Enter")
+    expect(page.get_by_role("listbox")).to_have_text("Nothing matches")
+    expect_marked(page, "selected", ["x"])

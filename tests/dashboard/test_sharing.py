@@ -1,8 +1,13 @@
 """Pages that stay open while other people change the catalog."""
 
+import os
+import signal
+
 import torch
 from playwright.sync_api import expect
 from torch import nn
+
+from tests.workers.jobs import ended, gated, job_of, started, submit
 
 
 def two_versions(publish, name, **metadata):
@@ -115,3 +120,25 @@ def test_the_rows_of_the_last_search_look_stale(page, resnet):
     expect(table).to_have_css("opacity", "0.45")
     held[0].continue_()
     expect(page.get_by_text("No model matches")).to_be_visible()
+
+
+def test_a_job_whose_worker_is_dead_does_not_look_as_if_it_ran(page, stack, name, tmp_path):
+    job = submit(stack.http, content=gated(tmp_path / "never"), name=name)
+    started(stack.http, job)
+    workers = stack.http.get("/workers").json()["items"]
+    (pid,) = (each["pid"] for each in workers if each["id"] == job_of(stack.http, job)["worker"])
+    status = page.locator(".page > header").get_by_role("status")
+    page.goto(f"/jobs/{job}")
+    expect(status).to_have_text("running")
+
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        expect(status).to_have_text("stalled")
+        expect(page.get_by_role("note")).to_contain_text("is gone")
+        page.get_by_role("link", name="Jobs", exact=True).click()
+        expect(page.get_by_role("row", name=name)).to_contain_text("stalled")
+        expect(page.get_by_text("No worker is running")).to_be_visible()
+    finally:
+        stack.http.post(f"/jobs/{job}/cancel")
+        os.kill(pid, signal.SIGCONT)
+    assert ended(stack.http, job)["status"] == "cancelled"

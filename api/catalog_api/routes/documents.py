@@ -1,6 +1,6 @@
 """Exports, drawings and diffs, which are made from graph documents."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from catalog.graph.format import codec
 from catalog.graph.graph import Graph
 from catalog.graph.profiles.comparison import diff_with_profiles
 from catalog.graph.render.exports import FORMATS
-from catalog.graph.render.view import compare, view
+from catalog.graph.render.view import compare, lighting, view
 from catalog.names import parse_reference
 from catalog.projection.documents import load_graph, read_document
 from catalog.registry.lookup import resolve
@@ -23,6 +23,7 @@ from catalog_api.routes.questions import Depth, Grad, Types, type_names
 router = APIRouter(tags=["questions"])
 
 Model = Annotated[str, Query(description="`name`, `name:3` or `name@alias`.")]
+Reveal = Annotated[str | None, Query(description="Open all that hides this module or call.")]
 Opened = Annotated[
     list[str] | None, Query(alias="open", description="The ids of the nodes to open.")
 ]
@@ -61,11 +62,26 @@ def draw(
     store: StoreDep,
     resolved: ResolvedGraph,
     opened: Opened = None,
-    reveal: Annotated[str | None, Query(description="Open all that hides this module.")] = None,
+    reveal: Reveal = None,
     grad: Grad = False,
 ) -> answers.View:
     """Give what to draw: the top-level modules, and the inside of each open one."""
     return view(load_graph(store, resolved.graph), open=opened or [], reveal=reveal, grad=grad)
+
+
+@router.get("/models/{name}/versions/{version}/view/lighting")
+def view_lighting(
+    store: StoreDep,
+    resolved: ResolvedGraph,
+    opened: Opened = None,
+    reveal: Reveal = None,
+    grad: Grad = False,
+    node: Annotated[str | None, Query(description="A node's id. By default, `reveal`.")] = None,
+    reach: Literal["direct", "all"] = "direct",
+) -> answers.Lighting:
+    """Give the nodes and edges of that view which flow into and out of a selection."""
+    graph = load_graph(store, resolved.graph)
+    return lighting(graph, opened or [], reveal, grad, node, direct=reach == "direct")
 
 
 @router.get("/diff")
@@ -84,10 +100,19 @@ def diff(
 
 
 @router.get("/diff/view")
-def diff_view(store: StoreDep, a: Model, b: Model, opened: Opened = None) -> answers.View:
+def diff_view(
+    store: StoreDep,
+    a: Model,
+    b: Model,
+    opened: Opened = None,
+    reveal: Annotated[
+        str | None, Query(description="Open down to the change at this path.")
+    ] = None,
+    removed: Annotated[bool, Query(description="That change is a removal.")] = False,
+) -> answers.View:
     """Give two versions as one drawing. Without `open`, the changes are open."""
     chosen = None if opened is None else [node for node in opened if node]
-    return compare(_graph(store, a), _graph(store, b), open=chosen)
+    return compare(_graph(store, a), _graph(store, b), open=chosen, reveal=reveal, removed=removed)
 
 
 def _document(store: Store, graph: str, readable: int | None) -> bytes:

@@ -10,7 +10,7 @@ import {
 import "@xyflow/react/dist/base.css";
 import { Maximize, Minus, Plus } from "lucide-react";
 import { useEffect, useEffectEvent, useMemo, useRef, useState, type ReactNode } from "react";
-import { holdStill, inSight, isReadable, showAll, showBox, showStart } from "./camera";
+import { follow, inSight, showAll, showBox, showStart } from "./camera";
 import { CanvasNode, NodeHandlers, type BoxNode } from "./CanvasNode";
 import "./diagram.css";
 import type { Box, Layout, Look } from "./types";
@@ -55,25 +55,16 @@ function Flow({ layout, look, focus, legend, embedded, onSelect, onToggle }: Can
 
   const aim = useEffectEvent(() => {
     const focused = layout.boxes.find((box) => box.id === focus);
-    const before = toggled.current;
-    if (shown.current === layout) return void (focused && !before && reveal(focused));
-    // An opened pile is replaced by its members, the first of which takes its place.
-    const known = new Set(shown.current?.boxes.map((box) => box.id));
-    const after =
-      layout.boxes.find((box) => box.id === before?.id) ??
-      layout.boxes.find((box) => !known.has(box.id));
+    const before = shown.current;
+    const opened = toggled.current ?? undefined;
+    if (before === layout) return void (focused && !opened && reveal(focused));
     shown.current = layout;
     toggled.current = null;
-    if (!before || !after) {
-      return void flow.setViewport(
-        focused ? showBox(focused, layout, frame()) : showStart(layout, frame()),
-      );
-    }
-    void flow.setViewport(holdStill(before, after, flow.getViewport()));
-    const all = showAll(layout, frame());
-    if (isReadable(all)) void flow.setViewport(all, GLIDE);
-    else if (after.width * flow.getZoom() > frame().width)
-      void flow.setViewport(showBox(after, layout, frame()), GLIDE);
+    const followed = before && follow(before, layout, opened, flow.getViewport(), frame());
+    const hidesFocus = focused && !opened && !(followed && inSight(focused, followed, frame()));
+    void flow.setViewport(
+      hidesFocus ? showBox(focused, layout, frame()) : (followed ?? showStart(layout, frame())),
+    );
   });
   useEffect(() => {
     if (ready) aim();

@@ -4,14 +4,14 @@ import { download } from "../lib/download";
 import { Menu } from "../ui/inputs";
 import { Failure } from "../ui/states";
 import { toPng, toSvg } from "./picture";
-import type { Layout, Look } from "./types";
+import type { Picture } from "./types";
 
 const FORMATS = { svg: toSvg, png: toPng };
 
-export function SaveMenu({ name, layout, look }: { name: string; layout: Layout; look: Look }) {
+export function SaveMenu({ name, picture }: { name: string; picture: Picture }) {
   const save = useMutation({
     mutationFn: async (format: keyof typeof FORMATS) =>
-      download(`${name}.${format}`, await FORMATS[format](layout, look)),
+      download(`${name}.${format}`, await FORMATS[format](picture)),
     meta: { refetch: false },
   });
   return (

@@ -29,7 +29,11 @@ export function showStart(layout: Layout, frame: Frame): Viewport {
   const all = showAll(layout, frame);
   if (isReadable(all)) return all;
   const zoom = Math.max(READABLE_ZOOM, Math.min(0.9, frame.width / layout.width));
-  return { x: (frame.width - layout.width * zoom) / 2, y: 0, zoom };
+  // The middle of a wide graph's top may hold nothing.
+  const [first] = layout.boxes;
+  const isWide = first && layout.width * zoom > frame.width;
+  const middle = isWide ? first.x + first.width / 2 : layout.width / 2;
+  return { x: frame.width / 2 - middle * zoom, y: 0, zoom };
 }
 
 /** A box, and the whole of the group around it if that is readable. */
@@ -60,10 +64,10 @@ export function showBox(wanted: Box, layout: Layout, frame: Frame): Viewport {
   };
 }
 
-export const isReadable = ({ zoom }: Viewport) => zoom >= READABLE_ZOOM;
+const isReadable = ({ zoom }: Viewport) => zoom >= READABLE_ZOOM;
 
 /** Keeps a box where it was on screen, though opening it moved it in the layout. */
-export function holdStill(before: Box, after: Box, { x, y, zoom }: Viewport): Viewport {
+function holdStill(before: Box, after: Box, { x, y, zoom }: Viewport): Viewport {
   const across = before.x + before.width / 2 - (after.x + after.width / 2);
   return { x: x + across * zoom, y: y + (before.y - after.y) * zoom, zoom };
 }
@@ -71,4 +75,38 @@ export function holdStill(before: Box, after: Box, { x, y, zoom }: Viewport): Vi
 export function inSight(box: Box, { x, y, zoom }: Viewport, frame: Frame) {
   const [centre, top] = [x + (box.x + box.width / 2) * zoom, y + box.y * zoom];
   return centre > 0 && centre < frame.width && top > 0 && top + HEADER_HEIGHT * zoom < frame.height;
+}
+
+/**
+ * Where to look once a layout has replaced another: at the box that was `toggled`, or else at the
+ * one that was nearest the middle. Some box is always left in sight.
+ */
+export function follow(
+  before: Layout,
+  after: Layout,
+  toggled: Box | undefined,
+  viewport: Viewport,
+  frame: Frame,
+): Viewport {
+  const all = showAll(after, frame);
+  if (isReadable(all)) return all;
+  const { x, y, zoom } = viewport;
+  const distance = (box: Box) =>
+    Math.hypot(
+      x + (box.x + box.width / 2) * zoom - frame.width / 2,
+      y + box.y * zoom - frame.height / 2,
+    );
+  const boxes = new Map(after.boxes.map((box) => [box.id, box]));
+  const known = new Set(before.boxes.map((box) => box.id));
+  const anchor =
+    toggled ??
+    before.boxes.filter((box) => boxes.has(box.id)).sort((a, b) => distance(a) - distance(b))[0];
+  // An opened pile may be replaced by its members, the first of which takes its place.
+  const moved = anchor && (boxes.get(anchor.id) ?? after.boxes.find((box) => !known.has(box.id)));
+  if (!anchor || !moved) return showStart(after, frame);
+  const held = holdStill(anchor, moved, viewport);
+  const isLost =
+    moved.width * zoom > frame.width ||
+    !after.boxes.some((box) => box.form !== "group" && inSight(box, held, frame));
+  return isLost ? showBox(moved, after, frame) : held;
 }

@@ -13,12 +13,13 @@ export const HEADER_HEIGHT = 34;
 const FIGURE_WIDTH = 50;
 const WARNING_WIDTH = 20;
 
-const pen = document.createElement("canvas").getContext("2d");
+let pen: CanvasRenderingContext2D | null = null;
 
 export const loadFonts = () =>
   Promise.allSettled(Object.values(FONTS).map((font) => document.fonts.load(font)));
 
 export function textWidth(text: string, font: keyof typeof FONTS) {
+  pen ??= document.createElement("canvas").getContext("2d");
   if (!pen || !text) return 0;
   pen.font = FONTS[font];
   return pen.measureText(text).width;

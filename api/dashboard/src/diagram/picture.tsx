@@ -2,8 +2,10 @@ import sansUrl from "@fontsource-variable/inter/files/inter-latin-wght-normal.wo
 import monoUrl from "@fontsource-variable/jetbrains-mono/files/jetbrains-mono-latin-wght-normal.woff2?url";
 import { flushSync } from "react-dom";
 import { createRoot } from "react-dom/client";
+import { SWATCH, withCaption } from "./caption";
+import { textWidth } from "./measure";
 import { Shape } from "./Shape";
-import type { Box, Layout, Look } from "./types";
+import type { Picture } from "./types";
 import { Wires } from "./Wires";
 
 const COLOURS = ["fill", "stroke"];
@@ -19,24 +21,30 @@ const LETTERING = ["paint-order", "font-family", "font-size", "font-weight", "te
 const MAX_PNG_SIDE = 16_000;
 const MAX_PNG_PIXELS = 64e6;
 
-function Picture({
-  layout: { boxes, wires, width, height },
-  look,
-}: {
-  layout: Layout;
-  look: Look;
-}) {
-  const place = (box: Box) => (
-    <g key={box.id} transform={`translate(${box.x} ${box.y})`}>
-      <Shape box={box} look={look.node(box.id)} />
-    </g>
-  );
+const captionOf = (picture: Picture) => withCaption(picture, (text) => textWidth(text, "subtitle"));
+
+function Drawing(picture: Picture) {
+  const { layout, look } = picture;
+  const { items, width, height } = captionOf(picture);
   return (
     <svg width={width} height={height} viewBox={`0 0 ${width} ${height}`}>
       <rect className="backdrop" width={width} height={height} />
-
-      <Wires wires={wires} look={look} />
-      {boxes.map(place)}
+      <g transform={`translate(${(width - layout.width) / 2} 0)`}>
+        <Wires wires={layout.wires} look={look} />
+        {layout.boxes.map((box) => (
+          <g key={box.id} transform={`translate(${box.x} ${box.y})`}>
+            <Shape box={box} look={look.node(box.id)} />
+          </g>
+        ))}
+      </g>
+      {items.map(({ text, colour, x, y }, index) => (
+        <g key={index} className="picture-caption" transform={`translate(${x} ${y})`}>
+          {colour && <rect y={3} width={10} height={10} rx={3} style={{ fill: colour }} />}
+          <text x={colour ? SWATCH : 0} y={12}>
+            {text}
+          </text>
+        </g>
+      ))}
     </svg>
   );
 }
@@ -74,7 +82,7 @@ async function fontFace(family: string, url: string) {
   return `@font-face{font-family:"${family}";font-weight:100 900;src:url(data:font/woff2;base64,${encoded})}`;
 }
 
-export async function toSvg(layout: Layout, look: Look): Promise<Blob> {
+export async function toSvg(picture: Picture): Promise<Blob> {
   const fonts = await Promise.all([
     fontFace("Inter Variable", sansUrl),
     fontFace("JetBrains Mono Variable", monoUrl),
@@ -83,7 +91,7 @@ export async function toSvg(layout: Layout, look: Look): Promise<Blob> {
   holder.hidden = true;
   const root = createRoot(holder);
   try {
-    flushSync(() => root.render(<Picture layout={layout} look={look} />));
+    flushSync(() => root.render(<Drawing {...picture} />));
     const svg = holder.firstChild as SVGElement;
     inlineStyles(svg);
     const text = new XMLSerializer()
@@ -96,10 +104,10 @@ export async function toSvg(layout: Layout, look: Look): Promise<Blob> {
   }
 }
 
-export async function toPng(layout: Layout, look: Look): Promise<Blob> {
-  const { width, height } = layout;
+export async function toPng(picture: Picture): Promise<Blob> {
+  const { width, height } = captionOf(picture);
   const image = new Image();
-  image.src = URL.createObjectURL(await toSvg(layout, look));
+  image.src = URL.createObjectURL(await toSvg(picture));
   try {
     await image.decode();
     const scale = Math.min(

@@ -77,3 +77,13 @@ export interface Look {
   node: (id: string) => NodeLook;
   edge: (index: number) => Mark | undefined;
 }
+
+/** All that a saved picture shows. */
+export interface Picture {
+  layout: Layout;
+  look: Look;
+  /** Each colour, by what it means. */
+  legend: Record<string, string>;
+  /** What is not drawn. */
+  notes: string[];
+}

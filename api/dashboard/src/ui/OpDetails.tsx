@@ -1,3 +1,4 @@
+import { FIXED } from "../api/cache";
 import { api, type Schema, type VersionPath } from "../api/client";
 import { shape } from "../lib/format";
 import { Group } from "./layout";
@@ -21,9 +22,14 @@ function Tensors({ title, tensors }: { title: string; tensors: Schema<"TensorIte
 
 /** One op's tensors, and what really ran under it. */
 export function OpDetails({ path, index }: { path: VersionPath; index: number }) {
-  const answer = api.useQuery("get", "/api/v1/models/{name}/versions/{version}/ops/{index}", {
-    params: { path: { ...path, index } },
-  });
+  const answer = api.useQuery(
+    "get",
+    "/api/v1/models/{name}/versions/{version}/ops/{index}",
+    {
+      params: { path: { ...path, index } },
+    },
+    FIXED,
+  );
   return (
     <Loaded query={answer}>
       {({ op, inputs, outputs }) => (

@@ -22,21 +22,3 @@ export function deeper(view: View) {
   );
   return [...view.open, ...next.map((node) => node.id)];
 }
-
-/** The innermost drawn nodes that are, or hold, the module at `path`. */
-export function nodesFor(view: View) {
-  const byPath = new Map<string, ViewNode[]>();
-  for (const node of view.nodes) {
-    const paths =
-      node.kind === "module" ? [node.path] : node.kind === "run" && !node.open ? node.members : [];
-    for (const path of paths) byPath.set(path, [...(byPath.get(path) ?? []), node]);
-  }
-  return (path: string) => {
-    const parts = path.split(".");
-    for (let length = parts.length; length > 0; length--) {
-      const nodes = byPath.get(parts.slice(0, length).join("."));
-      if (nodes) return nodes.filter((node) => length === parts.length || !node.open);
-    }
-    return [];
-  };
-}

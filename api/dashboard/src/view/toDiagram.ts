@@ -8,6 +8,7 @@ export type ViewNode = Schema<"ViewNode">;
 const FORMS = {
   module: "box",
   run: "pile",
+  loop: "pile",
   ops: "pile",
   op: "pill",
   input: "port",
@@ -16,7 +17,7 @@ const FORMS = {
 
 export function nameOf(node: ViewNode) {
   if (node.kind === "module") return moduleName(node.path);
-  if (node.kind === "run") return `${node.members[0]} … ${node.members.at(-1)}`;
+  if (node.kind === "run") return [...new Set([node.members[0], node.members.at(-1)])].join(" … ");
   return node.label;
 }
 
@@ -26,12 +27,16 @@ function toNode(node: ViewNode): DiagramNode {
   return {
     id: node.id,
     parent: node.parent,
-    form: node.open ? "group" : FORMS[node.kind],
+    form: node.open
+      ? "group"
+      : node.kind === "loop" && node.repeat === 1
+        ? "box"
+        : FORMS[node.kind],
     name: nameOf(node),
     title: shorten(node.label, 36),
     subtitle: typed ? shorten(node.type, 32) : "",
     detail: node.shape ? shorten(shape(node.shape), 32) : "",
-    repeats: node.kind === "run" ? node.repeat : 1,
+    repeats: node.kind === "run" || node.kind === "loop" ? node.repeat : 1,
     toggle: node.open ? "close" : node.expandable ? "open" : undefined,
     warning: node.blind_spots && !node.open ? plural(node.blind_spots, "blind spot") : undefined,
   };

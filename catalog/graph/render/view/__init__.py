@@ -1,102 +1,123 @@
-"""What the dashboard draws: a graph with some modules open, or two versions as one graph."""
+"""What the dashboard draws: a graph with some modules open, or two versions as one graph.
 
+A document becomes a `DiagramGraph` of ops and edges, then a `NodeTree` of all that could be drawn,
+of which each request takes a `VisibleSubgraph`.
+"""
+
+import sys
 from collections.abc import Iterable
+from typing import Protocol
 from weakref import WeakKeyDictionary
 
 from catalog.errors import InvalidInput
-from catalog.graph.answers import View
-from catalog.graph.graph import Graph
-from catalog.graph.render.view import scene
-from catalog.graph.render.view.comparison import merged
-from catalog.graph.render.view.cut import Cut
-from catalog.graph.render.view.folding import folded
-from catalog.graph.render.view.outline import Outline, Part
+from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.answers import Lighting, View
+from catalog.graph.render.view.comparison import comparison
+from catalog.graph.render.view.diagram import backward, forward
+from catalog.graph.render.view.lighting import light
+from catalog.graph.render.view.search import around_changes, find_calls, find_change
+from catalog.graph.render.view.tree import NodeTree, TreeNode
+from catalog.graph.render.view.visible import VisibleSubgraph
 from catalog.settings.drawing import DrawingSettings
 
 # A comparison opens its changes for as long as the drawing stays this small.
 _READABLE_NODES = 60
 
-# An outline lives as long as its graph. Of comparisons, a graph keeps the last alone.
-_OUTLINES: WeakKeyDictionary[Graph, dict[bool, Outline]] = WeakKeyDictionary()
-_COMPARISONS: WeakKeyDictionary[Graph, tuple[str, Outline]] = WeakKeyDictionary()
+
+class _Graph(Protocol):
+    """A `Graph`, which is in the layer above."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def structure(self) -> GraphIndex: ...
+
+
+# A tree lives as long as its graph. Of comparisons, a graph keeps the last alone.
+_TREES: WeakKeyDictionary[_Graph, dict[bool, NodeTree]] = WeakKeyDictionary()
+_COMPARISONS: WeakKeyDictionary[_Graph, tuple[str, NodeTree]] = WeakKeyDictionary()
 
 
 def view(
-    graph: Graph,
+    graph: _Graph,
     open: Iterable[str] = (),
     reveal: str | None = None,
     grad: bool = False,
     limit: int | None = None,
 ) -> View:
-    """`open` holds node ids, and unknown ones are ignored. `reveal` is a module's name."""
-    outlines = _OUTLINES.setdefault(graph, {})
-    if grad not in outlines:
-        outlines[grad] = Outline((scene.backward if grad else scene.forward)(graph.structure))
-    outline = outlines[grad]
-    notes = []
-    if grad and not any(step.grad_names for step in outline.scene.steps):
-        notes.append("No output of this run has a gradient.")
-    elif grad:
-        notes.append("What no gradient passes through is not drawn.")
-    selected = _find(outline, reveal, notes) if reveal else None
-    settings = DrawingSettings.load()
-    cut = Cut(outline, open, selected, _limit(limit, settings))
-    return cut.view(settings.view_max_edges, notes)
+    """`open` holds node ids, and unknown ones are ignored. `reveal` names a module or a call."""
+    notes: list[str] = []
+    visible, _ = _visible(graph, open, reveal, grad, limit, notes)
+    return visible.view(DrawingSettings.load().view_max_edges, notes)
+
+
+def lighting(
+    graph: _Graph,
+    open: Iterable[str] = (),
+    reveal: str | None = None,
+    grad: bool = False,
+    node: str | None = None,
+    direct: bool = True,
+) -> Lighting:
+    """Say what flows into and out of a view's `node`, or else of the calls that `reveal` names."""
+    visible, calls = _visible(graph, open, reveal, grad, None, [])
+    return light(visible, calls, node, direct=direct)
+
+
+def full_view(index: GraphIndex, grad: bool = False) -> View:
+    """Return the view with every node open and no limit, whose edges are those of the ops."""
+    tree = NodeTree((backward if grad else forward)(index))
+    opened: set[str] = set()
+    while True:
+        visible = VisibleSubgraph(tree, opened, None, sys.maxsize)
+        closed = {n.id for row in visible.inside.values() for n in row if n.children} - opened
+        if not closed:
+            return visible.view(sys.maxsize, [])
+        opened |= closed
 
 
 def compare(
-    a: Graph, b: Graph, open: Iterable[str] | None = None, limit: int | None = None
+    a: _Graph,
+    b: _Graph,
+    open: Iterable[str] | None = None,
+    limit: int | None = None,
+    reveal: str | None = None,
+    removed: bool = False,
 ) -> View:
-    """With `open` left out, the modules that hold changes are opened."""
-    first, outline = _COMPARISONS.get(b, ("", None))
-    if outline is None or first != a.id:
-        outline = Outline(merged(a.structure, b.structure))
-        _COMPARISONS[b] = (a.id, outline)
-    settings = DrawingSettings.load()
-    limit = _limit(limit, settings)
+    """With `open` left out, the modules that hold changes are opened.
+
+    `reveal` is the path of a listed change, and `removed` says that it is a removal.
+    """
+    first, tree = _COMPARISONS.get(b, ("", None))
+    if tree is None or first != a.id:
+        tree = NodeTree(comparison(a.structure, b.structure))
+        _COMPARISONS[b] = (a.id, tree)
+    limit = _limit(limit)
     if open is None:
-        open = _around_changes(outline, min(limit, _READABLE_NODES))
-    return Cut(outline, open, None, limit).view(settings.view_max_edges, [])
+        open = around_changes(tree, min(limit, _READABLE_NODES))
+    notes: list[str] = []
+    selected = None if reveal is None else find_change(tree, reveal, removed=removed, notes=notes)
+    visible = VisibleSubgraph(tree, open, selected, limit)
+    return visible.view(DrawingSettings.load().view_max_edges, notes)
 
 
-def _limit(limit: int | None, settings: DrawingSettings) -> int:
+def _visible(
+    graph: _Graph,
+    open: Iterable[str],
+    reveal: str | None,
+    grad: bool,
+    limit: int | None,
+    notes: list[str],
+) -> tuple[VisibleSubgraph, list[TreeNode]]:
+    trees = _TREES.setdefault(graph, {})
+    if grad not in trees:
+        trees[grad] = NodeTree((backward if grad else forward)(graph.structure))
+    calls = find_calls(trees[grad], reveal, notes) if reveal else []
+    return VisibleSubgraph(trees[grad], open, next(iter(calls), None), _limit(limit)), calls
+
+
+def _limit(limit: int | None) -> int:
     if limit is not None and limit < 1:
         raise InvalidInput(f"The limit must be at least 1, not {limit}.")
-    return min(limit or settings.view_max_nodes, settings.view_max_nodes)
-
-
-def _find(outline: Outline, name: str, notes: list[str]) -> Part | None:
-    """Return a module's first part; failing that, its first member's, or its container's."""
-    structure = outline.scene.structure
-    path = structure.module(name).path
-    if path in outline.modules:
-        return outline.modules[path][0]
-    for other, parts in outline.modules.items():
-        if other.startswith(f"{path}."):
-            return parts[0]
-    reason = "no gradient passes through it" if outline.scene.is_backward else "it ran no op"
-    notes.append(f"{path} is not drawn: {reason}.")
-    above = (outline.modules[p][0] for p in structure.scope(path)[::-1] if p in outline.modules)
-    return next(above, None)
-
-
-def _around_changes(outline: Outline, limit: int) -> set[str]:
-    """Open level after level of what holds a change. Of a run, its first block tells all."""
-    opened: set[str] = set()
-    # Blocks that are alike changed alike, so one of them is opened.
-    seen: set[int] = set()
-    while True:
-        cut = Cut(outline, opened, None, len(outline.scene.steps) + limit)
-        drawn = [part for parts in cut.inside.values() for part in parts]
-        room, before = limit - len(drawn), len(opened)
-        for shown in drawn:
-            members = shown.children if shown.kind == "run" else []
-            part = next((member for member in members if member.change), shown)
-            if part.change != "inside" or part.id in opened or part.pattern in seen:
-                continue
-            if (size := len(folded(part.children, (), ()))) <= room:
-                opened.add(part.id)
-                seen.add(part.pattern)
-                room -= size
-        if len(opened) == before:
-            return opened
+    most = DrawingSettings.load().view_max_nodes
+    return min(limit or most, most)

@@ -1,81 +1,183 @@
-"""Two versions as one scene: the second, with what only the first has put back in its place."""
+"""Two versions as one diagram: the second, with what only the first has put back in its place.
+
+Every mark comes from the diff's own lists, so the picture and the list cannot disagree.
+"""
 
 from dataclasses import replace
 
 from catalog.graph.analysis.diff import compare_graphs
 from catalog.graph.analysis.diff.module_changes import is_renumbered
-from catalog.graph.analysis.diff.op_match import describe_op
+from catalog.graph.analysis.diff.op_match import OpMatch
 from catalog.graph.analysis.index import GraphIndex
-from catalog.graph.answers import ViewChange
-from catalog.graph.render.view.scene import Box, Link, Scene, Step, forward, op_id
+from catalog.graph.answers import Diff, ViewChange
+from catalog.graph.render.view.diagram import DiagramGraph, DiagramOp, Edge, Port, forward, op_id
+from catalog.graph.render.view.frames import Frame, uncalled_frames
 
 
-def merged(first: GraphIndex, second: GraphIndex) -> Scene:
-    scene = forward(second)
+def comparison(first: GraphIndex, second: GraphIndex) -> DiagramGraph:
+    diagram = forward(second)
     body, match = compare_graphs(first, second)
     if match is None:
-        return scene
-    modules = match.modules
+        return diagram
+    former = forward(first)
+    diagram.counterparts = match.modules.pairs
+    marks = _module_marks(body, match, second)
+    _mark_ops(diagram, body, match, marks)
+    ids = _restore_ports(diagram, former, match) | _restore_ops(diagram, former, body, match, marks)
+    diagram.former_edges = [
+        Edge(ids[edge.source], ids[edge.target], edge.shape)
+        for edge in former.edges
+        if edge.source in ids and edge.target in ids
+    ]
+    # A module that ran no op is not drawn, so those around it are marked.
+    holders = [second.scope(path)[:-1] for path in marks]
+    for block in body["removed"]:
+        paired = [path for path in first.scope(block["path"]) if path in match.modules.pairs]
+        holders += [second.scope(match.modules.pairs[path]) for path in paired[-1:]]
+    diagram.changed_inside = {path for scope in holders for path in scope}
+    if marks.get("") == "changed":
+        diagram.notes.append("The model itself has changed too, and has no box of its own.")
+    return diagram
+
+
+def _module_marks(body: Diff, match: OpMatch, second: GraphIndex) -> dict[str, ViewChange]:
     marks: dict[str, ViewChange] = {
         entry["path"]: "renamed"
         for entry in body["renamed"]
-        if not is_renumbered(modules, entry["before"])
+        if not is_renumbered(match.modules, entry["before"])
     }
-    marks.update({entry["path"]: "changed" for entry in body["changed"]})
-    marks.update({path: "added" for path in modules.b.children if path not in modules.back})
-    changed_ops = {entry["index"] for entry in body["ops"] if entry["change"] == "changed"}
-    for step in scene.steps:
-        step.boxes = tuple(box._replace(change=marks.get(box.module.path)) for box in step.boxes)
-        if step.index not in match.back:
-            step.change = "added"
-        elif step.index in changed_ops:
-            step.change = "changed"
+    # Freezing, casting and no_grad are listed once, on the outermost module that they cover.
+    with_weights, with_all = set(), set()
+    for entry in body["changed"]:
+        marks[entry["path"]] = "changed"
+        for change in entry["changes"]:
+            if change["what"].startswith("weights."):
+                with_weights.add(entry["path"])
+            elif change["what"] == "grad_enabled":
+                with_all.add(entry["path"])
+    for module in second.document.modules:
+        scope = second.scope(module.path)
+        if module.path not in match.modules.back:
+            marks[module.path] = "added"
+        elif with_all.intersection(scope) or (module.params and with_weights.intersection(scope)):
+            marks[module.path] = "changed"
+    return marks
 
-    def as_second(boxes: tuple[Box, ...]) -> tuple[Box, ...]:
-        """Put a first version's op inside the counterpart of its innermost paired module."""
-        kept = max(
-            (n + 1 for n, b in enumerate(boxes) if b.module.path in modules.pairs), default=0
-        )
-        scope = second.scope(modules.pairs[boxes[kept - 1].module.path])[1:] if kept else ()
-        return (
-            *(Box(path, second.modules[path], marks.get(path)) for path in scope),
-            # No path starts with a dot, so these keys are no module's of the second version.
-            *(Box(f".{box.key}", box.module, "removed") for box in boxes[kept:]),
-        )
 
-    former = forward(first)
+def _mark_ops(
+    diagram: DiagramGraph, body: Diff, match: OpMatch, marks: dict[str, ViewChange]
+) -> None:
+    listed = {e["index"]: e["change"] for e in body["ops"] if e["change"] != "removed"}
+    for edge in body["rewired"]:
+        outputs = [port.id for port in diagram.ports if port.kind == "output"]
+        diagram.rewired.update(outputs if edge["index"] is None else [op_id(edge["index"])])
+    for op in diagram.ops:
+        frames = op.frames = _with_marks(op.frames, marks)
+        if op.index in listed:
+            op.change = listed[op.index]
+        elif op.index not in match.back and frames and frames[-1].change == "added":
+            op.change = "added"
+        elif op.id in diagram.rewired:
+            op.change = "inside"
+
+
+def _with_marks(frames: tuple[Frame, ...], marks: dict[str, ViewChange]) -> tuple[Frame, ...]:
+    return tuple(frame._replace(change=marks.get(frame.module.path)) for frame in frames)
+
+
+def _restore_ports(diagram: DiagramGraph, former: DiagramGraph, match: OpMatch) -> dict[str, str]:
+    """Mark inputs and outputs, and add those that are gone. Return the former ones' new ids."""
+    by_name = all(port.name for port in (*diagram.ports, *former.ports) if port.kind == "output")
+    counts = {sum(port.kind == "output" for port in each.ports) for each in (diagram, former)}
+
+    def key(port: Port, tensor: str | None) -> str | None:
+        if port.kind == "input":
+            return tensor
+        return port.name if by_name and len(counts) > 1 else port.id
+
+    olds = {key(port, match.inputs.get(port.tensor.name, port.id)): port for port in former.ports}
+    ids, ports = {}, []
+    for port in diagram.ports:
+        change: ViewChange | None = "added"
+        if old := olds.pop(key(port, port.tensor.name), None):
+            ids[old.id] = port.id
+            forms = {(tuple(each.tensor.shape), each.tensor.dtype) for each in (old, port)}
+            change = "changed" if port.kind == "input" and len(forms) > 1 else None
+        ports.append(port._replace(change=change))
+    for old in olds.values():
+        ids[old.id] = f"former-{old.id}"
+        ports.append(old._replace(id=ids[old.id], change="removed"))
+    diagram.ports = ports
+    return ids
+
+
+def _restore_ops(
+    diagram: DiagramGraph,
+    former: DiagramGraph,
+    body: Diff,
+    match: OpMatch,
+    marks: dict[str, ViewChange],
+) -> dict[str, str]:
+    """Put the removed ops among the others. Return the id that each former op now has."""
+    pairs, present = match.modules.pairs, diagram.ops
+    listed = {entry["index"] for entry in body["ops"] if entry["change"] == "removed"}
     ids = {op_id(old): op_id(new) for old, new in match.pairs.items()}
-    removed: dict[int, list[Step]] = {}
+    # For each call of the first version, the frames of its counterpart and the ops that it spans.
+    calls: dict[tuple[str, int | None], tuple[tuple[Frame, ...], int, int]] = {}
+    for old, new in sorted(match.pairs.items()):
+        frames = present[new].frames
+        paths = [frame.module.path for frame in frames]
+        for frame in former.ops[old].frames:
+            if (path := pairs.get(frame.module.path)) in paths:
+                around = frames[: paths.index(path) + 1]
+                around, start, end = calls.get(frame[:2], (around, new, new))
+                calls[frame[:2]] = around, min(start, new), max(end, new)
+
+    removed: dict[int, list[DiagramOp]] = {}
     after = -1
-    for step in former.steps:
-        if step.index in match.pairs:
-            after = match.pairs[step.index]
+    for op in former.ops:
+        if op.index in match.pairs:
+            after = match.pairs[op.index]
+            continue
+        if op.index not in listed and (not op.frames or op.frames[-1].module.path in pairs):
+            continue
+        kept = max((n + 1 for n, f in enumerate(op.frames) if f.module.path in pairs), default=0)
+        place = after
+        if kept and (call := calls.get(op.frames[kept - 1][:2])):
+            around, start, end = call
+            place = min(max(after, start - 1), end)
         else:
-            ids[step.id] = f"former-{step.id}"
-            gone = replace(step, id=ids[step.id], boxes=as_second(step.boxes), change="removed")
-            removed.setdefault(after, []).append(gone)
-    scene.steps = [
+            path = pairs.get(op.frames[kept - 1].module.path if kept else "", "")
+            around = _frames_near(diagram.index, path, present[max(after, 0) : after + 2], marks)
+        # No path starts with a dot, so these keys are no names of the second version.
+        gone = (f._replace(key=f".{f.key}", change="removed") for f in op.frames[kept:])
+        ids[op.id] = f"former-{op.id}"
+        restored = replace(op, id=ids[op.id], frames=(*around, *gone), change="removed")
+        removed.setdefault(_outside_calls(present, place, len(around)), []).append(restored)
+    diagram.ops = [
         *removed.get(-1, []),
-        *(each for step in scene.steps for each in (step, *removed.get(step.index, []))),
+        *(each for op in present for each in (op, *removed.get(op.index, []))),
     ]
-    present = {end.id for end in scene.ends}
-    scene.ends += [end for end in former.ends if end.id not in present]
-    scene.former_links = [
-        Link(ids.get(link.source, link.source), ids.get(link.target, link.target), link.shape)
-        for link in former.links
-    ]
-    scene.changed_inside = {above for path in marks for above in second.scope(path)[:-1]}
-    for block in body["removed"]:
-        holder = next((p for p in first.scope(block["path"])[::-1] if p in modules.pairs), "")
-        scene.changed_inside.update(second.scope(modules.pairs.get(holder, "")))
-    _mark_rewired(scene, {edge["target"] for edge in body["rewired"]}, second)
-    return scene
+    return ids
 
 
-def _mark_rewired(scene: Scene, targets: set[str], structure: GraphIndex) -> None:
-    """Mark the modules around the end of each rewired edge, which may be all that changed."""
-    for step in scene.steps:
-        if step.change is None and describe_op(structure, step.index) in targets:
-            scene.changed_inside.update(box.module.path for box in step.boxes[:-1])
-            if step.boxes and not step.boxes[-1].module.is_layer:
-                scene.changed_inside.add(step.boxes[-1].module.path)
+def _frames_near(
+    index: GraphIndex, path: str, neighbours: list[DiagramOp], marks: dict[str, ViewChange]
+) -> tuple[Frame, ...]:
+    """Return the frames down to a module, as those of a neighbouring op where it has them."""
+    frames = _with_marks(uncalled_frames(index, path), marks)
+    for depth in range(len(frames), 0, -1):
+        for op in neighbours:
+            if depth <= len(op.frames) and op.frames[depth - 1].key == frames[depth - 1].key:
+                return (*op.frames[:depth], *frames[depth:])
+    return frames
+
+
+def _outside_calls(ops: list[DiagramOp], after: int, depth: int) -> int:
+    """Move a place past the end of any call below `depth`, which an op there would cut in two."""
+    while 0 <= after < len(ops) - 1:
+        here, following = ([f[:2] for f in op.frames[: depth + 1]] for op in ops[after : after + 2])
+        if len(here) <= depth or here != following:
+            break
+        after += 1
+    return after

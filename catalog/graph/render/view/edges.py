@@ -3,39 +3,58 @@
 from collections.abc import Collection, Mapping
 
 from catalog.graph.answers import Shape, ViewEdge
-from catalog.graph.render.view.scene import Link, Scene
+from catalog.graph.render.view.diagram import DiagramGraph, Edge
+
+Pair = tuple[str, str]
 
 
-def edges_between(scene: Scene, shown_in: Mapping[str, str], order: list[str]) -> list[ViewEdge]:
-    """`shown_in` maps each op, input and output to its node. `order` follows the flow."""
-    present = _lifted(scene.links, shown_in)
-    former = present if scene.former_links is None else _lifted(scene.former_links, shown_in)
-    skips = _skips(present, order) | (_skips(former, order) - present.keys())
-    edges: list[ViewEdge] = []
-    for pair, shape in {**former, **present}.items():
-        edge: ViewEdge = {
+def edges_between(
+    diagram: DiagramGraph, drawn_in: Mapping[str, str], order: list[str]
+) -> list[ViewEdge]:
+    """`drawn_in` maps each op, input and output to its node. `order` follows the flow."""
+    present = _lifted(diagram.edges, drawn_in)
+    added: Collection[Pair] = ()
+    removed: dict[Pair, Shape | None] = {}
+    skips = _skips(present, order)
+    if diagram.former_edges is not None:
+        former = _lifted(diagram.former_edges, drawn_in)
+        added = _lifted(_listed(diagram, diagram.edges), drawn_in).keys() - former.keys()
+        listed = _lifted(_listed(diagram, diagram.former_edges), drawn_in)
+        removed = {pair: shape for pair, shape in listed.items() if pair not in present}
+        skips |= _skips(former, order) & removed.keys()
+    return [
+        {
             "source": pair[0],
             "target": pair[1],
             "shape": shape,
             "skip": pair in skips,
-            "change": None,
+            "change": "added" if pair in added else "removed" if pair in removed else None,
         }
-        if pair not in former or pair not in present:
-            edge["change"] = "added" if pair in present else "removed"
-        edges.append(edge)
-    return edges
+        for pair, shape in (present | removed).items()
+    ]
 
 
-def _lifted(links: list[Link], shown_in: Mapping[str, str]) -> dict[tuple[str, str], Shape | None]:
-    lifted: dict[tuple[str, str], Shape | None] = {}
-    for link in links:
-        source, target = shown_in.get(link.source), shown_in.get(link.target)
+def _listed(diagram: DiagramGraph, edges: list[Edge]) -> list[Edge]:
+    """Return the edges that the diff accounts for. One that a new block interrupts is no change."""
+    ends = (*diagram.ops, *diagram.ports)
+    lone = {end.id for end in ends if end.change in ("added", "removed")}
+    return [
+        edge
+        for edge in edges
+        if edge.source in lone or edge.target in lone or edge.target in diagram.rewired
+    ]
+
+
+def _lifted(edges: list[Edge], drawn_in: Mapping[str, str]) -> dict[Pair, Shape | None]:
+    lifted: dict[Pair, Shape | None] = {}
+    for edge in edges:
+        source, target = drawn_in.get(edge.source), drawn_in.get(edge.target)
         if source and target and source != target:
-            lifted.setdefault((source, target), link.shape)
+            lifted.setdefault((source, target), edge.shape)
     return lifted
 
 
-def _skips(edges: Collection[tuple[str, str]], order: list[str]) -> set[tuple[str, str]]:
+def _skips(edges: Collection[Pair], order: list[str]) -> set[Pair]:
     """Return the edges whose ends are also joined by a longer route."""
     place = {node: number for number, node in enumerate(order)}
     sources: list[list[int]] = [[] for _ in order]

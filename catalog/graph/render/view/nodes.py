@@ -1,65 +1,100 @@
-"""A part of an outline, or a model input or output, as a node of a view."""
+"""A node of the tree, or model inputs or outputs, as a node of a view."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from catalog.graph.answers import Shape, ViewNode
+from catalog.graph.document import Module
 from catalog.graph.formatting import some
-from catalog.graph.render.view.outline import Part
-from catalog.graph.render.view.scene import End
+from catalog.graph.render.view.diagram import DiagramOp, Port
+from catalog.graph.render.view.tree import TreeNode
 
 
-def end_node(end: End) -> ViewNode:
-    node = _blank(end.id, end.label, None)
-    node["kind"], node["type"], node["repeat"] = end.kind, end.tensor.dtype, end.repeat
-    node["shape"] = end.tensor.shape if end.repeat == 1 else None
-    return node
-
-
-def rest_node(parent: Part | None, count: int) -> ViewNode:
-    """Stand in for what is over the limit, so that edges to it are still drawn."""
-    parent_id = parent.id if parent else None
-    node = _blank(f"rest:{parent_id or ''}", f"{count:,} more, not drawn", parent_id)
-    node["repeat"] = count
-    return node
-
-
-def part_node(part: Part, parent: Part | None, is_open: bool, spots: Counter[str]) -> ViewNode:
-    """`spots` counts the blind spots in each module."""
-    node = _blank(part.id, part.label, parent.id if parent else None)
-    steps = part.steps
-    node["kind"], node["repeat"], node["change"] = part.kind, part.repeat, part.change
-    node["open"], node["expandable"] = is_open, bool(part.children)
-    node["flops"] = sum(step.op.flops or 0 for step in steps)
-    node["output_bytes"] = sum(step.op.output_bytes for step in steps)
-    node["shape"] = _last_shape(part)
-    node["blind_spots"] = sum(step.blind_spots for step in steps)
-    if part.box:
-        module = part.box.module
-        node["path"], node["type"], node["is_layer"] = module.path, module.type, module.is_layer
-        node["settings"], node["source"] = module.settings, module.source
-        node["params"], node["call"] = module.params, part.visit
-        node["blind_spots"] = spots[module.path] if part.change != "removed" else 0
-    elif part.kind == "run":
-        modules = {p.box.module.path: p.box.module for p in part.children if p.box}
-        first = next(iter(modules.values()))
-        node["members"], node["path"], node["source"] = list(modules), first.path, first.source
-        node["type"] = " + ".join(dict.fromkeys(module.type for module in modules.values()))
-        node["params"] = sum(module.params for module in modules.values())
-    elif part.kind == "ops":
-        node["path"] = steps[0].op.module
-        node["type"] = some(list(dict.fromkeys(step.op.name for step in steps)), 2)
+def port_node(ports: list[Port]) -> ViewNode:
+    """One input or output, or all those beyond the first few."""
+    first = ports[0]
+    if len(ports) == 1:
+        node = _blank(first.id, first.label, None)
+        node["name"], node["shape"], node["change"] = first.name, first.tensor.shape, first.change
     else:
-        (step,) = steps
-        node["path"], node["op"], node["source"] = step.op.module, step.index, step.op.source
-        node["type"] = ", ".join(dict.fromkeys(step.grad_names)) or step.op.name
-        node["settings"] = step.op.arguments
+        node = _blank(f"{first.kind}:more", f"{len(ports)} more {first.kind}s", None)
+        node["change"] = "inside" if any(port.change for port in ports) else None
+    node["kind"], node["type"], node["repeat"] = first.kind, first.tensor.dtype, len(ports)
     return node
 
 
-def _last_shape(part: Part) -> Shape | None:
-    made = [step for step in part.steps if step.shape is not None]
-    present = [step for step in made if step.change != "removed"] or made
-    return present[-1].shape if present else None
+def rest_node(parent: TreeNode | None, rest: list[TreeNode]) -> ViewNode:
+    """Stand in for a row of nodes that is over the limit, so that edges to it are still drawn."""
+    node = _blank(f"rest:{rest[0].id}", f"{len(rest):,} more, not drawn", parent and parent.id)
+    node["repeat"] = len(rest)
+    node["change"] = "inside" if any(each.change for each in rest) else None
+    return node
+
+
+def view_node(
+    node: TreeNode, parent: TreeNode | None, is_open: bool, spots: Counter[str]
+) -> ViewNode:
+    """`spots` counts the blind spots in each module."""
+    drawn = _blank(node.id, node.label, parent and parent.id)
+    # In a comparison, figures are the second version's wherever it has any.
+    ops = [op for op in node.ops if op.change != "removed"] or node.ops
+    drawn["kind"], drawn["repeat"], drawn["change"] = node.kind, node.repeat, node.change
+    drawn["open"], drawn["expandable"] = is_open, bool(node.children)
+    drawn["flops"] = sum(op.op.flops or 0 for op in ops)
+    drawn["uncounted_ops"] = sum(op.op.flops is None for op in ops)
+    drawn["output_bytes"] = sum(op.op.output_bytes for op in ops)
+    drawn["shape"], drawn["spans"] = _result_shape(node, ops), _spans(ops)
+    drawn["blind_spots"] = sum(op.blind_spots for op in ops)
+    if node.frame:
+        module = node.frame.module
+        drawn["path"], drawn["type"], drawn["is_layer"] = module.path, module.type, module.is_layer
+        drawn["settings"], drawn["source"] = module.settings, module.source
+        drawn["name"], drawn["call"], drawn["params"] = node.frame.name, node.visit, module.params
+        drawn["blind_spots"] = spots[module.path] if node.change != "removed" else 0
+    elif modules := {module.path: module for module in _modules_in(node)}:
+        first = next(iter(modules.values()))
+        drawn["members"], drawn["path"], drawn["source"] = list(modules), first.path, first.source
+        drawn["type"] = " + ".join(dict.fromkeys(module.type for module in modules.values()))
+        drawn["params"] = sum(module.params for module in modules.values())
+    elif node.kind == "ops":
+        drawn["path"] = ops[0].op.module
+        drawn["type"] = some(list(dict.fromkeys(op.op.name for op in ops)), 2)
+    else:
+        (op,) = ops
+        drawn["path"], drawn["op"], drawn["source"] = op.op.module, op.index, op.op.source
+        drawn["type"] = ", ".join(dict.fromkeys(op.grad_names)) or op.op.name
+        drawn["settings"] = op.op.arguments
+    return drawn
+
+
+def _modules_in(group: TreeNode) -> Iterator[Module]:
+    for member in group.children:
+        yield from (member.frame.module,) if member.frame else _modules_in(member)
+
+
+def _result_shape(node: TreeNode, ops: list[DiagramOp]) -> Shape | None:
+    """Return the first result of a call. Where none is recorded, it is what later ops read."""
+    last = node
+    while last.children and not (last.frame and last.frame.call is not None):
+        last = last.children[-1]
+    end = ops[-1].index
+    if last.frame and last.frame.result and last.frame.result.made_by <= end:
+        return last.frame.result.shape
+    for op in reversed(ops):
+        for shape, last_read in op.results:
+            if last_read > end:
+                return shape
+    return ops[-1].shape
+
+
+def _spans(ops: list[DiagramOp]) -> list[list[int]]:
+    spans: list[list[int]] = []
+    for op in ops:
+        if spans and spans[-1][1] + 1 == op.index:
+            spans[-1][1] = op.index
+        else:
+            spans.append([op.index, op.index])
+    return spans
 
 
 def _blank(id: str, label: str, parent: str | None) -> ViewNode:
@@ -68,6 +103,7 @@ def _blank(id: str, label: str, parent: str | None) -> ViewNode:
         "kind": "ops",
         "parent": parent,
         "label": label,
+        "name": None,
         "type": "",
         "path": "",
         "open": False,
@@ -77,10 +113,12 @@ def _blank(id: str, label: str, parent: str | None) -> ViewNode:
         "members": [],
         "call": None,
         "op": None,
+        "spans": [],
         "shape": None,
         "settings": {},
         "params": 0,
         "flops": 0,
+        "uncounted_ops": 0,
         "output_bytes": 0,
         "source": None,
         "blind_spots": 0,

@@ -1,128 +1,104 @@
-import type { ReactNode } from "react";
 import type { Schema } from "../../api/client";
-import { count, flops, moduleName, plural, text } from "../../lib/format";
+import { FINDING_NAMES } from "../../lib/findings";
+import { count, flops, moduleName } from "../../lib/format";
+import { Breakable } from "../../ui/Breakable";
 import { Facts, Group } from "../../ui/layout";
 import { Badge } from "../../ui/values";
+import { detailLines } from "./review";
 
 type Diff = Schema<"Diff">;
+type Line = Diff["review"][number];
+type OnPick = (path: string, removed: boolean) => void;
 
-const TONES = { added: "good", removed: "bad", changed: "warn" } as const;
+const SIGNS = {
+  "+": { word: "added", tone: "good" },
+  "-": { word: "removed", tone: "bad" },
+  "~": { word: "changed", tone: "warn" },
+  ">": { word: "renamed", tone: "accent" },
+} as const;
 
-function total({ before, after, change }: Diff["params"], format: (value: number) => string) {
-  if (!change) return `${format(after)}, unchanged`;
+function total({ before, after, change }: Diff["params"], uncounted?: Diff["params"]) {
+  const [was, is] = uncounted
+    ? [flops(before, uncounted.before), flops(after, uncounted.after)]
+    : [count(before), count(after)];
+  if (uncounted?.before || uncounted?.after) return `${was} → ${is}, with ops not counted`;
+  if (!change) return `${is}, unchanged`;
   return (
     <>
-      {format(before)} → {format(after)}{" "}
+      {was} → {is}{" "}
       <b>
         ({change > 0 ? "+" : "−"}
-        {format(Math.abs(change))})
+        {(uncounted ? flops : count)(Math.abs(change))})
       </b>
     </>
   );
 }
 
-function Differences({ of }: { of: Diff["run"] }) {
-  return of.map(({ what, before, after }) => (
-    <div key={what} className="mono muted">
-      {what}: {text(before)} → {text(after)}
-    </div>
-  ));
-}
-
-function Section<Item>({
-  title,
-  colour,
-  items,
-  children,
-}: {
-  title: string;
-  colour: string;
-  items: Item[];
-  children: (item: Item) => ReactNode;
-}) {
-  if (!items.length) return null;
-  return (
-    <section aria-label={title}>
-      <h3>
-        <i className="dot" style={{ background: colour }} />
-        {title} · {items.length}
-      </h3>
-      <ul className="list">
-        {items.map((item, index) => (
-          <li key={index} className="break">
-            {children(item)}
-          </li>
-        ))}
-      </ul>
-    </section>
-  );
-}
-
-export function Changes({ diff, onPick }: { diff: Diff; onPick: (path: string) => void }) {
-  const place = (path: string) => (
-    <button className="link mono" onClick={() => onPick(path)}>
-      {moduleName(path)}
-    </button>
-  );
-  const aside = (words: string) => <span className="muted small"> {words}</span>;
-  const block = ({ path, type, params }: Diff["added"][number]) => (
-    <>
-      {place(path)}
-      {aside(params ? `${type}, ${count(params)}` : type)}
-    </>
+/** The totals, the findings that came or went, and then the changes by importance. */
+export function Changes({ diff, onPick }: { diff: Diff; onPick: OnPick }) {
+  const findings = Object.entries(diff.findings).flatMap(([state, items]) =>
+    items.map((finding) => ({ state, ...finding })),
   );
   return (
     <>
-      <h2>{diff.identical ? "No change in structure" : "Changes"}</h2>
-      <Facts of={{ Parameters: total(diff.params, count), FLOPs: total(diff.flops, flops) }} />
-      {diff.run.length > 0 && (
-        <Group title="How it was run">
-          <Differences of={diff.run} />
+      <h2>{diff.identical ? "No change in structure" : "Summary"}</h2>
+      <Facts
+        of={{
+          Parameters: total(diff.params),
+          Trainable: total(diff.trainable_params),
+          FLOPs: total(diff.flops, diff.uncounted_ops),
+        }}
+      />
+      {findings.length > 0 && (
+        <Group title="Findings">
+          <ul className="list">
+            {findings.map(({ state, kind, message }, index) => (
+              <li key={index} className="break">
+                <Badge tone={state === "new" ? "warn" : "good"}>
+                  {`${state}: ${FINDING_NAMES[kind]}`}
+                </Badge>
+                <div className="small">{message}</div>
+              </li>
+            ))}
+          </ul>
         </Group>
       )}
-      <Section title="Added" colour="var(--good)" items={diff.added}>
-        {block}
-      </Section>
-      <Section title="Removed" colour="var(--bad)" items={diff.removed}>
-        {block}
-      </Section>
-      <Section title="Changed" colour="var(--warn)" items={diff.changed}>
-        {({ path, type, changes }) => (
-          <>
-            {place(path)}
-            {aside(type)}
-            <Differences of={changes} />
-          </>
-        )}
-      </Section>
-      <Section title="Renamed" colour="var(--blue)" items={diff.renamed}>
-        {({ path, before, count }) => (
-          <>
-            <code>{before} → </code>
-            {place(path)}
-            {count > 1 && aside(`and ${plural(count - 1, "block")} after it`)}
-          </>
-        )}
-      </Section>
-      <Section title="Functional ops" colour="var(--grey)" items={diff.ops}>
-        {({ change, name, module, source, changes }) => (
-          <>
-            <Badge tone={TONES[change]}>{change}</Badge> <code>{name}</code> in {place(module)}
-            <Differences of={changes} />
-            <div className="mono muted">{source}</div>
-          </>
-        )}
-      </Section>
-      <Section title="Rewired" colour="var(--grey)" items={diff.rewired}>
-        {({ change, source, target }) => (
-          <>
-            <Badge tone={TONES[change]}>{change}</Badge>{" "}
-            <code>
-              {source} → {target}
-            </code>
-          </>
-        )}
-      </Section>
+      {diff.review.length > 0 && (
+        <Group title="What changed">
+          <ul className="list">
+            {diff.review.map((line, index) => (
+              <Change key={index} line={line} onPick={onPick} />
+            ))}
+          </ul>
+        </Group>
+      )}
     </>
+  );
+}
+
+function Change({ line, onPick }: { line: Line; onPick: OnPick }) {
+  const { sign, subject, places, numbers, paths } = line;
+  const link = (path: string, words: string) => (
+    <button key={path} className="link mono" onClick={() => onPick(path, sign === "-")}>
+      <Breakable>{words}</Breakable>
+    </button>
+  );
+  return (
+    <li className="break">
+      <Badge tone={SIGNS[sign].tone}>{SIGNS[sign].word}</Badge> {link(paths[0] ?? "", subject)}
+      {detailLines(line).map((words, index) => (
+        <div key={index} className="mono muted">
+          {words}
+        </div>
+      ))}
+      {places > 1 && (
+        <details>
+          <summary>
+            {places} places{numbers && `: ${numbers}`}
+          </summary>
+          <div className="stack tight">{paths.map((path) => link(path, moduleName(path)))}</div>
+        </details>
+      )}
+    </li>
   );
 }

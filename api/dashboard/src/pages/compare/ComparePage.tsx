@@ -1,140 +1,142 @@
 import { keepPreviousData } from "@tanstack/react-query";
 import { ArrowLeftRight, GitCompareArrows } from "lucide-react";
-import { useState } from "react";
+import { useState, type ReactNode } from "react";
+import { FIXED } from "../../api/cache";
 import { api } from "../../api/client";
+import { useNumbered } from "../../api/queries";
 import { Canvas } from "../../diagram/Canvas";
 import { Legend } from "../../diagram/Legend";
 import { SaveMenu } from "../../diagram/SaveMenu";
-import type { Look } from "../../diagram/types";
-import { count } from "../../lib/format";
+import { parseReference } from "../../lib/reference";
 import { useUrl } from "../../lib/url";
 import { BlindSpots } from "../../ui/BlindSpots";
 import { CopyButton } from "../../ui/inputs";
 import { ReferencePicker } from "../../ui/ReferencePicker";
 import { Empty, Failure, Loaded, Loading } from "../../ui/states";
-import { nodesFor, toggled } from "../../view/opening";
-import type { View } from "../../view/toDiagram";
+import { toggled } from "../../view/opening";
 import { useDrawing } from "../../view/useDrawing";
 import { ViewNotes, Workbench } from "../../view/Workbench";
 import { Changes } from "./Changes";
+import { firstChange, legendOf, lookOf } from "./look";
 
-const LEGEND = {
-  Added: "var(--good)",
-  Removed: "var(--bad)",
-  Changed: "var(--warn)",
-  Renamed: "var(--blue)",
-};
 // With no `open` in the address the changes are opened, so "all closed" needs a value of its own.
 const NOTHING = "-";
-
-function lookOf(view: View, picked: string | undefined): Look {
-  const nodes = new Map(view.nodes.map((node) => [node.id, node]));
-  return {
-    node(id) {
-      const { change, params } = nodes.get(id) ?? {};
-      return {
-        mark: change ?? undefined,
-        halo: id === picked,
-        figure: params ? count(params) : "",
-      };
-    },
-    edge: (index) => view.edges[index]?.change ?? undefined,
-  };
-}
+const AFRESH = { open: null, change: null, removed: null };
 
 export default function ComparePage() {
-  const [params] = useUrl();
+  const [params, update] = useUrl();
   const [a, b] = [params.get("a") ?? "", params.get("b") ?? ""];
-  return <Comparison key={`${a} ${b}`} a={a} b={b} />;
+  // By number, so that the list and the picture are of one pair while an alias moves.
+  const sides = [useNumbered(parseReference(a)), useNumbered(parseReference(b))];
+  const [first, second] = sides.map(({ path }) => path && `${path.name}:${path.version}`);
+  const error = sides.find(({ query }) => query.error)?.query.error;
+  const heading = (
+    <>
+      <h1>Compare</h1>
+      <div className="row side">
+        <ReferencePicker label="Before" value={a} onChange={(a) => update({ a, ...AFRESH })} />
+      </div>
+      <button
+        className="quiet"
+        title="Swap"
+        aria-label="Swap"
+        onClick={() => update({ a: b, b: a, ...AFRESH })}
+      >
+        <ArrowLeftRight />
+      </button>
+      <div className="row side">
+        <ReferencePicker label="After" value={b} onChange={(b) => update({ b, ...AFRESH })} />
+      </div>
+      <span className="end" />
+    </>
+  );
+  if (first && second)
+    return <Comparison key={`${first} ${second}`} a={first} b={second} heading={heading} />;
+  return (
+    <Workbench title="Compare" header={heading}>
+      <Failure error={error} />
+      {a && b && !error ? (
+        <Loading>Comparing…</Loading>
+      ) : (
+        <Empty title="Pick two versions" icon={GitCompareArrows}>
+          They may belong to one model or to two. You get one graph, coloured by what changed.
+        </Empty>
+      )}
+    </Workbench>
+  );
 }
 
-function Comparison({ a, b }: { a: string; b: string }) {
+function Comparison({ a, b, heading }: { a: string; b: string; heading: ReactNode }) {
   const [params, update] = useUrl();
-  const enabled = a !== "" && b !== "";
   const open = params.has("open")
     ? params.getAll("open").map((id) => (id === NOTHING ? "" : id))
     : undefined;
-  const diff = api.useQuery("get", "/api/v1/diff", { params: { query: { a, b } } }, { enabled });
+  // The root's path is empty, which an address cannot hold.
+  const reveal = params.get("change")?.replace(/^\.$/, "");
+  const diff = api.useQuery("get", "/api/v1/diff", { params: { query: { a, b } } }, FIXED);
   const fetched = api.useQuery(
     "get",
     "/api/v1/diff/view",
-    { params: { query: { a, b, open } } },
-    { enabled, placeholderData: keepPreviousData },
+    { params: { query: { a, b, open, reveal, removed: params.has("removed") } } },
+    { ...FIXED, placeholderData: keepPreviousData },
   );
   const { view, layout, busy, error } = useDrawing(fetched);
-  const [picked, setPicked] = useState<string>();
-  const look = view && lookOf(view, picked);
-  const firstChange = view?.nodes.find(({ change }) => change && change !== "inside");
+  const [clicked, setClicked] = useState<string | null>(null);
+  const picked = clicked ?? view?.selected ?? undefined;
+  const picture = view &&
+    layout && { layout, look: lookOf(view, picked), legend: legendOf(view), notes: view.notes };
 
   function toggle(id: string) {
     const node = view?.nodes.find((each) => each.id === id);
     const next = view && node ? toggled(view, node) : [];
-    update({ open: next.length ? next : NOTHING });
+    update({ ...AFRESH, open: next.length ? next : NOTHING });
+  }
+
+  function show(path: string, removed: boolean) {
+    setClicked(null);
+    const open = view?.open.length ? view.open : NOTHING;
+    update({ open, change: path || ".", removed: removed ? "true" : null });
   }
 
   return (
     <Workbench
       title="Compare"
-      busy={enabled && busy}
+      busy={busy}
       header={
         <>
-          <h1>Compare</h1>
-          <ReferencePicker label="Before" value={a} onChange={(a) => update({ a, open: null })} />
-          <button
-            className="quiet"
-            title="Swap"
-            aria-label="Swap"
-            onClick={() => update({ a: b, b: a, open: null })}
-          >
-            <ArrowLeftRight />
-          </button>
-          <ReferencePicker label="After" value={b} onChange={(b) => update({ b, open: null })} />
-          <span className="end" />
-          {layout && look && (
-            <>
-              <CopyButton label="Copy a link to this view" text={location.href} />
-              <SaveMenu name={`${a}-to-${b}`.replace(/[:@]/g, "-")} layout={layout} look={look} />
-            </>
-          )}
+          {heading}
+          <CopyButton label="Copy a link to this view" text={location.href} />
+          {picture && <SaveMenu name={`${a}-to-${b}`.replaceAll(":", "-")} picture={picture} />}
         </>
       }
       panel={
-        enabled &&
-        !error && (
+        (view || !error) && (
           <Loaded query={diff}>
             {(diff) => (
               <>
                 <BlindSpots spots={diff.blind_spots} />
-                <Changes
-                  diff={diff}
-                  onPick={(path) => setPicked(view && nodesFor(view)(path)[0]?.id)}
-                />
+                <Changes diff={diff} onPick={show} />
               </>
             )}
           </Loaded>
         )
       }
     >
-      {!enabled ? (
-        <Empty title="Pick two versions" icon={GitCompareArrows}>
-          They may belong to one model or to two. You get one graph, coloured by what changed.
-        </Empty>
-      ) : error ? (
-        <Failure error={error} retry={fetched.refetch} />
-      ) : view && layout && look ? (
+      <Failure error={error} retry={fetched.refetch} />
+      {view && picture ? (
         <>
           <ViewNotes view={view} />
           <Canvas
-            layout={layout}
-            look={look}
-            focus={picked ?? firstChange?.id}
-            legend={<Legend of={LEGEND} />}
-            onSelect={(id) => id && setPicked(id)}
+            layout={picture.layout}
+            look={picture.look}
+            focus={picked ?? firstChange(view)}
+            legend={!diff.data?.identical && <Legend of={picture.legend} />}
+            onSelect={setClicked}
             onToggle={toggle}
           />
         </>
       ) : (
-        <Loading>Comparing…</Loading>
+        !error && <Loading>Comparing…</Loading>
       )}
     </Workbench>
   );

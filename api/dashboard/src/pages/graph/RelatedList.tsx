@@ -8,7 +8,10 @@ import type { Related } from "./useRelated";
 
 const SHOWN_AT_FIRST = 6;
 
-type RelatedListProps = Related["source"] & { colour: string; onPick: (layer: string) => void };
+type RelatedListProps = NonNullable<Related["source"]> & {
+  colour: string;
+  onPick: (layer: string) => void;
+};
 
 export function RelatedList({ title, query, colour, onPick }: RelatedListProps) {
   const [all, setAll] = useState(false);
@@ -52,8 +55,10 @@ export function RelatedList({ title, query, colour, onPick }: RelatedListProps) 
 
 /** The queries that answered. */
 export function RelatedCypher({ path, related }: { path: VersionPath; related: Related }) {
-  return Object.values(related).map(({ title, query: { data } }) => {
-    if (!data?.cypher) return null;
+  return Object.values(related).map((side) => {
+    const data = side?.query.data;
+    if (!side || !data?.cypher) return null;
+    const { title } = side;
     const parameters = Object.fromEntries(
       Object.entries(data.parameters ?? {}).filter(([name]) => name !== "graph"),
     );

@@ -1,6 +1,6 @@
 import { X } from "lucide-react";
 import type { VersionPath } from "../../api/client";
-import { bytes, flops, moduleName, shape, whole } from "../../lib/format";
+import { bytes, flopsInWords, moduleName, shape, whole } from "../../lib/format";
 import { Breakable } from "../../ui/Breakable";
 import { Facts, Group } from "../../ui/layout";
 import { OpDetails } from "../../ui/OpDetails";
@@ -16,23 +16,27 @@ interface SelectionProps {
   onPick: (layer: string | undefined) => void;
 }
 
-function describe({ kind, type, repeat, call, op, expandable }: ViewNode) {
+function describe({ kind, type, repeat, name, call, op, expandable }: ViewNode) {
   if (kind === "run") return `${type}, repeated ${repeat} times`;
+  if (kind === "loop")
+    return `${repeat === 1 ? "One step" : `${repeat} steps`} of a loop over ${type}`;
   if (kind === "ops")
     return expandable ? `${repeat} ops in a row` : "Close a module to make room for them.";
   if (kind === "op") return `Op ${op}`;
-  if (kind === "module") return call === null ? type : `${type}, call ${call}`;
+  if (kind === "module")
+    return call === null || (name && !name.includes("#"))
+      ? type
+      : `${type}, call ${name?.split("#").at(-1) ?? call}`;
   return `Model ${kind}`;
 }
 
 export function Selection({ path, node, related, onPick }: SelectionProps) {
-  const isModule = node.kind === "module";
   return (
     <>
       <div>
         <div className="row">
           <h2 className="grow break">
-            <Breakable>{nameOf(node)}</Breakable>
+            <Breakable>{node.kind === "module" && node.name ? node.name : nameOf(node)}</Breakable>
           </h2>
           <button
             className="quiet"
@@ -54,19 +58,20 @@ export function Selection({ path, node, related, onPick }: SelectionProps) {
           Module: node.kind === "op" && <code>{moduleName(node.path)}</code>,
           Shape: node.shape && <code>{shape(node.shape)}</code>,
           Parameters: node.params > 0 && whole(node.params),
-          FLOPs: node.flops > 0 && flops(node.flops),
+          FLOPs:
+            node.flops + node.uncounted_ops > 0 && flopsInWords(node.flops, node.uncounted_ops),
           Activations: node.output_bytes > 0 && bytes(node.output_bytes),
         }}
       />
-      {isModule && <RelatedList {...related.source} colour="var(--teal)" onPick={onPick} />}
-      {isModule && <RelatedList {...related.target} colour="var(--orange)" onPick={onPick} />}
+      {related.source && <RelatedList {...related.source} colour="var(--teal)" onPick={onPick} />}
+      {related.target && <RelatedList {...related.target} colour="var(--orange)" onPick={onPick} />}
       {node.kind === "op" && node.op !== null && <OpDetails path={path} index={node.op} />}
       {Object.keys(node.settings).length > 0 && (
         <Group title={node.kind === "op" ? "Arguments" : "Settings"}>
           <Settings of={node.settings} />
         </Group>
       )}
-      {isModule && <RelatedCypher path={path} related={related} />}
+      <RelatedCypher path={path} related={related} />
     </>
   );
 }

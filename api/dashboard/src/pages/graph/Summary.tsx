@@ -1,13 +1,12 @@
-import { api, type VersionPath } from "../../api/client";
+import type { VersionPath } from "../../api/client";
+import { useVersion } from "../../api/queries";
 import { Group } from "../../ui/layout";
 import { Loaded } from "../../ui/states";
 import { VersionFacts } from "../../ui/VersionFacts";
 
 /** The side panel while nothing is selected. */
 export function Summary({ path }: { path: VersionPath }) {
-  const version = api.useQuery("get", "/api/v1/models/{name}/versions/{version}", {
-    params: { path },
-  });
+  const version = useVersion(path);
   return (
     <>
       <h2>This version</h2>

@@ -35,28 +35,29 @@ export function Toolbar({ path, state, view, onPick }: ToolbarProps) {
       >
         <ChevronsDownUp />
       </button>
-      <span className="end" />
-      <Segmented
-        label="Pass"
-        options={{ forward: "Forward", backward: "Backward" }}
-        value={state.pass}
-        onChange={(pass) => update({ pass })}
-      />
-      <Segmented
-        label="Light"
-        options={{ direct: "Neighbours", all: "Up and downstream" }}
-        value={state.light}
-        onChange={(light) => update({ light })}
-      />
-      <span className="muted small" aria-hidden>
-        Colour
-      </span>
-      <Segmented
-        label="Colour by"
-        options={{ type: "Type", params: "Parameters", flops: "FLOPs", memory: "Memory" }}
-        value={state.colour}
-        onChange={(colour) => update({ colour })}
-      />
+      <div className="row wrap end options">
+        <Segmented
+          label="Pass"
+          options={{ forward: "Forward", backward: "Backward" }}
+          value={state.pass}
+          onChange={(pass) => update({ pass })}
+        />
+        <Segmented
+          label="Light"
+          options={{ direct: "Neighbours", all: "Up and downstream" }}
+          value={state.light}
+          onChange={(light) => update({ light })}
+        />
+        <span className="muted small" aria-hidden>
+          Colour
+        </span>
+        <Segmented
+          label="Colour by"
+          options={{ type: "Type", params: "Parameters", flops: "FLOPs", memory: "Memory" }}
+          value={state.colour}
+          onChange={(colour) => update({ colour })}
+        />
+      </div>
     </>
   );
 }

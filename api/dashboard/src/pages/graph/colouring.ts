@@ -47,13 +47,19 @@ export function colouring(view: View, colour: GraphState["colour"]): Colouring {
   const most = Math.max(1, ...view.nodes.map((node) => (node.open ? 0 : node[key])));
   // The square root keeps one large layer from washing out the rest.
   const heat = (value: number) => Math.sqrt(value / most);
+  const figure = (node: ViewNode) =>
+    key === "flops" && node.uncounted_ops
+      ? flops(node.flops, true)
+      : node[key]
+        ? format(node[key])
+        : "";
   const swatch = (value: number) => [
     format(value),
     `color-mix(in srgb, var(--blue) ${55 * heat(value)}%, var(--surface))`,
   ];
   return {
     paint: (node) =>
-      node.open || !node[key] ? {} : { heat: heat(node[key]), figure: format(node[key]) },
+      node.open || !figure(node) ? {} : { heat: heat(node[key]), figure: figure(node) },
     legend: Object.fromEntries([most, most / 4, most / 25].map(Math.ceil).map(swatch)),
   };
 }

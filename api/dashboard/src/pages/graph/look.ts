@@ -1,43 +1,62 @@
-import type { Look } from "../../diagram/types";
+import type { Schema } from "../../api/client";
+import type { Look, Mark } from "../../diagram/types";
+import { withInsides } from "../../view/opening";
 import type { View, ViewNode } from "../../view/toDiagram";
 import { colouring } from "./colouring";
-import { light } from "./lighting";
 import type { GraphState } from "./state";
-import type { Related } from "./useRelated";
 
-/** How the view is painted, and what its colours mean. */
+type Lighting = Schema<"Lighting">;
+
+/** The marks of a lit view. What is neither lit, nor inside or between lit nodes, is dimmed. */
+export function marksOf(view: View, { nodes, edges }: Lighting) {
+  const roles = new Map(Object.entries(nodes));
+  const involved = withInsides(view, roles.keys());
+  const selected = withInsides(
+    view,
+    [...roles.keys()].filter((id) => roles.get(id) === "selected"),
+  );
+  const pair = ({ source, target }: { source: string; target: string }) => `${source}\n${target}`;
+  const sides = new Map(edges.map((edge) => [pair(edge), edge.side]));
+  return {
+    node(id: string): Mark | undefined {
+      const role = roles.get(id);
+      if (!involved.has(id)) return "dimmed";
+      return role === "between" ? undefined : role;
+    },
+    edge(index: number): Mark | undefined {
+      const edge = view.edges[index];
+      if (!edge || (selected.has(edge.source) && selected.has(edge.target))) return undefined;
+      return sides.get(pair(edge)) ?? "dimmed";
+    },
+  };
+}
+
+/** How the view is painted, and what its colours mean. `lighting` arrives after the selection. */
 export function lookOf(
   view: View,
-  node: ViewNode | undefined,
-  state: GraphState,
-  related: Related,
+  selected: ViewNode | undefined,
+  colour: GraphState["colour"],
+  lighting: Lighting | undefined,
 ) {
-  const { paint, legend } = colouring(view, state.colour);
-  const paths = (side: keyof Related) =>
-    related[side].query.data?.items.map((item) => item.path) ?? [];
-  // Questions are about all of a module's calls.
-  const lighting =
-    node?.kind === "module"
-      ? light(
-          view,
-          view.nodes.filter(({ kind, path }) => kind === "module" && path === node.path),
-          { source: paths("source"), target: paths("target") },
-          state.light === "direct",
-        )
-      : node && light(view, [node], null, true);
-
+  const { paint, legend } = colouring(view, colour);
+  const marks = selected && lighting && marksOf(view, lighting);
   const nodes = new Map(view.nodes.map((each) => [each.id, each]));
   const look: Look = {
     node(id) {
       const drawn = nodes.get(id);
-      const mark =
-        lighting && (lighting.nodes.get(id) ?? (lighting.involved.has(id) ? undefined : "dimmed"));
-      return { ...(drawn && paint(drawn)), mark };
+      return {
+        ...(drawn && paint(drawn)),
+        mark: id === selected?.id ? "selected" : marks?.node(id),
+      };
     },
-    edge: (index) => lighting?.edges.get(index),
+    edge: (index) => marks?.edge(index),
   };
-  const skips: typeof legend = view.edges.some((edge) => edge.skip)
-    ? { "Skip edge": "var(--accent)" }
-    : {};
-  return { look, legend: { ...legend, ...skips } };
+  return {
+    look,
+    legend: {
+      ...legend,
+      ...(view.edges.some((edge) => edge.skip) && { "Skip edge": "var(--accent)" }),
+      ...(marks && { "Flows in": "var(--teal)", "Flows out": "var(--orange)" }),
+    },
+  };
 }

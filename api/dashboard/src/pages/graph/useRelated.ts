@@ -1,4 +1,5 @@
-import { useQuery } from "@tanstack/react-query";
+import { skipToken, useQuery } from "@tanstack/react-query";
+import { FIXED } from "../../api/cache";
 import { http, type VersionPath } from "../../api/client";
 import { allPages, LARGEST_PAGE } from "../../api/pages";
 import type { ViewNode } from "../../view/toDiagram";
@@ -19,32 +20,43 @@ const TITLES = {
   },
 };
 
+interface Subject {
+  of: string;
+}
+
 function useQuestion(
   path: VersionPath,
   question: keyof typeof TITLES.forward,
-  of: string,
+  subject: Subject | undefined,
   pass: GraphState["pass"],
 ) {
   const query = useQuery({
-    queryKey: [question, path, of, pass],
-    queryFn: () =>
-      allPages((cursor) =>
-        http.GET(`/api/v1/models/{name}/versions/{version}/${question}`, {
-          params: { path, query: { of, grad: pass === "backward", cursor, limit: LARGEST_PAGE } },
-        }),
-      ),
-    enabled: of !== "",
+    queryKey: [question, path, subject, pass],
+    queryFn: subject
+      ? () =>
+          allPages((cursor) =>
+            http.GET(`/api/v1/models/{name}/versions/{version}/${question}`, {
+              params: {
+                path,
+                query: { ...subject, grad: pass === "backward", cursor, limit: LARGEST_PAGE },
+              },
+            }),
+          )
+      : skipToken,
+    ...FIXED,
   });
-  return { title: TITLES[pass][question], query };
+  return subject && { title: TITLES[pass][question], query };
 }
 
-/** What flows into the selected module, and what it flows into, as Cypher answers it. */
+/** What flows into the selection, and what it flows into, as Cypher answers it. */
 export function useRelated(path: VersionPath, node: ViewNode | undefined, state: GraphState) {
   const direct = state.light === "direct";
-  const of = node?.kind === "module" ? node.path : "";
+  const subject = node?.kind === "module" ? { of: node.path } : undefined;
+  const [first, last] = state.pass === "forward" ? ["input", "output"] : ["output", "input"];
+  const unless = (kind: string) => (node?.kind === kind ? undefined : subject);
   return {
-    source: useQuestion(path, direct ? "feeders" : "upstream", of, state.pass),
-    target: useQuestion(path, direct ? "consumers" : "downstream", of, state.pass),
+    source: useQuestion(path, direct ? "feeders" : "upstream", unless(first), state.pass),
+    target: useQuestion(path, direct ? "consumers" : "downstream", unless(last), state.pass),
   };
 }
 
