@@ -208,6 +208,22 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/models/{name}/versions/{version}/view/lighting": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["view_lighting"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/diff": {
         parameters: {
             query?: never;
@@ -1290,12 +1306,23 @@ export interface components {
             models: number;
             layers: number;
         };
+        Lighting: {
+            nodes: {
+                [key: string]: "selected" | "source" | "target" | "between";
+            };
+            edges: components["schemas"]["LitEdge"][];
+        };
         Lineage: {
             model: string;
             version: number;
             ancestors: components["schemas"]["Relative"][];
             items: components["schemas"]["Relative"][];
             next: string | null;
+        };
+        LitEdge: {
+            source: string;
+            target: string;
+            side: "source" | "target";
         };
         Match: {
             model: string;
@@ -1919,9 +1946,10 @@ export interface components {
         };
         ViewNode: {
             id: string;
-            kind: "module" | "run" | "ops" | "op" | "input" | "output";
+            kind: "module" | "run" | "loop" | "ops" | "op" | "input" | "output";
             parent: string | null;
             label: string;
+            name: string | null;
             type: string;
             path: string;
             open: boolean;
@@ -1931,12 +1959,14 @@ export interface components {
             members: string[];
             call: number | null;
             op: number | null;
+            spans: number[][];
             shape: (number | null)[] | null;
             settings: {
                 [key: string]: unknown;
             };
             params: number;
             flops: number;
+            uncounted_ops: number;
             output_bytes: number;
             source: string | null;
             blind_spots: number;
@@ -2460,6 +2490,42 @@ export interface operations {
             };
         };
     };
+    view_lighting: {
+        parameters: {
+            query?: {
+                open?: string[] | null;
+                reveal?: string | null;
+                grad?: boolean;
+                node?: string | null;
+                reach?: "direct" | "all";
+            };
+            header?: never;
+            path: {
+                name: string;
+                version: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Lighting"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     diff: {
         parameters: {
             query: {
@@ -2498,6 +2564,8 @@ export interface operations {
                 a: string;
                 b: string;
                 open?: string[] | null;
+                reveal?: string | null;
+                removed?: boolean;
             };
             header?: never;
             path?: never;
