@@ -15,6 +15,8 @@ NAMES = (
     "throughput",
     "scale",
     "profiles",
+    "operators",
+    "libraries",
     "zoo",
 )
 

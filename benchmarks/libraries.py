@@ -109,21 +109,6 @@ def quantized(config: str) -> Case:
     return model, (torch.arange(8)[None],), {}
 
 
-def graph_network() -> Case:
-    from torch_geometric.data import Data
-    from torch_geometric.nn import GATConv, SAGEConv
-
-    class Network(nn.Module):
-        def __init__(self) -> None:
-            super().__init__()
-            self.first, self.second = SAGEConv(-1, 8), GATConv(-1, 2)
-
-        def forward(self, data: Any) -> Any:
-            return self.second(self.first(data.x, data.edge_index).relu(), data.edge_index)
-
-    return Network(), (Data(x=randn(5, 3), edge_index=torch.randint(5, (2, 9))),), {}
-
-
 SEGMENTERS = "unet unetplusplus fpn pspnet linknet manet pan deeplabv3 deeplabv3plus upernet"
 CASES: dict[str, Callable[[], Case]] = {
     "diffusers UNet": lambda: (unet(), (randn(1, 4, 8, 8), 1, randn(1, 4, 32)), {}),
@@ -149,7 +134,6 @@ CASES: dict[str, Callable[[], Case]] = {
     "torchao int8 weights": partial(quantized, "Int8WeightOnlyConfig"),
     "torchao int8 dynamic": partial(quantized, "Int8DynamicActivationInt8WeightConfig"),
     "torchao float8 weights": partial(quantized, "Float8WeightOnlyConfig"),
-    "torch_geometric SAGE and GAT": graph_network,
 }
 
 
