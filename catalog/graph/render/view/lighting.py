@@ -36,15 +36,14 @@ def light(
         """Return what to light for an op in a layer or a sibling module, or for a port."""
         if end not in leaves:
             return drawn_in.get(end)
-        frames = leaves[end].ops[0].frames
-        if depth is not None and depth < len(frames):
-            wanted = frames[depth]
-        elif frames and frames[-1].module.is_layer:
-            wanted = frames[-1]
-        else:
-            return None
-        around = (n for n in tree.ancestry(leaves[end]) if n.frame and n.frame.key == wanted.key)
-        return holder(next(around, leaves[end]))
+        # The members of a list that is not drawn stand in for it.
+        keys = {
+            frame.key
+            for level, frame in enumerate(leaves[end].ops[0].frames)
+            if frame.module.is_layer or (depth is not None and level >= depth)
+        }
+        units = [n for n in tree.ancestry(leaves[end]) if n.frame and n.frame.key in keys]
+        return holder(units[-1]) if units else None
 
     roles: dict[str, LitRole] = {}
     edges: dict[tuple[str, str], Side] = {}
