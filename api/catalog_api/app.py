@@ -10,10 +10,11 @@ from fastapi import FastAPI
 
 from catalog.jobs.broker import Broker
 from catalog.projection.cypher.console import Console
+from catalog.projection.pool import DocumentPool
 from catalog.projection.search.overview import Overviews
 from catalog.settings.api import ApiSettings
 from catalog.settings.connections import ConnectionSettings
-from catalog.settings.queries import CypherSettings, SearchSettings
+from catalog.settings.queries import CypherSettings, DocumentSettings, SearchSettings
 from catalog.settings.sso import SsoSettings
 from catalog.settings.uploads import UploadSettings
 from catalog.settings.webhooks import WebhookSettings
@@ -103,6 +104,7 @@ def create_app(store: Store, settings: ApiSettings, upkeep: Upkeep, host: str) -
     app.state.search_settings = SearchSettings.load()
     app.state.overviews = Overviews(store.db, app.state.search_settings)
     app.state.console = Console(store.db, ConnectionSettings.load(), CypherSettings.load())
+    app.state.documents = DocumentPool(DocumentSettings.load())
     app.state.upkeep = upkeep
     app.state.sso_settings = SsoSettings.load()
     app.state.webhook_sender = Sender(store, WebhookSettings.load(), settings.public_url)
@@ -125,3 +127,4 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     yield
     app.state.webhook_sender.stop()
     app.state.console.close()
+    app.state.documents.close()

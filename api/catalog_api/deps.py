@@ -6,6 +6,7 @@ from fastapi import Depends, Header, Path, Query, Request
 from fastapi.dependencies.utils import get_flat_params
 
 from catalog.errors import InvalidInput, unknown
+from catalog.projection.pool import DocumentPool
 from catalog.protocol.registry import AccessRole, Identity
 from catalog.registry.access import require_role
 from catalog.registry.lookup import Resolved, resolve
@@ -24,6 +25,11 @@ async def _store(request: Request) -> Store:
 async def _settings(request: Request) -> ApiSettings:
     settings: ApiSettings = request.app.state.settings
     return settings
+
+
+async def _documents(request: Request) -> DocumentPool:
+    documents: DocumentPool = request.app.state.documents
+    return documents
 
 
 async def _upkeep(request: Request) -> Upkeep:
@@ -83,6 +89,7 @@ def _resolved(request: Request, name: str, version: VersionPath) -> Resolved:
 
 StoreDep = Annotated[Store, Depends(_store)]
 SettingsDep = Annotated[ApiSettings, Depends(_settings)]
+Documents = Annotated[DocumentPool, Depends(_documents)]
 UpkeepDep = Annotated[Upkeep, Depends(_upkeep)]
 # Every route already needs a token. Ask for `Reader` only to learn whose it is.
 Reader = Annotated[Identity, Depends(_reader)]

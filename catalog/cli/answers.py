@@ -1,17 +1,25 @@
 """Printing a response: as text or JSON, and with its query and blind spots."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from catalog.cli.tables import cell, show_json, show_table
 from catalog.cli.terminal import note, say
-from catalog.errors import unknown
 from catalog.graph.formatting import counted, module_name, shape_text
 
 if TYPE_CHECKING:
-    from catalog.graph.graph import Graph
+    from catalog.client import Client
 
 Body = dict[str, Any]
+
+
+class Asked(NamedTuple):
+    """A question as it was put, for the function that prints its answer."""
+
+    client: "Client"
+    model: str
+    question: str
+    options: dict[str, Any]
 
 
 def show(body: Body, as_text: Callable[[Body], None], json: bool, cypher: bool = False) -> None:
@@ -22,6 +30,8 @@ def show(body: Body, as_text: Callable[[Body], None], json: bool, cypher: bool =
         as_text(body)
         if cypher:
             _show_query(body)
+    for warning in body.get("warnings", ()):
+        note(warning)
     warn_of_blind_spots(body.get("blind_spots") or [])
 
 
@@ -71,11 +81,3 @@ def _show_query(body: Body) -> None:
     say(f"\n{body['cypher'].strip()}")
     if body.get("parameters"):
         say(f"// {cell(body['parameters'])}")
-
-
-def warn_of_absent_types(graph: "Graph", types: list[str]) -> None:
-    """A misspelt class would otherwise pass for one that has no edges."""
-    present = sorted({name for module in graph.modules for name in (module.type, *module.bases)})
-    for name in types:
-        if name not in present:
-            note(str(unknown("module of the type", name, present)))

@@ -8,6 +8,7 @@ import typer
 from catalog.cli.shortcut import plain_question
 from catalog.cli.terminal import say
 from catalog.errors import unknown
+from catalog.graph.analysis.questions import QUESTIONS
 
 # "module:attribute" in this package: a function with Typer's annotations, or a `typer.Typer` of
 # subcommands. The first line of its docstring, or of its help, is shown by `catalog --help`.
@@ -20,16 +21,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         "jobs": "jobs:jobs",
     },
     "Ask about one model": {
-        "feeders": "flow:feeders",
-        "consumers": "flow:consumers",
-        "upstream": "flow:upstream",
-        "downstream": "flow:downstream",
-        "path": "flow:path",
-        "edges": "flow:edges",
-        "tree": "contents:tree",
-        "ops": "contents:ops",
-        "op": "contents:op",
-        "costliest": "contents:costliest",
+        **{name: f"questions:{name}" for name in QUESTIONS if name != "findings"},
         "draw": "contents:draw",
         "export": "contents:export",
     },

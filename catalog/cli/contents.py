@@ -1,4 +1,4 @@
-"""Commands that show what a graph holds."""
+"""Prints what a graph holds, and writes it in other formats."""
 
 import sys
 from enum import StrEnum
@@ -7,127 +7,101 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from catalog.cli.answers import Body, show, tensor, warn_of_absent_types, warn_of_blind_spots
-from catalog.cli.options import Depth, Json, Model, ShowCypher, Types, split_commas
+from catalog.cli.answers import Asked, Body, tensor, warn_of_blind_spots
+from catalog.cli.options import Depth, Model, Types, split_commas
 from catalog.cli.output import write_file
 from catalog.cli.tables import count, show_fields, show_table, size
 from catalog.cli.terminal import note, say
 from catalog.client import Client
-from catalog.graph.formatting import module_name, shape_text
+from catalog.graph.figures import FIGURES, SUMMED, Figure
+from catalog.graph.formatting import module_name, shape_text, some
 
-Module = Annotated[str, typer.Option("--module", "-m", help="Only what is inside this module.")]
-_COSTS = [">PARAMS", ">FLOPS", ">ACTIVATIONS"]
-
-
-class Cost(StrEnum):
-    params = "params"
-    flops = "flops"
-    output_bytes = "output_bytes"
+_HEADINGS = {"output_bytes": "ACTIVATIONS"}
+_COSTS = [">PARAMS", *(f">{_HEADINGS.get(f.name, f.label.upper())}" for f in SUMMED.values())]
 
 
-def tree(
-    model: Model,
-    module: Module = "",
-    depth: Annotated[
-        int | None, typer.Option("--depth", "-d", min=0, help="Only this many levels.")
-    ] = None,
-    settings: Annotated[bool, typer.Option("--settings", help="Add modules' settings.")] = False,
-    json: Json = False,
-    cypher: ShowCypher = False,
-) -> None:
-    """Show the module tree, with parameters, FLOPs and activation bytes."""
-
-    def as_text(body: Body) -> None:
-        top = body["items"][0]["depth"] if body["items"] else 0
-        rows = [
-            (
-                "  " * (item["depth"] - top) + module_name(item["path"]),
-                item["type"],
-                item["calls"],
-                *_costs(item),
-                item["settings"] if settings else None,
-            )
-            for item in body["items"]
-        ]
-        show_table(["MODULE", "TYPE", ">CALLS", *_COSTS, "SETTINGS"], rows)
-        _explain_uncounted(body)
-
-    show(Client().tree(model, module, depth), as_text, json, cypher)
+class Units(StrEnum):
+    module = "module"
+    call = "call"
 
 
-def ops(
-    model: Model,
-    module: Module = "",
-    reverse: Annotated[bool, typer.Option("--reverse", help="Start from the last op.")] = False,
-    aten: Annotated[bool, typer.Option("--aten", help="Add the aten ops under each.")] = False,
-    json: Json = False,
-    cypher: ShowCypher = False,
-) -> None:
-    """List the ops in execution order."""
-
-    def as_text(body: Body) -> None:
-        rows = [
-            (
-                op["index"],
-                op["name"],
-                module_name(op["module"]),
-                [shape_text(dimensions) for dimensions in op["shapes"]],
-                count(op["flops"]),
-                op["outputs"],
-                op["inputs"],
-                op["aten"] if aten else None,
-            )
-            for op in body["items"]
-        ]
-        show_table([">#", "OP", "MODULE", "SHAPE", ">FLOPS", "MAKES", "FROM", "ATEN"], rows)
-
-    show(Client().ops(model, module, reverse=reverse), as_text, json, cypher)
+By = Annotated[Units, typer.Option("--by", help="Make each module a node, or each call.")]
 
 
-def op(
-    model: Model,
-    index: Annotated[int, typer.Argument(metavar="INDEX", help="Its # in `catalog ops`.")],
-    json: Json = False,
-    cypher: ShowCypher = False,
-) -> None:
-    """Show one op with its tensors and aten ops."""
-
-    def as_text(body: Body) -> None:
-        found = body["op"]
-        show_fields(
-            {
-                "Op": f"{found['index']} {found['name']}",
-                "Module": f"{module_name(found['module'])}, call {found['call']}",
-                "Source": found["source"],
-                "Arguments": found["arguments"],
-                "Inputs": [tensor(item) for item in body["inputs"]],
-                "Outputs": [tensor(item) for item in body["outputs"]],
-                "Aten": found["aten"],
-                "FLOPs": count(found["flops"]),
-                "Output bytes": size(found["output_bytes"]),
-                "Fed by ops": body["feeders"],
-                "Feeds ops": body["consumers"],
-            }
+def show_tree(asked: Asked, body: Body) -> None:
+    top = body["items"][0]["depth"] if body["items"] else 0
+    rows = [
+        (
+            "  " * (item["depth"] - top) + module_name(item["path"]),
+            item["type"],
+            item["calls"],
+            *_costs(item),
+            item["settings"] if asked.options["settings"] else None,
         )
+        for item in body["items"]
+    ]
+    show_table(["MODULE", "TYPE", ">CALLS", *_COSTS, "SETTINGS"], rows)
+    _explain_uncounted(body)
 
-    show(Client().op(model, index), as_text, json, cypher)
+
+def show_ops(asked: Asked, body: Body) -> None:
+    rows = [
+        (
+            op["index"],
+            op["name"],
+            module_name(op["module"]),
+            None if op.get("call_name") == op["module"] else op.get("call_name"),
+            [shape_text(dimensions) for dimensions in op["shapes"]],
+            count(op["flops"]),
+            count(op["backward_flops"]) if op.get("backward_flops") else None,
+            op["outputs"],
+            op["inputs"],
+            op["aten"] if asked.options["aten"] else None,
+        )
+        for op in body["items"]
+    ]
+    headings = [
+        ">#",
+        "OP",
+        "MODULE",
+        "CALL",
+        "SHAPE",
+        ">FLOPS",
+        ">BACKWARD",
+        "MAKES",
+        "FROM",
+        "ATEN",
+    ]
+    show_table(headings, rows)
 
 
-def costliest(
-    model: Model,
-    by: Annotated[Cost, typer.Option(help="What to rank by.")] = Cost.flops,
-    limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="How many layers.")] = 10,
-    json: Json = False,
-    cypher: ShowCypher = False,
-) -> None:
-    """List the layers with the most FLOPs, parameters or activation bytes."""
+def show_op(_: Asked, body: Body) -> None:
+    found = body["op"]
+    show_fields(
+        {
+            "Op": f"{found['index']} {found['name']}",
+            "Module": f"{module_name(found['module'])}, call {found['call']}",
+            "Call": found.get("call_name"),
+            "Source": found["source"],
+            "Arguments": found["arguments"],
+            "All arguments": found.get("all_arguments"),
+            "Inputs": [tensor(item) for item in body["inputs"]],
+            "Outputs": [tensor(item) for item in body["outputs"]],
+            "Aten": found["aten"],
+            **{figure.label: _amount(figure, found) for figure in FIGURES},
+            "Fed by ops": body["feeders"],
+            "Feeds ops": body["consumers"],
+        }
+    )
 
-    def as_text(body: Body) -> None:
-        rows = [(module_name(item["path"]), item["type"], *_costs(item)) for item in body["items"]]
-        show_table(["MODULE", "TYPE", *_COSTS], rows)
-        _explain_uncounted(body)
 
-    show(Client().costliest(model, by.value, limit), as_text, json, cypher)
+def show_costliest(_: Asked, body: Body) -> None:
+    rows = [(module_name(item["path"]), item["type"], *_costs(item)) for item in body["items"]]
+    show_table(["MODULE", "TYPE", *_COSTS], rows)
+    _explain_uncounted(body)
+    shown = {item["path"] for item in body["items"]}
+    if hidden := [module_name(p) for p in body.get("uncounted_layers", ()) if p not in shown]:
+        note(f"The count is partly unknown for {some(hidden)}, which may belong in this list.")
 
 
 def export(
@@ -146,15 +120,17 @@ def export(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write this file, and print nothing.")
     ] = None,
+    by: By = Units.module,
 ) -> None:
     """Write a graph in another tool's format."""
     from catalog.graph.analysis.items import blind_spot_items
     from catalog.graph.render.exports import format_of
 
-    graph = Client().graph(model)
+    graph, names = Client().graph(model), split_commas(types) or None
     format = format.lower() if format else format_of(output.name if output else "")
-    text = graph.export(cast(Any, format), depth, split_commas(types) or None)
-    warn_of_absent_types(graph, split_commas(types))
+    text = graph.export(cast(Any, format), depth, names, by=cast(Any, by.value))
+    for warning in graph.structure.absent_types(names):
+        note(warning)
     if output:
         write_file(output, text)
     elif sys.stdout.isatty() or format == "text":
@@ -164,16 +140,20 @@ def export(
     warn_of_blind_spots(blind_spot_items(graph.document))
 
 
-def draw(model: Model, depth: Depth = None, types: Types = None) -> None:
+def draw(model: Model, depth: Depth = None, types: Types = None, by: By = Units.module) -> None:
     """Draw a graph in the terminal."""
-    export(model, "text", depth, types)
+    export(model, "text", depth, types, by=by)
 
 
-def _costs(item: Body) -> tuple[str, str, str]:
-    flops = count(item["flops"]) + "+" * bool(item["uncounted_ops"])
-    return count(item["params"]), flops, size(item["output_bytes"])
+def _costs(item: Body) -> list[str]:
+    return [count(item["params"]), *(_amount(figure, item) for figure in SUMMED.values())]
+
+
+def _amount(figure: Figure, item: Body) -> str:
+    text = (size if figure.unit == "bytes" else count)(item.get(figure.name))
+    return f"{text}+" if figure.unknown and item.get(figure.unknown) else text
 
 
 def _explain_uncounted(body: Body) -> None:
     if any(item["uncounted_ops"] for item in body["items"]):
-        note("A + marks FLOPs that leave out kernels which cannot be seen into.")
+        note("A + marks FLOPs that leave out ops whose count is unknown.")

@@ -1,93 +1,68 @@
-"""Commands that ask what feeds what."""
+"""Prints the answers about what feeds what."""
 
-from collections.abc import Callable
-from typing import Annotated
-
-import typer
-
-from catalog.cli.answers import Body, show, show_list, tensor, warn_of_absent_types
-from catalog.cli.options import Depth, Json, Model, ShowCypher, Types, split_commas
+from catalog.cli.answers import Asked, Body, tensor
 from catalog.cli.tables import cell, show_table
 from catalog.cli.terminal import note, say
-from catalog.client import Client
-from catalog.graph.formatting import module_name
+from catalog.graph.formatting import module_name, some
 
-Layer = Annotated[
-    str, typer.Argument(metavar="LAYER", help="Any module's path, such as layer2.1.bn1.")
-]
-Grad = Annotated[bool, typer.Option("--grad", help="Follow gradients, from the outputs back.")]
-
-
-def _command(question: str, help: str, nothing: str) -> Callable[..., None]:
-    def command(
-        model: Model,
-        layer: Layer,
-        depth: Depth = None,
-        grad: Grad = False,
-        json: Json = False,
-        cypher: ShowCypher = False,
-    ) -> None:
-        client = Client()
-        body = getattr(client, question)(model, layer, depth, grad=grad)
-        empty = nothing.format(cell(module_name(layer))) + (" by gradients." if grad else ".")
-        if not (body["items"] or json or client.ops(model, layer)["items"]):
-            empty += " It ran no op in this trace."
-        show(body, lambda body: _show_modules(body, empty), json, cypher)
-
-    command.__doc__ = help
-    return command
+_NOTHING = {
+    "feeders": "No layer feeds {}",
+    "consumers": "No layer is fed by {}",
+    "upstream": "No layer is upstream of {}",
+    "downstream": "No layer is downstream of {}",
+}
 
 
-feeders = _command("feeders", "List what feeds a layer directly.", "No layer feeds {}")
-consumers = _command("consumers", "List what a layer feeds directly.", "No layer is fed by {}")
-upstream = _command("upstream", "List all that a layer depends on.", "No layer is upstream of {}")
-downstream = _command(
-    "downstream", "List all that depends on a layer.", "No layer is downstream of {}"
-)
-
-
-def path(
-    model: Model,
-    a: Annotated[str, typer.Argument(metavar="A", help="The module to start from.")],
-    b: Annotated[str, typer.Argument(metavar="B", help="The module to reach.")],
-    grad: Grad = False,
-    json: Json = False,
-    cypher: ShowCypher = False,
-) -> None:
-    """List the layers on a shortest route from one to another."""
-    body = Client().path(model, a, b, grad=grad)
-    empty = f"No path leads from {cell(a)} to {cell(b)}."
-    show(body, lambda body: _show_modules(body, empty), json, cypher)
-
-
-def edges(
-    model: Model,
-    depth: Depth = None,
-    types: Types = None,
-    grad: Grad = False,
-    json: Json = False,
-    cypher: ShowCypher = False,
-) -> None:
-    """List every edge between layers, or between larger units."""
-    client, names = Client(), split_commas(types)
-    show_list(
-        client.edges(model, depth, names or None, grad=grad),
-        {"SOURCE": lambda edge: edge["source"], "TARGET": lambda edge: edge["target"]},
-        "No edges.",
-        json,
-        cypher,
-    )
-    if names:
-        warn_of_absent_types(client.graph(model), names)
-
-
-def _show_modules(body: Body, empty: str) -> None:
+def show_related(asked: Asked, body: Body) -> None:
+    layer = asked.options["layer"]
     if body["items"]:
-        show_table(
-            ["MODULE", "TYPE", "THROUGH"],
-            [(module_name(m["path"]), m["type"], m.get("through")) for m in body["items"]],
-        )
+        _show_units(body["items"])
     else:
+        empty = _NOTHING[asked.question].format(cell(module_name(layer)))
+        empty += " by gradients." if asked.options["grad"] else "."
+        if not asked.client.ask(asked.model, "ops", layer, limit=1)["items"]:
+            empty += " It ran no op in this trace."
         note(empty)
-    for item in body.get("inputs", ()):
+    for item in body["inputs"]:
         say(f"Model input: {tensor(item)}")
+    if outputs := [cell(item["name"]) for item in body.get("outputs", ())]:
+        say(f"Model output: {some(outputs, 8)}")
+    for item in body.get("steering_inputs") or ():
+        is_asked = layer == f"input:{item['label'] or item['name']}"
+        if is_asked or (asked.question in ("feeders", "upstream") and not asked.options["grad"]):
+            note(f"The input {tensor(item)} only steered Python: its values reach no output.")
+    _note_unknowns(asked, body, layer)
+
+
+def show_path(asked: Asked, body: Body) -> None:
+    a, b = asked.options["a"], asked.options["b"]
+    if body["items"]:
+        _show_units(body["items"])
+    else:
+        note(f"No path leads from {cell(a)} to {cell(b)}.")
+    _note_unknowns(asked, body, a, b)
+
+
+def show_edges(asked: Asked, body: Body) -> None:
+    if body["items"]:
+        show_table(["SOURCE", "TARGET"], ((e["source"], e["target"]) for e in body["items"]))
+    else:
+        note("No edges.")
+    _note_unknowns(asked, body)
+
+
+def _show_units(items: list[Body]) -> None:
+    rows = [(module_name(m["path"]), m["type"], m.get("through"), _calls(m)) for m in items]
+    show_table(["MODULE", "TYPE", "THROUGH", "CALLS"], rows)
+
+
+def _calls(item: Body) -> str:
+    """Name the calls that count, where they say more than the path."""
+    names = item.get("call_names", [])
+    return "" if names == [item["path"]] else some(names, 4)
+
+
+def _note_unknowns(asked: Asked, body: Body, *names: str) -> None:
+    if asked.options["by"] == "call" or any(name.startswith("output:") for name in names):
+        for text in body.get("unknown", ()):
+            note(text)

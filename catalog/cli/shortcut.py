@@ -22,6 +22,8 @@ def plain_question(name: str, arguments: list[str]) -> dict[str, Any] | None:
             options[word.removeprefix("--")] = True
         elif word == "--depth" and (depth := next(words, "")).isdecimal():
             options["depth"] = int(depth)
+        elif word == "--by" and (by := next(words, "")) in ("module", "call"):
+            options["by"] = by
         elif word.startswith("-"):
             return None
         else:

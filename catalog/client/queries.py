@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, cast
 from catalog.client.connection import Body
 from catalog.client.models import Model, local_graph, version_route
 from catalog.client.profiles import Profiles
+from catalog.graph.analysis import questions
 
 if TYPE_CHECKING:
-    from catalog.graph.analysis.flow import Question
-    from catalog.graph.answers import Cost, ExportFormat
+    from catalog.graph.answers import By, Cost, ExportFormat
     from catalog.graph.graph import Graph
 
 
@@ -21,35 +21,94 @@ class Queries(Profiles):
 
         return local_graph(model) or Graph.from_json(self.export(model))
 
-    def feeders(
-        self, model: Model, layer: str, depth: int | None = None, *, grad: bool = False
+    def ask(
+        self, model: Model, question: str, /, *values: Any, limit: int | None = None, **named: Any
     ) -> Body:
-        """What feeds `layer` directly, through which ops; with `grad`, what hands it gradients."""
-        return self._related("feeders", model, layer, depth, grad)
+        """Answer any question in the table by its name, with all of its items or `limit`."""
+        asked = questions.question(question)
+        arguments = asked.bind(values, named)
+        if "types" in arguments:
+            arguments["types"] = type_names(arguments["types"])
+        if graph := local_graph(model):
+            return _body(asked.answer(graph.structure, arguments, limit))
+        route = (asked.route or asked.name).format_map(arguments).split("/")
+        query = {
+            parameter.query or parameter.name: arguments[parameter.name]
+            for parameter in asked.parameters
+            if not asked.is_in_route(parameter)
+        }
+        questions.check_limit(limit)
+        body = self._connection.get(version_route(model, *route), limit=limit, **query)
+        if not body.get("next") or len(body["items"]) == limit:
+            return body
+        # `latest` or an alias may move between two pages, which would mix two graphs.
+        version = self._connection.get(version_route(model))
+        path = version_route(f"{version['model']}:{version['number']}", *route)
+        body = self._connection.get(path, limit=limit, **query)
+        while body["next"] and len(body["items"]) != limit:
+            left = limit and limit - len(body["items"])
+            page = self._connection.get(path, limit=left, cursor=body["next"], **query)
+            body["items"] += page["items"]
+            body["next"] = page["next"]
+        return body
+
+    def feeders(
+        self,
+        model: Model,
+        layer: str,
+        depth: int | None = None,
+        *,
+        grad: bool = False,
+        types: Iterable[str | type] | None = None,
+        by: "By" = "module",
+    ) -> Body:
+        """Return what feeds `layer` directly; with `grad`, what hands it gradients."""
+        return self.ask(model, "feeders", layer, depth, types, by, grad)
 
     def consumers(
-        self, model: Model, layer: str, depth: int | None = None, *, grad: bool = False
+        self,
+        model: Model,
+        layer: str,
+        depth: int | None = None,
+        *,
+        grad: bool = False,
+        types: Iterable[str | type] | None = None,
+        by: "By" = "module",
     ) -> Body:
-        """What `layer` feeds directly."""
-        return self._related("consumers", model, layer, depth, grad)
+        """Return what `layer` feeds directly."""
+        return self.ask(model, "consumers", layer, depth, types, by, grad)
 
     def upstream(
-        self, model: Model, layer: str, depth: int | None = None, *, grad: bool = False
+        self,
+        model: Model,
+        layer: str,
+        depth: int | None = None,
+        *,
+        grad: bool = False,
+        types: Iterable[str | type] | None = None,
+        by: "By" = "module",
     ) -> Body:
-        """All that `layer` depends on."""
-        return self._related("upstream", model, layer, depth, grad)
+        """Return all that `layer` depends on."""
+        return self.ask(model, "upstream", layer, depth, types, by, grad)
 
     def downstream(
-        self, model: Model, layer: str, depth: int | None = None, *, grad: bool = False
+        self,
+        model: Model,
+        layer: str,
+        depth: int | None = None,
+        *,
+        grad: bool = False,
+        types: Iterable[str | type] | None = None,
+        by: "By" = "module",
     ) -> Body:
-        """All that depends on `layer`."""
-        return self._related("downstream", model, layer, depth, grad)
+        """Return all that depends on `layer`."""
+        return self.ask(model, "downstream", layer, depth, types, by, grad)
 
-    def path(self, model: Model, a: str, b: str, *, grad: bool = False) -> Body:
+    def path(
+        self, model: Model, a: str, b: str, *, grad: bool = False, by: "By" = "module"
+    ) -> Body:
         """The layers on a shortest route from `a` to `b`, ends included."""
-        if graph := local_graph(model):
-            return _body(graph.route(a, b, grad=grad))
-        return self._ask(model, "path", a=a, b=b, grad=grad)
+        return self.ask(model, "path", a, b, by, grad)
 
     def edges(
         self,
@@ -58,46 +117,30 @@ class Queries(Profiles):
         types: Iterable[str | type] | None = None,
         *,
         grad: bool = False,
+        by: "By" = "module",
     ) -> Body:
         """Every edge between layers, modules at `depth` or the outermost modules of `types`."""
-        names = type_names(types)
-        if graph := local_graph(model):
-            from catalog.graph.analysis.items import listing
-
-            found = (graph.grad_edges if grad else graph.edges)(depth, names)
-            items = [{"source": source, "target": target} for source, target in sorted(found)]
-            return {"items": items, **listing(graph.document)}
-        return self._ask(model, "edges", depth=depth, types=names, grad=grad)
+        return self.ask(model, "edges", depth, types, by, grad)
 
     def tree(self, model: Model, module: str = "", depth: int | None = None) -> Body:
         """`module` and all below it, or only `depth` levels of that, with totals."""
-        if graph := local_graph(model):
-            return _body(graph.tree(module, depth))
-        return self._ask(model, "tree", module=module, depth=depth)
+        return self.ask(model, "tree", module, depth)
 
     def ops(self, model: Model, module: str = "", *, reverse: bool = False) -> Body:
         """The ops that ran inside `module`, in execution order or reversed."""
-        if graph := local_graph(model):
-            return _body(graph.list_ops(module, reverse=reverse))
-        return self._ask(model, "ops", module=module, reverse=reverse)
+        return self.ask(model, "ops", module, reverse)
 
     def op(self, model: Model, index: int) -> Body:
         """One op with its tensors, its aten ops and its neighbours."""
-        if graph := local_graph(model):
-            return _body(graph.op(index))
-        return self._connection.get(version_route(model, "ops", index))
+        return self.ask(model, "op", index)
 
     def costliest(self, model: Model, by: "Cost" = "flops", limit: int | None = None) -> Body:
         """The layers with the most "params", "flops" or "output_bytes"."""
-        if graph := local_graph(model):
-            return _body(graph.costliest(by, limit))
-        return self._ask(model, "costliest", by=by, limit=limit)
+        return self.ask(model, "costliest", by, limit=limit)
 
     def findings(self, model: Model) -> Body:
         """What never ran, gets no gradient, is thrown away, is tied or cannot be seen."""
-        if graph := local_graph(model):
-            return _body(graph.findings())
-        return self._ask(model, "findings")
+        return self.ask(model, "findings")
 
     def check(self, model: Model, baseline: str | os.PathLike[str] | None = None) -> Body:
         """`findings`, with those `unaccepted` by a baseline file, and its `stale` entries."""
@@ -137,31 +180,21 @@ class Queries(Profiles):
         format: "ExportFormat" = "json",
         depth: int | None = None,
         types: Iterable[str | type] | None = None,
+        *,
+        by: "By" = "module",
     ) -> str:
         """The graph as text in another tool's format, or drawn as "text" or "svg"."""
         from catalog.graph.document import VERSION
 
         names = type_names(types)
         if graph := local_graph(model):
-            return graph.export(format, depth, names)
-        query = {"format": format, "depth": depth, "types": names, "document_version": VERSION}
+            return graph.export(format, depth, names, by=by)
+        query: Body = {"format": format, "depth": depth, "types": names, "by": by}
+        query["document_version"] = VERSION
         return self._connection.send("GET", version_route(model, "export"), query=query).text
 
-    def _related(
-        self, question: "Question", model: Model, layer: str, depth: int | None, grad: bool
-    ) -> Body:
-        if graph := local_graph(model):
-            return _body(graph.related(question, layer, depth, grad=grad))
-        return self._ask(model, question, of=layer, depth=depth, grad=grad)
 
-    def _ask(self, model: Model, question: str, limit: int | None = None, **query: Any) -> Body:
-        first = self._connection.page(version_route(model, question), limit=limit, **query)
-        if not first["next"] or len(first["items"]) == limit:
-            return first
-        # `latest` or an alias may move between two pages, which would mix two graphs.
-        version = self._connection.get(version_route(model))
-        route = version_route(f"{version['model']}:{version['number']}", question)
-        return self._connection.pages(route, limit=limit, **query)
+questions.add_methods(Queries, leading=1)
 
 
 def type_names(types: Iterable[str | type] | None) -> list[str] | None:

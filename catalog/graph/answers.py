@@ -1,20 +1,41 @@
 """The shape of each answer. A `Graph`, the client and HTTP all give these same plain dicts."""
 
-from typing import Any, Literal, NotRequired
+from typing import TYPE_CHECKING, Any, Literal, NotRequired
 
 # Before Python 3.12, pydantic reads only this TypedDict.
 from typing_extensions import TypedDict
 
 from catalog.graph.document import Mode, Role
+from catalog.graph.figures import COSTS, FIGURES, TOTALS
 
 Shape = list[int | None]
-Cost = Literal["params", "flops", "output_bytes"]
+By = Literal["module", "call"]
 ExportFormat = Literal[
     "json", "layers", "networkx", "graphml", "dot", "mermaid", "model-explorer", "text", "svg"
 ]
 FindingKind = Literal[
     "never_ran", "no_gradient", "unused_result", "tied_weights", "blind_spot", "unregistered_module"
 ]
+
+# These come from the table of figures, which a type checker cannot run.
+if TYPE_CHECKING:
+    Cost = str
+
+    class _Totals(TypedDict):
+        flops: int
+        uncounted_ops: int
+        output_bytes: int
+
+    class _OpFigures(TypedDict):
+        flops: int | None
+        output_bytes: int
+
+else:
+    Cost = Literal[COSTS]
+    _Totals = TypedDict("_Totals", dict.fromkeys(TOTALS, int))
+    _OpFigures = TypedDict(
+        "_OpFigures", {f.name: int if f.is_known else int | None for f in FIGURES}
+    )
 
 
 class BlindSpotItem(TypedDict):
@@ -36,7 +57,7 @@ class TensorItem(TypedDict):
     label: str | None
 
 
-class ModuleItem(TypedDict):
+class ModuleItem(_Totals):
     """A module, with totals that include its descendants."""
 
     path: str
@@ -45,19 +66,36 @@ class ModuleItem(TypedDict):
     calls: int
     params: int
     trainable_params: int
-    flops: int
-    uncounted_ops: int
-    output_bytes: int
     source: str | None
 
 
-class RelatedItem(ModuleItem):
-    """`through` names the ops between a feeder or consumer and the module asked about.
+class OutputItem(TypedDict):
+    """A tensor that the model returned. `name` is its place in what was returned."""
 
-    Each name is given once, in execution order. It is empty for upstream and downstream.
+    name: str
+    tensor: str
+
+
+class RelatedItem(ModuleItem):
+    """A module, or by call a call: `path` is then the call's name, and the totals are its own.
+
+    `call_names` are the calls that count, and `call_ops` the first and last op of each. `through`
+    names the ops between a feeder or consumer and what was asked about, each once, in execution
+    order. It is empty for upstream and downstream.
     """
 
+    module: str
+    call_names: list[str]
+    call_ops: list[list[int]]
     through: list[str]
+
+
+class UnitItem(ModuleItem):
+    """On a path, the same as a RelatedItem. An input or an output at its end has no `module`."""
+
+    module: NotRequired[str | None]
+    call_names: NotRequired[list[str]]
+    call_ops: NotRequired[list[list[int]]]
 
 
 class TreeItem(ModuleItem):
@@ -68,20 +106,20 @@ class TreeItem(ModuleItem):
     settings: dict[str, Any]
 
 
-class OpItem(TypedDict):
-    """One torch call. `shapes` are those of `outputs`."""
+class OpItem(_OpFigures):
+    """One torch call. `shapes` are those of `outputs`. Null stands for what is unknown."""
 
     index: int
     name: str
     module: str
     call: int
+    call_name: str | None
     inputs: list[str]
     outputs: list[str]
     shapes: list[Shape]
     arguments: dict[str, Any]
+    all_arguments: dict[str, Any] | None
     aten: list[str]
-    flops: int | None
-    output_bytes: int
     source: str | None
 
 
@@ -104,17 +142,29 @@ class RelatedAnswer(Listing):
     """Feeders, consumers, upstream or downstream, in execution order.
 
     `inputs` are the model inputs that reach the module: for feeders those with no unit in
-    between, and for upstream all of them. Other questions, and gradients, have none.
+    between, and for upstream all of them. `outputs` are likewise for consumers and downstream.
+    Gradients have neither. `steering_inputs` are the graph's inputs whose values only went to
+    Python. `unknown` says what an older document did not record, and `warnings` names the `types`
+    that no module has.
     """
 
     items: list[RelatedItem]
     inputs: list[TensorItem]
+    outputs: list[OutputItem]
+    steering_inputs: list[TensorItem] | None
+    unknown: list[str]
+    warnings: list[str]
 
 
 class ModulesAnswer(Listing):
-    """The layers on a path, in order; or the costliest layers, ties in the tree's order."""
+    """The layers on a path, in order; or the costliest layers, ties in the tree's order.
 
-    items: list[ModuleItem]
+    `uncounted_layers` are all whose cost is partly unknown, and so may rank higher than they do.
+    """
+
+    items: list[UnitItem]
+    unknown: NotRequired[list[str]]
+    uncounted_layers: NotRequired[list[str]]
 
 
 class EdgeItem(TypedDict):
@@ -126,6 +176,8 @@ class EdgesAnswer(Listing):
     """Edges between units, sorted by source and then target."""
 
     items: list[EdgeItem]
+    unknown: list[str]
+    warnings: list[str]
 
 
 class TreeAnswer(Listing):

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from catalog.errors import InvalidInput, NotFound, unknown
+from catalog.graph import answers
+from catalog.graph.analysis import listings, questions, walks
 from catalog.graph.analysis.flow import Flow, Question
-from catalog.graph.analysis.index import GraphIndex, Types
+from catalog.graph.analysis.index import GraphIndex, Types, type_list
+from catalog.graph.answers import By
 from catalog.graph.document import BlindSpot, Document, GradOp, Module, Op, Tensor
 from catalog.graph.format import codec
 
 if TYPE_CHECKING:
     import networkx
 
-    from catalog.graph import answers
     from catalog.graph.analysis.cuts.answers import Balance, CutsAnswer, StagesAnswer
     from catalog.graph.analysis.cuts.stages import Measurements
 
@@ -93,75 +95,114 @@ class Graph:
             "in keep=."
         )
 
-    def edges(self, depth: int | None = None, types: Types | None = None) -> set[tuple[str, str]]:
-        """Return (source, target) for layers, modules at `depth` or the outermost of `types`."""
-        return self._forward.edges(depth, types)
+    def ask(self, question: str, /, *values: Any, limit: int | None = None, **named: Any) -> Any:
+        """Answer any question in the table by its name, with the body that HTTP gives."""
+        asked = questions.question(question)
+        return asked.answer(self.structure, asked.bind(values, named), limit)
+
+    def edges(
+        self, depth: int | None = None, types: Types | None = None, *, by: By = "module"
+    ) -> set[tuple[str, str]]:
+        """Return (source, target) for layers, modules at `depth` or the outermost of `types`.
+
+        With `by="call"`, each call of those is a unit, and the edges have no cycles.
+        """
+        return Flow.forward(self.structure).edges(depth, types, by)
 
     def grad_edges(
-        self, depth: int | None = None, types: Types | None = None
+        self, depth: int | None = None, types: Types | None = None, *, by: By = "module"
     ) -> set[tuple[str, str]]:
         """Return the same for gradients, which flow from source to target."""
-        return self._backward.edges(depth, types)
+        return Flow.backward(self.structure).edges(depth, types, by)
 
-    def feeders(self, layer: str, depth: int | None = None, *, grad: bool = False) -> list[str]:
+    def feeders(
+        self,
+        layer: str,
+        depth: int | None = None,
+        *,
+        grad: bool = False,
+        types: Types | None = None,
+        by: By = "module",
+    ) -> list[str]:
         """Return what feeds `layer` directly; with `grad`, what hands it gradients."""
-        return self._flow(grad).ask("feeders", layer, depth)
+        return walks.Walk(self.structure, "feeders", layer, depth, types, by, grad).names()
 
-    def consumers(self, layer: str, depth: int | None = None, *, grad: bool = False) -> list[str]:
+    def consumers(
+        self,
+        layer: str,
+        depth: int | None = None,
+        *,
+        grad: bool = False,
+        types: Types | None = None,
+        by: By = "module",
+    ) -> list[str]:
         """Return what `layer` feeds directly."""
-        return self._flow(grad).ask("consumers", layer, depth)
+        return walks.Walk(self.structure, "consumers", layer, depth, types, by, grad).names()
 
-    def upstream(self, layer: str, depth: int | None = None, *, grad: bool = False) -> list[str]:
+    def upstream(
+        self,
+        layer: str,
+        depth: int | None = None,
+        *,
+        grad: bool = False,
+        types: Types | None = None,
+        by: By = "module",
+    ) -> list[str]:
         """Return all that `layer` depends on."""
-        return self._flow(grad).ask("upstream", layer, depth)
+        return walks.Walk(self.structure, "upstream", layer, depth, types, by, grad).names()
 
-    def downstream(self, layer: str, depth: int | None = None, *, grad: bool = False) -> list[str]:
+    def downstream(
+        self,
+        layer: str,
+        depth: int | None = None,
+        *,
+        grad: bool = False,
+        types: Types | None = None,
+        by: By = "module",
+    ) -> list[str]:
         """Return all that depends on `layer`."""
-        return self._flow(grad).ask("downstream", layer, depth)
+        return walks.Walk(self.structure, "downstream", layer, depth, types, by, grad).names()
 
-    def path(self, a: str, b: str, *, grad: bool = False) -> list[str]:
+    def path(self, a: str, b: str, *, grad: bool = False, by: By = "module") -> list[str]:
         """Return the layers on a shortest route from `a` to `b`, ends included, or []."""
-        return self._flow(grad).path(a, b)
+        return [item["path"] for item in self.route(a, b, grad=grad, by=by)["items"]]
 
     def related(
-        self, question: Question, layer: str, depth: int | None = None, *, grad: bool = False
-    ) -> "answers.RelatedAnswer":
+        self,
+        question: Question,
+        layer: str,
+        depth: int | None = None,
+        *,
+        grad: bool = False,
+        types: Types | None = None,
+        by: By = "module",
+    ) -> answers.RelatedAnswer:
         """Answer "feeders", "consumers", "upstream" or "downstream" in full, as HTTP does."""
-        from catalog.graph.analysis.questions import related
+        return walks.related(self.structure, question, layer, depth, types, by, grad)
 
-        return related(self._flow(grad), question, layer, depth, grad=grad)
-
-    def route(self, a: str, b: str, *, grad: bool = False) -> "answers.ModulesAnswer":
+    def route(
+        self, a: str, b: str, *, grad: bool = False, by: By = "module"
+    ) -> answers.ModulesAnswer:
         """Answer `path` in full, as HTTP does."""
-        from catalog.graph.analysis.questions import modules_answer
+        return walks.path(self.structure, a, b, by, grad)
 
-        return modules_answer(self.structure, self.path(a, b, grad=grad))
-
-    def tree(self, module: str = "", depth: int | None = None) -> "answers.TreeAnswer":
+    def tree(self, module: str = "", depth: int | None = None) -> answers.TreeAnswer:
         """Return `module` and all below it, or only `depth` levels of that, with totals."""
-        from catalog.graph.analysis.questions import tree
+        return listings.tree(self.structure, module, depth)
 
-        return tree(self.structure, module, depth)
-
-    def list_ops(self, module: str = "", *, reverse: bool = False) -> "answers.OpsAnswer":
+    def list_ops(self, module: str = "", *, reverse: bool = False) -> answers.OpsAnswer:
         """Return the ops that ran inside `module`, in execution order or reversed."""
-        from catalog.graph.analysis.questions import list_ops
+        return listings.ops(self.structure, module, reverse)
 
-        return list_ops(self.structure, module, reverse=reverse)
-
-    def op(self, index: int) -> "answers.OpAnswer":
+    def op(self, index: int) -> answers.OpAnswer:
         """Return one op with its tensors, its aten ops and its neighbours."""
-        from catalog.graph.analysis.questions import one_op
-
-        return one_op(self.structure, index)
+        return listings.op(self.structure, index)
 
     def costliest(
-        self, by: "answers.Cost" = "flops", limit: int | None = None
-    ) -> "answers.ModulesAnswer":
+        self, by: answers.Cost = "flops", limit: int | None = None
+    ) -> answers.ModulesAnswer:
         """Return the layers that have any "params", "flops" or "output_bytes", most first."""
-        from catalog.graph.analysis.questions import costliest
-
-        return costliest(self.structure, by, limit)
+        return cast(answers.ModulesAnswer, self.ask("costliest", by, limit=limit))
 
     def cuts(self, max_tensors: int | None = None) -> "CutsAnswer":
         """Return the places between modules that few tensors cross, with those tensors."""
@@ -177,11 +218,9 @@ class Graph:
 
         return stages(self.structure, count, by, profile)
 
-    def findings(self) -> "answers.FindingsAnswer":
+    def findings(self) -> answers.FindingsAnswer:
         """Return what never ran, gets no gradient, is thrown away, is tied or cannot be seen."""
-        from catalog.graph.analysis.findings import findings
-
-        return findings(self.structure)
+        return cast(answers.FindingsAnswer, self.ask("findings"))
 
     def diff(
         self,
@@ -208,19 +247,22 @@ class Graph:
         format: "answers.ExportFormat",
         depth: int | None = None,
         types: Types | None = None,
+        *,
+        by: By = "module",
     ) -> str:
-        """Return the text of a file for another tool. `depth` and `types` choose the nodes."""
+        """Return the text of a file for another tool. The other arguments choose the nodes."""
         from catalog.graph.render.exports import export
 
-        return export(self.structure, format, depth, types)
+        return export(self.structure, format, depth, types, by)
 
     def to_networkx(
-        self, depth: int | None = None, types: Types | None = None
+        self, depth: int | None = None, types: Types | None = None, *, by: By = "module"
     ) -> "networkx.DiGraph[str]":
         """Return `edges(depth, types)` as a graph whose nodes are module paths, with details."""
         from catalog.graph.render.exports.networks import to_networkx
+        from catalog.graph.render.exports.units import Grouping
 
-        return to_networkx(self.structure, depth, types)
+        return to_networkx(self.structure, Grouping(depth, type_list(types), by))
 
     def __repr__(self) -> str:
         root = self.modules[0]
@@ -235,13 +277,5 @@ class Graph:
 
         return write_to_fit(self.structure)
 
-    @cached_property
-    def _forward(self) -> Flow:
-        return Flow.forward(self.structure)
 
-    @cached_property
-    def _backward(self) -> Flow:
-        return Flow.backward(self.structure)
-
-    def _flow(self, grad: bool) -> Flow:
-        return self._backward if grad else self._forward
+questions.add_methods(Graph)

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from catalog.graph.analysis.flow import Flow
-from catalog.graph.analysis.index import depth_of
-from catalog.graph.analysis.items import blind_spot_items
+from catalog.graph.analysis.items import blind_spot_items, steering_items
 from catalog.graph.analysis.summary import SUMMARY_VERSION, summarize
 from catalog.graph.document import Backward
+from catalog.graph.figures import op_figures
 from catalog.graph.format.validation import MAX_NAME_LENGTH
 from catalog.graph.graph import Graph
 from catalog.projection.schema import BACKWARD, FORWARD, LAYOUT, LINKS, NODES, Link, Pass
@@ -37,6 +37,8 @@ class Rows:
         self.links: dict[Link, list[Row]] = {link: [] for link in LINKS}
         self._add_ops()
         self._add_tensors()
+        self._add_calls()
+        self._add_ports()
         edges = self._add_flow(Flow.forward(structure), FORWARD)
         if document.backward is not None:
             self._add_backward(document.backward)
@@ -63,6 +65,8 @@ class Rows:
             "has_backward": document.backward is not None,
             "findings": len(findings["items"]),
             "blind_spots": json_text(blind_spot_items(document)),
+            "steering_inputs": json_text(steering_items(structure)),
+            "unknown": structure.unknowns(),
         }
 
     def whole(self) -> dict[str, Any]:
@@ -72,19 +76,20 @@ class Rows:
     def __len__(self) -> int:
         return sum(map(len, (*self.nodes.values(), *self.links.values())))
 
-    def _place(self, op: int | None) -> tuple[list[int], int | None]:
-        """Return the `scope` and `layer` of a node that belongs to a forward op."""
+    def _place(self, op: int | None) -> tuple[list[int], int | None, Sequence[int]]:
+        """Return the `scope`, `layer` and `stack` of a node that belongs to a forward op."""
         if op is None:
-            return [], None
-        layer = self._layers[op]
-        return self._scopes[op], None if layer is None else self._modules[layer]
+            return [], None, []
+        layer, stack = self._layers[op], self._structure.calls.stacks[op]
+        return self._scopes[op], None if layer is None else self._modules[layer], stack
 
     def _add_ops(self) -> None:
-        ops = self._document.ops
+        ops, tensors = self._document.ops, self._structure.tensors
         self.nodes["Op"] = [
             (
-                *(index, op.name, op.module, op.call, op.aten, op.flops, op.output_bytes),
-                *(op.source, json_text(op.arguments), *self._place(index)),
+                *(index, op.name, op.module, op.call, op.aten, op.source, json_text(op.arguments)),
+                None if op.all_arguments is None else json_text(op.all_arguments),
+                *(*op_figures(op, tensors).values(), *self._place(index)),
             )
             for index, op in enumerate(ops)
         ]
@@ -135,23 +140,27 @@ class Rows:
         self.links["Module", names.feeds, "Module"] = [
             (modules[source], modules[target]) for source, target in sorted(edges)
         ]
-        fed_from_outside = self._input_readers() if names is FORWARD else set()
-        self.links[label, names.enters, "Module"] = list(
-            self._borders(flow, flow.sources, fed_from_outside)
-        )
+        # The nodes next to the ports where this pass starts, and where it ends.
+        first: set[int] = set()
+        last: set[int] = set()
+        for index, port in enumerate(self._structure.ports.values()):
+            nodes = flow.nodes_at(port)
+            if flow.starts_at(port):
+                self.links["Port", names.exits, label] += [(index, node) for node in nodes]
+            else:
+                self.links[label, names.enters, "Port"] += [(node, index) for node in nodes]
+            (first if flow.starts_at(port) else last).update(nodes)
+        self.links[label, names.enters, "Module"] = list(self._borders(flow, flow.sources, first))
         self.links["Module", names.exits, label] = [
-            (module, node) for node, module in self._borders(flow, flow.targets, set())
+            (module, node) for node, module in self._borders(flow, flow.targets, last)
         ]
-        for path, (source, target) in flow.loops().items():
-            self._open_properties[modules[path]] |= {
-                f"{names.loop}_source": source,
-                f"{names.loop}_target": target,
-            }
+        for path, sides in flow.loops().items():
+            for side, nodes in zip(("source", "target"), sides, strict=True):
+                self._open_properties[modules[path]] |= {
+                    f"{names.loop}_{side}": min(nodes),
+                    f"{names.loop}_{side}_calls": flow.calls_of(path, nodes),
+                }
         return edges
-
-    def _input_readers(self) -> set[int]:
-        inputs = {tensor.name for tensor in self._document.tensors if tensor.role == "input"}
-        return {i for i, op in enumerate(self._document.ops) if not inputs.isdisjoint(op.used)}
 
     def _borders(
         self, flow: Flow, neighbours: Sequence[Sequence[int]], outermost: set[int]
@@ -159,19 +168,51 @@ class Rows:
         """Pair each node with the modules around it that one of its neighbours is not in.
 
         A node with no neighbours, or in `outermost`, is on the border of all of them. A shared
-        module counts as another one in each container, and a node is always on the border of its
-        innermost module if a neighbour's is a different one.
+        module counts as another one in each container and in each call, and a node is always on
+        the border of its innermost module if a neighbour's is a different one.
         """
+        calls = self._structure.calls
         scopes = [[] if op is None else self._scopes[op] for op in flow.ops]
-        for node, (scope, others) in enumerate(zip(scopes, neighbours, strict=True)):
-            shared = len(scope) if others and node not in outermost else 0
+        stacks = [() if op is None else calls.stacks[op] for op in flow.ops]
+        called = [self._modules[call.module.path] for call in calls.calls]
+        for node, (scope, stack, others) in enumerate(zip(scopes, stacks, neighbours, strict=True)):
+            is_inner = others and node not in outermost
+            modules, running = (len(scope), len(stack)) if is_inner else (0, 0)
             for other in others:
                 if scopes[other] != scope:
-                    shared = min(shared, len(scope) - 1, _common_length(scope, scopes[other]))
-            yield from ((node, module) for module in dict.fromkeys(scope[shared:]))
+                    modules = min(modules, len(scope) - 1, _common_length(scope, scopes[other]))
+                if stacks[other] != stack:
+                    running = min(running, _common_length(stack, stacks[other]))
+            left = (*scope[modules:], *(called[call] for call in stack[running:]))
+            yield from ((node, module) for module in dict.fromkeys(left))
+
+    def _add_calls(self) -> None:
+        structure, modules = self._structure, self._modules
+        calls = list(enumerate(structure.calls.calls))
+        self.nodes["Call"] = [
+            (
+                *(index, c.name, c.path, c.number, c.stack[-2] if c.stack[:-1] else None),
+                *(structure.depth(c.path), c.first_op, c.last_op),
+                *(*structure.call_totals[index].values(), c.module.is_layer),
+                [modules[path] for path in structure.scope(c.path)],
+            )
+            for index, c in calls
+        ]
+        self.links["Module", "HAS_CALL", "Call"] = [(modules[c.module.path], i) for i, c in calls]
+
+    def _add_ports(self) -> None:
+        steering = self._structure.steering_inputs
+        names = {tensor.name for tensor in steering or ()}
+        for index, (name, port) in enumerate(self._structure.ports.items()):
+            is_known = steering is not None and port.kind == "input"
+            only_steers = names.issuperset(port.values) if is_known else None
+            self.nodes["Port"].append((index, name, port.kind, port.name, port.tensor, only_steers))
+            self.links["Port", "HOLDS", "Tensor"] += [
+                (index, self._tensors[value]) for value in dict.fromkeys(port.values)
+            ]
 
     def _add_modules(self) -> None:
-        modules = self._document.modules
+        structure, modules = self._structure, self._document.modules
         first: dict[int, int] = {}
         last: dict[int, int] = {}
         for index, scope in enumerate(self._scopes):
@@ -180,15 +221,15 @@ class Rows:
                 last[module] = index
         self.nodes["Module"] = [
             (
-                *(index, m.path, m.type, m.bases, m.aliases, depth_of(m.path), m.is_layer, m.calls),
-                *(m.params, m.trainable_params, m.flops, m.uncounted_ops, m.output_bytes, m.source),
-                *(json_text(m.settings), first.get(index), last.get(index)),
+                *(index, m.path, m.type, m.bases, m.aliases, structure.depth(m.path), m.is_layer),
+                *(m.calls, m.params, m.trainable_params, *structure.module_totals[m.path].values()),
+                *(m.source, json_text(m.settings), first.get(index), last.get(index)),
                 self._open_properties[index],
             )
             for index, m in enumerate(modules)
         ]
         self.links["Module", "HAS_CHILD", "Module"] = [
-            (self._modules[module.path.rpartition(".")[0]], index)
+            (self._modules[structure.parent(module.path)], index)
             for index, module in enumerate(modules)
             if module.path
         ]
@@ -225,7 +266,7 @@ def _gradients(backward: Backward | None) -> dict[str, str]:
     return hidden | reached | dict.fromkeys(backward.unreached, "unreached")
 
 
-def _common_length(first: list[int], second: list[int]) -> int:
+def _common_length(first: Sequence[int], second: Sequence[int]) -> int:
     length = 0
     for a, b in zip(first, second, strict=False):
         if a != b:

@@ -1,8 +1,10 @@
 """Asks a model's version, where `catalog.projection.questions` asks a graph by its id."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from catalog.graph.analysis.flow import Question
+from catalog.graph.answers import By
 from catalog.projection.questions.stored import StoredGraph, Window, related_in_one_trip
 from catalog.registry.lookup import resolve, version_match
 from catalog.storage.database import Reads, Record
@@ -19,9 +21,21 @@ class StoredVersion(NamedTuple):
     def graph(self) -> StoredGraph:
         return StoredGraph(self.db, resolve(self.db, self.name, self.version).graph, self.window)
 
-    def related(self, question: Question, of: str, depth: int | None, *, grad: bool) -> Record:
+    def related(
+        self,
+        question: Question,
+        layer: str,
+        depth: int | None = None,
+        types: Sequence[str] | None = None,
+        by: By = "module",
+        grad: bool = False,
+    ) -> Record:
         """These are asked most, so one round trip both finds the graph and walks it."""
-        version = version_match(self.name, self.version)
-        answer = related_in_one_trip(self.db, version, self.window, question, of, depth, grad=grad)
-        # The slower way says what is missing, and knows a module's other names.
-        return answer or self.graph().related(question, of, depth, grad=grad)
+        answer = None
+        if types is None and by == "module":
+            version = version_match(self.name, self.version)
+            answer = related_in_one_trip(
+                self.db, version, self.window, question, layer, depth, grad
+            )
+        # The slower way says what is missing, and knows all other names.
+        return answer or self.graph().related(question, layer, depth, types, by, grad)

@@ -28,6 +28,8 @@ class ApiSettings(Section):
     """How many items a page of a list has when `limit` is not given."""
     max_page_size: PositiveInt = 1000
     """The most items that a page has. A larger `limit` gives this many, and `next`."""
+    max_edges_page_size: PositiveInt = 100_000
+    """The same for `edges`, whose items are small and many."""
     api_threads: PositiveInt = 64
     """How many requests one API process works on at once. Others wait."""
 

@@ -19,7 +19,22 @@ class GraphSettings(Section):
     graph_layer_links: PositiveInt = 20_000_000
     """Layer edges of one graph, plus the layers behind each op that joins several values."""
     graph_cache_ops: NonNegativeInt = 200_000
-    """Ops, over all graphs, that the API keeps in memory for drawings, diffs and exports."""
+    """Ops, over all graphs, that a process keeps in memory for drawings, diffs and exports."""
+
+
+class DocumentSettings(Section):
+    """Exports, drawings, diffs and edges"""
+
+    document_slots: PositiveInt = 2
+    """How many of them one API process makes at once, each in a process of its own."""
+    document_queue: NonNegativeInt = 24
+    """How many may wait for their turn. Further ones get 429."""
+    document_seconds: PositiveFloat = 120
+    """How long one may wait for its turn, and then how long it may take."""
+    document_memory_bytes: PositiveInt = 2_000_000_000
+    """Memory that each of those processes may use, with the graphs that it keeps."""
+    document_links: PositiveInt = 4_000_000
+    """Edges in one answer or export, plus the units behind each op that joins several values."""
 
 
 class SearchSettings(Section):

@@ -107,6 +107,11 @@ MIGRATIONS: list[Migration] = [
     ),
     _step(_index("job_model_files", "Job", "model_files")),
     _step(_index("profile_file", "Profile", "file")),
+    _step(
+        _index("call_by_graph", "Call", "graph"),
+        _index("call_by_graph_index", "Call", "graph", "index"),
+        _index("port_by_graph", "Port", "graph"),
+    ),
 ]
 
 

@@ -1,7 +1,11 @@
-"""Graphs that are made without torch, and ways to store them and to look at plans."""
+"""Graphs to ask about, and ways to store them and to look at plans."""
 
 import random
 import uuid
+
+import torch
+from msgspec.structs import replace
+from torch import nn
 
 from catalog.graph.document import FORMAT, VERSION, Backward, Document, GradOp, Module, Op, Tensor
 from catalog.graph.format import codec
@@ -146,3 +150,42 @@ def random_net(seed):
         op = None if rng.random() < 0.1 else rng.randrange(len(net.ops))
         nodes.append(GradOp("Backward0", op, feeds))
     return net.graph(Backward(nodes))
+
+
+def as_version_1(graph):
+    return Graph.from_json(codec.encode(replace(graph.document, version=1)))
+
+
+class Block(nn.Module):
+    def __init__(self, act):
+        super().__init__()
+        self.fc, self.act = nn.Linear(4, 4), act
+
+    def forward(self, x, norm):
+        return x + self.act(norm(self.fc(x)))
+
+
+class Looping(nn.Module):
+    """A shared activation, a block in a loop, a layer as an argument, and two lists in step."""
+
+    def __init__(self):
+        super().__init__()
+        act = nn.SiLU()
+        self.first, self.again, self.norm = Block(act), Block(act), nn.LayerNorm(4)
+        self.downs = nn.ModuleList([nn.Linear(4, 4), nn.Linear(4, 4)])
+        self.ups = nn.ModuleList([nn.Linear(4, 4), nn.Linear(4, 4)])
+        self.cell = nn.Linear(4, 4)
+
+    def forward(self, batch, mask):
+        x, states = self.first(batch["x"], self.norm), []
+        if not mask.all():
+            x = x * mask
+        for down, up in zip(self.downs, self.ups, strict=True):
+            x = up(self.again(down(x), self.norm) + batch["y"])
+            states.append(x)
+        return {"out": self.cell(self.cell(self.cell(x)).tanh()), "states": states, "y": batch["y"]}
+
+
+def looping_model():
+    batch = {"x": torch.ones(2, 4, requires_grad=True), "y": torch.ones(2, 4)}
+    return Looping(), (batch, torch.ones(2, 4))

@@ -1,17 +1,17 @@
 """Cypher gives what a Graph gives in memory: the same items, in the same order."""
 
 import random
-from itertools import product
+from itertools import cycle, product
 from typing import get_args
 
 import pytest
 
 import catalog
 from catalog.graph.analysis.flow import Question
-from catalog.graph.answers import Cost
+from catalog.graph.answers import By, Cost
 from catalog.projection.questions.stored import StoredGraph
 from tests import cases
-from tests.questions.support import Builder, random_net, stored
+from tests.questions.support import Builder, as_version_1, looping_model, random_net, stored
 from tests.tracer.models import toy_transformer
 
 
@@ -47,6 +47,35 @@ def compare(store, graph, depths, types, paths):
     assert body(there.findings()) == body(graph.findings())
 
 
+def compare_calls_and_ports(store, graph, types, samples):
+    """Each form of query takes Neo4j a while to plan, so both passes share the forms out."""
+    stored(store, graph)
+    there, index, rng = StoredGraph(store.db, graph.id), graph.structure, random.Random(0)
+    calls = [f"{call.path}#{call.number}" for call in index.calls.calls]
+    kinds = [list(index.modules), calls, list(index.ports)]
+    for names, by, (number, question) in product(
+        kinds, get_args(By), enumerate(get_args(Question))
+    ):
+        for name in rng.sample(names, min(samples, len(names))):
+            options = {"by": by, "grad": number == kinds.index(names)}
+            if number == (by == "call") and rng.random() < 0.5:
+                options["types"] = types
+            else:
+                options["depth"] = rng.choice([None, None, 1, 2])
+            answer = there.related(question, name, **options)
+            assert body(answer) == body(graph.related(question, name, **options)), (name, options)
+    for (first, last), grad in zip(product(kinds, kinds), cycle([False, False, True, False])):
+        for _ in range(3 * samples):
+            a, b, by = rng.choice(first), rng.choice(last), "module" if last is calls else "call"
+            answer = there.path(a, b, by, grad)
+            assert body(answer) == body(graph.route(a, b, by=by, grad=grad)), (a, b, by, grad)
+    for depth, chosen, grad in [(None, None, False), (1, None, False), (None, types, True)]:
+        answer = there.edges(depth, chosen, "call", grad)
+        assert body(answer) == body(graph.ask("edges", depth, chosen, "call", grad))
+    for name in [*calls[::5], *index.ports]:
+        assert body(there.ops(name)) == body(graph.list_ops(name))
+
+
 def default_and_one_more(name):
     return None, random.Random(name).randrange(4)
 
@@ -73,6 +102,18 @@ def test_llama(store):
 @pytest.mark.parametrize("seed", range(3))
 def test_random_graphs(store, seed):
     compare(store, random_net(seed), default_and_one_more, [["A"], ["B", "C"], ["D"]], paths=200)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_calls_and_ports_of_random_graphs(store, seed):
+    compare_calls_and_ports(store, random_net(seed), ["A", "D"], samples=6)
+
+
+@pytest.mark.parametrize("lower", [lambda graph: graph, as_version_1], ids=["new", "version 1"])
+def test_calls_and_ports_of_a_model(store, lower):
+    graph = lower(catalog.trace(*looping_model()))
+    compare(store, graph, lambda _: [None], [["Linear"]], paths=20)
+    compare_calls_and_ports(store, graph, ["Linear", "Block"], samples=6)
 
 
 def test_a_graph_with_no_ops(store):

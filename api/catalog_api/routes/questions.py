@@ -1,34 +1,51 @@
-"""Questions about one version, answered in Cypher."""
+"""A route for each row in the table of questions."""
 
-from collections.abc import Callable
-from typing import Annotated, NamedTuple
+from contextlib import suppress
+from typing import Annotated, Any, Literal, get_type_hints
 
 import msgspec
-from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 
 from catalog.errors import InvalidInput
-from catalog.graph import answers
-from catalog.graph.analysis.flow import Question
+from catalog.graph.analysis.questions import (
+    DEPTH,
+    GRAD,
+    QUESTIONS,
+    REQUIRED,
+    TYPES,
+    Parameter,
+    QuestionSpec,
+    set_signature,
+)
+from catalog.projection.questions import from_document
+from catalog.projection.questions.names import StaleProjection
 from catalog.projection.questions.stored import StoredGraph, Window
 from catalog.registry.questions import StoredVersion
 from catalog.storage.database import Record
 from catalog_api.deps import VersionPath
-from catalog_api.paging import Paging
+from catalog_api.paging import Paging, encode_cursor
 
 router = APIRouter(prefix="/models/{name}/versions/{version}", tags=["questions"])
 
 _LARGEST = 2**31
-Layer = Annotated[str, Query(description="A module's path, as in `named_modules()`.")]
-Within = Annotated[str, Query(description="Only this module. The root's path is empty.")]
-Depth = Annotated[
-    int | None,
-    Query(le=_LARGEST, description="Answer with the modules this many levels below the root."),
+Depth = Annotated[int | None, Query(le=_LARGEST, description=DEPTH.help)]
+Types = Annotated[list[str] | None, Query(description=TYPES.help)]
+Grad = Annotated[bool, Query(description=GRAD.help)]
+_Limit = Annotated[
+    int | None, Query(ge=1, description="The most items to return; by default, all that fit.")
 ]
-Grad = Annotated[bool, Query(description="Follow gradients, in the place of values.")]
-Types = Annotated[
-    list[str] | None,
-    Query(description="Use the outermost modules of these classes. Repeat it, or use commas."),
-]
+_Cursor = Annotated[str | None, Query(description="`next` from the page before.")]
+
+
+def _annotation(parameter: Parameter, *, in_route: bool) -> Any:
+    kind: Any = list[str] if parameter.kind is list else parameter.kind
+    if parameter.choices:
+        kind = Literal[parameter.choices]
+    if in_route:
+        return Annotated[kind, Path(ge=-_LARGEST, le=_LARGEST) if kind is int else Path()]
+    largest = _LARGEST if kind is int else None
+    query = Query(alias=parameter.query, description=parameter.help, le=largest)
+    return Annotated[kind | None if parameter.default is None else kind, query]
 
 
 def type_names(types: list[str] | None) -> list[str] | None:
@@ -41,107 +58,69 @@ def type_names(types: list[str] | None) -> list[str] | None:
     return names
 
 
-class Asker(NamedTuple):
-    """A version and a page. These routes are the busiest, so each is one trip to a thread."""
-
-    version: StoredVersion
-    page: Paging
-
-    def listed(self, ask: Callable[[StoredGraph], Record]) -> Response:
-        return self.paged(ask(self.version.graph()))
-
-    def paged(self, answer: Record) -> Response:
-        answer["items"], answer["next"] = self.page.cut_at_offset(answer["items"])
-        return _json(answer)
-
-
-async def _asker(
-    request: Request,
-    name: str,
-    version: VersionPath,
-    limit: Annotated[
-        int | None, Query(ge=1, description="The most items to return; by default, all that fit.")
-    ] = None,
-    cursor: Annotated[str | None, Query(description="`next` from the page before.")] = None,
-) -> Asker:
-    most = request.app.state.settings.max_page_size
-    page = Paging(min(limit or most, most), cursor)
-    window = Window(page.offset, page.limit + 1)
-    return Asker(StoredVersion(request.app.state.store.db, name, version, window), page)
-
-
-Asking = Annotated[Asker, Depends(_asker)]
+def _answer(
+    question: QuestionSpec, state: Any, version: StoredVersion, page: Paging, arguments: Record
+) -> Record:
+    """Ask Neo4j where it has a query that is the quicker way, and otherwise the document."""
+    method = question.function.partition(":")[2]
+    has_cypher = hasattr(StoredGraph, method)
+    # Neo4j would walk the graph again for each page, and for edges once for each unit.
+    is_long = question.name == "edges" or page.offset >= state.settings.max_page_size
+    if has_cypher and not is_long:
+        with suppress(StaleProjection):
+            target = version if hasattr(version, method) else version.graph()
+            body: Record = getattr(target, method)(*question.leading, **arguments)
+            if question.is_list:
+                body["items"], body["next"] = page.cut_at_offset(body["items"])
+            return body
+    graph = version.graph()
+    body, items, has_more = state.documents.run(
+        from_document.page, [graph.graph], question.name, arguments, page.offset, page.limit
+    )
+    if items is not None:
+        body["items"] = msgspec.Raw(items)
+        body["next"] = encode_cursor(page.offset + page.limit) if has_more else None
+    if has_cypher and is_long:
+        with suppress(StaleProjection):
+            query = getattr(graph._replace(is_dry_run=True), method)(*question.leading, **arguments)
+            body |= {name: query[name] for name in ("cypher", "parameters")}
+    return body
 
 
-def _json(body: Record) -> Response:
-    return Response(msgspec.json.encode(body), media_type="application/json")
+def _add_route(question: QuestionSpec) -> None:
+    # These routes are the busiest, so each is one trip to a thread and has no dependencies.
+    def endpoint(
+        request: Request,
+        name: str,
+        version: str,
+        limit: int | None = None,
+        cursor: str | None = None,
+        **arguments: Any,
+    ) -> Response:
+        state, settings = request.app.state, request.app.state.settings
+        arguments |= {p.name: type_names(arguments[p.name]) for p in lists}
+        most = settings.max_edges_page_size if question.name == "edges" else settings.max_page_size
+        page = Paging(min(limit or most, most), cursor)
+        stored = StoredVersion(state.store.db, name, version, Window(page.offset, page.limit + 1))
+        body = _answer(question, state, stored, page, arguments)
+        return Response(msgspec.json.encode(body), media_type="application/json")
 
-
-def _add_related(question: Question, description: str) -> None:
-    def related(asking: Asking, of: Layer, depth: Depth = None, grad: Grad = False) -> Response:
-        return asking.paged(asking.version.related(question, of, depth, grad=grad))
-
+    lists = [parameter for parameter in question.parameters if parameter.kind is list]
+    fields: list[tuple[str, Any, Any]] = [("request", Request, REQUIRED), ("name", str, REQUIRED)]
+    fields.append(("version", VersionPath, REQUIRED))
+    for p in question.parameters:
+        fields.append((p.name, _annotation(p, in_route=question.is_in_route(p)), p.default))
+    if question.is_list:
+        fields += [("limit", _Limit, None), ("cursor", _Cursor, None)]
+    set_signature(endpoint, fields)
     router.add_api_route(
-        f"/{question}",
-        related,
-        name=question,
-        description=description,
-        response_model=answers.RelatedAnswer,
+        f"/{question.route or question.name}",
+        endpoint,
+        name=question.name,
+        description=question.help,
+        response_model=get_type_hints(question.load())["return"],
     )
 
 
-_add_related("feeders", "List what feeds a module directly, with the ops in between.")
-_add_related("consumers", "List what a module feeds directly, with the ops in between.")
-_add_related("upstream", "List all that a module depends on.")
-_add_related("downstream", "List all that depends on a module.")
-
-
-@router.get("/path", response_model=answers.ModulesAnswer)
-def path(asking: Asking, a: Layer, b: Layer, grad: Grad = False) -> Response:
-    """List the layers on a shortest route from `a` to `b`, ends included, or none."""
-    return asking.listed(lambda graph: graph.path(a, b, grad=grad))
-
-
-@router.get("/edges", response_model=answers.EdgesAnswer)
-def edges(asking: Asking, depth: Depth = None, types: Types = None, grad: Grad = False) -> Response:
-    """List the edges between layers, modules at `depth`, or the outermost modules of `types`."""
-    return asking.listed(lambda graph: graph.edges(depth, type_names(types), grad=grad))
-
-
-@router.get("/tree", response_model=answers.TreeAnswer)
-def tree(
-    asking: Asking,
-    module: Within = "",
-    depth: Annotated[int | None, Query(le=_LARGEST, description="Levels below `module`.")] = None,
-) -> Response:
-    """List a module and all below it, with totals."""
-    return asking.listed(lambda graph: graph.tree(module, depth))
-
-
-@router.get("/ops", response_model=answers.OpsAnswer)
-def ops(asking: Asking, module: Within = "", reverse: bool = False) -> Response:
-    """List ops in execution order, or reversed."""
-    return asking.listed(lambda graph: graph.ops(module, reverse=reverse))
-
-
-@router.get("/ops/{index}", response_model=answers.OpAnswer)
-def op(
-    request: Request,
-    name: str,
-    version: VersionPath,
-    index: Annotated[int, Path(ge=-_LARGEST, le=_LARGEST)],
-) -> Response:
-    """Give one op, with its tensors and aten ops."""
-    return _json(StoredVersion(request.app.state.store.db, name, version).graph().op(index))
-
-
-@router.get("/costliest", response_model=answers.ModulesAnswer)
-def costliest(asking: Asking, by: answers.Cost = "flops") -> Response:
-    """List the layers that have any parameters, FLOPs or output bytes, the most first."""
-    return asking.listed(lambda graph: graph.costliest(by))
-
-
-@router.get("/findings", response_model=answers.FindingsAnswer)
-def findings(asking: Asking) -> Response:
-    """List what never ran, gets no gradient, is thrown away, is tied or cannot be seen."""
-    return asking.listed(StoredGraph.findings)
+for _question in QUESTIONS.values():
+    _add_route(_question)

@@ -1,13 +1,23 @@
-"""Dependencies between units, found by walking ops or autograd nodes."""
+"""One pass of a model as a graph of nodes, and the edges between its units."""
 
-from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from operator import or_
+from typing import Literal, TypeVar
 
-from catalog.graph.analysis.index import GraphIndex, Types, Units, depth_of, reverse
+from catalog.graph.analysis.carry import carry
+from catalog.graph.analysis.index import GraphIndex, Types, check_units
+from catalog.graph.analysis.ports import Port
+from catalog.graph.answers import By
 
 Question = Literal["feeders", "consumers", "upstream", "downstream"]
+# A module's path, or a call's position.
+Unit = str | int
+T = TypeVar("T")
+
+# Stands for the call's number where several calls of one unit have met.
+_SEVERAL = -1
 
 
 @dataclass(frozen=True)
@@ -19,133 +29,113 @@ class Flow:
     ops: Sequence[int | None]
     sources: Sequence[Sequence[int]]
     targets: Sequence[Sequence[int]]
+    is_backward: bool = False
 
     @classmethod
     def forward(cls, structure: GraphIndex) -> "Flow":
-        return cls(
-            structure,
-            range(len(structure.predecessors)),
-            structure.predecessors,
-            structure.successors,
-        )
+        ops = range(len(structure.document.ops))
+        return cls(structure, ops, structure.predecessors, structure.successors)
 
     @classmethod
     def backward(cls, structure: GraphIndex) -> "Flow":
-        backward = structure.backward()
-        targets = [node.feeds for node in backward.ops]
-        return cls(structure, [node.op for node in backward.ops], reverse(targets), targets)
+        nodes = structure.backward().ops
+        ops, targets = [node.op for node in nodes], [node.feeds for node in nodes]
+        return cls(structure, ops, structure.grad_predecessors, targets, is_backward=True)
 
-    def edges(self, depth: int | None = None, types: Types | None = None) -> set[tuple[str, str]]:
+    @classmethod
+    def of(cls, structure: GraphIndex, *, grad: bool) -> "Flow":
+        return cls.backward(structure) if grad else cls.forward(structure)
+
+    def units(
+        self, depth: int | None = None, types: Types | None = None, by: By = "module"
+    ) -> list[Unit | None]:
+        """Return each node's unit, or None for a node outside every unit."""
+        check_units(depth, types, by)
+        assign = self.structure.call_units if by == "call" else self.structure.units
+        return self.on_nodes(assign(depth, types))
+
+    def on_nodes(self, of_ops: Sequence[T | None]) -> list[T | None]:
+        return [None if op is None else of_ops[op] for op in self.ops]
+
+    def name(self, unit: Unit) -> str:
+        return unit if isinstance(unit, str) else self.structure.calls.calls[unit].name
+
+    def edges(
+        self, depth: int | None = None, types: Types | None = None, by: By = "module"
+    ) -> set[tuple[str, str]]:
         """Return each pair of units with only nodes outside every unit between them."""
-        units = self._on_nodes(self.structure.units(depth, types))
-        ops = self.structure.document.ops
-        self_edges = depth is None and types is None
+        names = [None if unit is None else self.name(unit) for unit in self.units(depth, types, by)]
+        numbers = self.on_nodes([op.call for op in self.structure.document.ops])
+        has_self_edges = depth is None and types is None and by == "module"
+
+        def own(node: int, _: object) -> dict[str, int | None] | None:
+            name = names[node]
+            return None if name is None else {name: numbers[node]}
+
         edges = set()
-        # For each node, the calls whose values it carries: their unit, and their number or -1
-        # where several calls of that unit have met. So a long loop's sets stay small.
-        carried: list[dict[str, int]] = []
-        for unit, op, sources in zip(units, self.ops, self.sources, strict=True):
-            arriving = _merge([carried[source] for source in sources])
-            if unit is None or op is None:
-                carried.append(arriving)
-                continue
-            call = ops[op].call
-            for source_unit, source_call in arriving.items():
-                if source_unit != unit or (self_edges and source_call != call):
-                    edges.add((source_unit, unit))
-            carried.append({unit: call})
+        merge = _merge_calls if has_self_edges else or_
+        for node, arriving in carry(self.sources, own, {}, merge=merge):
+            if (name := names[node]) is not None:
+                for source, number in arriving.items():
+                    if source != name or (has_self_edges and number != numbers[node]):
+                        edges.add((source, name))
         return edges
 
-    def ask(self, question: Question, name: str, depth: int | None = None) -> list[str]:
-        """Return the units that answer `question` about a module, in execution order."""
-        module = self.structure.module(name)
-        units = self.units_for(name, depth)
-        step = self.sources if question in ("feeders", "upstream") else self.targets
-        direct = question in ("feeders", "consumers")
-        own = [node for node, unit in enumerate(units) if unit == module.path]
+    def has_more_links(self, units: Sequence[Unit | None], limit: int) -> bool:
+        """Say whether `edges` would hold more than `limit` entries, without making them.
 
-        reached: set[int] = set()
-        pending = list(own)
-        while pending:
-            for node in step[pending.pop()]:
-                if node not in reached:
-                    reached.add(node)
-                    if not direct or units[node] is None:
-                        pending.append(node)
-        found = [node for node in reached if units[node] not in (None, module.path)]
-        if direct and depth is None and module.is_layer:
-            found += self._met_by_another_call(own, step, units)
-        return list(
-            dict.fromkeys(unit for node in sorted(found) if (unit := units[node]) is not None)
-        )
-
-    def units_for(self, name: str, depth: int | None = None) -> Units:
-        """Return each node's unit in a question about a module."""
-        module = self.structure.module(name)
-        if depth is None and not module.is_layer:
-            depth = depth_of(module.path)
-        return self._units_around([module.path], depth)
-
-    def path(self, start: str, end: str) -> list[str]:
-        """Return the units on a route with the fewest nodes, or nothing if there is none.
-
-        Among equal routes, it takes the earliest node at each step.
+        They can grow with the square of the units, so each unit is one bit here.
         """
-        first, last = self.structure.module(start).path, self.structure.module(end).path
-        units = self._units_around([first, last], None)
-        came_from: dict[int, int | None] = {
-            node: None for node, unit in enumerate(units) if unit == first
-        }
-        pending = deque(came_from)
-        while pending:
-            node: int | None = pending.popleft()
-            if node is not None and units[node] == last:
-                route = []
-                while node is not None:
-                    route.append(node)
-                    node = came_from[node]
-                return self._visits(reversed(route), units)
-            assert node is not None
-            for target in sorted(self.targets[node]):
-                if target not in came_from:
-                    came_from[target] = node
-                    pending.append(target)
-        return []
+        bits = {unit: bit for bit, unit in enumerate(dict.fromkeys(units))}
+        if len(bits) * len(units) <= limit:
+            return False
 
-    def loops(self) -> dict[str, tuple[int, int]]:
-        """For each layer that feeds itself: the first of its nodes that feeds, and that is fed."""
+        def own(node: int, _: int) -> int | None:
+            return None if units[node] is None else 1 << bits[units[node]]
+
+        links = 0
+        for node, arriving in carry(self.sources, own, 0):
+            if units[node] is not None or len(self.sources[node]) > 1:
+                links += arriving.bit_count()
+                if links > limit:
+                    return True
+        return False
+
+    def starts_at(self, port: Port) -> bool:
+        """Values come in at an input, and gradients at an output."""
+        return (port.kind == "output") == self.is_backward
+
+    def nodes_at(self, port: Port) -> list[int]:
+        """Return the nodes that take from a port, or that give to it."""
         structure = self.structure
-        units = self._on_nodes(structure.units())
-        own: dict[str, list[int]] = {}
-        calls: dict[str, set[int]] = {}
-        for node, op in enumerate(self.ops):
-            if op is not None:
-                for path in structure.scopes[op]:
-                    if structure.modules[path].is_layer:
-                        own.setdefault(path, []).append(node)
-                        calls.setdefault(path, set()).add(structure.document.ops[op].call)
-        return {
-            path: (min(feeding), min(self._met_by_another_call(nodes, self.targets, units)))
-            for path, nodes in own.items()
-            if len(calls[path]) > 1
-            and (feeding := self._met_by_another_call(nodes, self.sources, units))
-        }
+        if port.kind == "input":
+            readers = self._leaf_nodes if self.is_backward else structure.input_readers
+            return sorted({node for name in port.values for node in readers.get(name, ())})
+        makers = {structure.producers[name] for name in port.values if name in structure.producers}
+        if self.is_backward:
+            return sorted({node for op in makers for node in self._grad_nodes(op)})
+        return sorted(makers)
 
-    def _on_nodes(self, units: Units) -> Units:
-        return [None if op is None else units[op] for op in self.ops]
+    def _grad_nodes(self, index: int) -> list[int]:
+        """A layer that hands back its input has no autograd node, so look before it."""
+        while index not in self._op_nodes:
+            op, earlier = self.structure.document.ops[index], self.structure.predecessors[index]
+            if op.name == "detach" or op.output_bytes or not earlier:
+                return []
+            index = earlier[0]
+        return self._op_nodes[index]
 
-    def _units_around(self, asked: list[str], depth: int | None) -> Units:
-        """Assign units such that each module asked about is one."""
-        structure = self.structure
-        return self._on_nodes(
-            [
-                next((path for path in reversed(scope) if path in asked), unit)
-                for scope, unit in zip(structure.scopes, structure.units(depth), strict=True)
-            ]
-        )
+    @cached_property
+    def _op_nodes(self) -> dict[int | None, list[int]]:
+        return group(enumerate(self.ops))
 
-    def _met_by_another_call(
-        self, own: list[int], step: Sequence[Sequence[int]], units: Units
+    @cached_property
+    def _leaf_nodes(self) -> dict[str, list[int]]:
+        nodes = enumerate(self.structure.backward().ops)
+        return group((at, leaf) for at, node in nodes for leaf in node.leaves)
+
+    def met_by_another_call(
+        self, own: Sequence[int], step: Sequence[Sequence[int]], units: Sequence[Unit | None]
     ) -> list[int]:
         """Return a layer's nodes that are one step, between units, from another of its calls."""
         ops = self.structure.document.ops
@@ -167,21 +157,41 @@ class Flow:
                         pending.append((node, call))
         return met
 
-    @staticmethod
-    def _visits(route: Iterable[int], units: Units) -> list[str]:
-        visits: list[str] = []
-        for node in route:
-            unit = units[node]
-            if unit is not None and visits[-1:] != [unit]:
-                visits.append(unit)
-        return visits
+    def loops(self) -> dict[str, tuple[list[int], list[int]]]:
+        """For each layer that feeds itself: its nodes that feed, and those that are fed."""
+        structure, units = self.structure, self.units()
+        own: dict[str, list[int]] = {}
+        calls: dict[str, set[int]] = {}
+        for node, op in enumerate(self.ops):
+            if op is not None:
+                for path in structure.scopes[op]:
+                    if structure.modules[path].is_layer:
+                        own.setdefault(path, []).append(node)
+                        calls.setdefault(path, set()).add(structure.document.ops[op].call)
+        return {
+            path: (sources, self.met_by_another_call(nodes, self.targets, units))
+            for path, nodes in own.items()
+            if len(calls[path]) > 1
+            and (sources := self.met_by_another_call(nodes, self.sources, units))
+        }
+
+    def calls_of(self, unit: Unit, nodes: Sequence[int]) -> list[int]:
+        """Return the calls that these nodes of a unit ran in, in the order that they began."""
+        if isinstance(unit, int):
+            return [unit]
+        ops = (op for node in nodes if (op := self.ops[node]) is not None)
+        calls = {self.structure.call_within(op, unit) for op in ops}
+        return sorted(call for call in calls if call is not None)
 
 
-def _merge(parts: list[dict[str, int]]) -> dict[str, int]:
-    if len(parts) == 1:
-        return parts[0]
-    merged: dict[str, int] = {}
-    for part in parts:
-        for unit, call in part.items():
-            merged[unit] = call if merged.get(unit, call) == call else -1
-    return merged
+def group(keyed: Iterable[tuple[int, T]]) -> dict[T, list[int]]:
+    """Collect nodes by their keys, in order."""
+    groups: dict[T, list[int]] = {}
+    for node, key in keyed:
+        groups.setdefault(key, []).append(node)
+    return groups
+
+
+def _merge_calls(a: dict[str, int | None], b: dict[str, int | None]) -> dict[str, int | None]:
+    """Keep one entry for each unit, so that a long loop's sets stay small."""
+    return a | b | {unit: _SEVERAL for unit in a.keys() & b.keys() if a[unit] != b[unit]}

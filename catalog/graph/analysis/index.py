@@ -1,14 +1,26 @@
-"""What derives from a document's ops: op edges, and the unit that each op counts in."""
+"""What derives from a document: the module tree, op edges, calls, and each op's unit."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import get_args
 
 from catalog.errors import InvalidInput, unknown
+from catalog.graph.analysis.calls import CallIndex
+from catalog.graph.analysis.ports import Port, find_ports, steering_inputs
+from catalog.graph.analysis.subjects import NamedModule, check_name
+from catalog.graph.answers import By
 from catalog.graph.document import Backward, Document, Module, Tensor
+from catalog.graph.figures import TOTALS, add_op
 
 Types = str | type | Iterable[str | type]
 # For each op, the path of its unit, or None for an op outside every unit.
 Units = Sequence[str | None]
+
+_VERSION_1 = (
+    "This graph has format version 1, which did not record the names of outputs, the calls of a "
+    "container that ran more than once, or which inputs only steered Python. Outputs are numbered "
+    "in order, and such a container's members stand for it. Trace the model again to know more."
+)
 
 
 def depth_of(path: str) -> int:
@@ -20,10 +32,23 @@ def check_depth(depth: int | None, below: str = "the root") -> None:
         raise InvalidInput(f"Depth counts levels below {below}, so it cannot be {depth}.")
 
 
-def check_units(depth: int | None, types: Types | None) -> None:
+def check_units(depth: int | None, types: Types | None, by: str = "module") -> None:
     if depth is not None and types is not None:
         raise InvalidInput("Give depth or types, not both.")
     check_depth(depth)
+    check_choice("way to group ops", by, get_args(By))
+
+
+def check_choice(kind: str, given: str, choices: Sequence[str]) -> None:
+    if given not in choices:
+        raise InvalidInput(f"There is no {kind} {given!r}. Use one of: {', '.join(choices)}.")
+
+
+def type_list(types: Types | None) -> list[str | type] | None:
+    """Return `types` in a form that can be read twice."""
+    if types is None:
+        return None
+    return [types] if isinstance(types, str | type) else list(types)
 
 
 def no_backward_pass() -> InvalidInput:
@@ -38,6 +63,7 @@ class GraphIndex:
     def __init__(self, document: Document) -> None:
         self.document = document
         self._scopes: dict[str, tuple[str, ...]] = {}
+        self._names_along: dict[str, tuple[str, ...]] = {}
 
     @cached_property
     def modules(self) -> dict[str, Module]:
@@ -68,9 +94,72 @@ class GraphIndex:
         return reverse(self.predecessors)
 
     @cached_property
+    def grad_predecessors(self) -> list[list[int]]:
+        """For each autograd node, the nodes that hand it gradients."""
+        return reverse([node.feeds for node in self.backward().ops])
+
+    @cached_property
+    def input_readers(self) -> dict[str, list[int]]:
+        """For each model input, the ops that read its values."""
+        readers: dict[str, list[int]] = {
+            tensor.name: [] for tensor in self.document.tensors if tensor.role == "input"
+        }
+        for index, op in enumerate(self.document.ops):
+            for name in readers.keys() & op.used:
+                readers[name].append(index)
+        return readers
+
+    @cached_property
     def scopes(self) -> list[tuple[str, ...]]:
         """For each op, the modules that hold it, from the root down: item `d` is at depth `d`."""
         return [self.scope(op.via or op.module) for op in self.document.ops]
+
+    @cached_property
+    def calls(self) -> CallIndex:
+        return CallIndex(self.document, self.modules, self.names_along)
+
+    @cached_property
+    def ports(self) -> dict[str, Port]:
+        return find_ports(self.document)
+
+    @cached_property
+    def steering_inputs(self) -> list[Tensor] | None:
+        return steering_inputs(self.document)
+
+    @cached_property
+    def module_totals(self) -> dict[str, dict[str, int]]:
+        """Each module's figures. Those that the document does not hold are summed from its ops."""
+        modules = self.document.modules
+        held = [name for name in TOTALS if name in Module.__struct_fields__]
+        totals = {module.path: dict.fromkeys(TOTALS, 0) for module in modules}
+        if len(held) < len(TOTALS):
+            for op, scope in zip(self.document.ops, self.scopes, strict=True):
+                for path in scope:
+                    add_op(totals[path], op, self.tensors)
+        for module in modules:
+            totals[module.path] |= {name: getattr(module, name) for name in held}
+        return totals
+
+    @cached_property
+    def call_totals(self) -> list[dict[str, int]]:
+        """Each call's figures, with those of the calls that it made."""
+        calls = self.calls.calls
+        totals = [dict.fromkeys(TOTALS, 0) for _ in calls]
+        for op, stack in zip(self.document.ops, self.calls.stacks, strict=True):
+            if stack:
+                add_op(totals[stack[-1]], op, self.tensors)
+        for call, own in zip(reversed(calls), reversed(totals), strict=True):
+            for caller in call.stack[-2:-1]:
+                for name, value in own.items():
+                    totals[caller][name] += value
+        return totals
+
+    def names_along(self, name: str) -> tuple[str, ...]:
+        """Return the names on the way from the root to `name`, which may be aliases."""
+        if name not in self._names_along:
+            above = self.names_along(self.parent(name)) if name else ()
+            self._names_along[name] = (*above, name)
+        return self._names_along[name]
 
     def scope(self, name: str) -> tuple[str, ...]:
         """Return the first name of each module on the way from the root to `name`."""
@@ -102,13 +191,32 @@ class GraphIndex:
 
     def module(self, name: str) -> Module:
         """Return the module that answers to `name`, or raise with the nearest names."""
-        if not isinstance(name, str):
-            raise InvalidInput(
-                f"Name a module by its path in named_modules(), not by a {type(name).__name__}."
-            )
-        if name not in self.modules:
+        if check_name(name) not in self.modules:
             raise unknown("layer", name, self.modules)
         return self.modules[name]
+
+    def find_module(self, name: str) -> NamedModule | None:
+        if (module := self.modules.get(name)) is None:
+            return None
+        calls, by_path = self.calls.calls, self.calls.by_path
+        return NamedModule(
+            module.path,
+            self.depth(module.path),
+            module.is_layer,
+            has_calls=any(path in by_path for path in (module.path, *module.aliases)),
+            calls={calls[position].number: position for position in by_path.get(name, ())},
+            call_depth=self.depth(name),
+        )
+
+    def module_names(self) -> Iterable[str]:
+        return self.modules
+
+    def port_names(self) -> Iterable[str]:
+        return self.ports
+
+    def unknowns(self) -> list[str]:
+        """Say what an older document cannot tell about calls, inputs and outputs."""
+        return [_VERSION_1] if self.document.version == 1 else []
 
     def units(self, depth: int | None = None, types: Types | None = None) -> Units:
         """Assign ops to layers, to modules at `depth`, or to the outermost modules of `types`."""
@@ -125,9 +233,42 @@ class GraphIndex:
             for scope, layer in zip(self.scopes, layers, strict=True)
         ]
 
+    def call_units(self, depth: int | None = None, types: Types | None = None) -> list[int | None]:
+        """Assign each op to its outermost call that is a layer's, `depth` deep, or of `types`."""
+        check_units(depth, types)
+        calls = self.calls.calls
+        if types is not None:
+            paths = self._of_types(types)
+            chosen = [call.module.path in paths for call in calls]
+        else:
+            chosen = [
+                call.module.is_layer or (depth is not None and self.depth(call.path) >= depth)
+                for call in calls
+            ]
+        units = [next((c for c in call.stack if chosen[c]), None) for call in calls]
+        return [units[stack[-1]] if stack else None for stack in self.calls.stacks]
+
+    def call_within(self, op: int, path: str) -> int | None:
+        """Return an op's outermost call that is of the module `path`, or of one inside it."""
+        calls = self.calls.calls
+        return next((c for c in self.calls.stacks[op] if path in self.scope(calls[c].path)), None)
+
+    def absent_types(self, types: Types | None) -> list[str]:
+        """Name each class that no module has, with the nearest: it may be misspelt."""
+        kinds = [
+            kind if isinstance(kind, str) else kind.__name__ for kind in type_list(types) or ()
+        ]
+        modules = self.document.modules if kinds else []
+        return absent_types(kinds, {name for m in modules for name in (m.type, *m.bases)})
+
     def _of_types(self, types: Types) -> set[str]:
-        kinds = [types] if isinstance(types, str | type) else list(types)
+        kinds = type_list(types) or []
         return {m.path for m in self.document.modules if any(_is_a(m, kind) for kind in kinds)}
+
+
+def absent_types(names: Iterable[str], present: set[str]) -> list[str]:
+    missing = (name for name in names if name not in present)
+    return [str(unknown("module of the type", name, sorted(present))) for name in missing]
 
 
 def _is_a(module: Module, kind: str | type) -> bool:

@@ -1,9 +1,19 @@
 """A document's records as they appear in answers."""
 
-from collections.abc import Mapping
+from typing import Any, cast
 
-from catalog.graph.answers import BlindSpotItem, Listing, ModuleItem, OpItem, TensorItem
-from catalog.graph.document import Document, Module, Op, Tensor
+from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.answers import (
+    BlindSpotItem,
+    Listing,
+    ModuleItem,
+    OpItem,
+    RelatedItem,
+    TensorItem,
+    UnitItem,
+)
+from catalog.graph.document import Document, Module, Tensor
+from catalog.graph.figures import TOTALS, op_figures
 
 
 def blind_spot_items(document: Document) -> list[BlindSpotItem]:
@@ -18,19 +28,38 @@ def listing(document: Document) -> Listing:
     return {"next": None, "blind_spots": blind_spot_items(document), "cypher": None}
 
 
-def module_item(module: Module) -> ModuleItem:
-    return {
-        "path": module.path,
-        "type": module.type,
-        "is_layer": module.is_layer,
-        "calls": module.calls,
-        "params": module.params,
-        "trainable_params": module.trainable_params,
-        "flops": module.flops,
-        "uncounted_ops": module.uncounted_ops,
-        "output_bytes": module.output_bytes,
-        "source": module.source,
+def module_item(index: GraphIndex, module: Module) -> ModuleItem:
+    return cast(ModuleItem, _module_fields(module, index.module_totals[module.path]))
+
+
+def unit_item(index: GraphIndex, unit: str | int, calls: list[int]) -> UnitItem:
+    """Describe a module by its path or a call by its position, with the calls that count."""
+    if isinstance(unit, str):
+        module = index.modules[unit]
+        fields = _module_fields(module, index.module_totals[module.path])
+    else:
+        call = index.calls.calls[unit]
+        module = call.module
+        fields = _module_fields(module, index.call_totals[unit]) | {"path": call.name, "calls": 1}
+    counted = [index.calls.calls[position] for position in calls]
+    fields |= {
+        "module": module.path,
+        "call_names": [call.name for call in counted],
+        "call_ops": [[call.first_op, call.last_op] for call in counted],
     }
+    return cast(UnitItem, fields)
+
+
+def related_item(
+    index: GraphIndex, unit: str | int, calls: list[int], through: list[str]
+) -> RelatedItem:
+    return cast(RelatedItem, {**unit_item(index, unit, calls), "through": through})
+
+
+def port_item(name: str) -> UnitItem:
+    """Describe an input or an output at the end of a path."""
+    fields = _module_fields(Module(name, name.partition(":")[0]), dict.fromkeys(TOTALS, 0))
+    return cast(UnitItem, fields | {"module": None, "call_names": [], "call_ops": []})
 
 
 def tensor_item(tensor: Tensor) -> TensorItem:
@@ -47,18 +76,39 @@ def input_items(document: Document) -> list[TensorItem]:
     return [tensor_item(tensor) for tensor in document.tensors if tensor.role == "input"]
 
 
-def op_item(index: int, op: Op, tensors: Mapping[str, Tensor]) -> OpItem:
-    return {
-        "index": index,
+def steering_items(index: GraphIndex) -> list[TensorItem] | None:
+    steering = index.steering_inputs
+    return None if steering is None else [tensor_item(tensor) for tensor in steering]
+
+
+def op_item(index: GraphIndex, position: int) -> OpItem:
+    op, stack = index.document.ops[position], index.calls.stacks[position]
+    fields = {
+        "index": position,
         "name": op.name,
         "module": op.module,
         "call": op.call,
+        "call_name": index.calls.calls[stack[-1]].name if stack else None,
         "inputs": list(op.inputs),
         "outputs": list(op.outputs),
-        "shapes": [list(tensors[name].shape) for name in op.outputs],
+        "shapes": [list(index.tensors[name].shape) for name in op.outputs],
         "arguments": dict(op.arguments),
+        "all_arguments": None if op.all_arguments is None else dict(op.all_arguments),
         "aten": list(op.aten),
-        "flops": op.flops,
-        "output_bytes": op.output_bytes,
+        **op_figures(op, index.tensors),
         "source": op.source,
+    }
+    return cast(OpItem, fields)
+
+
+def _module_fields(module: Module, totals: dict[str, int]) -> dict[str, Any]:
+    return {
+        "path": module.path,
+        "type": module.type,
+        "is_layer": module.is_layer,
+        "calls": module.calls,
+        "params": module.params,
+        "trainable_params": module.trainable_params,
+        **totals,
+        "source": module.source,
     }

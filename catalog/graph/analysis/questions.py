@@ -1,150 +1,200 @@
-"""Questions about one graph, answered in memory with the bodies that HTTP gives."""
+"""The table of questions about one graph.
 
-from collections.abc import Iterable, Sequence
-from typing import get_args
+`Graph`, the client, HTTP and the CLI each get an entry for every row. The CLI reads this table as
+it starts, so an answer's code is named here, and imported only when it is asked for.
+"""
 
-from catalog.errors import InvalidInput, NotFound
-from catalog.graph.analysis import items
-from catalog.graph.analysis.flow import Flow, Question
-from catalog.graph.analysis.index import GraphIndex, Units, check_depth, depth_of
-from catalog.graph.answers import (
-    Cost,
-    ModulesAnswer,
-    OpAnswer,
-    OpsAnswer,
-    RelatedAnswer,
-    TensorItem,
-    TreeAnswer,
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from catalog.errors import InvalidInput, unknown
+from catalog.graph.figures import COSTS
+
+REQUIRED: Any = ...
+
+
+class Parameter(NamedTuple):
+    """A keyword of an answer's function. On the command line, a required one is positional."""
+
+    name: str
+    # str, int or bool; or list, for class names.
+    kind: type
+    help: str
+    default: Any = REQUIRED
+    choices: tuple[str, ...] = ()
+    # Its spellings on the command line, and over HTTP, where they differ from its name.
+    flags: tuple[str, ...] = ()
+    query: str | None = None
+
+
+class QuestionSpec(NamedTuple):
+    name: str
+    # "module:function". It takes a GraphIndex and the parameters, and returns a TypedDict.
+    function: str
+    help: str
+    parameters: tuple[Parameter, ...] = ()
+    # Arguments that the function gets first, where several questions share it.
+    leading: tuple[str, ...] = ()
+    # Its path below a version, where that is not its name. It may hold a `{parameter}`.
+    route: str | None = None
+    # Whether the answer has `items`, which HTTP gives in pages.
+    is_list: bool = True
+    # Where the list is a ranking: how many items the CLI shows by default.
+    top: int | None = None
+
+    def load(self) -> Callable[..., Any]:
+        module, _, name = self.function.partition(":")
+        function: Callable[..., Any] = getattr(import_module(module), name)
+        return function
+
+    def is_in_route(self, parameter: Parameter) -> bool:
+        return f"{{{parameter.name}}}" in (self.route or "")
+
+    def bind(self, values: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+        """Return every parameter's value, given some by position and some by name."""
+        bound = {parameter.name: parameter.default for parameter in self.parameters}
+        if len(values) > len(bound) or named.keys() - list(bound)[len(values) :]:
+            raise InvalidInput(f"{self.name} takes, once each: {', '.join(bound) or 'nothing'}.")
+        bound |= {**dict(zip(bound, values, strict=False)), **named}
+        if missing := [name for name, value in bound.items() if value is REQUIRED]:
+            raise InvalidInput(f"{self.name} needs {' and '.join(missing)}.")
+        return bound
+
+    def answer(self, index: Any, arguments: Mapping[str, Any], limit: int | None = None) -> Any:
+        """Answer in memory, with at most `limit` items."""
+        check_limit(limit)
+        body = self.load()(index, *self.leading, **arguments)
+        return body if limit is None else body | {"items": body["items"][:limit]}
+
+
+_NAME_HELP = "A module's path, a call such as relu#1, input:NAME or output:NAME."
+LAYER = Parameter("layer", str, _NAME_HELP, query="of")
+DEPTH = Parameter(
+    "depth",
+    int,
+    "Answer with the modules this many levels below the root.",
+    None,
+    flags=("--depth", "-d"),
+)
+TYPES = Parameter(
+    "types",
+    list,
+    "Answer with the outermost modules of these classes. Repeat it, or use commas.",
+    None,
+    flags=("--type", "--types", "-t"),
+)
+BY = Parameter("by", str, "Make each module a unit, or each call.", "module", ("module", "call"))
+GRAD = Parameter("grad", bool, "Follow gradients, from the outputs back.", False)
+MODULE = Parameter(
+    "module",
+    str,
+    "Only what is inside this module. The root's path is empty.",
+    "",
+    flags=("--module", "-m"),
 )
 
+_WALKS, _LISTINGS = "catalog.graph.analysis.walks", "catalog.graph.analysis.listings"
+_related = partial(
+    QuestionSpec, function=f"{_WALKS}:related", parameters=(LAYER, DEPTH, TYPES, BY, GRAD)
+)
 
-def related(
-    flow: Flow, question: Question, name: str, depth: int | None, *, grad: bool
-) -> RelatedAnswer:
-    _check_choice("question", question, get_args(Question))
-    structure = flow.structure
-    paths = flow.ask(question, name, depth)
-    module = structure.module(name)
-    units = flow.units_for(name, depth)
-    backwards = question in ("feeders", "upstream")
-    direct = question in ("feeders", "consumers")
-    step = flow.sources if backwards else flow.targets
-
-    own = [node for node, unit in enumerate(units) if unit == module.path]
-    walked = _walk(own, step, units if direct else None)
-    through = _through(flow, units, own, walked, backwards) if direct else {}
-    return {
-        "items": [
-            {**items.module_item(structure.modules[path]), "through": through.get(path, [])}
-            for path in paths
-        ],
-        "inputs": _inputs_read(structure, [*own, *walked]) if backwards and not grad else [],
-        **items.listing(structure.document),
-    }
-
-
-def modules_answer(structure: GraphIndex, paths: Iterable[str]) -> ModulesAnswer:
-    return {
-        "items": [items.module_item(structure.modules[path]) for path in paths],
-        **items.listing(structure.document),
-    }
-
-
-def tree(structure: GraphIndex, name: str, depth: int | None) -> TreeAnswer:
-    top = structure.module(name).path
-    check_depth(depth, "the module")
-    return {
-        "items": [
-            {
-                **items.module_item(module),
-                "depth": depth_of(module.path),
-                "aliases": list(module.aliases),
-                "settings": dict(module.settings),
-            }
-            for module in structure.document.modules
-            if top in structure.scope(module.path)
-            and (depth is None or depth_of(module.path) - depth_of(top) <= depth)
-        ],
-        **items.listing(structure.document),
-    }
-
-
-def list_ops(structure: GraphIndex, name: str, *, reverse: bool) -> OpsAnswer:
-    path = structure.module(name).path
-    found = [
-        items.op_item(index, op, structure.tensors)
-        for index, op in enumerate(structure.document.ops)
-        if path in structure.scopes[index]
-    ]
-    return {"items": found[::-1] if reverse else found, **items.listing(structure.document)}
-
-
-def one_op(structure: GraphIndex, index: int) -> OpAnswer:
-    ops, tensors = structure.document.ops, structure.tensors
-    if not 0 <= index < len(ops):
-        raise NotFound(f"There is no op {index}. This graph has {len(ops)}, numbered from 0.")
-    op = ops[index]
-    return {
-        "op": items.op_item(index, op, tensors),
-        "inputs": [items.tensor_item(tensors[name]) for name in op.inputs],
-        "outputs": [items.tensor_item(tensors[name]) for name in op.outputs],
-        "feeders": sorted(structure.predecessors[index]),
-        "consumers": sorted(structure.successors[index]),
-        "blind_spots": items.blind_spot_items(structure.document),
-        "cypher": None,
-    }
+_ROWS = (
+    _related("feeders", leading=("feeders",), help="List what feeds a layer directly."),
+    _related("consumers", leading=("consumers",), help="List what a layer feeds directly."),
+    _related("upstream", leading=("upstream",), help="List all that a layer depends on."),
+    _related("downstream", leading=("downstream",), help="List all that depends on a layer."),
+    QuestionSpec(
+        "path",
+        f"{_WALKS}:path",
+        "List the layers on a shortest route from one to another, ends included.",
+        (
+            Parameter("a", str, f"Where to start. {_NAME_HELP}"),
+            Parameter("b", str, "Where to end."),
+            BY,
+            GRAD,
+        ),
+    ),
+    QuestionSpec(
+        "edges",
+        f"{_WALKS}:edges",
+        "List every edge between layers, or between larger units.",
+        (DEPTH, TYPES, BY, GRAD),
+    ),
+    QuestionSpec(
+        "tree",
+        f"{_LISTINGS}:tree",
+        "Show the module tree, with parameters, FLOPs and activation bytes.",
+        (MODULE, DEPTH._replace(help="Only this many levels below the module.")),
+    ),
+    QuestionSpec(
+        "ops",
+        f"{_LISTINGS}:ops",
+        "List the ops in execution order.",
+        (MODULE, Parameter("reverse", bool, "Start from the last op.", False)),
+    ),
+    QuestionSpec(
+        "op",
+        f"{_LISTINGS}:op",
+        "Show one op with its tensors and aten ops.",
+        (Parameter("index", int, "Its place among the ops, from 0."),),
+        route="ops/{index}",
+        is_list=False,
+    ),
+    QuestionSpec(
+        "costliest",
+        f"{_LISTINGS}:costliest",
+        "List the layers with the most FLOPs, parameters or activation bytes.",
+        (Parameter("by", str, "What to rank by.", "flops", COSTS),),
+        top=10,
+    ),
+    QuestionSpec(
+        "findings",
+        "catalog.graph.analysis.findings:findings",
+        "List what never ran, gets no gradient, is thrown away, is tied or cannot be seen.",
+    ),
+)
+QUESTIONS = {row.name: row for row in _ROWS}
 
 
-def costliest(structure: GraphIndex, by: Cost, limit: int | None) -> ModulesAnswer:
-    _check_choice("cost", by, get_args(Cost))
+def question(name: str) -> QuestionSpec:
+    if name not in QUESTIONS:
+        raise unknown("question", name, QUESTIONS, f"There are: {', '.join(QUESTIONS)}.")
+    return QUESTIONS[name]
+
+
+def check_limit(limit: int | None) -> None:
     if limit is not None and limit < 1:
         raise InvalidInput(f"The limit must be at least 1, not {limit}.")
-    layers = [m for m in structure.document.modules if m.is_layer and getattr(m, by)]
-    layers.sort(key=lambda layer: -getattr(layer, by))
-    return modules_answer(structure, (layer.path for layer in layers[:limit]))
 
 
-def _check_choice(kind: str, given: str, choices: Sequence[str]) -> None:
-    if given not in choices:
-        raise InvalidInput(f"There is no {kind} {given!r}. Use one of: {', '.join(choices)}.")
+def set_signature(function: Callable[..., Any], fields: Sequence[tuple[str, Any, Any]]) -> None:
+    """Declare keywords, each a name, annotation and default, for Typer or FastAPI to read."""
+    keyword, empty = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.empty
+    function.__annotations__ = {name: annotation for name, annotation, _ in fields}
+    function.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [
+            inspect.Parameter(name, keyword, default=empty if d is REQUIRED else d, annotation=kind)
+            for name, kind, d in fields
+        ]
+    )
 
 
-def _walk(starts: list[int], step: Sequence[Sequence[int]], stops: Units | None) -> set[int]:
-    """Return the nodes that can be reached, entering none that has a unit in `stops`."""
-    reached: set[int] = set()
-    pending = list(starts)
-    while pending:
-        for node in step[pending.pop()]:
-            if node not in reached and (stops is None or stops[node] is None):
-                reached.add(node)
-                pending.append(node)
-    return reached
+def add_methods(owner: type, *, leading: int = 0) -> None:
+    """Give a class that has `ask` a method for each question that it does not spell out.
 
+    `leading` counts the arguments that `ask` takes before the question's name.
+    """
 
-def _through(
-    flow: Flow, units: Units, own: list[int], between: set[int], backwards: bool
-) -> dict[str, list[str]]:
-    """For each neighbouring unit, name the ops on every route between it and `own`."""
-    step = flow.sources if backwards else flow.targets
-    ops = flow.structure.document.ops
-    # Each name with the first node that has it, as met on the way out from `own`.
-    passed: dict[int, dict[str, int]] = {node: {} for node in between}
-    found: dict[str, dict[str, int]] = {}
-    for node in [*own, *sorted(between, reverse=backwards)]:
-        names = passed.pop(node, {})
-        if node in between and (op := flow.ops[node]) is not None:
-            _keep_first(names, {ops[op].name: node})
-        for other in step[node]:
-            unit = units[other]
-            _keep_first(passed[other] if unit is None else found.setdefault(unit, {}), names)
-    return {unit: sorted(names, key=names.__getitem__) for unit, names in found.items()}
+    def method_for(row: QuestionSpec) -> Callable[..., Any]:
+        def method(self: Any, /, *values: Any, **named: Any) -> Any:
+            return self.ask(*values[:leading], row.name, *values[leading:], **named)
 
+        method.__name__, method.__doc__ = row.name, row.help
+        return method
 
-def _keep_first(names: dict[str, int], more: dict[str, int]) -> None:
-    for name, node in more.items():
-        names[name] = min(node, names.get(name, node))
-
-
-def _inputs_read(structure: GraphIndex, indexes: list[int]) -> list[TensorItem]:
-    read = {name for index in indexes for name in structure.document.ops[index].used}
-    return [item for item in items.input_items(structure.document) if item["name"] in read]
+    for row in QUESTIONS.values():
+        if not hasattr(owner, row.name):
+            setattr(owner, row.name, method_for(row))

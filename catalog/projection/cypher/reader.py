@@ -6,9 +6,8 @@ here, in a process that the API can kill.
 
 import math
 import signal
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
@@ -27,6 +26,7 @@ from pydantic import SecretStr
 from catalog.errors import CatalogError, InvalidInput, InvalidQuery, TimedOut, TooLarge
 from catalog.projection.cypher import guard
 from catalog.projection.cypher.values import to_json
+from catalog.projection.processes import serve_parent
 from catalog.settings.connections import ConnectionSettings
 from catalog.settings.store import StoreSettings
 from catalog.storage.database import Database, outages
@@ -158,7 +158,4 @@ def _translated(error: Neo4jError, task: Task) -> Exception:
 
 
 if __name__ == "__main__":
-    # The API decides when this ends, also after Ctrl-C in its terminal.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    with suppress(EOFError, ConnectionError):
-        serve(Connection(int(sys.argv[1])))
+    serve_parent(serve)

@@ -2,23 +2,21 @@
 
 import re
 
-from catalog.graph.analysis.index import GraphIndex, Types
-from catalog.graph.document import Module
+from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.formatting import (
     blind_spot_text,
     counted,
-    last_name,
     module_name,
     printable,
     shape_text,
 )
-from catalog.graph.render.exports.units import Unit, UnitGraph
+from catalog.graph.render.exports.units import Grouping, Node, UnitGraph
 
 _WARNING_FILL, _WARNING_LINE = "#fef3c7", "#d97706"
 
 
-def write_dot(structure: GraphIndex, depth: int | None, types: Types | None) -> str:
-    graph = UnitGraph(structure, depth, types)
+def write_dot(structure: GraphIndex, grouping: Grouping) -> str:
+    graph = UnitGraph(structure, grouping)
     warning = f'fillcolor="{_WARNING_FILL}", color="{_WARNING_LINE}"'
     lines = [
         f"digraph {_dot_id(structure.modules[''].type)} {{",
@@ -28,15 +26,15 @@ def write_dot(structure: GraphIndex, depth: int | None, types: Types | None) -> 
         '  edge [color="#475569", arrowsize=0.7];',
     ]
     level = 1
-    for event, module in graph.nested():
+    for event, name in graph.nested():
         level -= event == "close"
         if event == "open":
-            name = _dot_id(f"cluster_{module.path}")
-            line = f"subgraph {name} {{ label={_dot_label([_title(module)])};"
-        elif event == "unit":
-            unit = graph.units[module.path]
-            style = f", {warning}" if unit.blind_spots else ""
-            line = f"{_dot_id(module.path)} [label={_dot_label(_caption(unit))}{style}];"
+            cluster = _dot_id(f"cluster_{name}")
+            line = f"subgraph {cluster} {{ label={_dot_label([_title(structure, name)])};"
+        elif event == "node":
+            node = graph.nodes[name]
+            style = f", {warning}" if node.blind_spots else ""
+            line = f"{_dot_id(name)} [label={_dot_label(_caption(node))}{style}];"
         else:
             line = "}"
         lines.append("  " * level + line)
@@ -50,19 +48,19 @@ def write_dot(structure: GraphIndex, depth: int | None, types: Types | None) -> 
     return "\n".join([*lines, "}\n"])
 
 
-def write_mermaid(structure: GraphIndex, depth: int | None, types: Types | None) -> str:
-    graph = UnitGraph(structure, depth, types)
-    ids = {path: f"n{number}" for number, path in enumerate(graph.units)}
+def write_mermaid(structure: GraphIndex, grouping: Grouping) -> str:
+    graph = UnitGraph(structure, grouping)
+    ids = {path: f"n{number}" for number, path in enumerate(graph.nodes)}
     lines = ["flowchart TD"]
     level = 1
-    for event, module in graph.nested():
+    for event, name in graph.nested():
         level -= event == "close"
         if event == "open":
-            line = f"subgraph g{len(lines)}[{mermaid_label([_title(module)])}]"
-        elif event == "unit":
-            unit = graph.units[module.path]
-            style = ":::blind" if unit.blind_spots else ""
-            line = f"{ids[module.path]}({mermaid_label(_caption(unit))}){style}"
+            line = f"subgraph g{len(lines)}[{mermaid_label([_title(structure, name)])}]"
+        elif event == "node":
+            node = graph.nodes[name]
+            style = ":::blind" if node.blind_spots else ""
+            line = f"{ids[name]}({mermaid_label(_caption(node))}){style}"
         else:
             line = "end"
         lines.append("  " * level + line)
@@ -74,13 +72,13 @@ def write_mermaid(structure: GraphIndex, depth: int | None, types: Types | None)
     return "\n".join([*lines, ""])
 
 
-def _title(module: Module) -> str:
-    return f"{last_name(module.path)}: {module.type}"
+def _title(structure: GraphIndex, name: str) -> str:
+    return f"{structure.own_name(name)}: {structure.modules[name].type}"
 
 
-def _caption(unit: Unit) -> list[str]:
-    lines = [module_name(unit.module.path), f"{unit.module.type} {shape_text(unit.shape)}".strip()]
-    return [*lines, counted(unit.blind_spots, "blind spot")] if unit.blind_spots else lines
+def _caption(node: Node) -> list[str]:
+    lines = [module_name(node.name), f"{node.module.type} {shape_text(node.shape)}".strip()]
+    return [*lines, counted(node.blind_spots, "blind spot")] if node.blind_spots else lines
 
 
 def _notes(structure: GraphIndex) -> list[str]:

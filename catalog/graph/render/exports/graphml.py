@@ -5,18 +5,19 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from catalog.graph.analysis import items
 from catalog.graph.analysis.blind_spots import blind_spot_counts
-from catalog.graph.analysis.index import GraphIndex, Types
-from catalog.graph.formatting import blind_spot_text, module_name, parent_of, printable, shape_text
-from catalog.graph.render.exports.units import UnitGraph
+from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.figures import TOTALS
+from catalog.graph.formatting import blind_spot_text, module_name, printable, shape_text
+from catalog.graph.render.exports.units import Grouping, UnitGraph
 
 _KEYS = {
     "string": ("label", "path", "parent", "type", "source", "shape"),
-    "long": ("params", "trainable_params", "flops", "output_bytes", "calls", "blind_spots"),
+    "long": ("params", "trainable_params", *TOTALS, "calls", "blind_spots"),
 }
 
 
-def write(structure: GraphIndex, depth: int | None, types: Types | None) -> str:
-    units = UnitGraph(structure, depth, types)
+def write(structure: GraphIndex, grouping: Grouping) -> str:
+    units = UnitGraph(structure, grouping)
     spots = blind_spot_counts(structure)
     root = Element("graphml", xmlns="http://graphml.graphdrawing.org/xmlns")
     for kind, names in _KEYS.items():
@@ -29,26 +30,26 @@ def write(structure: GraphIndex, depth: int | None, types: Types | None) -> str:
         SubElement(top, "data", key="notes").text = printable(notes)
 
     graphs, opened = [top], set()
-    for event, module in units.nested():
-        path = module.path
+    for event, name in units.nested():
         if event == "close":
             graphs.pop()
-        elif path not in opened:
-            node = SubElement(graphs[-1], "node", id=_id(path))
-            unit = units.units.get(path)
+        elif name not in opened:
+            node = SubElement(graphs[-1], "node", id=_id(name))
+            unit = units.nodes.get(name)
+            module = unit.module if unit else structure.modules[name]
             details = {
-                **items.module_item(module),
-                "label": module_name(path),
-                "parent": parent_of(path),
+                **(unit.item if unit else items.module_item(structure, module)),
+                "label": module_name(name),
+                "parent": structure.parent(unit.path if unit else name),
                 "shape": shape_text(unit.shape) if unit else None,
-                "blind_spots": spots[path],
+                "blind_spots": unit.blind_spots if unit else spots[module.path],
             }
             _describe(node, details)
             if event == "open":
                 # The mark by which yEd and networkx know to read what is inside.
                 node.set("yfiles.foldertype", "group")
                 graphs.append(SubElement(node, "graph", edgedefault="directed"))
-                opened.add(path)
+                opened.add(name)
     for source, target in units.edges:
         SubElement(top, "edge", source=_id(source), target=_id(target))
     indent(root)

@@ -4,16 +4,16 @@ import json
 from typing import Any
 
 from catalog.graph.analysis import items
-from catalog.graph.analysis.index import GraphIndex, Types
-from catalog.graph.formatting import parent_of
-from catalog.graph.render.exports.units import visits
+from catalog.graph.analysis.flow import Flow, Unit
+from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.render.exports.units import Grouping, path_of, visits
 
 _WEIGHTS = ("parameter", "buffer")
 
 
-def write(structure: GraphIndex, depth: int | None, types: Types | None) -> str:
+def write(structure: GraphIndex, grouping: Grouping) -> str:
     document = structure.document
-    runs = visits(structure, structure.units(depth, types))
+    runs = visits(structure, Flow.forward(structure).units(*grouping))
     # The tensors that are seen from outside the call that made them.
     shared = {*document.outputs, *document.output_reads}
     taken = [_taken(structure, indexes) for _, indexes in runs]
@@ -28,6 +28,7 @@ def write(structure: GraphIndex, depth: int | None, types: Types | None) -> str:
         "version": 1,
         "inputs": [item["name"] for item in items.input_items(document)],
         "outputs": document.outputs,
+        "names": {name: port.tensor for name, port in structure.ports.items() if port.tensor},
         "nodes": nodes,
         "tensors": {
             tensor.name: {"shape": tensor.shape, "dtype": tensor.dtype, "role": tensor.role}
@@ -35,7 +36,7 @@ def write(structure: GraphIndex, depth: int | None, types: Types | None) -> str:
             if tensor.name in listed or tensor.role == "input"
         },
         "modules": [
-            {"path": m.path, "type": m.type, "parent": parent_of(m.path) if m.path else None}
+            {"path": m.path, "type": m.type, "parent": structure.parent(m.path) if m.path else None}
             for m in document.modules
         ],
         "blind_spots": items.blind_spot_items(document),
@@ -51,7 +52,7 @@ def _taken(structure: GraphIndex, indexes: list[int]) -> list[str]:
 
 
 def _node(
-    structure: GraphIndex, unit: str | None, indexes: list[int], taken: list[str], shared: set[str]
+    structure: GraphIndex, unit: Unit | None, indexes: list[int], taken: list[str], shared: set[str]
 ) -> dict[str, Any]:
     ops = [structure.document.ops[index] for index in indexes]
     node: dict[str, Any]
@@ -59,8 +60,9 @@ def _node(
         node = {"kind": "op", "name": ops[0].name, "module": ops[0].module}
         outputs = ops[0].outputs
     else:
-        module = structure.modules[unit]
-        node = {"kind": "layer", "name": unit, "type": module.type, "module": parent_of(unit)}
+        name, path = Flow.forward(structure).name(unit), path_of(structure, unit)
+        kind, parent = structure.modules[path].type, structure.parent(path)
+        node = {"kind": "layer", "name": name, "type": kind, "module": parent}
         made = [name for op in ops for name in op.outputs]
         outputs = [name for name in made if name in shared] or ops[-1].outputs
     return {

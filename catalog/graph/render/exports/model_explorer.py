@@ -6,7 +6,8 @@ from typing import Any
 
 from catalog.graph.analysis.blind_spots import blind_ops
 from catalog.graph.analysis.index import GraphIndex
-from catalog.graph.document import Op, Tensor
+from catalog.graph.document import Tensor
+from catalog.graph.figures import op_figures
 from catalog.graph.formatting import blind_spot_text, printable
 
 _WARNING = {"backgroundColor": "#fef3c7", "borderColor": "#d97706"}
@@ -48,8 +49,8 @@ def write(structure: GraphIndex) -> str:
             {
                 "id": str(index),
                 "label": printable(op.name),
-                "namespace": _namespace(op.via or op.module),
-                "attrs": _attributes({**warning, **_details(op, structure)}),
+                "namespace": _namespace(structure, op.via or op.module),
+                "attrs": _attributes({**warning, **_details(index, structure)}),
                 "incomingEdges": incoming(op.used),
                 "outputsMetadata": _outputs([structure.tensors[name] for name in op.outputs]),
                 **({"style": _WARNING} if spot else {}),
@@ -60,7 +61,9 @@ def write(structure: GraphIndex) -> str:
         nodes.append({"id": "output", "label": "output", "namespace": "", "incomingEdges": edges})
 
     groups = {
-        _namespace(name): _texts({"type": module.type, "params": module.params, **module.settings})
+        _namespace(structure, name): _texts(
+            {"type": module.type, "params": module.params, **module.settings}
+        )
         for name, module in structure.modules.items()
     }
     for number, spot in enumerate(document.blind_spots, 1):
@@ -70,17 +73,21 @@ def write(structure: GraphIndex) -> str:
     return json.dumps({"label": name, "graphs": [graph]}) + "\n"
 
 
-def _namespace(name: str) -> str:
+def _namespace(structure: GraphIndex, name: str) -> str:
     # A slash separates levels there, so one inside a name becomes the look-alike U+2215.
-    return printable(name).replace("/", "\u2215").replace(".", "/")
+    levels = map(structure.own_name, structure.names_along(name)[1:])
+    return "/".join(printable(level).replace("/", "\u2215") for level in levels)
 
 
-def _details(op: Op, structure: GraphIndex) -> dict[str, Any]:
+def _details(index: int, structure: GraphIndex) -> dict[str, Any]:
+    op, calls = structure.document.ops[index], structure.calls
     weights = [n for n in op.used if structure.tensors[n].role in ("parameter", "buffer")]
+    figures = op_figures(op, structure.tensors)
     return {
         "module": op.module,
+        "call": calls.calls[stack[-1]].name if (stack := calls.stacks[index]) else None,
         "source": op.source,
-        "flops": op.flops,
+        **{name: "unknown" if value is None else value for name, value in figures.items()},
         "aten": ", ".join(op.aten),
         **{name: structure.tensors[name].shape for name in weights},
         **{f"argument {key}": value for key, value in op.arguments.items()},

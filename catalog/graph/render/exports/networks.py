@@ -6,37 +6,34 @@ from typing import Any
 import networkx
 
 from catalog.graph.analysis import items
-from catalog.graph.analysis.index import GraphIndex, Types
-from catalog.graph.formatting import parent_of
-from catalog.graph.render.exports.units import UnitGraph
+from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.render.exports.units import Grouping, UnitGraph
 
 
-def to_networkx(
-    structure: GraphIndex, depth: int | None, types: Types | None
-) -> "networkx.DiGraph[str]":
+def to_networkx(structure: GraphIndex, grouping: Grouping) -> "networkx.DiGraph[str]":
     """Containers are not nodes: each node has its `parent`, and the graph the whole tree."""
-    units = UnitGraph(structure, depth, types)
+    units = UnitGraph(structure, grouping)
     document = structure.document
     graph: networkx.DiGraph[str] = networkx.DiGraph(
         name=document.modules[0].type,
         modules={module.path: module.type for module in document.modules},
         blind_spots=items.blind_spot_items(document),
     )
-    for path, unit in units.units.items():
+    for name, node in units.nodes.items():
         graph.add_node(
-            path,
-            **items.module_item(unit.module),
-            parent=parent_of(path) if path else None,
-            settings=dict(unit.module.settings),
-            shape=None if unit.shape is None else list(unit.shape),
-            blind_spots=unit.blind_spots,
+            name,
+            **node.item,
+            parent=structure.parent(node.path) if node.path else None,
+            settings=dict(node.module.settings),
+            shape=None if node.shape is None else list(node.shape),
+            blind_spots=node.blind_spots,
         )
     graph.add_edges_from(units.edges)
     return graph
 
 
-def write(structure: GraphIndex, depth: int | None, types: Types | None) -> str:
-    graph = to_networkx(structure, depth, types)
+def write(structure: GraphIndex, grouping: Grouping) -> str:
+    graph = to_networkx(structure, grouping)
     # Written out, as the name of networkx's own key for edges differs between its releases.
     data: dict[str, Any] = {
         "directed": True,

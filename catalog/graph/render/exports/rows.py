@@ -6,10 +6,12 @@ values meet: a residual stream is then one line, not an edge from every block to
 
 from dataclasses import dataclass
 
-from catalog.graph.analysis.blind_spots import blind_ops, blind_spot_counts
-from catalog.graph.analysis.index import GraphIndex, Types
+from catalog.graph.analysis.blind_spots import blind_ops
+from catalog.graph.analysis.carry import carry
+from catalog.graph.analysis.flow import Flow
+from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.formatting import module_name, printable, shape_text
-from catalog.graph.render.exports.units import visits
+from catalog.graph.render.exports.units import Grouping, path_of, unit_blind_spots, visits
 
 # A returned cache would run a line from every block to the last row.
 _MAX_OUTPUT_EDGES = 6
@@ -28,53 +30,75 @@ class Row:
     is_blind: bool = False
 
 
-def rows_of(structure: GraphIndex, depth: int | None, types: Types | None) -> list[Row]:
-    document, tensors = structure.document, structure.tensors
-    spots = blind_spot_counts(structure)
-    blind = blind_ops(structure)
-    rows: list[Row] = []
-    # For each tensor, the one row whose value it carries.
-    carried: dict[str, int] = {}
-    for tensor in document.tensors:
-        if tensor.role == "input":
-            carried[tensor.name] = len(rows)
-            name = printable(tensor.label or tensor.name)
-            rows.append(Row(name, "input", shape_text(tensor.shape), []))
+def rows_of(structure: GraphIndex, grouping: Grouping) -> list[Row]:
+    document, tensors, flow = structure.document, structure.tensors, Flow.forward(structure)
+    units = flow.units(*grouping)
+    spots, blind = unit_blind_spots(structure, units), blind_ops(structure)
+    runs = visits(structure, units)
+    inputs = {name: number for number, name in enumerate(structure.input_readers)}
+    rows = [
+        Row(printable(tensors[name].label or name), "input", shape_text(tensors[name].shape), [])
+        for name in inputs
+    ]
+    # The nodes are the inputs and then the runs. A node's row is the one whose value it hands on.
+    nodes = inputs | {
+        name: node
+        for node, (_, indexes) in enumerate(runs, len(inputs))
+        for index in indexes
+        for name in document.ops[index].outputs
+    }
+    sources: list[list[int]] = [[] for _ in inputs]
+    sources += [
+        list(
+            {nodes[name] for index in indexes for name in document.ops[index].used if name in nodes}
+        )
+        for _, indexes in runs
+    ]
 
-    for unit, indexes in visits(structure, structure.units(depth, types)):
+    def add_row(node: int, arriving: frozenset[int]) -> frozenset[int] | None:
+        if node < len(inputs):
+            return frozenset((node,))
+        unit, indexes = runs[node - len(inputs)]
         ops = [document.ops[index] for index in indexes]
-        sources = sorted({carried[name] for op in ops for name in op.used if name in carried})
-        made = [name for op in ops for name in op.outputs]
         results = [op.outputs[0] for op in ops if op.outputs]
         shape = shape_text(tensors[results[-1]].shape) if results else ""
-        scope = structure.scopes[indexes[0]]
+        scope, feeders = structure.scopes[indexes[0]], sorted(arriving)
         if unit is not None:
-            name, kind = printable(module_name(unit)), printable(structure.modules[unit].type)
-            around = scope[1 : scope.index(unit)]
-            rows.append(Row(name, kind, shape, sources, around, True, spots[unit] > 0))
-        else:
-            is_blind = indexes[0] in blind
-            if not is_blind and (len(sources) < 2 or not made):
-                carried.update({name: source for name in made for source in sources})
-                continue
+            path = path_of(structure, unit)
+            name, kind = module_name(flow.name(unit)), structure.modules[path].type
+            is_call = isinstance(unit, int)
+            around = structure.names_along(path)[1:-1] if is_call else scope[1 : scope.index(path)]
+            is_blind = spots.get(unit, 0) > 0
+            rows.append(
+                Row(printable(name), printable(kind), shape, feeders, around, True, is_blind)
+            )
+        elif (is_blind := indexes[0] in blind) or (len(feeders) > 1 and results):
             name = f"{printable(ops[0].name)}()"
-            rows.append(Row(name, "", shape, sources, scope[1:], is_blind=is_blind))
-        carried.update(dict.fromkeys(made, len(rows) - 1))
+            if grouping.by == "call":
+                scope = structure.names_along(ops[0].via or ops[0].module)
+            rows.append(Row(name, "", shape, feeders, scope[1:], is_blind=is_blind))
+        else:
+            return None
+        return frozenset((len(rows) - 1,))
 
+    # Two more nodes ask what the first output holds, and what all of them do.
+    returned = [document.outputs[:1], [*document.outputs, *document.output_reads]]
+    end = len(sources)
+    sources += [[nodes[name] for name in names if name in nodes] for names in returned]
+    *_, (_, first), (_, every) = carry(
+        sources, lambda node, arriving: add_row(node, arriving) if node < end else None, frozenset()
+    )
     if document.outputs:
-        rows.append(_output_row(structure, carried))
+        rows.append(_output_row(structure, sorted(first), sorted(every)))
     return rows
 
 
-def _output_row(structure: GraphIndex, carried: dict[str, int]) -> Row:
-    document = structure.document
-    first, *others = document.outputs
-    shape = shape_text(structure.tensors[first].shape)
-    returned = (*document.outputs, *document.output_reads)
-    sources = sorted({carried[name] for name in returned if name in carried})
-    if len(sources) > _MAX_OUTPUT_EDGES and others and first in carried:
-        return Row("output", f"{len(others)} more not drawn", shape, [carried[first]])
-    return Row("output", "", f"{len(others) + 1} tensors" if others else shape, sources)
+def _output_row(structure: GraphIndex, first: list[int], every: list[int]) -> Row:
+    name, *others = structure.document.outputs
+    shape = shape_text(structure.tensors[name].shape)
+    if len(every) > _MAX_OUTPUT_EDGES and others and first:
+        return Row("output", f"{len(others)} more not drawn", shape, first)
+    return Row("output", "", f"{len(others) + 1} tensors" if others else shape, every)
 
 
 def last_readers(rows: list[Row]) -> dict[int, int]:

@@ -3,9 +3,10 @@
 from html import escape
 from itertools import count
 
-from catalog.graph.analysis.index import GraphIndex, Types, depth_of
-from catalog.graph.formatting import blind_spot_text, counted, last_name, printable
+from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.formatting import blind_spot_text, counted, printable
 from catalog.graph.render.exports.rows import Row, rows_of
+from catalog.graph.render.exports.units import Grouping
 from catalog.settings.drawing import DrawingSettings
 
 # In pixels. The font is monospaced, so that a text's width is known without measuring it.
@@ -14,19 +15,19 @@ _LINE, _MUTED = "#475569", "#64748b"
 _UNIT, _PLAIN, _BLIND = ("#eef2ff", "#6366f1"), ("#ffffff", "#94a3b8"), ("#fef3c7", "#d97706")
 
 
-def write(structure: GraphIndex, depth: int | None, types: Types | None) -> str:
-    return _draw(structure, rows_of(structure, depth, types), [])
+def write(structure: GraphIndex, grouping: Grouping) -> str:
+    return _draw(structure, rows_of(structure, grouping), [])
 
 
 def write_to_fit(structure: GraphIndex) -> str:
     """Draw the deepest level that fits in a notebook's cell."""
     limit = DrawingSettings.load().notebook_max_rows
-    rows = rows_of(structure, None, None)
+    rows = rows_of(structure, Grouping())
     if len(rows) <= limit:
         return _draw(structure, rows, [])
-    depth, rows = 1, rows_of(structure, 1, None)
-    for deeper in range(2, max(map(depth_of, structure.modules)) + 1):
-        if len(more := rows_of(structure, deeper, None)) > limit:
+    depth, rows = 1, rows_of(structure, Grouping(1))
+    for deeper in range(2, max(map(structure.depth, structure.modules)) + 1):
+        if len(more := rows_of(structure, Grouping(deeper))) > limit:
             break
         depth, rows = deeper, more
     notes = [f'Drawn at depth {depth}. graph.export("svg") draws every layer.']
@@ -38,7 +39,7 @@ def write_to_fit(structure: GraphIndex) -> str:
 def _draw(structure: GraphIndex, rows: list[Row], notes: list[str]) -> str:
     levels = max((len(row.scope) for row in rows), default=0)
     tops, boxes, bottom = _place(rows)
-    titles = [f"{last_name(path)}: {structure.modules[path].type}" for path, *_ in boxes]
+    titles = [f"{structure.own_name(p)}: {structure.modules[p].type}" for p, *_ in boxes]
     # Titles stand to the left of the column's arrows.
     widths = [len(f"{row.name}  {row.type}  {row.shape}") for row in rows]
     width = round(max([*widths, *(2 * len(title) for title in titles), 20]) * _CHAR) + 2 * _PAD

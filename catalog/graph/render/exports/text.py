@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from itertools import count
 
-from catalog.graph.analysis.index import GraphIndex, Types
+from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.formatting import blind_spot_text, printable, some
 from catalog.graph.render.exports.rows import Row, last_readers, rows_of
+from catalog.graph.render.exports.units import Grouping
 from catalog.settings.drawing import DrawingSettings
 
 
-def write(structure: GraphIndex, depth: int | None, types: Types | None) -> str:
-    rows = rows_of(structure, depth, types)
+def write(structure: GraphIndex, grouping: Grouping) -> str:
+    rows = rows_of(structure, grouping)
     table = [
         (rails, row.name, row.type, row.shape, _remarks(row, [rows[n].name for n in unseen]))
         for row, (rails, unseen) in zip(

@@ -3,79 +3,110 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from catalog.graph.analysis.blind_spots import blind_spot_counts
-from catalog.graph.analysis.flow import Flow
-from catalog.graph.analysis.index import GraphIndex, Types, Units
-from catalog.graph.answers import Shape
+from catalog.graph.analysis import items
+from catalog.graph.analysis.blind_spots import blind_ops, blind_spot_counts
+from catalog.graph.analysis.flow import Flow, Unit
+from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.answers import By, ModuleItem, Shape
 from catalog.graph.document import Module
 
 
+class Grouping(NamedTuple):
+    """Layers, modules at `depth` or the outermost of `types`; or the calls of those."""
+
+    depth: int | None = None
+    types: list[str | type] | None = None
+    by: By = "module"
+
+
 @dataclass(frozen=True)
-class Unit:
+class Node:
+    """A module or a call. `path` is the name through which a call was reached."""
+
+    name: str
+    path: str
     module: Module
+    item: ModuleItem
     # Of its last result.
     shape: Shape | None
     blind_spots: int
 
 
+# Opens or closes the container of that name, or gives the node of that name.
+Event = tuple[Literal["open", "node", "close"], str]
+
+
 class UnitGraph:
     """`Graph.edges()` with its nodes, both in execution order."""
 
-    def __init__(self, structure: GraphIndex, depth: int | None, types: Types | None) -> None:
+    def __init__(self, structure: GraphIndex, grouping: Grouping) -> None:
         self.structure = structure
-        types = settled(types)
-        shapes: dict[str, Shape | None] = {}
-        for op, path in zip(structure.document.ops, structure.units(depth, types), strict=True):
-            if path is not None:
+        flow = Flow.forward(structure)
+        units = flow.units(*grouping)
+        shapes: dict[Unit, Shape | None] = {}
+        for op, unit in zip(structure.document.ops, units, strict=True):
+            if unit is not None:
                 made = [structure.tensors[name].shape for name in op.outputs[:1]]
-                shapes[path] = made[0] if made else shapes.get(path)
-        spots = blind_spot_counts(structure)
-        self.units = {
-            path: Unit(structure.modules[path], shape, spots[path])
-            for path, shape in shapes.items()
-        }
-        order = {path: place for place, path in enumerate(self.units)}
-        edges = Flow.forward(structure).edges(depth, types)
-        self.edges = sorted(edges, key=lambda edge: (order[edge[1]], order[edge[0]]))
+                shapes[unit] = made[0] if made else shapes.get(unit)
+        spots = unit_blind_spots(structure, units)
+        self.nodes: dict[str, Node] = {}
+        for unit, shape in shapes.items():
+            name, path = flow.name(unit), path_of(structure, unit)
+            module = structure.modules[path]
+            item = (
+                items.module_item(structure, module)
+                if isinstance(unit, str)
+                else items.unit_item(structure, unit, [unit])
+            )
+            self.nodes[name] = Node(name, path, module, item, shape, spots.get(unit, 0))
+        order = {name: place for place, name in enumerate(self.nodes)}
+        self.edges = sorted(flow.edges(*grouping), key=lambda e: (order[e[1]], order[e[0]]))
 
-    def nested(self) -> Iterator[tuple[Literal["open", "unit", "close"], Module]]:
-        """Walk the tree below the root, opening and closing each container that holds a unit."""
+    def nested(self) -> Iterator[Event]:
+        """Walk the tree below the root, opening and closing each container that holds a node."""
         children: dict[str, dict[str, None]] = {}
-        for path in self.units:
-            scope = self.structure.scope(path)
-            for parent, child in pairwise(scope):
+        held: dict[str, list[str]] = {}
+        for node in self.nodes.values():
+            held.setdefault(node.path, []).append(node.name)
+            for parent, child in pairwise(self.structure.names_along(node.path)):
                 children.setdefault(parent, {})[child] = None
 
-        def walk(path: str) -> Iterator[tuple[Literal["open", "unit", "close"], Module]]:
-            module = self.structure.modules[path]
+        def walk(path: str) -> Iterator[Event]:
             is_box = bool(path) and path in children
             if is_box:
-                yield "open", module
-            if path in self.units:
-                yield "unit", module
+                yield "open", path
+            for name in held.get(path, ()):
+                yield "node", name
             for child in children.get(path, ()):
                 yield from walk(child)
             if is_box:
-                yield "close", module
+                yield "close", path
 
         return walk("")
 
 
-def settled(types: Types | None) -> list[str | type] | None:
-    """Return `types` in a form that can be read twice."""
-    if types is None:
-        return None
-    return [types] if isinstance(types, str | type) else list(types)
+def path_of(structure: GraphIndex, unit: Unit) -> str:
+    return unit if isinstance(unit, str) else structure.calls.calls[unit].path
 
 
-def visits(structure: GraphIndex, units: Units) -> list[tuple[str | None, list[int]]]:
+def unit_blind_spots(structure: GraphIndex, units: list[Unit | None]) -> dict[Unit, int]:
+    """Count each unit's blind spots. A call has its module's, if one of its own ops is marked."""
+    counts = blind_spot_counts(structure)
+    found: dict[Unit, int] = dict(counts.items())
+    for op in blind_ops(structure):
+        if isinstance(unit := units[op], int):
+            found[unit] = max(1, counts[structure.calls.calls[unit].module.path])
+    return found
+
+
+def visits(structure: GraphIndex, units: list[Unit | None]) -> list[tuple[Unit | None, list[int]]]:
     """Split the ops, in order, into runs of one unit, and single ops outside every unit."""
-    found: list[tuple[str | None, list[int]]] = []
+    found: list[tuple[Unit | None, list[int]]] = []
     last = None
     for index, (op, unit) in enumerate(zip(structure.document.ops, units, strict=True)):
-        is_layer = unit is not None and structure.modules[unit].is_layer
+        is_layer = isinstance(unit, str) and structure.modules[unit].is_layer
         visit = (unit, op.call if is_layer else 0)
         if unit is None or visit != last:
             found.append((unit, []))

@@ -1,0 +1,87 @@
+"""Questions that list a graph's modules and ops."""
+
+from collections.abc import Iterable
+
+from catalog.errors import InvalidInput, NotFound
+from catalog.graph.analysis import items
+from catalog.graph.analysis.flow import Flow
+from catalog.graph.analysis.index import GraphIndex, check_choice, check_depth
+from catalog.graph.analysis.subjects import Subject, resolve
+from catalog.graph.answers import Cost, ModulesAnswer, OpAnswer, OpsAnswer, TreeAnswer
+from catalog.graph.figures import COSTS, SUMMED
+
+
+def tree(index: GraphIndex, module: str = "", depth: int | None = None) -> TreeAnswer:
+    check_depth(depth, "the module")
+    top = tree_root(resolve(index, module))
+    return {
+        "items": [
+            {
+                **items.module_item(index, member),
+                "depth": index.depth(member.path),
+                "aliases": list(member.aliases),
+                "settings": dict(member.settings),
+            }
+            for member in index.document.modules
+            if top in index.scope(member.path)
+            and (depth is None or index.depth(member.path) - index.depth(top) <= depth)
+        ],
+        **items.listing(index.document),
+    }
+
+
+def tree_root(subject: Subject) -> str:
+    if subject.kind == "port":
+        raise InvalidInput(f"{subject.path} holds no modules. Ask for its upstream or downstream.")
+    return subject.path
+
+
+def ops(index: GraphIndex, module: str = "", reverse: bool = False) -> OpsAnswer:
+    subject = resolve(index, module)
+    positions: Iterable[int]
+    if subject.kind == "port":
+        positions = Flow.forward(index).nodes_at(index.ports[subject.path])
+    elif subject.kind == "calls":
+        positions = (at for at, stack in enumerate(index.calls.stacks) if subject.calls[0] in stack)
+    else:
+        positions = (at for at, scope in enumerate(index.scopes) if subject.path in scope)
+    found = [items.op_item(index, position) for position in positions]
+    return {"items": found[::-1] if reverse else found, **items.listing(index.document)}
+
+
+def op(graph: GraphIndex, index: int) -> OpAnswer:
+    count = len(graph.document.ops)
+    if not 0 <= index < count:
+        raise no_op(index, count)
+    found = graph.document.ops[index]
+    return {
+        "op": items.op_item(graph, index),
+        "inputs": [items.tensor_item(graph.tensors[name]) for name in found.inputs],
+        "outputs": [items.tensor_item(graph.tensors[name]) for name in found.outputs],
+        "feeders": sorted(graph.predecessors[index]),
+        "consumers": sorted(graph.successors[index]),
+        "blind_spots": items.blind_spot_items(graph.document),
+        "cypher": None,
+    }
+
+
+def no_op(index: int, count: int) -> NotFound:
+    return NotFound(f"There is no op {index}. This graph has {count}, numbered from 0.")
+
+
+def costliest(index: GraphIndex, by: Cost = "flops") -> ModulesAnswer:
+    check_choice("cost", by, COSTS)
+    unknown = SUMMED[by].unknown if by in SUMMED else None
+    costs, partial = {}, []
+    for layer in index.document.modules:
+        totals = {"params": layer.params, **index.module_totals[layer.path]}
+        is_partial = unknown is not None and totals[unknown] > 0
+        if layer.is_layer and (totals[by] or is_partial):
+            costs[layer.path] = totals[by]
+            partial += [layer.path] * is_partial
+    ranked = sorted(costs, key=lambda path: -costs[path])
+    return {
+        "items": [{**items.module_item(index, index.modules[path])} for path in ranked],
+        "uncounted_layers": partial,
+        **items.listing(index.document),
+    }

@@ -1,0 +1,65 @@
+"""What the document pool runs: answers that Neo4j would be slow at, or cannot give yet."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from catalog.errors import TooLarge
+from catalog.graph.analysis.flow import Flow
+from catalog.graph.analysis.questions import QUESTIONS
+from catalog.graph.answers import By, ExportFormat
+from catalog.graph.format import codec
+from catalog.graph.graph import Graph
+from catalog.graph.render.exports import FORMATS
+from catalog.settings.queries import DocumentSettings
+
+# Graphs never change, so the last list is kept for its further pages.
+_last: dict[tuple[str, str, str], Any] = {}
+
+
+def page(
+    graph: Graph, question: str, arguments: dict[str, Any], skip: int, limit: int
+) -> tuple[dict[str, Any], bytes | None, bool]:
+    """Return an answer without its items, one page of those as JSON, and whether there are more."""
+    key = (graph.id, question, repr(arguments))
+    if key not in _last:
+        _last.clear()
+        if question == "edges":
+            _check_links(graph, **arguments)
+        _last[key] = QUESTIONS[question].answer(graph.structure, arguments)
+    body = dict(_last[key])
+    if not QUESTIONS[question].is_list:
+        return body, None, False
+    items = body.pop("items")
+    return body, msgspec.json.encode(items[skip : skip + limit]), len(items) > skip + limit
+
+
+def export(
+    graph: Graph, format: ExportFormat, depth: int | None, types: list[str] | None, by: By
+) -> bytes:
+    if FORMATS[format].has_edges:
+        _check_links(graph, depth, types, by)
+    return graph.export(format, depth, types, by=by).encode()
+
+
+def version_1(graph: Graph) -> bytes:
+    """Return the part of a document that a reader of version 1 knows."""
+    return codec.encode(replace(graph.document, version=1))
+
+
+def as_json(*arguments: Any, function: Callable[..., Any], **named: Any) -> bytes:
+    """Encode a function's result where it was made, and not in the API's process."""
+    return msgspec.json.encode(function(*arguments, **named))
+
+
+def _check_links(
+    graph: Graph, depth: int | None, types: list[str] | None, by: By, grad: bool = False
+) -> None:
+    flow, limit = Flow.of(graph.structure, grad=grad), DocumentSettings.load().document_links
+    if flow.has_more_links(flow.units(depth, types, by), limit):
+        raise TooLarge(
+            f"These units have more than {limit:,} links between them (CATALOG_DOCUMENT_LINKS). "
+            "Choose larger units with depth or types, or download the graph and ask it in memory."
+        )
