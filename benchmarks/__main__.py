@@ -14,6 +14,7 @@ NAMES = (
     "submit",
     "throughput",
     "scale",
+    "large",
     "profiles",
     "operators",
     "libraries",

@@ -23,10 +23,6 @@ _VERSION_1 = (
 )
 
 
-def depth_of(path: str) -> int:
-    return path.count(".") + 1 if path else 0
-
-
 def check_depth(depth: int | None, below: str = "the root") -> None:
     if depth is not None and depth < 0:
         raise InvalidInput(f"Depth counts levels below {below}, so it cannot be {depth}.")

@@ -27,7 +27,17 @@ _LABELS = {
     ),
     "Op": (
         "One torch call",
-        "graph index name module call aten flops output_bytes source arguments",
+        "graph index name module call aten flops output_bytes backward_flops source arguments "
+        "all_arguments stack",
+    ),
+    "Call": (
+        "One run of a module, with totals that include the calls that it made",
+        "graph index name path number parent depth first_op last_op flops uncounted_ops "
+        "output_bytes",
+    ),
+    "Port": (
+        "A model input or output, or a group of them",
+        "graph index name kind tensor only_steers",
     ),
     "Tensor": ("One value", "graph index name shape dtype role label trainable gradient"),
     "GradOp": ("One autograd node", "graph index name"),
@@ -44,6 +54,8 @@ _RELATIONSHIPS = [
     ("Module", "FEEDS", "Module", "Between layers: values flow this way"),
     ("Module", "GRAD_FEEDS", "Module", "Between layers: gradients flow this way"),
     ("Module", "OWNS", "Tensor", "A parameter or buffer, by its attribute's name"),
+    ("Module", "HAS_CALL", "Call", "Each of its calls, through any of its names"),
+    ("Port", "HOLDS", "Tensor", "Each tensor whose values are in it"),
     ("Op", "IN_MODULE", "Module", "The innermost module that was running"),
     ("Op", "FEEDS", "Op", "The second read what the first made"),
     ("Op", "PRODUCES", "Tensor", "Each result"),
