@@ -1,23 +1,22 @@
 """Exports, drawings and diffs, which are made from graph documents."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
-from msgspec.structs import replace
 
 from catalog.graph import answers
 from catalog.graph.analysis.diff.budgets import read_limits
-from catalog.graph.format import codec
-from catalog.graph.graph import Graph
-from catalog.graph.profiles.comparison import diff_with_profiles
 from catalog.graph.render.exports import FORMATS
 from catalog.graph.render.view import compare, lighting, view
 from catalog.names import parse_reference
-from catalog.projection.documents import load_graph, read_document
+from catalog.projection.documents import read_document
+from catalog.projection.pool import DocumentPool
+from catalog.projection.questions import from_document
 from catalog.registry.lookup import resolve
 from catalog.registry.profiles import load_profiles
 from catalog.storage.store import Store
-from catalog_api.deps import ResolvedGraph, StoreDep
+from catalog_api.deps import Documents, ResolvedGraph, StoreDep
 from catalog_api.routes.questions import Depth, Grad, Types, type_names
 
 router = APIRouter(tags=["questions"])
@@ -37,71 +36,77 @@ Opened = Annotated[
 def export(
     request: Request,
     store: StoreDep,
+    pool: Documents,
     resolved: ResolvedGraph,
     format: answers.ExportFormat = "json",
     depth: Depth = None,
     types: Types = None,
+    by: answers.By = "module",
     document_version: Annotated[
         int | None, Query(ge=1, description="The newest document version that you can read.")
     ] = None,
 ) -> Response:
     """Give a version's graph document, or a file for another tool."""
-    content: str | bytes
-    if format == "json" and depth is None and types is None:
-        content = _document(store, resolved.graph, document_version or _implied_version(request))
+    if format != "json" or depth is not None or types is not None:
+        units = depth, type_names(types), by
+        content = pool.run(from_document.export, [resolved.graph], format, *units)
+    elif (document_version or _implied_version(request)) == 1:
+        content = pool.run(from_document.version_1, [resolved.graph])
     else:
-        content = load_graph(store, resolved.graph).export(format, depth, type_names(types))
+        content = read_document(store, resolved.graph)
     kind = FORMATS[format]
     name = f"{resolved.model}-{resolved.version}{kind.suffix}"
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     return Response(content, headers=headers, media_type=kind.media_type)
 
 
-@router.get("/models/{name}/versions/{version}/view", name="view")
+@router.get("/models/{name}/versions/{version}/view", name="view", response_model=answers.View)
 def draw(
-    store: StoreDep,
+    pool: Documents,
     resolved: ResolvedGraph,
     opened: Opened = None,
     reveal: Reveal = None,
     grad: Grad = False,
-) -> answers.View:
+) -> Response:
     """Give what to draw: the top-level modules, and the inside of each open one."""
-    return view(load_graph(store, resolved.graph), open=opened or [], reveal=reveal, grad=grad)
+    return _json(pool, view, [resolved.graph], open=opened or [], reveal=reveal, grad=grad)
 
 
-@router.get("/models/{name}/versions/{version}/view/lighting")
+@router.get("/models/{name}/versions/{version}/view/lighting", response_model=answers.Lighting)
 def view_lighting(
-    store: StoreDep,
+    pool: Documents,
     resolved: ResolvedGraph,
     opened: Opened = None,
     reveal: Reveal = None,
     grad: Grad = False,
     node: Annotated[str | None, Query(description="A node's id. By default, `reveal`.")] = None,
     reach: Literal["direct", "all"] = "direct",
-) -> answers.Lighting:
+) -> Response:
     """Give the nodes and edges of that view which flow into and out of a selection."""
-    graph = load_graph(store, resolved.graph)
-    return lighting(graph, opened or [], reveal, grad, node, direct=reach == "direct")
+    options = opened or [], reveal, grad, node
+    return _json(pool, lighting, [resolved.graph], *options, direct=reach == "direct")
 
 
-@router.get("/diff")
+@router.get("/diff", response_model=answers.Diff)
 def diff(
     store: StoreDep,
+    pool: Documents,
     a: Model,
     b: Model,
     ignore: Annotated[list[str] | None, Query(description="Leave out modules: `head.*`.")] = None,
     max: Annotated[list[str] | None, Query(description="Allow this growth: `flops=5%`.")] = None,
-) -> answers.Diff:
+) -> Response:
     """Say what changed from version `a` to version `b`."""
-    first, second = (resolve(store.db, *parse_reference(model)) for model in (a, b))
-    graphs = load_graph(store, first.graph), load_graph(store, second.graph)
-    profiles = load_profiles(store, first), load_profiles(store, second)
-    return diff_with_profiles(graphs, profiles, ignore or (), read_limits(max or ()))
+    sides = [resolve(store.db, *parse_reference(model)) for model in (a, b)]
+    profiles = tuple(load_profiles(store, side) for side in sides)
+    options = profiles, ignore or (), read_limits(max or ())
+    return _json(pool, from_document.diff, [side.graph for side in sides], *options)
 
 
-@router.get("/diff/view")
+@router.get("/diff/view", response_model=answers.View)
 def diff_view(
     store: StoreDep,
+    pool: Documents,
     a: Model,
     b: Model,
     opened: Opened = None,
@@ -109,17 +114,18 @@ def diff_view(
         str | None, Query(description="Open down to the change at this path.")
     ] = None,
     removed: Annotated[bool, Query(description="That change is a removal.")] = False,
-) -> answers.View:
+) -> Response:
     """Give two versions as one drawing. Without `open`, the changes are open."""
     chosen = None if opened is None else [node for node in opened if node]
-    return compare(_graph(store, a), _graph(store, b), open=chosen, reveal=reveal, removed=removed)
+    return _json(pool, compare, _graphs(store, a, b), open=chosen, reveal=reveal, removed=removed)
 
 
-def _document(store: Store, graph: str, readable: int | None) -> bytes:
-    """Return the stored bytes, or to a reader of version 1 the part of them that it knows."""
-    if readable == 1:
-        return codec.encode(replace(load_graph(store, graph).document, version=1))
-    return read_document(store, graph)
+def _json(
+    pool: DocumentPool, function: Callable[..., Any], graphs: list[str], *args: Any, **named: Any
+) -> Response:
+    """Answer with what a function of these graphs returns."""
+    content = pool.run(from_document.as_json, graphs, *args, function=function, **named)
+    return Response(content, media_type="application/json")
 
 
 def _implied_version(request: Request) -> int | None:
@@ -128,5 +134,5 @@ def _implied_version(request: Request) -> int | None:
     return 1 if is_httpx and request.url.query == "format=json" else None
 
 
-def _graph(store: Store, reference: str) -> Graph:
-    return load_graph(store, resolve(store.db, *parse_reference(reference)).graph)
+def _graphs(store: Store, *references: str) -> list[str]:
+    return [resolve(store.db, *parse_reference(reference)).graph for reference in references]

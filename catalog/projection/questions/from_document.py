@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from catalog.errors import TooLarge
 from catalog.graph.analysis.flow import Flow
 from catalog.graph.analysis.questions import QUESTIONS
-from catalog.graph.answers import By, ExportFormat
+from catalog.graph.answers import By, Diff, ExportFormat
 from catalog.graph.format import codec
 from catalog.graph.graph import Graph
+from catalog.graph.profiles.comparison import diff_with_profiles
 from catalog.graph.render.exports import FORMATS
 from catalog.settings.queries import DocumentSettings
 
@@ -42,6 +43,10 @@ def export(
     if FORMATS[format].has_edges:
         _check_links(graph, depth, types, by)
     return graph.export(format, depth, types, by=by).encode()
+
+
+def diff(a: Graph, b: Graph, *options: Any) -> Diff:
+    return diff_with_profiles((a, b), *options)
 
 
 def version_1(graph: Graph) -> bytes:
