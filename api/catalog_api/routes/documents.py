@@ -98,7 +98,7 @@ def diff(
 ) -> Response:
     """Say what changed from version `a` to version `b`."""
     sides = [resolve(store.db, *parse_reference(model)) for model in (a, b)]
-    profiles = tuple(load_profiles(store, side) for side in sides)
+    profiles = [[each.to_json() for each in load_profiles(store, side)] for side in sides]
     options = profiles, ignore or (), read_limits(max or ())
     return _json(pool, from_document.diff, [side.graph for side in sides], *options)
 

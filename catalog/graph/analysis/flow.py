@@ -74,7 +74,8 @@ class Flow:
 
         edges = set()
         merge = _merge_calls if has_self_edges else or_
-        for node, arriving in carry(self.sources, own, {}, merge=merge):
+        nothing: dict[str, int | None] = {}
+        for node, arriving in carry(self.sources, own, nothing, merge=merge):
             if (name := names[node]) is not None:
                 for source, number in arriving.items():
                     if source != name or (has_self_edges and number != numbers[node]):

@@ -1,6 +1,7 @@
 """Questions that list a graph's modules and ops."""
 
 from collections.abc import Iterable
+from typing import cast
 
 from catalog.errors import InvalidInput, NotFound
 from catalog.graph.analysis import items
@@ -80,8 +81,6 @@ def costliest(index: GraphIndex, by: Cost = "flops") -> ModulesAnswer:
             costs[layer.path] = totals[by]
             partial += [layer.path] * is_partial
     ranked = sorted(costs, key=lambda path: -costs[path])
-    return {
-        "items": [{**items.module_item(index, index.modules[path])} for path in ranked],
-        "uncounted_layers": partial,
-        **items.listing(index.document),
-    }
+    found = [items.module_item(index, index.modules[path]) for path in ranked]
+    body = {"items": found, "uncounted_layers": partial, **items.listing(index.document)}
+    return cast(ModulesAnswer, body)

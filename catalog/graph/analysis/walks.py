@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import groupby
-from typing import get_args
+from typing import cast, get_args
 
 from catalog.graph.analysis import items
 from catalog.graph.analysis.carry import carry
@@ -80,11 +80,12 @@ class Walk:
             op = flow.ops[node]
             return None if op is None else _earliest(arriving, {ops[op].name: node})
 
+        nothing: dict[str, int] = {}
         found: dict[Unit, dict[str, int]] = {}
         for node, names in carry(
             flow.targets if self.backwards else flow.sources,
             with_own_name,
-            {},
+            nothing,
             order=sorted(self.reached, reverse=self.backwards),
             merge=_earliest,
         ):
@@ -146,8 +147,8 @@ def path(index: GraphIndex, a: str, b: str, by: By = "module", grad: bool = Fals
     starts, ends = _own_units(flow, first), _own_units(flow, last)
     for node in starts.keys() & ends.keys() if first != last else ():
         del (ends if _is_inner(flow, node, first, last) else starts)[node]
-    for node, unit in (starts | ends).items():
-        units[node] = unit
+    asked = starts | ends
+    units = [asked.get(node, unit) for node, unit in enumerate(units)]
     route = _shortest_route(
         flow,
         [*starts, *_nodes_at(flow, first, starts=True)],
@@ -162,7 +163,8 @@ def path(index: GraphIndex, a: str, b: str, by: By = "module", grad: bool = Fals
             [items.port_item(s.path)] if s.kind == "port" else [] for s in (first, last)
         )
         found = [*before, *found, *after]
-    return {"items": found, "unknown": index.unknowns(), **items.listing(index.document)}
+    body = {"items": found, "unknown": index.unknowns(), **items.listing(index.document)}
+    return cast(ModulesAnswer, body)
 
 
 def edges(
@@ -193,7 +195,8 @@ def _own_units(flow: Flow, subject: Subject) -> dict[int, Unit]:
     else:
         asked = set(subject.calls)
         own = [next((c for c in stack if c in asked), None) for stack in index.calls.stacks]
-    return {node: unit for node, unit in enumerate(flow.on_nodes(own)) if unit is not None}
+    ops = enumerate(flow.ops)
+    return {node: unit for node, op in ops if op is not None and (unit := own[op]) is not None}
 
 
 def _nodes_at(flow: Flow, subject: Subject, *, starts: bool) -> list[int]:

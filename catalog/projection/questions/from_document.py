@@ -13,6 +13,7 @@ from catalog.graph.answers import By, Diff, ExportFormat
 from catalog.graph.format import codec
 from catalog.graph.graph import Graph
 from catalog.graph.profiles.comparison import diff_with_profiles
+from catalog.graph.profiles.profile import Profile
 from catalog.graph.render.exports import FORMATS
 from catalog.settings.queries import DocumentSettings
 
@@ -45,8 +46,10 @@ def export(
     return graph.export(format, depth, types, by=by).encode()
 
 
-def diff(a: Graph, b: Graph, *options: Any) -> Diff:
-    return diff_with_profiles((a, b), *options)
+def diff(a: Graph, b: Graph, profiles: list[list[str]], *options: Any) -> Diff:
+    """`profiles` holds the JSON of each side's."""
+    before, after = ([Profile.from_json(text) for text in side] for side in profiles)
+    return diff_with_profiles((a, b), (before, after), *options)
 
 
 def version_1(graph: Graph) -> bytes:

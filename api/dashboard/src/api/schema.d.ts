@@ -1205,6 +1205,8 @@ export interface components {
             };
             next: string | null;
             items: components["schemas"]["EdgeItem"][];
+            unknown: string[];
+            warnings: string[];
         };
         Event: {
             id: string;
@@ -1423,18 +1425,6 @@ export interface components {
             backward: components["schemas"]["Seconds"] | null;
             saved_bytes: number | null;
         };
-        ModuleItem: {
-            path: string;
-            type: string;
-            is_layer: boolean;
-            calls: number;
-            params: number;
-            trainable_params: number;
-            flops: number;
-            uncounted_ops: number;
-            output_bytes: number;
-            source: string | null;
-        };
         ModulesAnswer: {
             blind_spots: components["schemas"]["BlindSpotItem"][];
             cypher: string | null;
@@ -1442,7 +1432,9 @@ export interface components {
                 [key: string]: unknown;
             };
             next: string | null;
-            items: components["schemas"]["ModuleItem"][];
+            items: components["schemas"]["UnitItem"][];
+            unknown?: string[];
+            uncounted_layers?: string[];
         };
         NewPersonalToken: {
             name: string;
@@ -1480,19 +1472,24 @@ export interface components {
             saved_bytes: number | null;
         };
         OpItem: {
+            flops: number | null;
+            output_bytes: number;
+            backward_flops: number | null;
             index: number;
             name: string;
             module: string;
             call: number;
+            call_name: string | null;
             inputs: string[];
             outputs: string[];
             shapes: (number | null)[][];
             arguments: {
                 [key: string]: unknown;
             };
+            all_arguments: {
+                [key: string]: unknown;
+            } | null;
             aten: string[];
-            flops: number | null;
-            output_bytes: number;
             source: string | null;
         };
         OpenFindings: {
@@ -1508,6 +1505,10 @@ export interface components {
             };
             next: string | null;
             items: components["schemas"]["OpItem"][];
+        };
+        OutputItem: {
+            name: string;
+            tensor: string;
         };
         Overview: {
             totals: components["schemas"]["Totals"];
@@ -1647,18 +1648,25 @@ export interface components {
             next: string | null;
             items: components["schemas"]["RelatedItem"][];
             inputs: components["schemas"]["TensorItem"][];
+            outputs: components["schemas"]["OutputItem"][];
+            steering_inputs: components["schemas"]["TensorItem"][] | null;
+            unknown: string[];
+            warnings: string[];
         };
         RelatedItem: {
+            flops: number;
+            uncounted_ops: number;
+            output_bytes: number;
             path: string;
             type: string;
             is_layer: boolean;
             calls: number;
             params: number;
             trainable_params: number;
-            flops: number;
-            uncounted_ops: number;
-            output_bytes: number;
             source: string | null;
+            module: string;
+            call_names: string[];
+            call_ops: number[][];
             through: string[];
         };
         RelationshipGuide: {
@@ -1869,21 +1877,36 @@ export interface components {
             items: components["schemas"]["TreeItem"][];
         };
         TreeItem: {
+            flops: number;
+            uncounted_ops: number;
+            output_bytes: number;
             path: string;
             type: string;
             is_layer: boolean;
             calls: number;
             params: number;
             trainable_params: number;
-            flops: number;
-            uncounted_ops: number;
-            output_bytes: number;
             source: string | null;
             depth: number;
             aliases: string[];
             settings: {
                 [key: string]: unknown;
             };
+        };
+        UnitItem: {
+            flops: number;
+            uncounted_ops: number;
+            output_bytes: number;
+            path: string;
+            type: string;
+            is_layer: boolean;
+            calls: number;
+            params: number;
+            trainable_params: number;
+            source: string | null;
+            module?: string | null;
+            call_names?: string[];
+            call_ops?: number[][];
         };
         Upload: {
             upload: string;
@@ -2038,6 +2061,8 @@ export interface operations {
             query: {
                 of: string;
                 depth?: number | null;
+                types?: string[] | null;
+                by?: "module" | "call";
                 grad?: boolean;
                 limit?: number | null;
                 cursor?: string | null;
@@ -2074,6 +2099,8 @@ export interface operations {
             query: {
                 of: string;
                 depth?: number | null;
+                types?: string[] | null;
+                by?: "module" | "call";
                 grad?: boolean;
                 limit?: number | null;
                 cursor?: string | null;
@@ -2110,6 +2137,8 @@ export interface operations {
             query: {
                 of: string;
                 depth?: number | null;
+                types?: string[] | null;
+                by?: "module" | "call";
                 grad?: boolean;
                 limit?: number | null;
                 cursor?: string | null;
@@ -2146,6 +2175,8 @@ export interface operations {
             query: {
                 of: string;
                 depth?: number | null;
+                types?: string[] | null;
+                by?: "module" | "call";
                 grad?: boolean;
                 limit?: number | null;
                 cursor?: string | null;
@@ -2182,6 +2213,7 @@ export interface operations {
             query: {
                 a: string;
                 b: string;
+                by?: "module" | "call";
                 grad?: boolean;
                 limit?: number | null;
                 cursor?: string | null;
@@ -2218,6 +2250,7 @@ export interface operations {
             query?: {
                 depth?: number | null;
                 types?: string[] | null;
+                by?: "module" | "call";
                 grad?: boolean;
                 limit?: number | null;
                 cursor?: string | null;
@@ -2423,6 +2456,7 @@ export interface operations {
                 format?: "json" | "layers" | "networkx" | "graphml" | "dot" | "mermaid" | "model-explorer" | "text" | "svg";
                 depth?: number | null;
                 types?: string[] | null;
+                by?: "module" | "call";
                 document_version?: number | null;
             };
             header?: never;
