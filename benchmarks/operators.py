@@ -147,7 +147,7 @@ def module_samples(only: str, count: int) -> Iterator[Sample]:
             for given in spread(inputs, count):
                 made, called = given.constructor_input, given.forward_input
                 if called is not None:
-                    module = info.module_cls(*made.args, **made.kwargs).train(training)
+                    module = info.module_cls(*made.args, **made.kwargs).float().train(training)
                     yield Sample(
                         info.name, partial(copy.deepcopy, module), called.args, called.kwargs
                     )

@@ -312,3 +312,20 @@ def test_the_random_state_is_put_back_beside_a_thread_that_draws_nothing():
     catalog.trace(model, torch.ones(4))
     done.set()
     assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_model_that_fuses_its_layers_on_first_use_is_put_back_whole():
+    def forward(m, x):
+        if not m.fused:
+            m.a.weight.data.mul_(m.scale)
+            del m.scale
+            m.norm, m.fused = nn.Identity(), True
+        return m.norm(m.a(x))
+
+    model = net(forward, "a", norm=nn.BatchNorm1d(4))
+    model.register_buffer("scale", torch.full((4,), 2.0))
+    model.fused = False
+    before = state(model.state_dict())
+    graph = catalog.trace(model, torch.randn(4, 4))
+    assert (state(model.state_dict()), model.fused) == (before, False)
+    assert [spot.kind for spot in graph.blind_spots] == ["unseen_call"]

@@ -147,3 +147,16 @@ def test_a_forward_that_an_instance_has_of_its_own_is_watched_and_put_back():
     model.own.forward = torch.sin
     assert catalog.trace(model, X).edges() == edges("a>own own>b")
     assert model.own.forward is torch.sin
+
+
+def test_a_layer_that_returns_a_container_it_keeps_returns_that_very_object():
+    class Memory(nn.Module):
+        def forward(self, x):
+            self.seen.append(x)
+            return self.seen
+
+    model = net(lambda m, x: m.memory(x).pop(), memory=Memory())
+    model.memory.seen = []
+    with catalog.record(model):
+        model(X)
+    assert model.memory.seen == []

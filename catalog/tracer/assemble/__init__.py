@@ -57,7 +57,7 @@ def _assemble(session: Session) -> Graph:
     if state.ran_elsewhere:
         candidates += spots.reads_from_other_threads(records, tensors)
     blind_spots = [
-        *spots.unseen_modules(session, tree),
+        *spots.unseen_modules(session, tree, call_tree),
         *spots.blind_spots(candidates, records, call_tree, lineage),
     ]
 

@@ -48,11 +48,16 @@ def blind_spots(
             yield doc.BlindSpot("escape", path, found.source, found.detail)
 
 
-def unseen_modules(session: Session, tree: ModuleTree) -> Iterator[doc.BlindSpot]:
+def unseen_modules(
+    session: Session, tree: ModuleTree, call_tree: CallTree
+) -> Iterator[doc.BlindSpot]:
     for key, module in tree.entries.items():
         if key not in session.state.modules and not module.inlined:
             detail = "joined the model without being registered"
             yield doc.BlindSpot("unseen_call", module.path, None, detail)
+    for call in call_tree.nameless:
+        detail = f"ran a {type(call.module).__name__} that is no longer a part of the model"
+        yield doc.BlindSpot("unseen_call", call_tree.places[call].module.path, None, detail)
     for module in tree.flattened:
         if module.calls:
             detail = "is a flat exported program; torch.export.unflatten gives it its layers back"

@@ -31,12 +31,15 @@ class CallTree:
         # Each listed call, with the position of the listed call that made it.
         self._listed: list[tuple[CallRecord, int | None]] = []
         positions: dict[CallRecord, int | None] = {outermost: None}
+        # The calls of modules that were taken out of the model during the run.
+        self.nameless: list[CallRecord] = []
         callers = set()
         for call in calls:
             assert call.parent is not None
             caller = places[call.parent]
             module = tree.entries.get(id(call.module))
-            if module is None:  # It lost its name during the run, so it counts as ops.
+            if module is None:
+                self.nameless.append(call)
                 places[call], positions[call] = caller, positions[call.parent]
                 continue
             route = _names_under(module, caller.route)[0] if module.aliases else module.path

@@ -41,10 +41,12 @@ def own_results(
 
     if isinstance(result, Tensor):
         return own(result)
-    # A layer that works on a container it was given, such as a cache, must give back that very one.
+    # A layer must give back the very container that it keeps, or was given and works on, such as a
+    # cache. Its caller may go on to change it.
     given = (*args, *kwargs.values())
     ran_ops = call.last_op is not None
-    shared = frozenset(id(item) for item in given if ran_ops and not isinstance(item, tuple))
+    kept = (*vars(call.module).values(), *(given if ran_ops else ()))
+    shared = frozenset(id(item) for item in kept if not isinstance(item, tuple))
     result = replace_tensors(result, own, shared)
     if objects := objects_in(result):
         theirs = {id(item) for item in objects_in(given)}

@@ -20,7 +20,7 @@ class ModuleState:
             w for w in (*self.parameters.values(), *self.buffers.values()) if w is not None
         ]
         self._lazy = [w for w in self.weights if isinstance(w, UninitializedTensorMixin)]
-        self._children = len(children_of(module))
+        self._children = dict(children_of(module).items())
         self._hooks = {name: dict(hooks) for name in HOOK_TABLES if (hooks := attributes.get(name))}
         # The names of the attributes that the run changed, known once it has ended.
         self.changed: set[str] = set()
@@ -41,7 +41,7 @@ class ModuleState:
         """Say whether the run gave it weights or children, which it keeps."""
         parameters = parameters_of(self.module)
         return (
-            len(children_of(self.module)) != self._children
+            len(children_of(self.module)) > len(self._children)
             or len(buffers_of(self.module)) > len(self.buffers)
             or not all(map(is_lazy, self._lazy))
             or any(
@@ -51,7 +51,7 @@ class ModuleState:
         )
 
     def restore_weights(self) -> bool:
-        """Put back the parameters and buffers that were replaced, and say whether any was."""
+        """Put back replaced or removed parameters and buffers, and say whether there were any."""
         module = self.module
         if "training" in self.attributes:
             vars(module)["training"] = self.attributes["training"]
@@ -62,7 +62,8 @@ class ModuleState:
                 (buffers_of(module), self.buffers),
             )
             for name, old in before.items()
-            if name in table and table[name] is not old
+            # One that became a property, as in a parametrization, is left so.
+            if (table[name] is not old if name in table else not hasattr(module, name))
             # A parameter that was None or lazy has been initialised, and stays so.
             if (before is self.buffers if old is None else not any(old is w for w in self._lazy))
         ]
@@ -71,7 +72,13 @@ class ModuleState:
         return bool(replaced)
 
     def restore_attributes(self) -> None:
-        """Put back plain attributes, and the hooks that may go with them."""
+        """Put back plain attributes, and the hooks and children that may go with them."""
+        children = children_of(self.module)
+        if isinstance(children, dict) and not same_items(
+            children.values(), self._children.values()
+        ):
+            children.clear()
+            children.update(self._children)
         attributes = vars(self.module)
         for name in self.changed:
             if name in self.attributes:
