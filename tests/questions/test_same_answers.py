@@ -48,25 +48,29 @@ def compare(store, graph, depths, types, paths):
 
 
 def compare_calls_and_ports(store, graph, types, samples):
-    """Each form of query takes Neo4j a while to plan, so both passes share the forms out."""
+    """Each form of query takes Neo4j a while to plan, so this takes a spread of them."""
     stored(store, graph)
     there, index, rng = StoredGraph(store.db, graph.id), graph.structure, random.Random(0)
     calls = [f"{call.path}#{call.number}" for call in index.calls.calls]
     kinds = [list(index.modules), calls, list(index.ports)]
-    for names, by, (number, question) in product(
-        kinds, get_args(By), enumerate(get_args(Question))
-    ):
+    questions = cycle(get_args(Question))
+    for number, (names, by, _) in enumerate(product(kinds, get_args(By), range(2))):
+        question, grad = next(questions), number % 5 == 4
+        if number % 4 == 3:
+            next(questions)
         for name in rng.sample(names, min(samples, len(names))):
-            options = {"by": by, "grad": number == kinds.index(names)}
-            if number == (by == "call") and rng.random() < 0.5:
-                options["types"] = types
-            else:
-                options["depth"] = rng.choice([None, None, 1, 2])
+            units = {"types": types} if number in (1, 7) else {"depth": rng.choice([None, 1, 2])}
+            options = {"by": by, "grad": grad, **units}
             answer = there.related(question, name, **options)
             assert body(answer) == body(graph.related(question, name, **options)), (name, options)
-    for (first, last), grad in zip(product(kinds, kinds), cycle([False, False, True, False])):
-        for _ in range(3 * samples):
-            a, b, by = rng.choice(first), rng.choice(last), "module" if last is calls else "call"
+    modules, _, ports = kinds
+    for first, last, by, grad in [
+        (ports, ports, "module", False),
+        (calls, modules, "module", False),
+        (calls, calls, "call", True),
+        (ports, calls, "call", False),
+    ]:
+        for a, b in [(rng.choice(first), rng.choice(last)) for _ in range(3 * samples)]:
             answer = there.path(a, b, by, grad)
             assert body(answer) == body(graph.route(a, b, by=by, grad=grad)), (a, b, by, grad)
     for depth, chosen, grad in [(None, None, False), (1, None, False), (None, types, True)]:
@@ -106,14 +110,14 @@ def test_random_graphs(store, seed):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_calls_and_ports_of_random_graphs(store, seed):
-    compare_calls_and_ports(store, random_net(seed), ["A", "D"], samples=6)
+    compare_calls_and_ports(store, random_net(seed), ["A", "D"], samples=12)
 
 
 @pytest.mark.parametrize("lower", [lambda graph: graph, as_version_1], ids=["new", "version 1"])
 def test_calls_and_ports_of_a_model(store, lower):
     graph = lower(catalog.trace(*looping_model()))
     compare(store, graph, lambda _: [None], [["Linear"]], paths=20)
-    compare_calls_and_ports(store, graph, ["Linear", "Block"], samples=6)
+    compare_calls_and_ports(store, graph, ["Linear", "Block"], samples=12)
 
 
 def test_a_graph_with_no_ops(store):

@@ -63,7 +63,7 @@ def ops(kind: Kind, *, reverse: bool) -> str:
     found = f"""MATCH (op:Op {{graph: $graph}}) USING INDEX SEEK op:Op(graph, index)
     WHERE {span}.first_op <= op.index <= {span}.last_op AND {asked.holds("op")}"""
     if kind == "calls":
-        found = f"{numbered('Call', span, '$module_calls[0]')}\n    {found}"
+        found = f"{numbered('Call', span, '$options.module_calls[0]')}\n    {found}"
     elif kind == "port":
         found = "MATCH (m)-[:ENTERS|EXITS]-(op)"
     return f"""\

@@ -72,11 +72,10 @@ class StoredGraph(NamedTuple):
 
     def path(self, a: str, b: str, by: By = "module", grad: bool = False) -> Record:
         def query(first: Subject, last: Subject) -> Query:
-            parameters = _subject("a", first) | _subject("b", last)
-            if not first.kind == last.kind == "module":
-                is_inner = is_inside(first, last)
-                parameters |= {"a_is_inner": is_inner, "b_is_inner": first == last or not is_inner}
-            return Query(walks.path(_pass(grad), first.kind, last.kind, by), parameters)
+            is_inner = is_inside(first, last)
+            inner = {"a_is_inner": is_inner, "b_is_inner": first == last or not is_inner}
+            cypher = walks.path(_pass(grad), first.kind, last.kind, by)
+            return Query(cypher, _parameters({"a": first, "b": last}, **inner))
 
         check_units(None, None, by)
         return self._about([a, b], by, query)
@@ -89,7 +88,7 @@ class StoredGraph(NamedTuple):
             query = Query(walks.layer_edges(_pass(grad)), {})
         else:
             cypher = walks.unit_edges(_pass(grad), Grouping(by, types is not None))
-            query = Query(cypher, {"depth": depth, **_types(types)})
+            query = Query(cypher, _parameters({}, depth=depth, types=types))
         return self._warn(self._about([], by, lambda: query), types)
 
     def tree(self, module: str = "", depth: int | None = None) -> Record:
@@ -104,7 +103,7 @@ class StoredGraph(NamedTuple):
 
     def ops(self, module: str = "", reverse: bool = False) -> Record:
         def query(asked: Subject) -> Query:
-            return Query(listings.ops(asked.kind, reverse=reverse), _subject("module", asked))
+            return Query(listings.ops(asked.kind, reverse=reverse), _parameters({"module": asked}))
 
         answer = self._about([module], "module", query)
         for item in answer.get("items", ()):
@@ -192,16 +191,15 @@ def _walk(
     )
     # The query finds a module's own level, since its name may not have been looked up.
     level = depth if of.kind == "module" else of.level(depth)
-    return Query(cypher, _subject("of", of) | {"depth": level} | _types(types))
+    return Query(cypher, _parameters({"of": of}, depth=level, types=types))
 
 
-def _subject(parameter: str, subject: Subject) -> Record:
-    calls = {f"{parameter}_calls": list(subject.calls)} if subject.kind == "calls" else {}
-    return {parameter: subject.path, **calls}
-
-
-def _types(types: Types) -> Record:
-    return {} if types is None else {"types": list(types)}
+def _parameters(subjects: Mapping[str, Subject], **options: Any) -> Record:
+    """Neo4j plans again for each type and size of a parameter, so those that vary go in a map."""
+    options |= {
+        f"{name}_calls": list(of.calls) for name, of in subjects.items() if of.kind == "calls"
+    }
+    return {**{name: subject.path for name, subject in subjects.items()}, "options": options}
 
 
 def _answer(row: Record, query: str, parameters: Mapping[str, Any]) -> Record:

@@ -37,13 +37,13 @@ class End(NamedTuple):
 
     def holds(self, op: str) -> str:
         if self.kind == "calls":
-            return f"any(c IN {op}.stack WHERE c IN ${self.parameter}_calls)"
+            return f"any(c IN {op}.stack WHERE c IN $options.{self.parameter}_calls)"
         return f"{self.variable}.index IN {op}.scope" if self.kind == "module" else "false"
 
     def unit(self, op: str) -> str:
         """The index of the module or the call, for an op that it holds."""
         if self.kind == "calls":
-            return f"head([c IN {op}.stack WHERE c IN ${self.parameter}_calls])"
+            return f"head([c IN {op}.stack WHERE c IN $options.{self.parameter}_calls])"
         return f"{self.variable}.index"
 
     def port_items(self) -> str:
@@ -56,7 +56,7 @@ class End(NamedTuple):
 
 
 class Grouping(NamedTuple):
-    """Layers, modules at `depth` or the outermost of `$types`; or the calls of those."""
+    """Layers, modules at `depth` or the outermost of `$options.types`; or the calls of those."""
 
     by: By = "module"
     has_types: bool = False
@@ -68,7 +68,7 @@ class Grouping(NamedTuple):
             text = f"""
 WITH *, COLLECT {{
   {each("Module", "m", "g.id")}
-  RETURN any(name IN $types WHERE name = m.type OR name IN m.bases) ORDER BY m.index
+  RETURN any(name IN $options.types WHERE name = m.type OR name IN m.bases) ORDER BY m.index
 }} AS {"chosen" if self.by == "module" else "of_types"}"""
         if self.by == "call":
             deep_enough = "c.is_layer OR coalesce(c.depth >= depth, false)"

@@ -68,14 +68,14 @@ def related(
     reached, counts = "", f"NOT {asked.holds('op')}"
     if is_alike and by == "call":
         first, reached = "first", "\n  WITH collect(op) AS reached UNWIND reached AS op"
-        counts += f""" OR (size($of_calls) > 1 AND EXISTS {{
+        counts += f""" OR (size($options.of_calls) > 1 AND EXISTS {{
       MATCH (op){back.step}(other:{names.label})
       WHERE other IN reached AND {goes_on("other")}
         AND coalesce({unit("other")}, -1) <> {asked.unit("op")} }})"""
     elif is_alike and is_direct and not grouping.has_types:
         first = f"CASE WHEN NOT is_own THEN first WHEN depth IS NULL THEN asked.{out.loop} END"
         stacks = f"CASE WHEN is_own THEN [c IN asked.{out.loop}_calls | [c]] ELSE stacks END"
-    level = "coalesce($depth, CASE WHEN NOT asked.is_layer THEN asked.depth END)"
+    level = "coalesce($options.depth, CASE WHEN NOT asked.is_layer THEN asked.depth END)"
     name = "op.name" if names is FORWARD else "head([(op)-[:GRAD_OF]->(made) | made.name])"
     through = f"""
   CALL (*) {{
@@ -89,7 +89,7 @@ def related(
     return f"""\
 {CURRENT_GRAPH}
 {asked.match()}
-WITH g, asked, {level if kind == "module" else "$depth"} AS depth{grouping.prelude()}
+WITH g, asked, {level if kind == "module" else "$options.depth"} AS depth{grouping.prelude()}
 CALL (*) {{
   {out.walk("asked", "true" if kind == "port" else asked.holds(out.met), goes_on(out.left))}
   WITH DISTINCT op{reached}
@@ -118,8 +118,9 @@ RETURN items,
 def _inputs(kind: Kind) -> str:
     found = "UNWIND walked AS ops UNWIND ops AS op MATCH (op)<-[:INPUT_TO {used: true}]-(t)"
     if kind == "port":
-        held = "MATCH (asked {kind: 'output'})-[:HOLDS]->(t)"
-        found = f"CALL (*) {{ {found} RETURN t\n      UNION {held} RETURN t }} WITH t"
+        # An input may be returned with no op in between.
+        found = """UNWIND walked + [[asked]] AS ops UNWIND ops AS op
+    MATCH (op)-[r:INPUT_TO|HOLDS]-(t) WHERE r.used OR op.kind = 'output' WITH t"""
     return f"""COLLECT {{
     {found} WHERE t.role = 'input'
     WITH DISTINCT t ORDER BY t.index
@@ -130,8 +131,9 @@ def _inputs(kind: Kind) -> str:
 def _outputs(kind: Kind) -> str:
     found = "UNWIND walked AS ops UNWIND ops AS op MATCH (op)-[:ENTERS]->(p)"
     if kind == "port":
-        held = "MATCH (asked {kind: 'input'})-[:HOLDS]->()<-[:HOLDS]-(p)"
-        found = f"CALL (*) {{ {found} RETURN p\n      UNION {held} RETURN p }} WITH p"
+        found = """UNWIND walked + [[asked]] AS ops UNWIND ops AS op
+    UNWIND [(op)-[:ENTERS]->(made) | made]
+      + [(op)-[:HOLDS]->()<-[:HOLDS]-(same) WHERE op.kind = 'input' | same] AS p WITH p"""
     return f"""COLLECT {{
     {found} WHERE p.kind = 'output' AND p.tensor IS NOT NULL
     WITH DISTINCT p ORDER BY p.index
@@ -150,7 +152,7 @@ def path(names: Pass, a_kind: Kind, b_kind: Kind, by: By) -> str:
         if a_kind == b_kind == "module":
             return f"last([s IN {op}.scope WHERE s IN [a.index, b.index]]) = {end.variable}.index"
         other = b if end is a else a
-        return f"({end.holds(op)} AND (${end.parameter}_is_inner OR NOT {other.holds(op)}))"
+        return f"({end.holds(op)} AND ($options.{end.parameter}_is_inner OR NOT {other.holds(op)}))"
 
     def signed(index: str, is_call: bool) -> str:
         return f"-1 - {index}" if is_call else index
@@ -244,7 +246,7 @@ def unit_edges(names: Pass, grouping: Grouping) -> str:
     goes_on = f"coalesce({unit(back.left)} = target.index, true)"
     return f"""\
 {CURRENT_GRAPH}
-WITH g, $depth AS depth{grouping.prelude()}
+WITH g, $options.depth AS depth{grouping.prelude()}
 RETURN COLLECT {{
     {targets}
     WITH m, {target} AS target
