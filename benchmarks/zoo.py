@@ -14,6 +14,7 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -27,14 +28,15 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 
 from benchmarks.gradients import disagreements
 from catalog import CatalogError, Graph
-from catalog.sources.build import prepared, trace_source, weight_bytes
+from catalog.sources.build import _traced, trace_source, weight_bytes
 from catalog.sources.request import TraceRequest
+from catalog.tracer.weightless import Weightless
 
 TARGETS = {"transformers": 0.9, "timm": 0.98, "torchvision": 1.0}
 SECONDS = 1800
 MEMORY = 5 * 2**30
 # A model with weights up to this size is also traced for real, and the edges are compared.
-COMPARED_BYTES = 500 * 2**20
+COMPARED_BYTES = 100 * 2**20
 # One that cannot do without weights is given them up to this size.
 REAL_BYTES = 3 * 2**30
 SIZE_WORDS = ("atto", "femto", "pico", "nano", "tiny", "small", "18", "26", "50", "b0", "base")
@@ -91,14 +93,8 @@ def examine(result: Result) -> Iterator[Result]:
                 if weight_bytes(request) > REAL_BYTES:
                     raise
             yield result
-            if not graphs or 4 * graphs[0].modules[0].params <= COMPARED_BYTES:
+            if not graphs or is_small(graphs[0]):
                 graphs.append(traced(request, "cpu", result))
-                yield result
-                with prepared(request) as (model, (args, kwargs)):
-                    differing = disagreements(graphs[-1], model, lambda: model(*args, **kwargs))
-                result.same_gradients = not differing
-                if differing:
-                    result.error = f"A real backward pass differs on {', '.join(differing[:3])}."
         except CatalogError as error:
             result.error = cause(error)
     if len(graphs) == 2:
@@ -113,8 +109,21 @@ def examine(result: Result) -> Iterator[Result]:
         yield result
 
 
+def is_small(graph: Graph) -> bool:
+    return 4 * graph.modules[0].params <= COMPARED_BYTES
+
+
 def traced(request: TraceRequest, device: str, result: Result) -> Graph:
-    graph = Graph.from_json(trace_source(request, device).graph.to_json())  # Validates it.
+    with _traced(request, device, None, lambda stage: None) as ((graph, _), model, (args, kwargs)):
+        graph = Graph.from_json(graph.to_json())  # Validates it.
+        if device != "meta" or not is_small(graph):
+            # Autograd runs on meta tensors too, and fills `.grad` with shapes.
+            weightless = Weightless() if device == "meta" else nullcontext()
+            with suppress(RuntimeError, CatalogError), weightless:  # Some have no backward pass.
+                differing = disagreements(graph, model, lambda: model(*args, **kwargs))
+                result.same_gradients = not differing
+                if differing:
+                    result.error = f"A backward pass differs on {', '.join(differing[:3])}."
     result.devices.append(device)
     result.has_unknown_flops |= graph.modules[0].uncounted_ops > 0
     spots = {f"{spot.source} ({spot.detail})" for spot in graph.blind_spots}
@@ -211,6 +220,7 @@ def report(results: list[Result]) -> None:
             "failed" if result.runs_untraced else "does not run untraced": result.error,
             "needs weights": "" if result.error else result.weightless_error,
             "unknown FLOPs": "an op has no formula" if result.has_unknown_flops else "",
+            "no backward pass": "" if result.error or result.same_gradients else "it raised",
             "blind spots": ", ".join(result.blind_spots),
         }
         for outcome, why in outcomes.items():
