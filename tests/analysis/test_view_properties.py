@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import catalog
-from catalog.graph.render.view import compare, lighting, view
+from catalog.graph.render.view import compare, full_view, lighting, view
 from tests.analysis.models import Block, image_graph, sequence, traced, vision, weightless
 from tests.analysis.test_view import edges, labels
 
@@ -111,6 +111,24 @@ def test_a_view_has_the_edges_of_the_ops_and_no_cycle(seed):
         for drawn in random_views(lambda o: view(graph, o, reveal, grad, limit=25), rng):  # noqa: B023
             assert is_acyclic(drawn["edges"])
             assert len({node["id"] for node in drawn["nodes"]}) == len(drawn["nodes"])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_lit_calls_are_the_answers_by_call(seed):
+    rng = random.Random(seed)
+    graph = graph_of(generated(rng))
+    layers = [node for node in full_view(graph.structure)["nodes"] if node["is_layer"]]
+    for layer in rng.sample(layers, min(4, len(layers))):
+        for question, side in (("feeders", "source"), ("downstream", "target")):
+            answers = getattr(graph, question)(layer["name"], by="call")
+            for answer in answers[:3]:
+                opened = view(graph, reveal=answer)["open"]
+                nodes = {node["id"]: node for node in view(graph, opened, layer["name"])["nodes"]}
+                lit = lighting(graph, opened, layer["name"], direct=question == "feeders")["nodes"]
+                names = {
+                    nodes[id]["name"] for id in lit if lit[id] == side and nodes[id]["is_layer"]
+                }
+                assert answer in names and names <= set(answers)
 
 
 @pytest.mark.parametrize("seed", range(25))

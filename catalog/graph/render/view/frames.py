@@ -1,10 +1,10 @@
 """The module calls that each op ran inside."""
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from catalog.graph.analysis.calls import Stack
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.answers import Shape, ViewChange
 from catalog.graph.document import Call, Module
@@ -44,36 +44,26 @@ def op_frames(index: GraphIndex) -> Iterator[tuple[Frame, ...]]:
     """Yield the frames of each op."""
     calls = index.document.calls or []
     positions = {(call.module, call.number): at for at, call in enumerate(calls)}
-    names = _call_names(calls)
+    named = index.calls
 
     @cache
-    def frames(name: str, number: int) -> tuple[Frame, ...]:
-        found = list(uncalled_frames(index, name))
+    def frames(name: str, number: int, stack: Stack) -> tuple[Frame, ...]:
+        names = {named.calls[at].path: named.calls[at].name for at in stack}
+        found = [f._replace(name=names.get(f.key)) for f in uncalled_frames(index, name)]
         if found and found[-1].module.is_layer:
             found[-1] = found[-1]._replace(call=number)
         at = positions.get((index.modules[name].path, number))
-        running: dict[str, int] = {}
+        running: dict[str, Call] = {}
         while at is not None:
-            running.setdefault(calls[at].module, at)
+            running.setdefault(calls[at].module, calls[at])
             at = calls[at].parent
         for depth, frame in enumerate(found):
-            if (at := running.get(frame.module.path)) is not None:
-                call = calls[at]
-                result = _result(index, call)
-                found[depth] = frame._replace(call=call.number, name=names[at], result=result)
+            if call := running.get(frame.module.path):
+                found[depth] = frame._replace(call=call.number, result=_result(index, call))
         return tuple(found)
 
-    return (frames(op.via or op.module, op.call) for op in index.document.ops)
-
-
-def _call_names(calls: list[Call]) -> list[str]:
-    paths = [call.via or call.module for call in calls]
-    counts, seen = Counter(paths), Counter[str]()
-    names = []
-    for path in paths:
-        names.append(path if counts[path] == 1 else f"{path}#{seen[path]}")
-        seen[path] += 1
-    return names
+    ops = zip(index.document.ops, named.stacks, strict=True)
+    return (frames(op.via or op.module, op.call, stack) for op, stack in ops)
 
 
 def _result(index: GraphIndex, call: Call) -> Result | None:

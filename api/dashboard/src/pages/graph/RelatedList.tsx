@@ -22,7 +22,7 @@ export function RelatedList({ title, query, colour, onPick }: RelatedListProps) 
         {title}
       </h3>
       <Loaded query={query}>
-        {({ items, inputs }) => (
+        {({ items, inputs, outputs, unknown }) => (
           <>
             {inputs.map(({ name, label }) => (
               <div key={name}>
@@ -45,7 +45,15 @@ export function RelatedList({ title, query, colour, onPick }: RelatedListProps) 
                 Show all {items.length}
               </button>
             )}
-            {items.length + inputs.length === 0 && <span className="muted small">None</span>}
+            {outputs.map(({ name }) => (
+              <div key={name}>
+                <code>{name}</code> <span className="muted small">model output</span>
+              </div>
+            ))}
+            {unknown.length > 0 && <span className="muted small">{unknown.join(" ")}</span>}
+            {items.length + inputs.length + outputs.length + unknown.length === 0 && (
+              <span className="muted small">None</span>
+            )}
           </>
         )}
       </Loaded>

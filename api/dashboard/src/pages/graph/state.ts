@@ -19,7 +19,7 @@ export function useGraphState() {
 
 export type GraphState = ReturnType<typeof useGraphState>;
 
-/** The address's values that select a node. A version 1 graph has no names for its calls. */
+/** The address's values that select a node. Not every visit to a container has a name. */
 export function selecting(node: ViewNode | undefined) {
   if (node?.kind !== "module") return { layer: null, node: node?.id };
   const isNamed = node.name !== null || node.call === null;

@@ -22,6 +22,7 @@ const TITLES = {
 
 interface Subject {
   of: string;
+  by?: "call";
 }
 
 function useQuestion(
@@ -48,10 +49,17 @@ function useQuestion(
   return subject && { title: TITLES[pass][question], query };
 }
 
+/** What to ask about a node. A name without `#k` in the address stands for all its calls. */
+function subjectOf(node: ViewNode | undefined, layer: string | undefined): Subject | undefined {
+  if (node?.name)
+    return { of: layer && node.name.startsWith(`${layer}#`) ? layer : node.name, by: "call" };
+  return node?.kind === "module" ? { of: node.path } : undefined;
+}
+
 /** What flows into the selection, and what it flows into, as Cypher answers it. */
 export function useRelated(path: VersionPath, node: ViewNode | undefined, state: GraphState) {
   const direct = state.light === "direct";
-  const subject = node?.kind === "module" ? { of: node.path } : undefined;
+  const subject = subjectOf(node, state.layer);
   const [first, last] = state.pass === "forward" ? ["input", "output"] : ["output", "input"];
   const unless = (kind: string) => (node?.kind === kind ? undefined : subject);
   return {
