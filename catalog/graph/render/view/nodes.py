@@ -76,7 +76,9 @@ def _result_shape(node: TreeNode, ops: list[DiagramOp]) -> Shape | None:
     """Return the first result of a call. Where none is recorded, it is what later ops read."""
     last = node
     while last.children and not (last.frame and last.frame.call is not None):
-        last = last.children[-1]
+        # A step of a loop ends with the ops that prepare the next one.
+        calls = [child for child in last.children if child.kind != "op" or last.kind != "loop"]
+        last = calls[-1]
     end = ops[-1].index
     if last.frame and last.frame.result and last.frame.result.made_by <= end:
         return last.frame.result.shape

@@ -19,7 +19,7 @@ export function Filters() {
   });
   return (
     <>
-      <div className="row">
+      <div className="row wrap">
         <div className="search grow">
           <Search />
           <SettledInput
