@@ -17,7 +17,7 @@ def retry(
     attempts: float = math.inf,
     first_delay: float = 0.01,
     max_delay: float = 0.5,
-    before_retry: Callable[[Any], object] = lambda error: None,
+    before_retry: Callable[[Any], None] = lambda error: None,
 ) -> T:
     """Call `work` until it returns. After `seconds` or `attempts`, its last error is raised.
 

@@ -35,7 +35,7 @@ class RedisAddress:
         elif self._tls:
             raise InvalidInput("CATALOG_REDIS_URL has ssl_ options, so it must start rediss://.")
 
-    def pool(self, **timeouts: float) -> redis.ConnectionPool:
+    def pool(self, **timeouts: Any) -> redis.ConnectionPool:
         return redis.ConnectionPool(**(timeouts | self._options | self._tls))
 
     def celery_settings(self) -> dict[str, Any]:

@@ -16,7 +16,7 @@ _SYSTEM = [
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"),
     *("/etc/ld.so.cache", "/etc/alternatives", "/etc/localtime", "/etc/passwd", "/etc/group"),
     # Landlock cannot hide a file, and libraries fail on one that exists and cannot be read.
-    *mimetypes.knownfiles,
+    *map(str, mimetypes.knownfiles),
     *("/etc/os-release", "/etc/lsb-release", "/etc/debian_version", "/etc/timezone", "/etc/fonts"),
     *("/etc/protocols", "/etc/services", "/etc/ssl/certs", "/etc/pki/ca-trust/extracted"),
     *("/sys/devices/system/cpu", "/sys/devices/system/node"),

@@ -4,7 +4,7 @@ Landlock cannot give a job a /dev/shm of its own, and the host's holds other pro
 these use anonymous memory, which the job's forks share and no one else can open.
 """
 
-import _multiprocessing
+import _multiprocessing  # type: ignore[import-not-found]
 import ctypes
 import mmap
 import os
@@ -20,7 +20,7 @@ _semaphores: list[mmap.mmap] = []
 
 
 def install() -> None:
-    _multiprocessing.SemLock = _AnonymousSemLock  # type: ignore[misc, assignment]
+    _multiprocessing.SemLock = _AnonymousSemLock
     heap.Arena._dir_candidates = []  # type: ignore[attr-defined]
     torch = sys.modules.get("torch")
     if torch and hasattr(torch.UntypedStorage, "_swap_data_ptr_"):
