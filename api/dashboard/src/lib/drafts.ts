@@ -1,5 +1,5 @@
 // What was typed and not yet sent. A tab keeps it across pages, reloads and signing in again.
-import { useCallback, useState } from "react";
+import { useCallback } from "react";
 import { read, write } from "./stored";
 
 const PREFIX = "draft.";
@@ -9,16 +9,6 @@ export const readDraft = <T>(key: string) => read<T>("sessionStorage", PREFIX + 
 /** `undefined` forgets the draft. */
 export const writeDraft = (key: string, value: unknown) =>
   write("sessionStorage", PREFIX + key, value);
-
-/** State that starts as the kept draft, if there is one. Set `undefined` to forget it. */
-export function useDraft<T>(key: string) {
-  const [draft, setDraft] = useState(() => readDraft<T>(key));
-  function keep(next: T | undefined) {
-    setDraft(next);
-    writeDraft(key, next);
-  }
-  return [draft, keep] as const;
-}
 
 type Touched = Record<string, string | boolean>;
 

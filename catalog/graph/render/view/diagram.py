@@ -105,8 +105,8 @@ def backward(index: GraphIndex) -> DiagramGraph:
             if port.tensor.name in node.leaves:
                 edges += [Edge(giver, port.id, port.tensor.shape) for giver in givers]
     for port in outputs:
-        if (at := _differentiated_producer(index, ops, port.tensor.name)) is not None:
-            edges.append(Edge(port.id, op_id(at), port.tensor.shape))
+        if (last := _differentiated_producer(index, ops, port.tensor.name)) is not None:
+            edges.append(Edge(port.id, op_id(last), port.tensor.shape))
     linked = {end for edge in edges for end in (edge.source, edge.target)}
     ports = [port for port in (*inputs, *outputs) if port.id in linked]
     note = "What no gradient passes through is not drawn. Figures are the forward pass's."

@@ -2,7 +2,7 @@ import { useQuery } from "@tanstack/react-query";
 import { Terminal } from "lucide-react";
 import { FIXED } from "../../api/cache";
 import { body, http } from "../../api/client";
-import { isExplain } from "../../lib/cypher";
+import { isExplain, splitError } from "../../lib/cypher";
 import { plural } from "../../lib/format";
 import { ResultView, type Display } from "../../results/ResultView";
 import { Segmented } from "../../ui/inputs";
@@ -85,7 +85,7 @@ export function Outcome({ sent, attempt, display, onDisplay }: OutcomeProps) {
 }
 
 function QueryError({ message }: { message: string }) {
-  const [, words = message, pointed] = /^([^]*?)\n([^\n]*\n *\^)\s*$/.exec(message) ?? [];
+  const { words, pointed } = splitError(message);
   return (
     <>
       <Message>{words}</Message>

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { isExplain } from "../../lib/cypher";
+import { isExplain, splitError } from "../../lib/cypher";
 import { lacksModel, resume } from "./draft";
 
 const draft = (query: string, parameters = "") => ({ query, parameters, model: "" });
@@ -29,4 +29,11 @@ test("unrun edits come back, unless the address holds another query", () => {
   const unrun = { draft: draft("RETURN 12"), over: draft("RETURN 1") };
   const resumed = ["", "RETURN 1", "RETURN 3"].map((query) => resume(unrun, draft(query))?.query);
   expect(resumed).toEqual(["RETURN 12", "RETURN 12", undefined]);
+});
+
+test("an error's caret stays under its place in a long line", () => {
+  const { words, pointed } = splitError(`Invalid input\n${"a".repeat(200)}!b\n${" ".repeat(200)}^`);
+  const [line = "", caret = ""] = pointed?.split("\n") ?? [];
+  expect([words, line[caret.indexOf("^")], caret.length]).toEqual(["Invalid input", "!", 29]);
+  expect(splitError("No such label")).toEqual({ words: "No such label" });
 });

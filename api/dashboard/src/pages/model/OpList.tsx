@@ -35,7 +35,7 @@ export function OpList({ path }: { path: VersionPath }) {
 
   return (
     <>
-      <div className="row">
+      <div className="row wrap">
         <LayerSearch path={path} onPick={(module) => update({ module })} />
         {query.module && (
           <span>
