@@ -191,8 +191,7 @@ def main(graphs: int = 1000, load_seconds: float = 120, rounds: int = 500) -> No
         f"| `feeders` over HTTP | p95 within 3× of Bolt | {ratio(many['feeders'], many['bolt'])} |"
     )
     for kind, taken in lists.items():
-        has_target = kind in ("Overview", "Model list", "Layer-type search")
-        target = "p95 within 10× of `feeders`" if has_target else "None"
+        target = "None" if kind == "Similar models" else "p95 within 10× of `feeders`"
         print(f"| {kind}, {graphs:,} models | {target} | {ratio(taken, many['feeders'])} |")
     print(
         f"| {CLIENTS} clients and a writer, {load_seconds:g} s | No fault, level memory | {load} |"

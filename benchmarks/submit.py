@@ -18,7 +18,12 @@ from tests.stacks import private_stack
 ROUNDS = 7
 WARM_UP = 3
 # Java as `catalog up` runs it, and not as the tests do.
-USUAL = {"CATALOG_NEO4J_JAVA_OPTIONS": "", "CATALOG_NEO4J_HEAP": "", "CATALOG_NEO4J_PAGE_CACHE": ""}
+USUAL = {
+    "CATALOG_WARM_UP": "",
+    "CATALOG_NEO4J_JAVA_OPTIONS": "",
+    "CATALOG_NEO4J_HEAP": "",
+    "CATALOG_NEO4J_PAGE_CACHE": "",
+}
 
 _classes = count(1001)
 
@@ -44,7 +49,7 @@ def import_torchvision() -> float:
 def main() -> None:
     with tempfile.TemporaryDirectory() as home, private_stack(Path(home), **USUAL) as stack:
         client = catalog.Client(stack.url, stack.token)
-        first, *_ = (submit_and_ask(client) for _ in range(WARM_UP))
+        first, second, *_ = (submit_and_ask(client) for _ in range(WARM_UP))
         rounds = [(import_torchvision(), submit_and_ask(client)) for _ in range(ROUNDS)]
         in_a_row = statistics.median(submit_and_ask(client) for _ in range(ROUNDS))
     bare, idle = map(statistics.median, zip(*rounds, strict=True))
@@ -56,11 +61,14 @@ def main() -> None:
             idle,
         ),
         ("The same, one job straight after another", "The same", in_a_row),
-        ("The same, as the first job of a new stack", "None", first),
     ):
         print(
             f"| {work} | {target} | {bare / seconds:.1f}× ({seconds:.2f} s against {bare:.2f} s) |"
         )
+    print(
+        "| The first job of a new stack | Within 2× of its second | "
+        f"{first / second:.1f}× ({first:.2f} s against {second:.2f} s) |"
+    )
 
 
 if __name__ == "__main__":

@@ -12,9 +12,9 @@ from contextlib import suppress
 
 from catalog.errors import Busy, CatalogError, Unavailable
 from catalog.home import catalog_home
+from catalog.jobs.warm_up import warm_up
 from catalog.registry import collector, tokens
 from catalog.registry.reindex import reindex
-from catalog.registry.warm import warm_plans
 from catalog.settings.api import ApiSettings
 from catalog.storage import migrations
 from catalog.storage.store import Store
@@ -35,6 +35,8 @@ class Upkeep:
         self._stopping = threading.Event()
         self._reported: set[str] = set()
         self.prepared = threading.Event()
+        self._wants_warm_up = settings.warm_up
+        self.warmed_up = threading.Event()
         self.failed = False
 
     def start(self, on_failure: Callable[[], None]) -> None:
@@ -58,7 +60,9 @@ class Upkeep:
             logger.error("%s", error, exc_info=not isinstance(error, CatalogError))
             on_failure()
             return
-        self._attempt(warm_plans)
+        if self._wants_warm_up:
+            self._attempt(warm_up)
+        self.warmed_up.set()
         threading.Thread(target=self._keep_current, name="reindex", daemon=True).start()
         settings, files_due = self._store.settings, 0.0
         while not self._stopping.is_set():

@@ -1,13 +1,15 @@
 """Checks every file that a record refers to, and every graph's nodes, and repairs what it can."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 from zipfile import ZipFile
 
 from catalog.backup.archive import file_name
 from catalog.backup.reading import holds_file
-from catalog.errors import InvalidDocument
+from catalog.errors import DiskFull, InvalidDocument
 from catalog.projection import write_graph
 from catalog.projection.documents import read_graph
 from catalog.projection.rebuild import is_complete, layout_of, rebuild_graph
@@ -72,7 +74,7 @@ class Verifier:
         files = reference.files(self.store)
         if not files.is_intact(digest):
             fault: Fault = "damaged" if files.exists(digest) else "missing"
-            repaired = self._copy_back(reference, digest)
+            repaired = self._attempt(partial(self._copy_back, reference, digest))
             yield Harm(reference.kind, digest, fault, owners, repaired)
             if not repaired:
                 return
@@ -84,12 +86,17 @@ class Verifier:
             yield Harm(reference.kind, digest, "unreadable", owners, repaired=False)
             return
         if projection_fault:
-            if self.repair:
-                self._rebuild(digest)
-            yield Harm("projection", digest, projection_fault, owners, self.repair)
+            repaired = self._attempt(partial(self._rebuild, digest))
+            yield Harm("projection", digest, projection_fault, owners, repaired)
+
+    def _attempt(self, repair: Callable[[], bool]) -> bool:
+        """A full disk stops the repairs, and not the checks."""
+        with suppress(DiskFull):
+            return self.repair and repair()
+        return False
 
     def _copy_back(self, reference: FileReference, digest: str) -> bool:
-        if not (self.repair and self.backup and holds_file(self.backup, digest)):
+        if not (self.backup and holds_file(self.backup, digest)):
             return False
         with self.backup.open(file_name(digest)) as copy:
             reference.files(self.store).put(copy)
@@ -105,9 +112,11 @@ class Verifier:
         is_detached = db.read(f"{_DETACHED} RETURN true LIMIT 1", graph=digest)
         return "incomplete" if is_detached or not is_complete(db, graph) else None
 
-    def _rebuild(self, digest: str) -> None:
+    def _rebuild(self, digest: str) -> bool:
+        self.store.require_room()
         if not rebuild_graph(self.store, digest, force=True):
             # There is no Graph node, but some of its other nodes may be left.
             self.store.db.transaction(Unfinished(self.store.db, digest).claim)
             write_graph(self.store, read_graph(self.store, digest))
         self.store.db.write(_ATTACH, graph=digest)
+        return True

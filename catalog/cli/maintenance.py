@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from catalog.cli.terminal import EXIT_FOUND, note, say
+from catalog.errors import DiskFull
 from catalog.home import catalog_home
 
 if TYPE_CHECKING:
@@ -72,8 +73,12 @@ def verify(
 
     with ExitStack() as stack:
         archive = stack.enter_context(opened_backup(source))[0] if source else None
-        verifier = Verifier(stack.enter_context(_current_store()), not dry_run, archive)
-        harms = verifier.run(_Progress("Checked", "files"))
+        store = stack.enter_context(_current_store())
+        try:
+            store.require_room()
+        except DiskFull as error:
+            note(f"Nothing can be repaired now. {error}")
+        harms = Verifier(store, not dry_run, archive).run(_Progress("Checked", "files"))
     if as_json:
         print(json.dumps({"items": list(map(asdict, harms))}, indent=2))
     else:

@@ -1,11 +1,14 @@
 """Rebuilds every graph whose nodes, findings and summaries an earlier release made."""
 
+import logging
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from catalog.errors import CatalogError, Unavailable
 from catalog.projection.rebuild import rebuild_graph, stale_graphs
 from catalog.storage.store import Store
+
+logger = logging.getLogger(__name__)
 
 _EVERY_GRAPH = "MATCH (g:Graph) RETURN g.id AS id ORDER BY g.created_at DESC"
 _VERSIONS = """
@@ -35,5 +38,8 @@ def reindex(store: Store, *, every: bool = False) -> Iterator[Reindexed]:
             raise
         except CatalogError as failure:
             error = str(failure)
+        except Exception as failure:
+            logger.exception("reindexing hit a bug", extra={"graph": graph})
+            error = f"Rebuilding graph {graph} hit a bug: {failure!r}."
         versions = [row["name"] for row in db.read(_VERSIONS, graph=graph)]
         yield Reindexed(done, len(graphs), versions, error)

@@ -30,6 +30,8 @@ class ApiSettings(Section):
     """The most items that a page has. A larger `limit` gives this many, and `next`."""
     max_edges_page_size: PositiveInt = 100_000
     """The same for `edges`, whose items are small and many."""
+    warm_up: bool = True
+    """Have Neo4j plan a job's statements before `/ready` passes, so that the first job is quick."""
     api_threads: PositiveInt = 64
     """How many requests one API process works on at once. Others wait."""
 

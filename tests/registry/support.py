@@ -95,7 +95,7 @@ class Api:
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "catalog_api", "--port", str(port)],
-                env={**plain_environ(), **settings, **own},
+                env={**plain_environ(), "CATALOG_WARM_UP": "false", **settings, **own},
                 stderr=log,
             )
         self.http = self.client(self.token)

@@ -2,13 +2,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from fastapi import FastAPI
+from fastapi.middleware import Middleware
+from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from catalog.errors import Conflict, Unavailable
+from catalog.jobs.warm_up import warm_up
 from catalog.settings.connections import ConnectionSettings
 from catalog.settings.store import StoreSettings
 from catalog.storage import migrations
 from catalog.storage.database import Database
+from catalog_api.reread import Reread
 from tests.registry.support import Relay, document, ok, publish, refused, running_api
 from tests.stacks import wait_until
 
@@ -142,3 +147,19 @@ def test_each_request_is_one_json_line_in_the_log(api, http):
     (line,) = wait_until(lambda: [line for line in api.log() if line.get("request") == request])
     assert line["path"] == "/api/v1/models/line\nbreak\x1b[2J"
     assert (line["status"], line["actor"], line["service"]) == (404, "admin", "api")
+
+
+def test_the_warm_up_runs_a_whole_job_and_leaves_nothing(store):
+    warm_up(store)  # Its questions raise unless the job's version became ready.
+    left = """MATCH (n:Counter|Model|Version|Job|Event|Module)
+    WHERE coalesce(n.name, n.model, n.type) STARTS WITH 'warm-up-' RETURN n"""
+    assert store.db.read(left) == []
+
+
+def test_a_read_that_meets_a_half_deleted_record_is_run_again():
+    records = [{}, {}, {"number": 1}]
+    app = FastAPI(middleware=[Middleware(Reread)])
+    app.api_route("/", methods=["GET", "POST"])(lambda: records.pop(0)["number"])
+    with TestClient(app, raise_server_exceptions=False) as client:
+        assert client.post("/").status_code == 500
+        assert client.get("/").json() == 1

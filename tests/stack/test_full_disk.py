@@ -76,6 +76,28 @@ def assert_comes_back(stack, model, acknowledged=frozenset()):
         bolt.run("MATCH (n:Filler) CALL (n) { DELETE n } IN TRANSACTIONS OF 10 ROWS").consume()
 
 
+def test_writes_stop_before_the_disk_is_full_and_reads_go_on(own, disk, tmp_path):
+    model, spare = publish(own), publish(own)
+    with disk.full(own, leaving=64 * 2**20):
+        refusal = try_publish(own, "refused")
+        assert refusal.status_code in ((507,) if disk.mounted else (503, 507))
+        if not disk.mounted:  # A limit on file size cannot leave a reserve.
+            return
+        assert "CATALOG_MIN_FREE_BYTES" in refusal.json()["detail"]
+        assert own.http.patch(f"/models/{model}", json={"description": "new"}).status_code == 507
+        assert own.http.post("/uploads", content=b"pass").status_code == 507
+        assert own.http.get(f"/models/{model}/versions/1/export").json() == DOCUMENT
+        assert own.http.post("/cypher", json={"query": "RETURN 1"}).json()["rows"] == [[1]]
+        assert own.http.delete(f"/models/{spare}").is_success
+        assert "disk of Neo4j is nearly full" in own.http.get("/ready").json()["detail"]
+        assert 'catalog_service_up{service="files"} 0.0' in own.http.get("/metrics").text
+        assert "intact" in own.run("verify").stdout
+        assert "nearly full" in own.run("backup", disk.folder / "same.zip", check=False).stderr
+        own.run("backup", tmp_path / "elsewhere.zip")
+    assert own.http.get("/ready").is_success
+    publish(own)
+
+
 def test_a_disk_that_fills_in_a_checkpoint_and_a_log_rotation_loses_nothing(own, disk):
     model = publish(own)
     with disk.full(own):

@@ -243,6 +243,20 @@ def test_a_long_job_runs_once_and_a_frozen_worker_changes_nothing(own, db, gates
     assert_ended_once(own, db, job, attempts=2)
 
 
+def test_a_job_says_that_its_only_worker_is_gone(own, gate):
+    worker, job = own.pid("worker"), submit(own.http, content=gated(gate))
+    started(own.http, job)
+    assert job_of(own.http, job)["waiting"] is None
+    os.kill(worker, signal.SIGSTOP)
+    try:
+        assert "is gone" in wait_until(lambda: job_of(own.http, job)["waiting"], 5 * LEASE_SECONDS)
+    finally:
+        os.kill(worker, signal.SIGCONT)
+    gate.touch()
+    ready(own.http, job)
+    assert job_of(own.http, job)["waiting"] is None
+
+
 def test_without_redis_a_submission_gets_503_and_takes_no_number(own):
     name, pid = unique(), own.pid("redis")
     os.kill(pid, signal.SIGSTOP)

@@ -34,7 +34,7 @@ def get_readiness(
     faults = service_faults(store, request.app.state.broker, writes=writes)
     if down := {service: fault for service, fault in faults.items() if fault}:
         raise Unavailable(f"Not available: {', '.join(down)}. {' '.join(down.values())}")
-    if not upkeep.prepared.is_set():
+    if not upkeep.warmed_up.is_set():
         raise Unavailable("The database is being prepared. Try again shortly.")
     return Health()
 
