@@ -3,6 +3,8 @@
 from datetime import date, datetime
 from typing import Literal
 
+from pydantic import ConfigDict
+
 from catalog.protocol.registry import Answer, Status
 
 Period = Literal["day", "week", "month", "year"]
@@ -89,13 +91,15 @@ class PeriodTotals(Answer):
 
 
 class Point(Answer):
+    model_config = ConfigDict(json_schema_serialization_defaults_required=False)
+
     model: str
     version: int
     team: str | None
     params: int
     flops: int
-    uncounted_ops: int | None = None
-    """How many ops `flops` leaves out, since their count is unknown."""
+    uncounted_ops: int = 0
+    """How many ops `flops` leaves out, since their count is unknown. Absent if there are none."""
 
 
 class LayerType(Answer):

@@ -89,7 +89,7 @@ def similar(store: StoreDep, resolved: ResolvedGraph, page: Page) -> Paged[Simil
     return Paged(items=items, next=cursor)
 
 
-@router.get("/overview")
+@router.get("/overview", response_model_exclude_defaults=True)
 def overview(request: Request, period: Period = "day") -> Overview:
     """Give totals: in all, by team, by `period` and by layer type."""
     overviews: Overviews = request.app.state.overviews

@@ -25,7 +25,8 @@ WITH m, v, g,
 _STAMPS = _MODELS.format(chosen="") + "RETURN collect(stamp) AS stamps"
 _SHARES = f"""{_MODELS.format(chosen="AND m.name IN $names")}
 RETURN stamp, m.name AS model, m.team AS team, v.number AS version,
-  coalesce(m.params, 0) AS params, coalesce(m.flops, 0) AS flops, {UNCOUNTED_OPS} AS uncounted_ops,
+  coalesce(m.params, 0) AS params, coalesce(m.flops, 0) AS flops,
+  coalesce({UNCOUNTED_OPS}, 0) AS uncounted_ops,
   coalesce(g.findings, 0) AS findings, m.updated_at.epochMillis AS updated,
   m.updated_at.epochMillis < timestamp() - $settling AS is_settled,
   m.created_at.epochSeconds / 86400 AS created_day,
@@ -55,7 +56,7 @@ class _Share(NamedTuple):
     version: int | None
     params: int
     flops: int
-    uncounted_ops: int | None
+    uncounted_ops: int
     findings: int
     updated: int
     is_settled: bool

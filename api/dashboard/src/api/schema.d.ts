@@ -1590,7 +1590,7 @@ export interface components {
             team: string | null;
             params: number;
             flops: number;
-            uncounted_ops: number | null;
+            uncounted_ops?: number;
         };
         ProfileRequest: {
             device?: string;
