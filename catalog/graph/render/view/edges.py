@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from catalog.graph.answers import Shape, ViewEdge
-from catalog.graph.render.view.diagram import DiagramGraph, Edge
+from catalog.graph.render.view.diagram import DiagramGraph, DiagramOp, Edge, Port
 
 Pair = tuple[str, str]
 
@@ -36,7 +36,7 @@ def edges_between(
 
 def _listed(diagram: DiagramGraph, edges: list[Edge]) -> list[Edge]:
     """Return the edges that the diff accounts for. One that a new block interrupts is no change."""
-    ends = (*diagram.ops, *diagram.ports)
+    ends: list[DiagramOp | Port] = [*diagram.ops, *diagram.ports]
     lone = {end.id for end in ends if end.change in ("added", "removed")}
     return [
         edge
