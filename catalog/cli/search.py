@@ -27,7 +27,9 @@ def search(
     settings: Annotated[
         list[str] | None, _repeated("--setting", "A setting of that layer: kernel_size=7.")
     ] = None,
-    ops: Annotated[list[str] | None, _repeated("--op", "An op: softmax.")] = None,
+    ops: Annotated[
+        list[str] | None, _repeated("--op", "An op, or an aten op: softmax, addmm.")
+    ] = None,
     chain: Annotated[
         str | None, typer.Option(help="'Conv2d -> BatchNorm2d -> ReLU', or 'matmul -> softmax'.")
     ] = None,
@@ -76,7 +78,7 @@ def search(
     columns: dict[str, Callable[[Body], object]] = {
         "MODEL": _version,
         ">PARAMS": lambda match: match["version"] and count(match["params"]),
-        ">FLOPS": lambda match: match["version"] and count(match["flops"]),
+        ">FLOPS": lambda match: match["version"] and _flops(match),
         "TEAM": lambda match: match["team"],
         "TAGS": lambda match: match["tags"],
         ">MATCHES": lambda match: match["matches"] or None,
@@ -89,6 +91,8 @@ def search(
         body = body | {"items": rows}
         columns = {"MODEL": _version, "PLACE": lambda row: _place(row["place"])}
     show_list(body, columns, f"No model matches. {body['hint'] or ''}".strip(), json)
+    if not json and ">FLOPS" in columns:
+        _explain_partial_flops(body)
     if unlisted:
         note(f"{counted(unlisted, 'more place')} not listed. Raise --places.")
 
@@ -103,11 +107,14 @@ def similar(
         "MODEL": _version,
         ">SIMILARITY": lambda other: f"{other['similarity']:.3f}",
         ">PARAMS": lambda other: count(other["params"]),
-        ">FLOPS": lambda other: count(other["flops"]),
+        ">FLOPS": _flops,
         ">LAYERS": lambda other: other["layers"],
         "TEAM": lambda other: other["team"],
     }
-    show_list(Client().similar(model, limit), columns, "There is no other model.", json)
+    body = Client().similar(model, limit)
+    show_list(body, columns, "There is no other model.", json)
+    if not json:
+        _explain_partial_flops(body)
 
 
 def totals(
@@ -139,6 +146,15 @@ def _show_totals(body: Body) -> None:
         ["FROM", ">NEW MODELS", ">NEW VERSIONS", ">MODELS", ">VERSIONS"],
         [[period[name] for name in fields] for period in body["over_time"]],
     )
+
+
+def _flops(match: Body) -> str:
+    return count(match["flops"]) + "+" * bool(match.get("uncounted_ops"))
+
+
+def _explain_partial_flops(body: Body) -> None:
+    if any(item.get("uncounted_ops") for item in body["items"]):
+        note("+ marks FLOPs that leave out ops whose count is unknown.")
 
 
 def _version(match: Body) -> str:

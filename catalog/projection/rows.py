@@ -13,6 +13,7 @@ from catalog.graph.format.validation import MAX_NAME_LENGTH
 from catalog.graph.graph import Graph
 from catalog.projection.schema import BACKWARD, FORWARD, LAYOUT, LINKS, NODES, Link, Pass
 from catalog.projection.search.chains import class_names, op_names, summarize_links
+from catalog.projection.search.settings import modules_by_term
 from catalog.projection.values import SETTING_PREFIX, json_text, setting_property, stored_shape
 
 Row = Sequence[Any]
@@ -48,7 +49,7 @@ class Rows:
         summary, findings, root = summarize(document), graph.findings(), document.modules[0]
         self.nodes["Summary"] = [
             (
-                *(SUMMARY_VERSION, summary.settings, summary.vector),
+                *(SUMMARY_VERSION, summary.vector),
                 *(*summarize_links(structure, edges), json_text(findings)),
             )
         ]
@@ -240,7 +241,7 @@ class Rows:
         ]
 
     def _usage(self) -> Iterator[Row]:
-        """List where each class and each op is used, so that a search need not look."""
+        """List where each class, op and setting is used, so that a search need not look."""
         classes: dict[str, list[str]] = defaultdict(list)
         layers: dict[str, int] = defaultdict(int)
         for module in self._document.modules:
@@ -249,13 +250,15 @@ class Rows:
                 classes[name].append(module.path)
         ops: dict[str, list[int]] = defaultdict(list)
         for index, op in enumerate(self._document.ops):
-            for name in op_names(op.name):
+            for name in op_names(op.name).union(*map(op_names, op.aten)):
                 ops[name].append(index)
         for name, paths in classes.items():
             if len(name) <= MAX_NAME_LENGTH:  # A base's name is not limited, and an index's key is.
                 yield "type", name, len(paths), layers[name], paths
         for name, indexes in ops.items():
             yield "op", name, len(indexes), None, indexes
+        for term, paths in modules_by_term(self._document.modules).items():
+            yield "setting", term, len(paths), None, paths
 
 
 def _gradients(backward: Backward | None) -> dict[str, str]:

@@ -22,7 +22,7 @@ NODES: dict[str, tuple[str, ...]] = {
     ),
     "Port": ("index", "name", "kind", "place", "tensor", "only_steers"),
     "Usage": ("kind", "name", "count", "layers", "places"),
-    "Summary": ("version", "settings", "vector", "links", "containers", "findings"),
+    "Summary": ("version", "vector", "links", "containers", "findings"),
     "Module": (
         *("index", "path", "type", "bases", "aliases", "depth", "is_layer", "calls", "params"),
         *("trainable_params", *TOTALS, "source", "settings", "first_op", "last_op"),

@@ -13,7 +13,9 @@ from tests.cases import Net
 
 def traced(forward: Callable, *linears: str, train=False, size=(3, 4), **others) -> catalog.Graph:
     """Trace `forward(self, x)` on a module with a Linear(4, 4) for each of `linears`."""
-    model = type("Model", (Net,), {"forward": forward})(*linears, **others)
+    model = type("Model", (Net,), {"forward": forward})(*linears)
+    for name, value in others.items():
+        setattr(model, name, value)
     return catalog.trace(model.train(train), torch.ones(size))
 
 

@@ -1,12 +1,14 @@
+import functools
+
 import pytest
 import torch
-from torch import nn
+from torch import distributions, nn
 from torch.nn.utils import parametrizations
 from torch.utils.checkpoint import checkpoint
 
 import catalog
 from catalog.errors import InvalidInput, NotFound
-from catalog.graph.format.baseline import read_baseline, stale, unaccepted, write_baseline
+from catalog.graph.format.baseline import read_baseline, stale, unaccepted, unjudged, write_baseline
 from tests.analysis.models import (
     Block,
     image_graph,
@@ -238,3 +240,87 @@ def test_a_bad_baseline_says_how_to_write_one(tmp_path):
         read_baseline(tmp_path / "missing.json")
     with pytest.raises(InvalidInput, match="cannot be written"):
         write_baseline(tmp_path / "missing" / "baseline.json", [])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_packed_weights_of_layers_that_ran_are_none():
+    from torch.ao.quantization import quantize_dynamic
+
+    layers = quantize_dynamic(nn.ModuleDict({"a": nn.Linear(4, 4), "rnn": nn.LSTM(4, 4)}))
+    assert found(traced(lambda m, x: m.rnn(m.a(x[None]))[0], **layers)) == []
+    assert found(traced(lambda m, x: m.rnn(x[None])[0], **layers)) == [("never_ran", ["a"])]
+
+
+def shifted_normal(m, x):
+    base = distributions.Normal(x, 1.0, validate_args=False)
+    shift = distributions.AffineTransform(m.a(x), m.b(x).exp())
+    return distributions.TransformedDistribution(base, [shift], validate_args=False)
+
+
+def closure(m, x):
+    slope, offset = m.a(x), m.b(x)
+    return lambda t: slope * t + offset
+
+
+def forces(m, x):
+    x = x.clone().requires_grad_()
+    return torch.autograd.grad(m.b(m.a(x).tanh()).square().sum(), x, create_graph=True)[0]
+
+
+def written_by_out(m, x):
+    h = m.b(m.a(x))
+    torch.mean(h.detach(), 0, out=m.norm.running_mean)
+    return h
+
+
+@pytest.mark.parametrize("forward", [shifted_normal, closure, forces, written_by_out])
+def test_results_that_are_used_in_other_ways_are_none(forward):
+    others = {"norm": nn.BatchNorm1d(4, affine=False)} if forward is written_by_out else {}
+    assert found(traced(forward, "a", "b", train=True, **others)) == []
+
+
+def test_a_write_to_a_temporary_is_unused_whatever_its_name():
+    def forward(m, x):
+        torch.exp(m.b(x).detach(), out=torch.empty(3, 4))
+        return m.a(x)
+
+    assert found(traced(forward, "a", "b")) == [("unused_result", ["b"])]
+
+
+def test_in_training_the_loss_decides_what_gets_a_gradient():
+    def forward(m, x):
+        return {"loss": m.a(x).sum(), "probe": m.b(x)}
+
+    assert found(traced(forward, "a", "b")) == []
+    (finding,) = traced(forward, "a", "b", train=True).findings()["items"]
+    assert (finding["kind"], finding["names"]) == ("no_gradient", ["b.weight", "b.bias"])
+    assert "the output loss does not depend on them" in finding["message"]
+
+
+def test_a_run_without_gradients_has_no_gradient_findings():
+    model = nn.Sequential(nn.Linear(4, 4)).train()
+    with catalog.record(model) as inside, torch.no_grad():
+        model(torch.ones(4))
+    with torch.no_grad(), catalog.record(model) as outside:
+        model(torch.ones(4))
+    decorated = traced(torch.no_grad()(lambda m, x: m.a(x)), "a", "spare", train=True)
+    for graph in (inside.graph, outside.graph, decorated):
+        body = graph.findings()
+        assert not [item for item in body["items"] if "gradient" in item["message"]]
+        assert body["unchecked"][0].startswith("Gradients were not checked")
+
+
+def test_a_module_with_trainable_weights_in_a_plain_list(tmp_path):
+    layers = [nn.Linear(4, 4), nn.ReLU(), nn.Linear(4, 4).requires_grad_(False)]
+    graph = traced(lambda m, x: functools.reduce(lambda h, f: f(h), m.all, m.a(x)), "a", all=layers)
+    assert found(graph) == [("unregistered_module", ["(root)/Linear"])]
+    items = graph.findings()["items"]
+    assert "miss 20 trainable parameters" in items[0]["message"]
+
+    path = tmp_path / "baseline.json"
+    path.write_text('{"format": "torch-catalog-baseline", "version": 1, "accepted": {}}')
+    released = read_baseline(path)
+    assert (unaccepted(items, released), stale(items, released)) == ([], [])
+    assert unjudged(items, released) == items
+    write_baseline(path, [])
+    assert unaccepted(items, read_baseline(path)) == items

@@ -8,6 +8,7 @@ import torchvision
 
 import catalog
 from catalog.graph.analysis.summary import similarity, summarize
+from catalog.projection.rebuild import rebuild_graph
 from catalog.projection.search.chains import find_chain, link, summarize_links
 from catalog.projection.search.overview import Overviews
 from catalog.projection.search.search import Search, search
@@ -68,6 +69,14 @@ def places(match):
         ({"type": "') DETACH DELETE m //"}, []),
         ({"op": "softmax"}, ["attention"]),
         ({"op": "add"}, ["resnet"]),
+        ({"op": "addmm"}, ["resnet"]),
+        ({"op": "aten::convolution"}, ["resnet"]),
+        ({"op": "aten.addmm.default"}, ["resnet"]),
+        ({"setting": "kernel_size=7, stride=2"}, ["resnet"]),
+        ({"setting": "kernel_size=(7, 7),stride=2.0"}, ["resnet"]),
+        ({"setting": "kernel_size=7, stride=1"}, []),
+        ({"setting": "inplace=1"}, []),
+        ({"setting": "act=" + "long" * 5000}, []),
         ({"setting": "act=gelu"}, ["attention"]),
         ({"setting": "cap=None"}, ["attention"]),
         ({"setting": "cap"}, ["attention"]),
@@ -93,6 +102,36 @@ def test_places(find, resnet):
     for written in ("7", "(7, 7)", "[7,7]"):
         assert places(find(type="Conv2d", setting=f"kernel_size={written}")["resnet"]) == ["conv1"]
     assert find(op="add_")["resnet"]["places"][0] == {"path": "layer1.0", "op": 9, "steps": []}
+
+
+def test_settings_hold_together_in_one_module_of_any_given_type(find, resnet):
+    wanted = {"stride": [2, 2], "kernel_size": [3, 3]}
+    paths = [m.path for m in resnet.modules if wanted.items() <= m.settings.items()]
+    match = find(setting="stride=2, kernel_size=3", type=["Conv2d", "_ConvNd"])["resnet"]
+    assert (places(match), match["matches"]) == (paths, 3)
+    assert places(find(setting="stride=2, kernel_size=3")["resnet"]) == ["maxpool", *paths]
+
+
+def test_a_graph_that_awaits_its_rebuild_is_found_by_setting(http, store):
+    net = Builder()
+    net.layer("a", net.input, settings={"rare": 41, "name": unique("text")})
+    graph, team = net.graph(), unique("team")
+    stored(store, graph, team=team)
+    query = """MATCH (g:Graph {id: $graph}), (u:Usage {graph: $graph, kind: 'setting'})
+    SET g.layout = 1 DETACH DELETE u"""
+    store.db.write(query, graph=graph.id)
+    (match,), _ = search(store, Search(team=team, settings=["rare=41"]), None, 10, 10)
+    assert [place.path for place in match.places] == ["a"]
+    assert search(store, Search(team=team, settings=["rare=42"]), None, 10, 10)[0] == []
+    rebuild_graph(store, graph.id)
+
+
+def test_a_chain_follows_a_shared_block_from_call_to_call():
+    block = type("Shared", (torch.nn.Sequential,), {})(torch.nn.Linear(4, 4), torch.nn.ReLU())
+    graph = catalog.trace(torch.nn.Sequential(block, block, block), torch.ones(4))
+    assert [place.op for place in find_chain(graph.structure, ("Shared", "Shared"))] == [0, 2]
+    assert len(find_chain(graph.structure, ("Shared",) * 3)) == 1
+    assert find_chain(graph.structure, ("Shared",) * 4) == []
 
 
 def test_chains(find):

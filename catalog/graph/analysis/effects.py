@@ -8,7 +8,7 @@ _FLOATS = ("float", "bfloat", "complex")
 
 def writes(op: Op) -> dict[str, str]:
     """Map each output that was written in place to the earlier tensor in that memory."""
-    if op.writes:
+    if op.writes is not None:
         return op.writes
     in_place = op.name.endswith("_") or op.name in ("setitem", "set_data")
     return dict.fromkeys(op.outputs, op.inputs[0]) if in_place and op.inputs else {}
@@ -16,7 +16,7 @@ def writes(op: Op) -> dict[str, str]:
 
 def views(op: Op) -> dict[str, str]:
     """Map each output that is a view to the tensor that it is a view of."""
-    if op.views:
+    if op.views is not None:
         return op.views
     is_view = op.inputs and not op.output_bytes and not writes(op)
     return dict.fromkeys(op.outputs, op.inputs[0]) if is_view else {}
@@ -24,7 +24,7 @@ def views(op: Op) -> dict[str, str]:
 
 def computes(op: Op) -> bool:
     """Say whether an op makes new values, and not only views."""
-    if not op.views:
+    if op.views is None:
         return op.output_bytes > 0 or op.name.endswith("_")
     return any(name not in op.views for name in op.outputs)
 

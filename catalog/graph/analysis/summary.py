@@ -1,4 +1,4 @@
-"""What the catalog keeps about each graph, so that a search never has to open one."""
+"""A graph in brief, with the vector by which similar models are found."""
 
 import json
 import math
@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from catalog.graph.analysis import effects
+from catalog.graph.analysis.carry import nearest_units
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.document import Document, Op
 
@@ -60,10 +60,10 @@ def similarity(first: Sequence[float], second: Sequence[float]) -> float:
     return sum(a * b for a, b in zip(first, second, strict=True))
 
 
-def _vector(structure: GraphIndex) -> list[float]:
+def _vector(index: GraphIndex) -> list[float]:
     """Hash what a model does, and in what order, into a vector of length 1."""
     vector = [0.0] * (VECTOR_SIZE - _SIZE_PLACES)
-    for weight, counts in _features(structure):
+    for weight, counts in _features(index):
         # Roots of counts, so that one rare op still tells two deep networks apart.
         scale = weight / math.sqrt(sum(counts.values()) or 1)
         for feature, count in counts.items():
@@ -72,39 +72,43 @@ def _vector(structure: GraphIndex) -> list[float]:
             vector[code % len(vector)] += sign * scale * math.sqrt(count)
     vector = _unit(vector)
     # As angles, so that sizes a like factor apart are alike apart at any scale.
-    document = structure.document
+    document = index.document
     for size, largest in ((document.modules[0].params, 1e12), (len(document.ops), 1e6)):
         angle = math.pi * min(1, math.log1p(size) / math.log(largest))
         vector += [_SIZE_WEIGHT * math.cos(angle), _SIZE_WEIGHT * math.sin(angle)]
     return _unit(vector)
 
 
-def _features(structure: GraphIndex) -> Iterator[tuple[float, Mapping[str, int]]]:
+def _features(index: GraphIndex) -> Iterator[tuple[float, Mapping[str, int]]]:
     """Yield families of counted features, each with its weight. Module names play no part."""
-    document = structure.document
-    kinds: Counter[str] = Counter()
-    pairs: Counter[str] = Counter()
-    # For each op, the computing ops nearest before it: views pass their source along.
-    nearest: list[Sequence[str]] = []
-    for op, sources in zip(document.ops, structure.predecessors, strict=True):
-        before = list(dict.fromkeys(name for source in sources for name in nearest[source]))
-        if not effects.computes(op):
-            nearest.append(before)
-            continue
-        kind = _kind(op, structure)
-        kinds[op.name.rstrip("_")] += 1
-        pairs.update(f"{source}>{kind}" for source in before)
-        nearest.append([kind])
-    yield 1.0, kinds
-    yield 1.0, pairs
+    document = index.document
+    # Views are no features. They are told by what every format version holds, so vectors compare.
+    kinds = [
+        _kind(op, index) if op.output_bytes or op.name.endswith("_") else None
+        for op in document.ops
+    ]
+    yield (
+        1.0,
+        Counter(op.name.rstrip("_") for op, kind in zip(document.ops, kinds, strict=True) if kind),
+    )
+    nearest = nearest_units(index.predecessors, kinds)
+    yield (
+        1.0,
+        Counter(
+            f"{source}>{kinds[at]}"
+            for at, sources in nearest
+            if kinds[at]
+            for source in sorted(sources)
+        ),
+    )
     yield 0.6, Counter(f"type {m.type}" for m in document.modules if m.calls)
 
 
-def _kind(op: Op, structure: GraphIndex) -> str:
+def _kind(op: Op, index: GraphIndex) -> str:
     """Name an op, telling convolutions apart by kernel and by whether they are depthwise."""
     name = op.name.rstrip("_")
     if name.startswith("conv") and len(op.inputs) > 1:
-        weight = structure.tensors[op.inputs[1]].shape
+        weight = index.tensors[op.inputs[1]].shape
         return f"{name}{weight[2:]}{'depthwise' if weight[1:2] == [1] else ''}"
     return name
 

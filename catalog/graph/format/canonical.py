@@ -6,6 +6,8 @@ Version 2 fingerprints hash these forms, so a change here needs a new projection
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from catalog.graph.document import Document, Module, Op, Tensor
 
 # Whether these copy their input, or return it, depends on the device and the strides it chose.
@@ -27,19 +29,34 @@ _NAMES = {other: name for name, others in _SPELLINGS.items() for other in others
 _COMMUTATIVE = frozenset({"add", "mul", "maximum", "minimum"})
 # Arguments that count dimensions.
 DIMENSIONS = frozenset(
-    {"dim", "dims", "dim0", "dim1", "dim2", "dimension", "axis", "start_dim", "end_dim"}
+    {
+        "dim",
+        "dims",
+        "dim0",
+        "dim1",
+        "dim2",
+        "dimension",
+        "axis",
+        "axis0",
+        "axis1",
+        "start_dim",
+        "end_dim",
+    }
     | {"source", "destination"}
 )
 # Only some spellings of an op have these arguments. The others behave as with this value.
-_IMPLIED = {"inplace": False, "keepdim": False, "alpha": 1} | dict.fromkeys(
-    ["dtype", "out", "rounding_mode", "generator", "layout", "memory_format"]
-)
-_NO_EFFECT = frozenset({"_stacklevel", "device", "non_blocking", "pin_memory"})
+_IMPLIED = {"keepdim": False, "alpha": 1}
+# A quantized model learns these from data, and keeps them in its checkpoints.
+_CALIBRATED = [
+    "scale",
+    "zero_point",
+    "output_scale",
+    "output_zero_point",
+    "Y_scale_i",
+    "Y_zero_point_i",
+]
 # Fields of a config that say where it came from.
-_PROVENANCE = frozenset(
-    {"transformers_version", "_diffusers_version", "peft_version", "_commit_hash"}
-    | {"_name_or_path", "name_or_path", "_use_default_values", "architectures"}
-)
+_PROVENANCE = frozenset({"architectures", "transformers_version", "peft_version"})
 
 
 class Skeleton(NamedTuple):
@@ -109,29 +126,45 @@ def arguments(op: Op, recorded: dict[str, Any], tensors: Mapping[str, Tensor]) -
     if name in ("reshape", "to") and op.inputs:
         result = tensors[(op.outputs or op.inputs)[0]]
         return {"shape": result.shape} if name == "reshape" else {"dtype": result.dtype}
-    found = {
-        key: value
-        for key, value in recorded.items()
-        if key not in _NO_EFFECT and (key not in _IMPLIED or value != _IMPLIED[key])
-    }
-    if dimensions := found.keys() & DIMENSIONS:
-        rank = max((len(tensors[n].shape) for n in (*op.inputs[:1], *op.outputs[:1])), default=0)
-        found |= {key: _from_start(found[key], rank) for key in dimensions}
-        if name == "transpose" and all(type(found.get(key)) is int for key in ("dim0", "dim1")):
-            found["dim0"], found["dim1"] = sorted((found["dim0"], found["dim1"]))
+    found = {k: v for k, v in recorded.items() if k not in _IMPLIED or v != _IMPLIED[k]}
+    if op.outputs and tensors[op.outputs[0]].dtype.startswith(("qint", "quint")):
+        found = without(found, _CALIBRATED)
+    if isinstance(dims := found.get("dim"), list) and len(dims) == 1:
+        found["dim"] = dims[0]
+    if name == "transpose" and all(type(found.get(key)) is int for key in ("dim0", "dim1")):
+        found["dim0"], found["dim1"] = sorted((found["dim0"], found["dim1"]))
     return found
+
+
+def settings(module: Module) -> dict[str, Any]:
+    """Return a module's settings without those that a run or a calibration changes."""
+    return without(
+        module.settings, module.volatile, _CALIBRATED if is_torch_quantized(module) else None
+    )
+
+
+def is_torch_quantized(module: Module) -> bool:
+    source = module.source or ""
+    return source.startswith("torch/ao/") and "/quantized/" in source
 
 
 def config(module: Module) -> dict[str, Any]:
-    """Return a module's config with nested fields under dotted names, and without unset ones."""
-    found: dict[str, Any] = {}
-    pending = list((module.config or {}).items())
-    for path, value in pending:  # Grows as it goes.
-        if isinstance(value, dict):
-            pending += [(f"{path}.{key}", item) for key, item in value.items()]
-        elif value is not None and path.rpartition(".")[2] not in _PROVENANCE:
-            found[path] = value
-    return found
+    """Return the fields of a module's config that are set, and that describe the model."""
+    fields = (module.config or {}).items()
+    return {k: v for k, v in fields if v is not None and k.rpartition(".")[2] not in _PROVENANCE}
+
+
+def in_signature_order(document: Document) -> Document:
+    """Return the document with each op's inputs in one order, whichever were passed by keyword."""
+    if not any(op.input_order for op in document.ops):
+        return document
+    ops = [
+        replace(op, inputs=[op.inputs[at] for at in op.input_order], input_order=None)
+        if op.input_order
+        else op
+        for op in document.ops
+    ]
+    return replace(document, ops=ops)
 
 
 def without(values: dict[str, Any], *volatile: list[str] | None) -> dict[str, Any]:
@@ -163,9 +196,12 @@ def copies(document: Document) -> dict[str, str]:
     return originals
 
 
-def _from_start(dimension: Any, rank: int) -> Any:
-    """Count a dimension from the first, and give a list of one as that one."""
-    if isinstance(dimension, list):
-        counted = [_from_start(item, rank) for item in dimension]
-        return counted[0] if len(counted) == 1 else counted
-    return dimension + rank if type(dimension) is int and -rank <= dimension < 0 else dimension
+def whole_numbers(value: Any) -> Any:
+    """Make 2.0 into 2, as jq and JavaScript do to a document that passes through them."""
+    if type(value) is dict:
+        return {key: whole_numbers(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return [whole_numbers(item) for item in value]
+    return (
+        int(value) if type(value) is float and value.is_integer() and abs(value) < 2**63 else value
+    )

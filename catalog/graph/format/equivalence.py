@@ -11,6 +11,7 @@ from typing import Any
 
 from catalog.graph.document import Document, Module, Op, Tensor
 from catalog.graph.format import canonical
+from catalog.graph.format.across_versions import as_version_1_saw
 
 # By name, a value in the first document and in the second.
 Differences = dict[str, tuple[Any, Any]]
@@ -32,6 +33,12 @@ class Facts:
     """The differences between parts of two documents, in what both recorded."""
 
     def __init__(self, first: Document, second: Document) -> None:
+        if min(first.version, second.version) > 1:
+            first, second = map(canonical.in_signature_order, (first, second))
+        elif first.version > second.version:
+            first = as_version_1_saw(first, second)
+        elif second.version > first.version:
+            second = as_version_1_saw(second, first)
         self.first, self.second = first, second
         self._tensors = [{t.name: t for t in each.tensors} for each in (first, second)]
         self._differentiated = [
@@ -42,7 +49,7 @@ class Facts:
 
     def settings(self, before: Module, after: Module) -> Differences:
         """Compare two modules' settings, and their configs where both have one."""
-        found = _differences(before.settings, after.settings)
+        found = _differences(canonical.settings(before), canonical.settings(after))
         if before.config and after.config and before.config != after.config:
             fields = _differences(canonical.config(before), canonical.config(after))
             found |= {f"config.{key}": values for key, values in fields.items()}
@@ -51,7 +58,7 @@ class Facts:
     def recorded_arguments(self, op: Op) -> dict[str, Any]:
         """Return all of an op's arguments, or beside version 1 those that were written out."""
         is_complete = min(self.first.version, self.second.version) > 1
-        return op.all_arguments if is_complete and op.all_arguments else op.arguments
+        return (op.all_arguments or {}) if is_complete else op.arguments
 
     def arguments(self, before: Op, after: Op) -> Differences:
         if _lost_arguments(before) or _lost_arguments(after):
@@ -65,15 +72,10 @@ class Facts:
         )
         if canonical.op_name(after) in ("reshape", "to"):
             return {} if before.volatile or after.volatile else found
-        differing: Differences = {}
-        for key, (a, b) in canonical.without(found, before.volatile, after.volatile).items():
-            # As recorded, since `dim=-1` is no change when the tensor gains a dimension.
-            if (values := (old.get(key, a), new.get(key, b)))[0] != values[1]:
-                differing[key] = values
-            elif (key in old) != (key in new) and max(len(before.inputs), len(after.inputs)) > 1:
-                # Tensors are not among the arguments: `clamp(x, min=t)` records only `max=None`.
-                differing[key] = (None, "a tensor") if key in old else ("a tensor", None)
-        return differing
+        # `dim=-1` is no change when the tensor gains a dimension.
+        unedited = [*canonical.DIMENSIONS] if before.arguments == after.arguments else None
+        filled = {key: (old.get(key, a), new.get(key, b)) for key, (a, b) in found.items()}
+        return canonical.without(filled, before.volatile, after.volatile, unedited)
 
     def has_varying_size(self, before: Op, after: Op) -> bool:
         """Say whether other weights alone could give an op's result another size."""

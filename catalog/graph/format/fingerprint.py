@@ -21,21 +21,18 @@ def fingerprint(document: Document) -> str:
 
 def _version_2(document: Document) -> tuple[Any, ...]:
     tensors = {tensor.name: tensor for tensor in document.tensors}
-    ops, form = canonical.skeleton(document)
+    ops, form = canonical.skeleton(canonical.in_signature_order(document))
     arguments = [
-        canonical.without(
-            canonical.arguments(op, op.all_arguments or op.arguments, tensors), op.volatile
-        )
+        canonical.without(canonical.arguments(op, op.all_arguments or {}, tensors), op.volatile)
         for op in ops
     ]
     settings = [
-        (canonical.without(module.settings, module.volatile), canonical.config(module))
-        for module in document.modules
+        (canonical.settings(module), canonical.config(module)) for module in document.modules
     ]
     shapes = [
         tensors[name].shape for op in ops if op.name not in canonical.MOVES for name in op.outputs
     ]
-    return 2, form, _plain(arguments), _plain(settings), shapes
+    return 2, form, canonical.whole_numbers(arguments), canonical.whole_numbers(settings), shapes
 
 
 def _version_1(document: Document) -> tuple[Any, ...]:
@@ -51,7 +48,15 @@ def _version_1(document: Document) -> tuple[Any, ...]:
     def of_op(op: Op) -> tuple[Any, ...]:
         made = numbered([name for name in op.outputs if name not in copies])
         used = sorted(set(numbered(op.used))) if made or op.name not in canonical.MOVES else []
-        return op.name, op.module, op.call, numbered(op.inputs), used, made, _plain(op.arguments)
+        return (
+            op.name,
+            op.module,
+            op.call,
+            numbered(op.inputs),
+            used,
+            made,
+            canonical.whole_numbers(op.arguments),
+        )
 
     return (
         [
@@ -59,7 +64,7 @@ def _version_1(document: Document) -> tuple[Any, ...]:
                 m.path,
                 m.type,
                 m.aliases,
-                _plain(m.settings),
+                canonical.whole_numbers(m.settings),
                 {k: numbers[t] for k, t in m.owns.items()},
             )
             for m in document.modules
@@ -68,15 +73,4 @@ def _version_1(document: Document) -> tuple[Any, ...]:
         [(t.shape, t.dtype, t.role.replace("output", "activation"), t.trainable) for t in kept],
         list(map(of_op, document.ops)),
         list(dict.fromkeys(numbered(document.outputs))),
-    )
-
-
-def _plain(value: Any) -> Any:
-    """Make 2.0 into 2, as jq and JavaScript do to a document that passes through them."""
-    if type(value) is dict:
-        return {key: _plain(item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return [_plain(item) for item in value]
-    return (
-        int(value) if type(value) is float and value.is_integer() and abs(value) < 2**63 else value
     )

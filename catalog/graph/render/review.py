@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from typing import cast
 
 from catalog.graph.analysis.diff.budgets import BUDGETS
 from catalog.graph.answers import Diff, ReviewLine, Total
-from catalog.graph.formatting import counted, module_name, parent_of, printable, some
+from catalog.graph.formatting import counted, module_name, printable, some
 from catalog.graph.render.exports.diagrams import mermaid_label
 
 # GitHub refuses a comment of over 65,536 characters. Three blocks of this size stay below that.
@@ -139,10 +140,8 @@ def _picture(lines: list[ReviewLine]) -> Iterator[str]:
 
 
 def _common_parent(line: ReviewLine) -> str:
-    holder = parent_of(line["paths"][0])
-    while holder and not all(path.startswith(f"{holder}.") for path in line["paths"]):
-        holder = parent_of(holder)
-    return holder
+    levels = zip(*(path.split(".")[:-1] for path in line["paths"]), strict=False)
+    return ".".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
 
 
 def _cut(text: str, length: int) -> str:

@@ -10,6 +10,7 @@ from itertools import pairwise, product
 from typing import NamedTuple
 
 from catalog.errors import InvalidInput
+from catalog.graph.analysis.carry import carry
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.document import Module
 from catalog.protocol.search import Place
@@ -41,6 +42,12 @@ def op_names(name: str) -> set[str]:
     return {name, name.removesuffix("_")}
 
 
+def aten_name(name: str) -> str:
+    """Return the name under which `aten::addmm`, `aten.addmm.default` or `addmm` is listed."""
+    name = name.removeprefix("torch.ops.").replace("::", ".")
+    return name.split(".")[1] if name.startswith("aten.") else name
+
+
 def class_names(module: Module) -> set[str]:
     return {module.type, *module.bases}
 
@@ -50,24 +57,22 @@ def link(source: str, target: str) -> str:
 
 
 def summarize_links(
-    structure: GraphIndex, edges: Iterable[tuple[str, str]]
+    index: GraphIndex, edges: Iterable[tuple[str, str]]
 ) -> tuple[list[str] | None, list[str]]:
     """Return each pair of names that a chain can have here, and the names that it leaves out.
 
     Those are the containers' classes. The pairs are None if there are too many to be of use.
     """
-    modules = structure.modules
+    modules = index.modules
     classes = {path: frozenset(class_names(module)) for path, module in modules.items()}
     kinds = [
         (op.name, classes[op.module] if modules[op.module].is_layer else frozenset())
-        for op in structure.document.ops
+        for op in index.document.ops
     ]
-    fed = {
-        (kinds[s], kinds[t]) for t, sources in enumerate(structure.predecessors) for s in sources
-    }
+    fed = {(kinds[s], kinds[t]) for t, sources in enumerate(index.predecessors) for s in sources}
     pairs = {(a[1] | op_names(a[0]), b[1] | op_names(b[0])) for a, b in fed}
     pairs |= {(classes[source], classes[target]) for source, target in edges}
-    holders = {path for scope in set(structure.scopes) for path in scope[:-1]}
+    holders = {path for scope in set(index.scopes) for path in scope[:-1]}
     holders |= {path for path, module in modules.items() if not module.is_layer}
     containers = sorted({name for path in holders for name in classes[path]})
     if sum(len(a) * len(b) for a, b in pairs) > _MOST_LINKS:
@@ -75,15 +80,15 @@ def summarize_links(
     return sorted({link(*names) for pair in pairs for names in product(*pair)}), containers
 
 
-def find_chain(structure: GraphIndex, names: Sequence[str]) -> list[Place]:
+def find_chain(index: GraphIndex, names: Sequence[str]) -> list[Place]:
     """Return one place for each op or call at which the chain starts, in execution order."""
-    steps = [_steps(structure, name) for name in names]
+    steps = [_steps(index, name) for name in names]
     # Working back from the end: for each step that can finish the chain, the rest of it.
     tails: dict[_Step, tuple[_Step, ...]] = {step: (step,) for step in steps[-1] if step}
     for here, after in reversed(list(pairwise(steps))):
-        following = _following(structure, here, after, tails)
+        following = _following(index, here, after, tails)
         tails = {step: (step, *tails[following[step]]) for step in following}
-    ops = structure.document.ops
+    ops = index.document.ops
     return [
         Place(
             path=ops[start.first].module if start.module is None else start.module,
@@ -97,32 +102,37 @@ def find_chain(structure: GraphIndex, names: Sequence[str]) -> list[Place]:
     ]
 
 
-def _steps(structure: GraphIndex, name: str) -> list[_Step | None]:
+def _steps(index: GraphIndex, name: str) -> list[_Step | None]:
     """For each op, the step of that name that it belongs to, if any."""
-    document = structure.document
+    document = index.document
     chosen = {module.path for module in document.modules if name in class_names(module)}
     if not chosen:
         return [
-            _Step(index) if name == ANY_OP or name in op_names(op.name) else None
-            for index, op in enumerate(document.ops)
+            _Step(at) if name == ANY_OP or name in op_names(op.name) else None
+            for at, op in enumerate(document.ops)
         ]
     steps: list[_Step | None] = []
-    calls: dict[tuple[str, int], _Step] = {}
-    for index, (op, scope) in enumerate(zip(document.ops, structure.scopes, strict=True)):
+    seen: dict[tuple[str, int], _Step] = {}
+    calls = {(call.module, call.number): call for call in document.calls or ()}
+    for at, (op, scope) in enumerate(zip(document.ops, index.scopes, strict=True)):
         path = next((path for path in reversed(scope) if path in chosen), None)
         if path is None:
             steps.append(None)
-        elif path == op.module and structure.modules[path].is_layer:
-            steps.append(calls.setdefault((path, op.call), _Step(index, path)))
+            continue
+        call = calls.get((op.module, op.call))
+        while call and call.module != path:
+            call = None if call.parent is None else (document.calls or [])[call.parent]
+        if call or (path == op.module and index.modules[path].is_layer):
+            steps.append(seen.setdefault((path, call.number if call else op.call), _Step(at, path)))
         else:
-            # An op knows only its innermost call, so a container's call is a run of its ops.
+            # A ModuleList is never called, and version 1 has no calls: take a run of its ops.
             before = steps[-1] if steps else None
-            steps.append(before if before and before.module == path else _Step(index, path))
+            steps.append(before if before and before.module == path else _Step(at, path))
     return steps
 
 
 def _following(
-    structure: GraphIndex,
+    index: GraphIndex,
     here: Sequence[_Step | None],
     after: Sequence[_Step | None],
     wanted: dict[_Step, tuple[_Step, ...]],
@@ -131,28 +141,28 @@ def _following(
 
     Between two modules, ops outside every layer are passed through, as in a layer edge.
     """
-    layers = structure.units()
+    layers, successors = index.units(), index.successors
+    passable = [all(each is None for each in op) for op in zip(here, after, layers, strict=True)]
+
+    def gives(at: int, _: list[_Step]) -> list[_Step] | None:
+        step = after[at]
+        if passable[at]:
+            return None
+        return [step] if step is not None and step.module is not None and step in wanted else []
+
+    order = reversed(range(len(here)))
+    beyond = dict(carry(successors, gives, [], order=order, merge=min))
     following: dict[_Step, _Step] = {}
-    beyond: dict[int, _Step] = {}
-    for index in reversed(range(len(here))):
-        step = here[index]
-        passable = step is None and after[index] is None and layers[index] is None
-        if step is None and not passable:
+    for at, step in enumerate(here):
+        if step is None:
             continue
-        through = passable or (step is not None and step.module is not None)
         met = [following[step]] if step in following else []
-        for target in structure.successors[index]:
+        for target in successors[at]:
             other = after[target]
-            if other is None:
-                if through and target in beyond:
-                    met.append(beyond[target])
-            elif other in wanted and other != after[index] and (passable or here[target] != step):
+            if passable[target] and step.module is not None:
+                met += beyond[target]
+            elif other in wanted and other != after[at] and here[target] != step:
                 met.append(other)
-        if not met:
-            continue
-        earliest = min(met, key=lambda other: other.first)
-        if step is not None:
-            following[step] = earliest
-        elif earliest.module is not None:
-            beyond[index] = earliest
+        if met:
+            following[step] = min(met)
     return following

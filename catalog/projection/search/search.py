@@ -15,9 +15,17 @@ from catalog.errors import unknown
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.document import Document
 from catalog.projection.documents import read_document
-from catalog.projection.search.chains import ANY_OP, find_chain, link, parse_chain
+from catalog.projection.schema import LAYOUT
+from catalog.projection.search.chains import (
+    ANY_OP,
+    aten_name,
+    class_names,
+    find_chain,
+    link,
+    parse_chain,
+)
 from catalog.projection.search.filters import ON_MODEL, UNCOUNTED_OPS
-from catalog.projection.search.settings import parse_setting
+from catalog.projection.search.settings import modules_by_term, parse_settings
 from catalog.protocol.search import Match, Place
 from catalog.storage.database import Reads, Record
 from catalog.storage.store import Store
@@ -44,12 +52,20 @@ def _usage(kind: str) -> str:
 
 _TYPE_USAGE, _OP_USAGE = _usage("'type'"), _usage("'op'")
 _SUMMARY = "MATCH (s:Summary {graph: v.graph}) USING INDEX SEEK s:Summary(graph)"
-_WITH_SETTINGS = """MATCH (x:Module {graph: v.graph}) USING INDEX SEEK x:Module(graph)
-    WHERE CASE WHEN all(wanted IN $settings WHERE CASE
-        WHEN x[wanted.property] IS NOT NULL
-          THEN wanted.values IS NULL OR x[wanted.property] IN wanted.values
-        WHEN wanted.null IS NOT NULL THEN x.settings CONTAINS wanted.null END)
-      THEN $types = [] OR any(name IN $types WHERE name = x.type OR name IN x.bases) END"""
+_SETTING_USAGE = _usage("'setting'")
+# The paths that are listed under every setting and, if types are given, under one of those.
+_WITH_SETTINGS = """COLLECT {
+    UNWIND $lists AS list
+    MATCH (u:Usage {graph: v.graph, kind: list.kind, name: list.name})
+    USING INDEX SEEK u:Usage(graph, kind, name)
+    WITH list.condition AS condition, u.places AS paths
+    UNWIND range(0, size(paths) - 1) AS at
+    WITH paths[at] AS path, count(DISTINCT condition) AS met,
+      min(CASE condition WHEN 0 THEN at END) AS at
+    WHERE met = $lists[-1].condition + 1
+    RETURN path ORDER BY at }"""
+# Until it is rebuilt, a graph of an earlier release lists no settings, and its document is read.
+_STALE = f"EXISTS {{ (v)-[:HAS_GRAPH]->(g WHERE g.layout < {LAYOUT}) }}"
 _ON_VERSION = {
     "tags": """all(tag IN $tags WHERE tag IN m.tags OR (tag IN coalesce(v.tags, [])
       AND ($all_versions OR NOT tag IN coalesce(m.removed_tags, []))))""",
@@ -59,10 +75,7 @@ _ON_VERSION = {
       WHERE CASE WHEN $train THEN p.training_bytes ELSE p.inference_bytes END <= $fits }""",
     "types": f"all(name IN $types WHERE EXISTS {{ {_TYPE_USAGE} }})",
     "ops": f"all(name IN $ops WHERE EXISTS {{ {_OP_USAGE} }})",
-    # CASE keeps the quick test of the summary ahead of the look at every module.
-    "settings": f"""CASE WHEN EXISTS {{ {_SUMMARY} WHERE all(wanted IN $settings WHERE
-        any(entry IN s.settings WHERE any(term IN wanted.terms WHERE entry STARTS WITH term))) }}
-      THEN EXISTS {{ {_WITH_SETTINGS} }} ELSE false END""",
+    "settings": f"(all(name IN $settings WHERE EXISTS {{ {_SETTING_USAGE} }}) OR {_STALE})",
     "chain": f"""all(name IN $chain.names WHERE
         EXISTS {{ {_TYPE_USAGE} }} OR EXISTS {{ {_OP_USAGE} }})
       AND EXISTS {{ {_SUMMARY} WHERE s.links IS NULL OR all(pair IN $chain.pairs WHERE
@@ -72,8 +85,7 @@ _ON_VERSION = {
 _PLACES = {
     "types": f"""COLLECT {{ UNWIND $types AS name {_TYPE_USAGE}
       RETURN [u.count, u.places[..$places]] }}""",
-    "settings": f"""[paths IN [COLLECT {{ {_WITH_SETTINGS} RETURN x.path ORDER BY x.index }}] |
-      [size(paths), paths[..$places]]]""",
+    "settings": "[[size(paths), paths[..$places]]]",
     "ops": f"""COLLECT {{ UNWIND $ops AS name {_OP_USAGE}
       RETURN [u.count, COLLECT {{ UNWIND u.places[..$places] AS index
         MATCH (op:Op {{graph: v.graph, index: index}}) USING INDEX SEEK op:Op(graph, index)
@@ -112,7 +124,7 @@ class Search:
 def search(
     store: Store, wanted: Search, after: Position | None, limit: int, seconds: float
 ) -> tuple[list[Match], Position | None]:
-    """Return a page, and where the next starts. A search for a chain ends it after `seconds`."""
+    """Return a page, and where the next starts. Reading documents ends it after `seconds`."""
     deadline = time.monotonic() + seconds
     chain = parse_chain(wanted.chain) if wanted.chain else None
     found: list[Match] = []
@@ -120,12 +132,15 @@ def search(
         rows = _candidates(store.db, wanted, chain, after, limit + 1)
         for row in rows:
             in_chain = _chain_places(store, row["graph"], chain, wanted.places) if chain else None
-            if in_chain is None or in_chain[0]:
+            paths = _setting_places(store, row["graph"], wanted) if row["is_stale"] else None
+            if (in_chain is None or in_chain[0]) and paths != []:
                 if len(found) == limit:
                     return found, after
+                if paths:
+                    row["places"][0] = [len(paths), paths[: wanted.places]]
                 found.append(_match(row, in_chain or (0, []), wanted.places))
             after = (row["key"], row["model"], row["version"] or 0)
-            if chain and time.monotonic() > deadline:
+            if (chain or row["is_stale"]) and time.monotonic() > deadline:
                 return found, after
         if len(rows) <= limit:
             return found, None
@@ -136,7 +151,7 @@ def hint(db: Reads, wanted: Search) -> str | None:
     in_chain = parse_chain(wanted.chain) if wanted.chain else ()
     for what, kinds, names in (
         ("layer type", ["type"], wanted.types),
-        ("op", ["op"], wanted.ops),
+        ("op", ["op"], [aten_name(name) for name in wanted.ops]),
         ("layer type or op", ["type", "op"], [name for name in in_chain if name != ANY_OP]),
     ):
         known = db.read(_NAMES_IN_USE, kinds=kinds)[0]["names"] if names else []
@@ -149,9 +164,14 @@ def hint(db: Reads, wanted: Search) -> str | None:
 def _candidates(
     db: Reads, wanted: Search, chain: tuple[str, ...] | None, after: Position | None, limit: int
 ) -> list[Record]:
+    settings = parse_settings(wanted.settings)
+    lists = [{"kind": "setting", "name": term, "condition": n} for n, term in enumerate(settings)]
+    lists += [{"kind": "type", "name": name, "condition": len(settings)} for name in wanted.types]
     parameters: dict[str, Any] = {
         **vars(wanted),
-        "settings": [parse_setting(text) for text in wanted.settings],
+        "settings": settings,
+        "lists": lists,
+        "ops": [aten_name(name) for name in wanted.ops],
         "chain": chain and _chain_parameter(chain),
     }
     given = [name for name, value in parameters.items() if value not in (None, "", [])]
@@ -181,18 +201,20 @@ def _candidates(
     located = [name for name in _PLACES if name in given]
     places = [_PLACES[name] for name in located if name != "types" or "settings" not in located]
     # Sorting comes first, so that looking inside graphs stops once the page is full.
+    with_settings = f"WITH m, v, {_WITH_SETTINGS} AS paths WHERE paths <> [] OR {_STALE}"
     query = f"""
 MATCH (m:Model) WHERE {" AND ".join(on_model)}
 {versions}
 WITH m, v ORDER BY {order} SKIP 0
 WITH m, v WHERE {" AND ".join(on_version) or "true"}
-WITH m, v LIMIT $limit
+{with_settings if settings else ""}
+WITH * LIMIT $limit
 RETURN m.name AS model, v.number AS version, {"v" if wanted.all_versions else "m"}.status AS status,
   m.tags AS tags, m.owner AS owner, m.team AS team, m.archived AS archived,
   coalesce(v.archived, false) AS version_archived, {UNCOUNTED_OPS} AS uncounted_ops,
   [(m)-[a:ALIAS]->(v) | a.name] AS aliases, toString(m.updated_at) AS updated_at,
   v.params AS params, v.flops AS flops, v.layers AS layers, v.graph AS graph, {key} AS key,
-  {" + ".join(places) or "[]"} AS places
+  {"paths = []" if settings else "false"} AS is_stale, {" + ".join(places) or "[]"} AS places
 """
     return db.read(query, limit=limit, **parameters)
 
@@ -212,10 +234,22 @@ def _chain_parameter(chain: tuple[str, ...]) -> Record:
 def _chain_places(
     store: Store, graph: str, chain: tuple[str, ...], shown: int
 ) -> tuple[int, list[Place]]:
-    # It was validated when it was stored, and a search must not push others out of the cache.
-    document = msgspec.json.decode(read_document(store, graph), type=Document)
-    places = find_chain(GraphIndex(document), chain)
+    places = find_chain(GraphIndex(_document(store, graph)), chain)
     return len(places), places[:shown]
+
+
+def _setting_places(store: Store, graph: str, wanted: Search) -> list[str]:
+    modules = _document(store, graph).modules
+    if wanted.types:
+        modules = [m for m in modules if not class_names(m).isdisjoint(wanted.types)]
+    listed = modules_by_term(modules)
+    lists = [set(listed.get(term, ())) for term in parse_settings(wanted.settings)]
+    return [m.path for m in modules if all(m.path in paths for paths in lists)]
+
+
+def _document(store: Store, graph: str) -> Document:
+    # It was validated when it was stored, and a search must not push others out of the cache.
+    return msgspec.json.decode(read_document(store, graph), type=Document)
 
 
 def _match(row: Record, in_chain: tuple[int, list[Place]], shown: int) -> Match:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from catalog.graph.analysis.diff.module_match import ModuleMatch
-from catalog.graph.formatting import parent_of
 
 
 def ignore_modules(match: ModuleMatch, patterns: Sequence[str]) -> list[str]:
@@ -12,7 +11,7 @@ def ignore_modules(match: ModuleMatch, patterns: Sequence[str]) -> list[str]:
     matched: dict[str, None] = {}
     for side in (match.a, match.b):
         for module in side.document.modules[1:]:
-            if parent_of(module.path) in side.ignored:
+            if side.index.parent(module.path) in side.ignored:
                 side.ignored.add(module.path)
             elif any(fnmatchcase(module.path, pattern) for pattern in patterns):
                 side.ignored.add(module.path)

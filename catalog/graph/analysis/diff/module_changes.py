@@ -10,7 +10,6 @@ from catalog.graph.analysis.diff.op_match import OpMatch
 from catalog.graph.analysis.diff.side import Side
 from catalog.graph.answers import Block, Change, ChangedModule, RenamedModule
 from catalog.graph.format.equivalence import values_differ
-from catalog.graph.formatting import last_name, parent_of
 
 # For each weight, the first module and attribute that hold it.
 _Owners = dict[str, tuple[str, str]]
@@ -26,7 +25,7 @@ def blocks(match: ModuleMatch, side: Side) -> list[Block]:
     modules = side.index.modules
     found: list[Block] = []
     for path in lone:
-        if parent_of(path) in lone or path in side.ignored:
+        if side.index.parent(path) in lone or path in side.ignored:
             continue
         params, flops = modules[path].params, modules[path].flops
         pending = list(side.children[path])
@@ -41,25 +40,23 @@ def blocks(match: ModuleMatch, side: Side) -> list[Block]:
 
 
 def renamed(match: ModuleMatch) -> list[RenamedModule]:
+    a, b = match.a.index, match.b.index
     found: list[RenamedModule] = []
     # The entry that each module would extend, by its parent, its number and its former number.
     runs: dict[tuple[str, int, int], RenamedModule] = {}
     for new in match.b.children:
         old = match.back.get(new, new)
-        same_parent = match.pairs.get(parent_of(old)) == parent_of(new)
-        if (
-            old == new
-            or new in match.b.ignored
-            or (same_parent and last_name(old) == last_name(new))
-        ):
+        if old == new or new in match.b.ignored:
             continue
-        kind = match.b.index.modules[new].type
-        fresh: RenamedModule = {"path": new, "before": old, "type": kind, "count": 0}
+        parent = b.parent(new)
+        if match.pairs.get(a.parent(old)) == parent and a.own_name(old) == b.own_name(new):
+            continue
+        fresh: RenamedModule = {"path": new, "before": old, "type": b.modules[new].type, "count": 0}
         entry = fresh
         if is_renumbered(match, old):
-            number, former = int(last_name(new)), int(last_name(old))
-            entry = runs.get((parent_of(new), number, former), fresh)
-            runs[parent_of(new), number + 1, former + 1] = entry
+            number, former = int(b.own_name(new)), int(a.own_name(old))
+            entry = runs.get((parent, number, former), fresh)
+            runs[parent, number + 1, former + 1] = entry
         entry["count"] += 1
         if entry is fresh:
             found.append(entry)
@@ -67,9 +64,9 @@ def renamed(match: ModuleMatch) -> list[RenamedModule]:
 
 
 def is_renumbered(match: ModuleMatch, old: str) -> bool:
-    new = match.pairs[old]
-    is_numbered = last_name(old).isdecimal() and last_name(new).isdecimal()
-    return is_numbered and match.pairs.get(parent_of(old)) == parent_of(new)
+    a, b, new = match.a, match.b, match.pairs[old]
+    same_parent = match.pairs.get(a.index.parent(old)) == b.index.parent(new)
+    return same_parent and a.is_numbered(old) and b.is_numbered(new)
 
 
 def changed(match: OpMatch) -> list[ChangedModule]:
@@ -105,8 +102,7 @@ def _replacement(match: OpMatch, old: str, new: str) -> Iterator[Change]:
     dtypes = _main_dtype(match.a, old), _main_dtype(match.b, new)
     if all(dtypes):
         yield from differing("weights.dtype", *dtypes)
-    held = [*map(last_name, match.a.children[old])], [*map(last_name, match.b.children[new])]
-    yield from differing("children", *held)
+    yield from differing("children", match.a.child_names(old), match.b.child_names(new))
     yield from differing("params", before.params, after.params)
     if (before.params, after.params) != (before.trainable_params, after.trainable_params):
         yield from differing("trainable_params", before.trainable_params, after.trainable_params)
@@ -131,7 +127,7 @@ def _settings(match: OpMatch, old: str, new: str) -> Iterator[Change]:
     for key, (was, now) in match.facts.settings(before, after).items():
         if not (("idx" in key or "index" in key) and (str(was), str(now)) in steps):
             yield from differing(key, was, now)
-    parents = a[parent_of(old)], b[parent_of(new)]
+    parents = a[match.a.index.parent(old)], b[match.b.index.parent(new)]
     if len(before.aliases) != len(after.aliases) and len(parents[0].aliases) == len(
         parents[1].aliases
     ):

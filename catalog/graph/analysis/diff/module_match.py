@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Iterator
 from catalog.graph.analysis.diff.alignment import align
 from catalog.graph.analysis.diff.side import Side
 from catalog.graph.analysis.index import GraphIndex
-from catalog.graph.formatting import last_name, parent_of
 
 # For each of `Side.keys`. All are under 2, which is one removed and one added, and exact in binary.
 _COSTS = (0, 0.25, 0.5, 1, 1.5)
@@ -52,12 +51,13 @@ class ModuleMatch:
         if self._is_replaced(old, new):
             self.replaced.add(old)
             return
-        olds = [path for path in self.a.children[old] if path not in self.pairs]
-        news = {last_name(path): path for path in self.b.children[new] if path not in self.back}
+        a, b = self.a, self.b
+        olds = [path for path in a.children[old] if path not in self.pairs]
+        news = {b.index.own_name(path): path for path in b.children[new] if path not in self.back}
         for path in olds:
-            if not _is_numbered(path) and last_name(path) in news:
-                self._pair(path, news[last_name(path)])
-        rows, columns = list(filter(_is_numbered, olds)), list(filter(_is_numbered, news.values()))
+            if not a.is_numbered(path) and (name := a.index.own_name(path)) in news:
+                self._pair(path, news[name])
+        rows, columns = [*filter(a.is_numbered, olds)], [*filter(b.is_numbered, news.values())]
         keys = [self.a.keys[path] for path in rows], [self.b.keys[path] for path in columns]
         for row, column in align(*keys, _COSTS):
             self._pair(rows[row], columns[column])
@@ -91,7 +91,7 @@ class ModuleMatch:
                     self._pair(old, queue.popleft())
 
     def _has_place(self, path: str, side: Side) -> bool:
-        parent = parent_of(path)
+        parent = side.index.parent(path)
         return not parent or parent in (self.pairs if side is self.a else self.back)
 
     def _left_over(self, side: Side, key: _Key) -> dict[Hashable, list[str]]:
@@ -124,8 +124,8 @@ def _equal_container(side: Side, path: str, place: str | None) -> Hashable | Non
 
 
 def _container_with_like_children(side: Side, path: str, place: str | None) -> Hashable | None:
-    names = tuple(map(last_name, side.children[path]))
-    return None if all(map(_is_numbered, names)) else (side.index.modules[path].type, names)
+    names = tuple(side.child_names(path))
+    return None if all(map(str.isdecimal, names)) else (side.index.modules[path].type, names)
 
 
 def _equal_layer_in_place(side: Side, path: str, place: str | None) -> Hashable | None:
@@ -153,7 +153,3 @@ def _wrapped(inner: Side, path: str, outer: Side, wrapper: str) -> str | None:
             if shared > least:
                 best, least = below, shared
     return best
-
-
-def _is_numbered(path: str) -> bool:
-    return last_name(path).isdecimal()

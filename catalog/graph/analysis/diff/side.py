@@ -6,7 +6,6 @@ from collections.abc import Hashable, Iterator
 
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.format import canonical
-from catalog.graph.formatting import last_name, parent_of
 
 
 class Side:
@@ -17,7 +16,7 @@ class Side:
         self.ignored: set[str] = set()
         self.children: dict[str, list[str]] = {module.path: [] for module in document.modules}
         for module in document.modules[1:]:
-            self.children[parent_of(module.path)].append(module.path)
+            self.children[index.parent(module.path)].append(module.path)
         self.own_ops: dict[str, list[int]] = {path: [] for path in self.children}
         self.first_op: dict[str, int] = {}
         self.copies = canonical.copies(document)
@@ -34,16 +33,22 @@ class Side:
         for module in reversed(document.modules):
             shapes = [(key, index.tensors[name].shape) for key, name in sorted(module.owns.items())]
             form = (module.type, repr(shapes))
-            lasting = canonical.without(module.settings, module.volatile)
+            lasting = canonical.settings(module)
             settings = (form, json.dumps(lasting, sort_keys=True))
             names = (canonical.op_name(document.ops[at]) for at in self.own_ops[module.path])
-            below = [(last_name(path), self.keys[path]) for path in self.children[module.path]]
+            below = [(index.own_name(path), self.keys[path]) for path in self.children[module.path]]
             described = (
                 (own, tuple((name, keys[level]) for name, keys in below))
                 for level, own in enumerate(((settings, tuple(names)), settings, form))
             )
             exact = [numbers.setdefault(description, len(numbers)) for description in described]
             self.keys[module.path] = (*exact, module.type, None)
+
+    def is_numbered(self, path: str) -> bool:
+        return self.index.own_name(path).isdecimal()
+
+    def child_names(self, path: str) -> list[str]:
+        return [self.index.own_name(child) for child in self.children[path]]
 
     def subtree(self, path: str) -> Iterator[str]:
         """Yield a module and its descendants, parents first."""
@@ -54,11 +59,14 @@ class Side:
 
     def contents(self, path: str) -> Counter[tuple[Hashable, ...]]:
         """Count a subtree's modules by type and by relative path, whatever their numbers."""
-        depth = len(self.index.scope(path)) - 1
+        index, depth = self.index, self.index.depth(path)
         return Counter(
             (
-                self.index.modules[below].type,
-                *(name.isdecimal() or name for name in below.split(".")[depth:] if name),
+                index.modules[below].type,
+                *(
+                    self.is_numbered(p) or index.own_name(p)
+                    for p in index.scope(below)[depth + 1 :]
+                ),
             )
             for below in self.subtree(path)
         )

@@ -11,6 +11,7 @@ from catalog.graph.analysis.findings.run import Run
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.answers import ChangedFindings, Finding, FindingKind, Total
 from catalog.graph.document import Document, Op
+from catalog.graph.format.canonical import is_torch_quantized
 from catalog.graph.formatting import module_name
 
 FIGURES = ("params", "trainable_params", "flops", "uncounted_ops")
@@ -27,6 +28,16 @@ def totals(match: OpMatch) -> dict[str, Total]:
     """Total each version without its ignored modules, counting an unchanged op alike in both."""
     a, b = match.a, match.b
     sums = _sums(a), _sums(b)
+    if a.document.version != b.document.version:
+        older = int(b.document.version < a.document.version)
+        for paths in match.modules.pairs.items():
+            # Version 1 left a quantized layer's weights out of the parameters.
+            modules = a.index.modules[paths[0]], b.index.modules[paths[1]]
+            if (
+                all(m.is_layer and is_torch_quantized(m) for m in modules)
+                and paths[0] not in a.ignored
+            ):
+                sums[older]["params"] += modules[1 - older].params - modules[older].params
     for old, new in match.pairs.items():
         ops = a.document.ops[old], b.document.ops[new]
         ranks = [

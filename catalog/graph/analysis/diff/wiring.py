@@ -7,9 +7,14 @@ two, and a layer edge from every earlier block to every later one.
 from collections.abc import Hashable, Iterator
 from typing import Literal
 
+from catalog.graph.analysis.carry import nearest_units
 from catalog.graph.analysis.diff.op_match import OpMatch, describe_op, describe_tensor
 from catalog.graph.analysis.diff.side import Side
 from catalog.graph.answers import RewiredEdge
+from catalog.graph.document import Op
+
+# Stands for any op of a module that only one version has, where it is not seen through.
+_BLOCKED = -1
 
 
 def rewired(match: OpMatch) -> list[RewiredEdge]:
@@ -63,25 +68,34 @@ class _Wiring:
                         "index": target,
                     }
 
-    def _sources(self, *, through_lone_modules: bool) -> dict[int | None, set[Hashable]]:
+    def _sources(self, *, through_lone_modules: bool) -> dict[int | None, frozenset[Hashable]]:
         """For each shared op, what feeds it when this version's own ops are seen through."""
         index, document = self._side.index, self._side.document
-        carried: dict[str, set[Hashable]] = {name: {key} for name, key in self._leaves.items()}
-        found: dict[int | None, set[Hashable]] = {}
-        for at, op in enumerate(document.ops):
-            # A layer's use of its own weights changes only with its settings or the mode.
-            weights = set(index.modules[op.module].owns.values())
-            if op.module in self._lone_modules or index.modules[op.module].is_layer:
-                used = [name for name in op.used if name not in weights]
-            else:
-                used = op.used
-            arriving = set().union(*(carried.get(name, ()) for name in used))
-            if at in self._ops:
-                found[self._ops[at]] = arriving
-                arriving = {self._ops[at]}
-            elif op.module in self._lone_modules and not through_lone_modules:
-                arriving = set()
-            carried.update(dict.fromkeys(op.outputs, arriving))
-        returned = (*document.outputs, *document.output_reads)
-        found[None] = set().union(*(carried.get(name, ()) for name in returned))
-        return found
+        shared = self._ops
+        units: list[Hashable | None] = [
+            shared.get(
+                at,
+                None if through_lone_modules or op.module not in self._lone_modules else _BLOCKED,
+            )
+            for at, op in enumerate(document.ops)
+        ]
+        reads = [self._reads(op) for op in document.ops]
+        # One more node stands for the output.
+        reads.append([*document.outputs, *document.output_reads])
+        sources = [[index.producers[n] for n in names if n in index.producers] for names in reads]
+        entering: dict[int, frozenset[Hashable]] = {
+            at: frozenset(self._leaves[name] for name in names if name in self._leaves)
+            for at, names in enumerate(reads)
+        }
+        return {
+            shared.get(at): arriving - {_BLOCKED}
+            for at, arriving in nearest_units(sources, [*units, None], entering=entering)
+            if at in shared or at == len(document.ops)
+        }
+
+    def _reads(self, op: Op) -> list[str]:
+        """Leave out a layer's own weights, whose use changes only with its settings or the mode."""
+        module = self._side.index.modules[op.module]
+        if module.is_layer or op.module in self._lone_modules:
+            return [name for name in op.used if name not in module.owns.values()]
+        return op.used

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from catalog.graph.analysis.findings.cases import Case
 from catalog.graph.analysis.findings.run import Run
 from catalog.graph.document import Module
-from catalog.graph.formatting import last_name, parent_of
 
 # Without weights, these compute nothing that a model's result could be missing.
 _PLACEHOLDERS = {"Identity", "Sequential"}
@@ -16,6 +15,7 @@ _PACKED_WEIGHTS = {"LinearPackedParams", "EmbeddingPackedParams", "PackedParamet
 
 def never_ran(run: Run) -> Iterator[Case]:
     modules, idle = run.document.modules, run.idle
+    parent_of = run.index.parent
     parents = {parent_of(module.path) for module in modules[1:]}
     rates = _rates_passed(run) if run.document.mode == "train" else None
     excused: set[str] = set()
@@ -24,7 +24,7 @@ def never_ran(run: Run) -> Iterator[Case]:
         path = module.path
         if path not in idle:
             continue
-        if parent_of(path) in excused or _is_excused(module, path in parents, rates):
+        if parent_of(path) in excused or _is_excused(run, module, path in parents, rates):
             excused.add(path)
         elif module.owns or path not in parents:
             matters.update(run.index.scope(path))
@@ -38,12 +38,14 @@ def never_ran(run: Run) -> Iterator[Case]:
             yield Case(module.path, source, text, [module.path])
 
 
-def _is_excused(module: Module, has_children: bool, rates: set[tuple[str, float]] | None) -> bool:
+def _is_excused(
+    run: Run, module: Module, has_children: bool, rates: set[tuple[str, float]] | None
+) -> bool:
     """`rates` is None in eval mode, where no dropout is missed."""
     if module.inlined or module.type in _PACKED_WEIGHTS:
         return True
     # PEFT freezes the original of a module that it trains a copy of.
-    if last_name(module.path) == "original_module" and not module.trainable_params:
+    if run.index.own_name(module.path) == "original_module" and not module.trainable_params:
         return True
     if module.params:
         return False
@@ -53,7 +55,7 @@ def _is_excused(module: Module, has_children: bool, rates: set[tuple[str, float]
         if rates is None or "_DropoutNd" not in classes or not isinstance(rate, float) or not rate:
             return True
         # Fused attention takes a dropout's rate in place of calling it.
-        return (parent_of(module.path), rate) in rates
+        return (run.index.parent(module.path), rate) in rates
     # A module without a forward, and so without a source, is not meant to be called.
     is_placeholder = module.source is None or not classes.isdisjoint(_PLACEHOLDERS)
     return (is_placeholder and not has_children) or not classes.isdisjoint(_FOR_TRAINING)
