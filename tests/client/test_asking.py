@@ -74,6 +74,9 @@ def test_diff_takes_any_mix(served, saved, model):
     ]
     assert all(body == bodies[0] for body in bodies)
     served("diff", model, saved / "net.json", "--exit-code")
+    stored = f"{model}@production", model
+    served("diff", *stored, "--max", "params=-99%", status=1)
+    served("diff", *stored, "--max", "params=0", "--ignore", "head", "--exit-code")
 
 
 def test_search_similar_and_totals(served, client, saved, model, name):

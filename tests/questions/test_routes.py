@@ -137,6 +137,10 @@ def test_diff_and_views(http, store):
     name = stored(store, after, stored(store, before))
     versions = {"a": f"{name}:1", "b": name}
     assert ok(http.get("/diff", params=versions)) == before.diff(after)
+    gate = {"ignore": ["block0", "stem"], "max": {"flops": "+5%", "params": "0"}}
+    gated = ok(http.get("/diff", params=versions | gate | {"max": ["flops=+5%", "params=0"]}))
+    assert gated == before.diff(after, **gate) and gated["ignored"] and gated["budgets"]
+    assert "+5%" in refused(http.get("/diff", params=versions | {"max": "flops=much"}), 422)
     assert "added" in {n["change"] for n in ok(http.get("/diff/view", params=versions))["nodes"]}
     drawn = ok(http.get(f"/models/{name}/versions/1/view?reveal=block1.norm"))
     assert "block1.norm" in {node["path"] for node in drawn["nodes"]}

@@ -128,7 +128,9 @@ def arguments(op: Op, recorded: dict[str, Any], tensors: Mapping[str, Tensor]) -
         return {"shape": result.shape} if name == "reshape" else {"dtype": result.dtype}
     found = {k: v for k, v in recorded.items() if k not in _IMPLIED or v != _IMPLIED[k]}
     if op.outputs and tensors[op.outputs[0]].dtype.startswith(("qint", "quint")):
-        found = without(found, _CALIBRATED)
+        # Version 1 knew a quantized kernel's scale and zero point by position alone.
+        is_kernel = any(aten.startswith("quantized.") for aten in op.aten)
+        found = without(found, _CALIBRATED, [key for key in found if is_kernel and key.isdecimal()])
     if isinstance(dims := found.get("dim"), list) and len(dims) == 1:
         found["dim"] = dims[0]
     if name == "transpose" and all(type(found.get(key)) is int for key in ("dim0", "dim1")):
