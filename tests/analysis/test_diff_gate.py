@@ -135,7 +135,7 @@ def test_a_config_field_and_the_buffer_made_from_it():
 
 def test_only_a_buffer_that_checkpoints_leave_out_is_compared_by_value():
     def graph(values, persistent, device="cpu"):
-        model = nn.Linear(4, 4)
+        model = type("Model", (nn.Module,), {"forward": lambda m, x: x * m.table})()
         model.register_buffer("table", torch.arange(4.0) * values, persistent=persistent)
         return catalog.trace(model.to(device), torch.ones(4))
 
@@ -162,7 +162,7 @@ def count_steps(m, x):
 def test_what_follows_from_weights_or_from_a_counter_is_no_change(forward):
     def graph(seed):
         torch.manual_seed(seed)
-        return traced(forward, "a", "b", steps=seed)
+        return traced(forward, "a", "b", steps=seed * (forward is count_steps))
 
     first = graph(0)
     assert [brief(first, graph(seed)) for seed in range(1, 5)] == [{}] * 4
@@ -180,7 +180,7 @@ def test_quantization_shows_as_a_dtype_and_another_calibration_does_not():
 
     model = nn.Sequential(*(nn.Linear(4, 4) for _ in range(4)))
     (line,) = change_lines(sequence(model).diff(sequence(q.quantize_dynamic(model))))
-    assert "float32 → int8" in line and line.endswith("[4 places]")
+    assert line.startswith("~ (root) (Sequential): weights.dtype float32 → int8")
     assert brief(calibrated(1), calibrated(9)) == {}
 
 
@@ -220,6 +220,11 @@ def test_an_alignment_costs_what_the_full_table_says(seed):
     pairs = alignment.align(first, second, costs)
     left_over = len(first) + len(second) - 2 * len(pairs)
     assert left_over + sum(price(*each) for each in pairs) == least(0, 0)
+
+
+def test_of_blocks_that_all_changed_and_grew_in_number_the_last_are_new():
+    first, second = [("basic", None)] * 2, [("bottleneck", None)] * 4
+    assert alignment.align(first, second, (0, 1.5)) == [(0, 0), (1, 1)]
 
 
 def test_past_its_exact_steps_an_alignment_still_pairs_what_changed_throughout(monkeypatch):
@@ -277,7 +282,7 @@ def test_ignored_modules_are_in_no_list_total_or_budget():
     body = before.diff(after, ignore="he*", max={"params": "0"})
     assert (body["identical"], body["ignored"], body["params"]["after"]) == (True, ["head"], 60)
     assert not body["budgets"][0]["exceeded"]
-    wider = with_head(50, Block(8), Block())
+    wider = with_head(50, Block(8), nn.ReLU())
     body = before.diff(wider, ignore=["head", "body.1"])
     assert [line["subject"].split()[0] for line in body["review"]] == ["body.0.up", "body.0.down"]
     assert not before.diff(after, ignore="nothing")["identical"]

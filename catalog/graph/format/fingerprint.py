@@ -29,9 +29,8 @@ def _version_2(document: Document) -> tuple[Any, ...]:
     settings = [
         (canonical.settings(module), canonical.config(module)) for module in document.modules
     ]
-    shapes = [
-        tensors[name].shape for op in ops if op.name not in canonical.MOVES for name in op.outputs
-    ]
+    copies = canonical.copies(document)
+    shapes = [tensors[name].shape for op in ops for name in op.outputs if name not in copies]
     return 2, form, canonical.whole_numbers(arguments), canonical.whole_numbers(settings), shapes
 
 

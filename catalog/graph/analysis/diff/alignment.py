@@ -40,11 +40,26 @@ def align(first: Sequence[Keys], second: Sequence[Keys], costs: Sequence[float])
     while run:
         runs.append(run)
         run = run.previous
-    return [
+    pairs = [
         *((n, n) for n in range(head)),
         *((head + r.row + n, head + r.column + n) for r in runs[::-1] for n in range(r.length)),
         *((len(first) - n, len(second) - n) for n in range(tail, 0, -1)),
     ]
+    # Move each pair up to the first free items, where those pair as cheaply.
+    free = 0, 0
+    for number, (row, column) in enumerate(pairs):
+        if (row, column) != free:
+            price = _price(first[row], second[column], costs)
+            choices = free, (row, free[1]), (free[0], column), (row, column)
+            pairs[number] = next(
+                c for c in choices if _price(first[c[0]], second[c[1]], costs) == price
+            )
+        free = pairs[number][0] + 1, pairs[number][1] + 1
+    return pairs
+
+
+def _price(mine: Keys, theirs: Keys, costs: Sequence[float]) -> float | None:
+    return next((cost for a, b, cost in zip(mine, theirs, costs, strict=True) if a == b), None)
 
 
 def _cheapest(rows: Sequence[Keys], columns: Sequence[Keys], costs: Sequence[float]) -> _Run | None:
@@ -76,8 +91,7 @@ def _cheapest(rows: Sequence[Keys], columns: Sequence[Keys], costs: Sequence[flo
         furthest[column - row] = row
         steps, best = steps + 1, max(best, row + column)
         if row < height and column < width:
-            keys = zip(rows[row], columns[column], costs, strict=True)
-            price = next((price for mine, theirs, price in keys if mine == theirs), None)
+            price = _price(rows[row], columns[column], costs)
             if price is not None:
                 push(cost + price, row + 1, column + 1, _Run(row, column, 1, path))
         push(cost + 1, row + 1, column, path)

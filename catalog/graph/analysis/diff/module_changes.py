@@ -9,6 +9,7 @@ from catalog.graph.analysis.diff.module_match import ModuleMatch
 from catalog.graph.analysis.diff.op_match import OpMatch
 from catalog.graph.analysis.diff.side import Side
 from catalog.graph.answers import Block, Change, ChangedModule, RenamedModule
+from catalog.graph.format.canonical import is_torch_quantized
 from catalog.graph.format.equivalence import values_differ
 
 # For each weight, the first module and attribute that hold it.
@@ -85,7 +86,7 @@ def changed(match: OpMatch) -> list[ChangedModule]:
         scope = b.index.scope(new)
         covered = {what for what, paths in throughout.items() if not paths.keys().isdisjoint(scope)}
         if old in match.modules.replaced:
-            own = list(_replacement(match, old, new))
+            own = list(_replacement(match, old, new, covered))
         else:
             own = [*_settings(match, old, new), *_weights(match, old, new, owners, covered)]
         if own and b.index.modules[new].is_layer:
@@ -96,16 +97,23 @@ def changed(match: OpMatch) -> list[ChangedModule]:
     return found
 
 
-def _replacement(match: OpMatch, old: str, new: str) -> Iterator[Change]:
+def _replacement(match: OpMatch, old: str, new: str, covered: set[str]) -> Iterator[Change]:
     before, after = match.a.index.modules[old], match.b.index.modules[new]
     yield from differing("type", before.type, after.type)
     dtypes = _main_dtype(match.a, old), _main_dtype(match.b, new)
-    if all(dtypes):
+    if all(dtypes) and "dtype" not in covered:
         yield from differing("weights.dtype", *dtypes)
-    yield from differing("children", match.a.child_names(old), match.b.child_names(new))
+    for key, values in match.facts.settings(before, after).items():
+        if key in before.settings and key in after.settings:
+            yield from differing(key, *values)
     yield from differing("params", before.params, after.params)
-    if (before.params, after.params) != (before.trainable_params, after.trainable_params):
-        yield from differing("trainable_params", before.trainable_params, after.trainable_params)
+    # That a quantized layer packs its weights, and cannot train them, is no news.
+    if is_torch_quantized(before) == is_torch_quantized(after):
+        if (before.params, after.params) != (before.trainable_params, after.trainable_params):
+            yield from differing(
+                "trainable_params", before.trainable_params, after.trainable_params
+            )
+        yield from differing("children", match.a.child_names(old), match.b.child_names(new))
 
 
 def _main_dtype(side: Side, path: str) -> str | None:

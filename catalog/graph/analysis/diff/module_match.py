@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator
 from catalog.graph.analysis.diff.alignment import align
 from catalog.graph.analysis.diff.side import Side
 from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.format.canonical import is_torch_quantized
 
 # For each of `Side.keys`. All are under 2, which is one removed and one added, and exact in binary.
 _COSTS = (0, 0.25, 0.5, 1, 1.5)
@@ -64,6 +65,8 @@ class ModuleMatch:
 
     def _is_replaced(self, old: str, new: str) -> bool:
         before, after = self.a.index.modules[old], self.b.index.modules[new]
+        if is_torch_quantized(before) != is_torch_quantized(after) and before.is_layer:
+            return True
         is_leaf = (not self.a.children[old], not self.b.children[new])
         if all(is_leaf):
             return before.type != after.type

@@ -89,9 +89,8 @@ def _ops(body: Diff, match: OpMatch) -> Iterator[_Item]:
     for entry in sorted(body["ops"], key=lambda entry: entry["change"] != "added"):
         side = match.a if entry["change"] == "removed" else match.b
         at = entry["index"]
-        computes = at in activations[side] or not activations[side].isdisjoint(
-            side.index.predecessors[at]
-        )
+        makers = [side.index.producers.get(name) for name in side.document.ops[at].inputs]
+        computes = not activations[side].isdisjoint([at, *makers])
         key = entry["module"], _Rank.COMPUTATION if computes else _Rank.MASKS, entry["change"]
         groups.setdefault(key, []).append((side.document.ops[at].flops or 0, entry))
     for (path, rank, change), entries in groups.items():
