@@ -9,9 +9,10 @@ Pairs = list[tuple[int, int]]
 # An item's descriptions, from the most exact to the loosest.
 Keys = Sequence[Hashable]
 
-# The search is exact for this many steps, which cover some hundreds of edits at any length. After
-# that it drops paths that are more than `_BEAM` items behind the best, and so stays linear.
+# The search is exact for this many steps and passes over the items, which cover some hundreds of
+# edits at any length. Then it drops paths over `_BEAM` items behind the best, and so stays linear.
 _EXACT_STEPS = 200_000
+_EXACT_PASSES = 500
 _BEAM = 32
 
 
@@ -69,7 +70,7 @@ def _cheapest(rows: Sequence[Keys], columns: Sequence[Keys], costs: Sequence[flo
     # The least total cost; progress, negated; a tie-breaker; the cost so far; the point; its path.
     queue: list[tuple[float, int, int, float, int, int, _Run | None]] = [(0, 0, 0, 0, 0, 0, None)]
     furthest: dict[int, int] = {}
-    steps = best = 0
+    steps = compared = best = 0
 
     def push(cost: float, row: int, column: int, path: _Run | None) -> None:
         if row <= height and column <= width and row > furthest.get(column - row, -1):
@@ -78,8 +79,8 @@ def _cheapest(rows: Sequence[Keys], columns: Sequence[Keys], costs: Sequence[flo
 
     while True:
         *_, cost, row, column, path = heapq.heappop(queue)
-        is_behind = steps > _EXACT_STEPS and row + column < best - _BEAM
-        if is_behind or row <= furthest.get(column - row, -1):
+        is_exact = steps <= _EXACT_STEPS and compared <= _EXACT_PASSES * height
+        if row <= furthest.get(column - row, -1) or (not is_exact and row + column < best - _BEAM):
             continue
         start = row
         while row < height and column < width and rows[row][0] == columns[column][0]:
@@ -89,7 +90,7 @@ def _cheapest(rows: Sequence[Keys], columns: Sequence[Keys], costs: Sequence[flo
         if (row, column) == (height, width):
             return path
         furthest[column - row] = row
-        steps, best = steps + 1, max(best, row + column)
+        steps, compared, best = steps + 1, compared + length, max(best, row + column)
         if row < height and column < width:
             price = _price(rows[row], columns[column], costs)
             if price is not None:
