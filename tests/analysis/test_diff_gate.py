@@ -137,7 +137,7 @@ def test_only_a_buffer_that_checkpoints_leave_out_is_compared_by_value():
     def graph(values, persistent, device="cpu"):
         model = type("Model", (nn.Module,), {"forward": lambda m, x: x * m.table})()
         model.register_buffer("table", torch.arange(4.0) * values, persistent=persistent)
-        return catalog.trace(model.to(device), torch.ones(4))
+        return catalog.trace(model.to(device), torch.ones(4, device=device))
 
     assert graph(1, True).diff(graph(2, True))["identical"]
     assert brief(graph(1, False), graph(1.001, False)) == {"changed": [""]}
@@ -156,6 +156,7 @@ def count_steps(m, x):
         lambda m, x: m.a(x) * m.b(x).sum().item(),
         lambda m, x: m.a(x)[m.b(x) > 0].view(-1, 1).mean(),
         lambda m, x: (m.a(x) > 0).nonzero() * 2,
+        lambda m, x: m.b(x * len((m.a(x) > 0).nonzero())),
         count_steps,
     ],
 )
@@ -179,8 +180,9 @@ def test_quantization_shows_as_a_dtype_and_another_calibration_does_not():
         return catalog.trace(q.convert(ready), torch.ones(3, 4))
 
     model = nn.Sequential(*(nn.Linear(4, 4) for _ in range(4)))
-    (line,) = change_lines(sequence(model).diff(sequence(q.quantize_dynamic(model))))
-    assert line.startswith("~ (root) (Sequential): weights.dtype float32 → int8")
+    assert change_lines(sequence(model).diff(sequence(q.quantize_dynamic(model)))) == [
+        "~ (root) (Sequential): weights.dtype float32 → int8, weights.trainable true → false"
+    ]
     assert brief(calibrated(1), calibrated(9)) == {}
 
 

@@ -23,10 +23,6 @@ _TAKE_LISTS = frozenset(
     {"cat", "stack", "getitem", "setitem", "index_put", "index_put_", "einsum", "pad_sequence"}
     | {"lstm", "gru", "rnn_tanh", "rnn_relu", "gradient", "histogramdd"}
 )
-# The size of these ops' results depends on values, and so on weights.
-_DATA_DEPENDENT = frozenset(
-    {"nonzero", "argwhere", "masked_select", "unique", "unique_consecutive", "bincount", "nms"}
-)
 
 
 class Facts:
@@ -79,12 +75,10 @@ class Facts:
 
     def has_varying_size(self, before: Op, after: Op) -> bool:
         """Say whether other weights alone could give an op's result another size."""
-        tensors = self._tensors[1]
-        is_masked = after.name in ("getitem", "where") and (
-            (after.name == "getitem" or len(after.inputs) == 1)
-            and any(tensors[name].dtype == "bool" for name in after.inputs[-1:])
+        return any(
+            op.volatile or any(tensors[name].dynamic_dims for name in op.outputs)
+            for op, tensors in zip((before, after), self._tensors, strict=True)
         )
-        return is_masked or after.name in _DATA_DEPENDENT or bool(before.volatile or after.volatile)
 
     def is_differentiated(self, before: Op, after: Op) -> bool:
         """Say whether two ops' `grad_enabled` is known, and gradients pass through either."""
