@@ -16,14 +16,6 @@ def module_name(path: str) -> str:
     return path or "(root)"
 
 
-def last_name(path: str) -> str:
-    return path.rpartition(".")[2]
-
-
-def parent_of(path: str) -> str:
-    return path.rpartition(".")[0]
-
-
 def shape_text(shape: Sequence[int | None] | None) -> str:
     if shape is None:
         return ""

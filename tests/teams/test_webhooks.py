@@ -78,7 +78,7 @@ def test_a_ready_version_and_a_moved_alias_come_with_the_diff(http, receiver, na
     diff = sent["version-ready", name, 2]
     assert diff == sent["alias-set", name, 2]
     assert (diff["before"], diff["after"], diff["identical"]) == (f"{name}:1", f"{name}:2", False)
-    assert "Parameters: 32 → 128 (+96)" in diff["summary"]
+    assert "Parameters: 32 → 128 (+96, +300.0%)" in diff["summary"]
     derived = sent["version-ready", child, 1]
     assert (derived["before"], derived["identical"]) == (f"{name}:2", True)
 
@@ -107,7 +107,7 @@ def test_the_form_for_slack_is_text_that_mentions_nobody(http, receiver, name):
         "mrkdwn": False,
     }
     assert ready["text"].startswith(f"{name}:2: version ready by admin\nCompared with {name}:1:")
-    assert "Parameters: 32 → 128 (+96)" in ready["text"]
+    assert "Parameters: 32 → 128 (+96, +300.0%)" in ready["text"]
 
 
 def test_a_refused_delivery_backs_off_and_is_the_same_each_time(http, store, receiver, name):
