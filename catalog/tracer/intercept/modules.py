@@ -50,8 +50,10 @@ def _watch(state: TraceState, root: nn.Module) -> None:
         wrappers.watch(module)
         pending += _torch.children_of(module).values()
         kind: Any = type(module)
-        if kind not in classes or "forward" in vars(module) or isinstance(module, ScriptModule):
-            classes.add(kind)
+        has_own_forward = "forward" in vars(module)
+        if kind not in classes or has_own_forward or isinstance(module, ScriptModule):
+            if not has_own_forward:  # Wrapping that one leaves its class's forward as it was.
+                classes.add(kind)
             for name, around in _methods_to_wrap(module):
                 wrappers.wrap(module, name, around)
             state.forward_codes.update({id(c): c for c in forward_codes(kind) if c.co_argcount})
