@@ -25,7 +25,9 @@ def port_node(ports: list[Port]) -> ViewNode:
 
 def rest_node(parent: TreeNode | None, rest: list[TreeNode]) -> ViewNode:
     """Stand in for a row of nodes that is over the limit, so that edges to it are still drawn."""
-    node = _blank(f"rest:{rest[0].id}", f"{len(rest):,} more, not drawn", parent and parent.id)
+    node = _blank(
+        f"rest:{rest[0].id}", f"{len(rest):,} more, not drawn", parent.id if parent else None
+    )
     node["repeat"] = len(rest)
     node["change"] = "inside" if any(each.change for each in rest) else None
     return node
@@ -35,7 +37,7 @@ def view_node(
     node: TreeNode, parent: TreeNode | None, is_open: bool, spots: Counter[str]
 ) -> ViewNode:
     """`spots` counts the blind spots in each module."""
-    drawn = _blank(node.id, node.label, parent and parent.id)
+    drawn = _blank(node.id, node.label, parent.id if parent else None)
     # In a comparison, figures are the second version's wherever it has any.
     ops = [op for op in node.ops if op.change != "removed"] or node.ops
     drawn["kind"], drawn["repeat"], drawn["change"] = node.kind, node.repeat, node.change

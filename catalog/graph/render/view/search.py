@@ -52,7 +52,7 @@ def find_change(tree: NodeTree, path: str, *, removed: bool, notes: list[str]) -
         return next((each for each in tree.ancestry(node) if each.frame), None)
 
     ops = [node for node in descendants(calls or tree.top) if node.kind == "op" and node.change]
-    own = [op for op in ops if holder(op) in (calls or [None])]
+    own = [op for op in ops if (holder(op) in calls if calls else holder(op) is None)]
 
     def rank(node: TreeNode) -> tuple[bool, bool, bool]:
         return not node.change, (node.change == "removed") != removed, node.change == "inside"
