@@ -1,4 +1,5 @@
-import { Ban, RotateCw } from "lucide-react";
+import { Ban, Pencil, RotateCw } from "lucide-react";
+import { Link } from "react-router";
 import { api, http, type Schema } from "../../api/client";
 import { isUnfinished } from "../../api/queries";
 import { Action } from "../../ui/Action";
@@ -36,13 +37,18 @@ export function JobActions({ job, className }: { job: Schema<"Job">; className: 
   return (
     <>
       <Failure error={retry.error} />
+      <Link className={`button ${className}`} to={`/submit?job=${job.id}`}>
+        <Pencil />
+        Edit and send again
+      </Link>
       <button
         className={className}
+        title={`Runs ${job.source} with the files and options that were sent, and no later edits`}
         disabled={retry.isPending}
         onClick={() => retry.mutate({ params })}
       >
         <RotateCw />
-        Retry
+        Retry unchanged
       </button>
     </>
   );

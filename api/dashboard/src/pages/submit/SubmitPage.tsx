@@ -1,24 +1,23 @@
-import { useMutation } from "@tanstack/react-query";
 import { useState } from "react";
-import { useNavigate } from "react-router";
+import { Link, useSearchParams } from "react-router";
+import { api } from "../../api/client";
+import { readDraft, writeDraft } from "../../lib/drafts";
 import { useCan } from "../../shell/identity";
-import { Field, Segmented } from "../../ui/inputs";
 import { Card, Page } from "../../ui/layout";
-import { Empty, Failure } from "../../ui/states";
+import { Empty, Failure, Loading, Notice } from "../../ui/states";
 import { WorkersCard } from "../../ui/WorkersCard";
-import { Options } from "./Options";
-import { defaultName, submit } from "./submission";
-
-const EXAMPLES = ["torchvision:resnet50", "timm:convnext_tiny", "hf:openai-community/gpt2"];
+import { EMPTY, fromJob, type Draft } from "./draft";
+import { SubmitForm } from "./SubmitForm";
 
 export default function SubmitPage() {
   const canWrite = useCan().submit;
+  const job = useSearchParams()[0].get("job");
   return (
     <Page title="Submit a model">
       {canWrite ? (
         <div className="with-aside">
           <Card>
-            <SubmitForm />
+            {job ? <EditedJob key={job} job={job} /> : <NewSubmission />}
           </Card>
           <div className="stack">
             <Card title="Private packages or data?">
@@ -44,105 +43,47 @@ export default function SubmitPage() {
   );
 }
 
-function SubmitForm() {
-  const navigate = useNavigate();
-  const [from, setFrom] = useState<"zoo" | "upload">("zoo");
-  const [source, setSource] = useState("");
-  const send = useMutation({
-    mutationFn: submit,
-    onSuccess: ({ job }) => navigate(`/jobs/${job}`),
-  });
-  const sourceInput = (placeholder: string) => (
-    <input
-      name="source"
-      className="mono"
-      placeholder={placeholder}
-      value={source}
-      onChange={(event) => setSource(event.target.value)}
-      spellCheck={false}
-      required
-    />
-  );
-  const examples = EXAMPLES.map((example) => (
-    <button key={example} type="button" className="link mono" onClick={() => setSource(example)}>
-      {example}
-    </button>
-  ));
+// Asked once on arrival: a later answer must not replace what is being typed.
+const ONCE = { refetchInterval: false, staleTime: "static", gcTime: 0 } as const;
 
+/** Starts with what was typed last, unless that has become a version since. */
+function NewSubmission() {
+  const [kept, setKept] = useState(() => readDraft<Draft>("submit"));
+  const params = { path: { job: kept?.job ?? "" } };
+  const sent = api.useQuery("get", "/api/v1/jobs/{job}", { params }, { ...ONCE, enabled: Boolean(kept?.job) });
+  if (sent.isLoading) return <Loading />;
+  const draft = sent.data?.status === "ready" ? undefined : kept;
+  function clear() {
+    writeDraft("submit", undefined);
+    setKept(undefined);
+  }
   return (
-    <form
-      className="stack"
-      onSubmit={(event) => {
-        event.preventDefault();
-        send.mutate(event.currentTarget);
-      }}
-    >
-      <Segmented
-        label="From"
-        options={{ zoo: "From a zoo", upload: "Upload code" }}
-        value={from}
-        onChange={(next) => {
-          setFrom(next);
-          setSource("");
-        }}
-      />
-      {from === "zoo" ? (
-        <Field label="Source" hint={<span className="row wrap">Try {examples}</span>}>
-          {sourceInput("torchvision:resnet18")}
-        </Field>
-      ) : (
-        <div className="stack">
-          <Field label="File" hint="A .py file, or a zip of a folder with its imports and data.">
-            <input name="file" type="file" accept=".py,.zip" required />
-          </Field>
-          <Field
-            label="Factory"
-            hint={
-              <>
-                The function that returns the module, or (module, args, kwargs). In a zip, give its
-                file too: <code>nets/model.py:build</code>.
-              </>
-            }
-          >
-            {sourceInput("build")}
-          </Field>
-        </div>
+    <div className="stack">
+      {draft && (
+        <Notice tone="accent">
+          {draft.job ? <>This is what you <Link to={`/jobs/${draft.job}`}>sent last</Link>.</> : "This is what you typed last."}{" "}
+          <button type="button" className="link" onClick={clear}>
+            Clear the form
+          </button>
+        </Notice>
       )}
-      <div className="grid">
-        <Field label="Name" hint="A name that exists gets a new version.">
-          <input
-            name="name"
-            placeholder={defaultName(source)}
-            pattern="[a-z0-9][a-z0-9._\-]*"
-            title="Lower-case letters, digits, '.', '_' and '-'"
-            spellCheck={false}
-          />
-        </Field>
-        <Field label="Device">
-          <select name="device">
-            <option value="auto">Automatic</option>
-            <option value="cpu">CPU</option>
-            <option value="cuda">GPU</option>
-            <option value="meta">Without weights</option>
-          </select>
-        </Field>
-      </div>
-      <Field label="Inputs" hint="One a line. Leave it empty to use the source’s own.">
-        <textarea
-          name="inputs"
-          className="mono"
-          rows={2}
-          placeholder={"1x3x224x224\nids=1x16:int64"}
-          spellCheck={false}
-        />
-      </Field>
-      <Options />
-      <Failure error={send.error} />
-      <div>
-        <button className="primary" disabled={send.isPending}>
-          {send.isPending ? "Sending…" : "Submit"}
-        </button>
-      </div>
-    </form>
+      <SubmitForm key={String(!draft)} draftKey="submit" initial={draft ? { ...EMPTY, ...draft } : EMPTY} />
+    </div>
+  );
+}
+
+/** Starts with what a job was sent with. It has a draft of its own. */
+function EditedJob({ job }: { job: string }) {
+  const key = `submit.${job}`;
+  const sent = api.useQuery("get", "/api/v1/jobs/{job}/submission", { params: { path: { job } } }, ONCE);
+  if (!sent.data) return sent.error ? <Failure error={sent.error} /> : <Loading />;
+  return (
+    <div className="stack">
+      <Notice tone={sent.data.files_kept ? "accent" : "warn"}>
+        This is what <Link to={`/jobs/${job}`}>that job</Link> was sent with. Sending it makes a new version.
+        {!sent.data.files_kept && " Its model file or weights are no longer kept, so choose them again."}
+      </Notice>
+      <SubmitForm draftKey={key} initial={readDraft<Draft>(key) ?? fromJob(sent.data)} />
+    </div>
   );
 }

@@ -1,65 +1,59 @@
 import { body, http } from "../../api/client";
-import { commaList } from "../../lib/format";
-import { parseObject } from "../../lib/json";
-import { fieldsOf } from "../../ui/inputs";
+import { toJson } from "../../lib/json";
+import { defaultName, toRequest, type Draft, type Uploaded } from "./draft";
 
-/** The name that the command line would give: `hf:org/Tiny-LM` gives `tiny-lm`. */
-export function defaultName(source: string) {
-  const last = source.split(/[:/\\]/).findLast(Boolean) ?? "";
-  return last
-    .toLowerCase()
-    .replace(/\.json$/, "")
-    .replace(/[^a-z0-9._-]+/g, "-")
-    .replace(/^[._-]+|[._-]+$/g, "")
-    .slice(0, 128);
-}
+/** Files that were chosen and not yet uploaded. */
+export type Chosen = Partial<Record<"upload" | "weights", File>>;
 
-async function upload(file: File) {
+/** Records what is known so far, so that a failure later on loses none of it. */
+export type Keep = (changes: Partial<Draft>, chosen?: Chosen) => void;
+
+async function upload(field: keyof Chosen, file: File, isModel: boolean, keep: Keep) {
+  try {
+    // A browser refuses to read a file that has changed, and fetch calls that a network failure.
+    await file.slice(0, 1).arrayBuffer();
+  } catch {
+    keep({ [field]: undefined }, { [field]: undefined });
+    throw new Error(`${file.name} was changed or moved after you chose it. Choose it again.`);
+  }
   const stored = await body(
     http.POST("/api/v1/uploads", {
+      params: { query: { model: isModel } },
       body: file as never,
       bodySerializer: (raw) => raw,
       headers: { "Content-Type": "application/octet-stream" },
     }),
   );
-  return stored.upload;
+  const uploaded: Uploaded = { name: file.name, digest: stored.upload };
+  keep({ [field]: uploaded });
+  return uploaded;
 }
 
-function sourceIn(file: File, factory: string) {
-  if (factory.includes(":")) return factory;
-  if (/\.zip$/i.test(file.name))
-    throw new Error(`Say which file of the zip has the factory, as in \`model.py:${factory}\`.`);
-  return `${file.name}:${factory}`;
-}
+/** Unlike `crypto.randomUUID`, this works on a page that is served over plain HTTP. */
+const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
-/** Send the form, and its file if it has one. */
-export async function submit(form: HTMLFormElement) {
-  const field = fieldsOf(form);
-  const optional = (name: string) => field(name) || undefined;
-  const file = new FormData(form).get("file");
-  const name = field("name") || defaultName(field("source"));
-  if (!name) throw new Error("No name can be made from that source. Type one.");
+/** Send the files and the form. Sending the same again, after a lost answer, adds no version. */
+export async function submit(draft: Draft, chosen: Chosen, keep: Keep) {
+  const name = draft.name.trim() || defaultName(draft);
+  const file = draft.from === "zoo" ? undefined : (chosen.upload ?? draft.upload);
+  const fields = toRequest(draft, file?.name ?? "");
+  const send = (field: keyof Chosen, file: File | Uploaded | undefined, isModel: boolean) =>
+    file instanceof File ? upload(field, file, isModel, keep) : file;
   const request = {
-    source: file instanceof File ? sourceIn(file, field("source")) : field("source"),
-    arguments: parseObject("Arguments", field("arguments")) as never,
-    inputs: field("inputs")
-      .split("\n")
-      .map((line) => line.trim())
-      .filter(Boolean),
-    method: optional("method"),
-    mode: optional("mode") as "train" | "eval" | undefined,
-    backward: field("backward") !== "",
-    pretrained: field("pretrained") !== "",
-    device: field("device"),
-    queue: optional("queue"),
-    description: optional("description"),
-    tags: commaList(field("tags")),
-    team: optional("team"),
+    ...fields,
+    upload: (await send("upload", file, draft.from === "saved"))?.digest,
+    weights: (await send("weights", chosen.weights ?? draft.weights, true))?.digest,
   };
-  return body(
+  const text = toJson([name, request]);
+  const key = draft.attempt?.request === text ? draft.attempt.key : newKey();
+  keep({ attempt: { key, request: text } });
+  const { job } = await body(
     http.POST("/api/v1/models/{name}/versions", {
       params: { path: { name } },
-      body: { ...request, upload: file instanceof File ? await upload(file) : undefined },
+      headers: { "Idempotency-Key": key },
+      body: request,
     }),
   );
+  keep({ attempt: undefined, job }, { upload: undefined, weights: undefined });
+  return job;
 }

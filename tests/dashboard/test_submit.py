@@ -1,0 +1,67 @@
+"""The submit page loses nothing that was typed, and sends nothing twice."""
+
+import os
+
+import torch
+from playwright.sync_api import expect
+from torch import nn
+
+from tests.dashboard.test_jobs import FACTORY, status
+
+
+def send(page):
+    page.get_by_role("button", name="Submit").click()
+
+
+def test_a_saved_model_survives_navigation_and_failure(page, stack, name, tmp_path):
+    torch.save(nn.Sequential(nn.Linear(3, 2)), tmp_path / "best.pt")
+    page.goto("/submit")
+    page.get_by_role("button", name="Upload a model").click()
+    page.get_by_label("File", exact=True).set_input_files(tmp_path / "best.pt")
+    send(page)
+    expect(page.get_by_label("Name")).to_be_focused()  # An upload has no name of its own.
+    page.get_by_label("Name").fill(name)
+    page.get_by_role("link", name="Jobs", exact=True).click()
+    page.go_back()
+    expect(page.get_by_label("Name")).to_have_value(name)
+    send(page)
+    expect(status(page)).to_have_text("failed")
+    expect(page.get_by_role("alert")).to_contain_text("under Inputs")
+
+    page.go_back()
+    expect(page.get_by_text("This sends best.pt as it was uploaded before")).to_be_visible()
+    page.go_forward()
+    page.get_by_role("link", name="Edit and send again").click()
+    page.get_by_label("Inputs").fill("1x3")
+    send(page)
+    expect(status(page)).to_have_text("ready")
+    assert stack.http.get(f"/models/{name}").json()["latest"] == 2
+
+
+def test_a_changed_file_is_named_and_a_lost_answer_adds_no_version(
+    page, stack, name, tmp_path, refusals
+):
+    refusals.add(502)
+    (file := tmp_path / "model.py").write_bytes(FACTORY)
+    page.goto("/submit")
+    page.get_by_role("button", name="Upload code").click()
+    page.get_by_label("File", exact=True).set_input_files(file)
+    for label, text in {"Factory": "build", "Name": name, "Inputs": "1x3"}.items():
+        page.get_by_label(label).fill(text)
+    page.get_by_label("File", exact=True).evaluate("input => input.files[0].lastModified")
+    file.write_bytes(FACTORY + b"# Edited.\n")
+    os.utime(file, (0, 0))
+    send(page)
+    expect(page.get_by_role("alert")).to_contain_text("model.py was changed")
+
+    def lose_the_answer(route):
+        route.fetch()
+        route.fulfill(status=502)
+
+    page.get_by_label("File", exact=True).set_input_files(file)
+    page.route("**/versions", lose_the_answer, times=1)
+    send(page)
+    expect(page.get_by_role("alert")).to_contain_text("did not answer")
+    send(page)
+    expect(status(page)).to_have_text("ready")
+    assert stack.http.get(f"/models/{name}").json()["versions"] == 1
