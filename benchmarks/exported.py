@@ -50,14 +50,17 @@ def both_graphs(source: str, file: Path) -> tuple[Graph, Graph]:
     return eager, trace_source(TraceRequest(source=str(file), trust=True)).graph
 
 
-def bypassing(edges: set[tuple[str, str]], removed: set[str]) -> set[tuple[str, str]]:
-    """Join the neighbours of each removed layer, as export does."""
-    for layer in removed:
-        before = {start for start, end in edges if end == layer != start}
-        after = {end for start, end in edges if start == layer != end}
-        edges = {edge for edge in edges if layer not in edge}
-        edges |= {(start, end) for start in before for end in after}
-    return edges
+def edges_without(graph: Graph, removed: set[str]) -> set[tuple[str, str]]:
+    """The edges that there would be if those modules were not layers, as after an export."""
+    document = Graph.from_json(graph.to_json()).document
+    for module in document.modules:
+        module.is_layer = module.is_layer and module.path not in removed
+    return Graph(document).edges()
+
+
+def is_same_setting(read: Any, own: Any) -> bool:
+    """An op is handed `[3, 3]`, whether the layer was given that or 3."""
+    return read in (own, [own, own]) or own == [read, read]
 
 
 def compare(eager: Graph, exported: Graph) -> dict[str, Any]:
@@ -66,7 +69,7 @@ def compare(eager: Graph, exported: Graph) -> dict[str, Any]:
     ran = [module for module in eager.modules if module.calls]
     kept = [module for module in ran if theirs[module.path].calls]
     removed = {module.path for module in ran if module.is_layer and not theirs[module.path].calls}
-    wanted, edges = bypassing(eager.edges(), removed), exported.edges()
+    wanted, edges = edges_without(eager, removed), exported.edges()
     settings = [
         (value, module.settings.get(name))
         for module in kept
@@ -80,7 +83,7 @@ def compare(eager: Graph, exported: Graph) -> dict[str, Any]:
         "Extra edges": len(edges - wanted),
         "FLOPs equal": roots[0].flops == roots[1].flops,
         "Parameters equal": roots[0].params == roots[1].params,
-        "Settings equal": f"{sum(read == own for read, own in settings)}/{len(settings)}",
+        "Settings equal": f"{sum(is_same_setting(*pair) for pair in settings)}/{len(settings)}",
     }
 
 

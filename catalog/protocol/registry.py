@@ -102,7 +102,8 @@ class Metadata(Request):
     """The version that it was derived from: `name`, `name:3` or `name@alias`."""
 
     @model_serializer(mode="wrap")
-    def _without_absent_parent(self, serialize: SerializerFunctionWrapHandler) -> Any:
+    # With a return type, that type would replace the fields in the OpenAPI schema.
+    def _without_absent_parent(self, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
         """Idempotency keys are stored with a digest of this, which an upgrade must not change."""
         return {k: v for k, v in serialize(self).items() if k != "parent" or v is not None}
 

@@ -1,6 +1,7 @@
 """Reads MLflow's model folders, and fetches them from its registry with its own client."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -21,6 +22,12 @@ _CLIENT_DEFAULTS = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
 }
+
+# A download's error carries the artifact store's answer only as text.
+_MISSING = re.compile(
+    "RESOURCE_DOES_NOT_EXIST|INVALID_PARAMETER_VALUE|NOT.FOUND|FileNotFound|NoSuchKey|No such file",
+    re.IGNORECASE,
+)
 
 
 class OtherFlavor(InvalidInput):
@@ -142,9 +149,10 @@ def translated_errors(wanted: str) -> Iterator[None]:
     except CatalogError:
         raise
     except Exception as error:  # Each artifact store raises its own client's errors.
-        code, cause = getattr(error, "error_code", ""), str(error)[:500].rstrip(".")
-        is_missing = code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND")
-        if is_missing or isinstance(error, FileNotFoundError):
+        # A job's error is for every reader to see, so a password in the address is left out.
+        cause = re.sub(r"://[^/\s]*@", "://", str(error))[:500].rstrip(".")
+        signs = f"{type(error).__name__} {getattr(error, 'error_code', '')} {error}"
+        if _MISSING.search(signs):
             raise NotFound(f"MLflow does not have {wanted}: {cause}.") from error
         raise Unavailable(
             f"MLflow did not give {wanted}: {cause}. Check its address (MLFLOW_TRACKING_URI), and "

@@ -9,6 +9,7 @@ import torch
 import transformers
 from torch import nn
 from torch.export import Dim
+from torch.nn.utils import parametrizations
 
 import catalog
 from catalog.errors import InvalidInput
@@ -143,6 +144,22 @@ def test_a_decomposed_program_in_train_mode_with_no_example(tmp_path):
     graph, eager = traced(tmp_path / "block.pt2"), catalog.trace(model, x)
     assert (graph.document.mode, graph.modules[0].flops) == ("train", eager.modules[0].flops)
     assert graph.edges() == eager.edges()
+
+
+def test_a_cast_that_does_nothing_and_a_parametrization_change_no_edge(tmp_path):
+    class Norm(nn.Module):
+        def forward(self, x):
+            return x.to(torch.float32).tanh()
+
+    class Residual(nn.Sequential):
+        def forward(self, x):
+            x = self[0](x)
+            return self[2](self[1](x) + x)
+
+    model = Residual(nn.Linear(4, 4), Norm(), parametrizations.weight_norm(nn.Linear(4, 4)))
+    graph = traced(exported(tmp_path / "m.pt2", model, (torch.rand(1, 4),)))
+    assert graph.edges() == {("0", "1"), ("1", "2"), ("0", "2")}
+    assert not graph.blind_spots
 
 
 def test_what_export_removed_is_said(tmp_path):

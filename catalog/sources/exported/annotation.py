@@ -8,7 +8,7 @@ from torch import fx, nn
 
 from catalog.graph.document import BlindSpot, Document, Module
 from catalog.sources.exported.interpreter import LINE_FILE
-from catalog.sources.exported.program import Program
+from catalog.sources.exported.program import Program, is_parametrization
 from catalog.sources.exported.settings import settings_of
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
@@ -53,7 +53,8 @@ def _lost_modules(document: Document) -> list[BlindSpot]:
     parents = {module.path.rpartition(".")[0] for module in document.modules}
     spots = []
     for module in document.modules:
-        if module.calls or module.path in parents:
+        module.inlined = is_parametrization(module.path)
+        if module.calls or module.inlined or module.path in parents:
             continue
         # One whose weights nothing read did not run, which the findings say.
         if not module.owns or not used.isdisjoint(module.owns.values()):

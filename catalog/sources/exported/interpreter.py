@@ -159,16 +159,21 @@ class Interpreter:
         ]
         # A result that nothing uses is still the layer's result.
         outputs = outputs or call.nodes[-1:]
+        unneeded = inside.difference(outputs)
 
         def body(*_: Any) -> Any:
             self._run_nodes(call.nodes, depth)
+            # Where an op such as `to` returned its input as it was, export has the input's later
+            # readers read that op. They do not read this layer.
+            given = {id(self._values[node]) for node in read if node not in inside}
+            outputs[:] = [n for n in outputs if id(self._values[n]) not in given] or outputs
             results = tuple(self._values[node] for node in outputs)
             return results[0] if len(results) == 1 else results
 
         self._next_body = body
         results = self._modules[call.frame.path](*(self._values[node] for node in inputs))
         self._values.update(zip(outputs, [results] if len(outputs) == 1 else results, strict=True))
-        for node in inside.difference(outputs):
+        for node in unneeded:
             self._values.pop(node, None)
 
     def _is_activation(self, node: fx.Node) -> bool:

@@ -112,6 +112,11 @@ def flatten(spec: TreeSpec, value: Any) -> list[Any]:
     return [leaf for child, key in pairs for leaf in flatten(child, value[key])]
 
 
+def is_parametrization(path: str) -> bool:
+    """Such a module computes a weight, and the tracer counts that as its owner's ops."""
+    return "parametrizations" in path.split(".")
+
+
 def subgraphs(node: fx.Node) -> list[fx.GraphModule]:
     """The bodies of an op such as `cond`, or of a `no_grad` block."""
     owner = node.graph.owning_module
@@ -161,6 +166,7 @@ def _frames(node: fx.Node) -> tuple[Frame, ...] | None:
     if not stack or (is_size and not node.meta.get("unbacked_bindings")):
         return None
     frames = tuple(Frame(key, path) for key, (path, _) in stack.items() if path)
+    frames = tuple(frame for frame in frames if not is_parametrization(frame.path))
     for inner in (n for body in subgraphs(node) for n in _all_nodes(body)):
         other = _frames(inner)
         while other is not None and other[: len(frames)] != frames:

@@ -39,7 +39,8 @@ def settings_of(layer: type[nn.Module], nodes: list[fx.Node]) -> Settings:
     formals = inspect.signature(layer.__init__).parameters
     main = [node for node in nodes if "weight" in named_arguments(node)] or nodes
     # Several different ops, as attention runs, share argument names that mean different things.
-    if len({node.target for node in main}) != 1 or not hasattr(main[0].target, "_schema"):
+    kinds = {(node.target, named_arguments(node).get("weight")) for node in main}
+    if len(kinds) != 1 or not hasattr(main[0].target, "_schema"):
         return {}
     arguments = named_arguments(main[0])
     found = {

@@ -1293,7 +1293,7 @@ export interface components {
         };
         JobSubmission: {
             model: string;
-            submission: components["schemas"]["Submission-Output"];
+            submission: components["schemas"]["Submission"];
             upload_kind: ("python" | "zip" | "model") | null;
             files_kept: boolean;
         };
@@ -1798,7 +1798,7 @@ export interface components {
             next: null;
             has_source: boolean;
         };
-        "Submission-Input": {
+        Submission: {
             source: string;
             arguments?: {
                 [key: string]: components["schemas"]["JsonValue"];
@@ -1823,7 +1823,6 @@ export interface components {
             device?: string;
             queue?: string;
         };
-        "Submission-Output": unknown;
         Submitted: {
             job: string;
             model: string;
@@ -3170,7 +3169,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["Submission-Input"];
+                "application/json": components["schemas"]["Submission"];
             };
         };
         responses: {

@@ -10,7 +10,10 @@ const CONTROLS: [RegExp, string][] = [
   [/(?:with )?--name\b/g, "under Name"],
   [/(?:with )?--weights\b/g, "under Weights"],
   [/Add --trust(?: \(trust=True\))?/g, "Tick “Trust this model”"],
-  [/ a zoo's, such as (\S+), or a factory like this one[^]*/g, " a zoo's, such as $1, or your code."],
+  [
+    / a zoo's, such as (\S+), or a factory like this one[^]*/g,
+    " a zoo's, such as $1, or your code.",
+  ],
   [/as FOLDER:file\.py:factory/g, "as a zip"],
   [/name the folder that holds both, as in FOLDER:model\.pt/g, "upload a zip of both"],
   [/(?:with )?--arg\b/g, "under Arguments"],

@@ -37,10 +37,12 @@ export function JobActions({ job, className }: { job: Schema<"Job">; className: 
   return (
     <>
       <Failure error={retry.error} />
-      <Link className={`button ${className}`} to={`/submit?job=${job.id}`}>
-        <Pencil />
-        Edit and send again
-      </Link>
+      {job.kind !== "profile" && (
+        <Link className={`button ${className}`} to={`/submit?job=${job.id}`}>
+          <Pencil />
+          Edit and send again
+        </Link>
+      )}
       <button
         className={className}
         title={`Runs ${job.source} with the files and options that were sent, and no later edits`}

@@ -82,6 +82,10 @@ export function Options({ form }: { form: Form }) {
           <input {...checkbox("backward")} />
           Record the backward graph
         </label>
+        <label className="row">
+          <input {...checkbox("profile")} />
+          Measure time and memory too
+        </label>
         {offersPretrained(draft) && (
           <label className="row">
             <input {...checkbox("pretrained")} />

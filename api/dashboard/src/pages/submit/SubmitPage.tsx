@@ -16,9 +16,7 @@ export default function SubmitPage() {
     <Page title="Submit a model">
       {canWrite ? (
         <div className="with-aside">
-          <Card>
-            {job ? <EditedJob key={job} job={job} /> : <NewSubmission />}
-          </Card>
+          <Card>{job ? <EditedJob key={job} job={job} /> : <NewSubmission />}</Card>
           <div className="stack">
             <Card title="Private packages or data?">
               <div className="stack tight">
@@ -50,7 +48,12 @@ const ONCE = { refetchInterval: false, staleTime: "static", gcTime: 0 } as const
 function NewSubmission() {
   const [kept, setKept] = useState(() => readDraft<Draft>("submit"));
   const params = { path: { job: kept?.job ?? "" } };
-  const sent = api.useQuery("get", "/api/v1/jobs/{job}", { params }, { ...ONCE, enabled: Boolean(kept?.job) });
+  const sent = api.useQuery(
+    "get",
+    "/api/v1/jobs/{job}",
+    { params },
+    { ...ONCE, enabled: Boolean(kept?.job) },
+  );
   if (sent.isLoading) return <Loading />;
   const draft = sent.data?.status === "ready" ? undefined : kept;
   function clear() {
@@ -61,13 +64,23 @@ function NewSubmission() {
     <div className="stack">
       {draft && (
         <Notice tone="accent">
-          {draft.job ? <>This is what you <Link to={`/jobs/${draft.job}`}>sent last</Link>.</> : "This is what you typed last."}{" "}
+          {draft.job ? (
+            <>
+              This is what you <Link to={`/jobs/${draft.job}`}>sent last</Link>.
+            </>
+          ) : (
+            "This is what you typed last."
+          )}{" "}
           <button type="button" className="link" onClick={clear}>
             Clear the form
           </button>
         </Notice>
       )}
-      <SubmitForm key={String(!draft)} draftKey="submit" initial={draft ? { ...EMPTY, ...draft } : EMPTY} />
+      <SubmitForm
+        key={String(!draft)}
+        draftKey="submit"
+        initial={draft ? { ...EMPTY, ...draft } : EMPTY}
+      />
     </div>
   );
 }
@@ -75,13 +88,20 @@ function NewSubmission() {
 /** Starts with what a job was sent with. It has a draft of its own. */
 function EditedJob({ job }: { job: string }) {
   const key = `submit.${job}`;
-  const sent = api.useQuery("get", "/api/v1/jobs/{job}/submission", { params: { path: { job } } }, ONCE);
+  const sent = api.useQuery(
+    "get",
+    "/api/v1/jobs/{job}/submission",
+    { params: { path: { job } } },
+    ONCE,
+  );
   if (!sent.data) return sent.error ? <Failure error={sent.error} /> : <Loading />;
   return (
     <div className="stack">
       <Notice tone={sent.data.files_kept ? "accent" : "warn"}>
-        This is what <Link to={`/jobs/${job}`}>that job</Link> was sent with. Sending it makes a new version.
-        {!sent.data.files_kept && " Its model file or weights are no longer kept, so choose them again."}
+        This is what <Link to={`/jobs/${job}`}>that job</Link> was sent with. Sending it makes a new
+        version.
+        {!sent.data.files_kept &&
+          " Its model file or weights are no longer kept, so choose them again."}
       </Notice>
       <SubmitForm draftKey={key} initial={readDraft<Draft>(key) ?? fromJob(sent.data)} />
     </div>

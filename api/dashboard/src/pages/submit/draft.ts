@@ -28,6 +28,7 @@ export const EMPTY = {
   description: "",
   backward: true,
   pretrained: false,
+  profile: false,
   trust: false,
 };
 
@@ -97,6 +98,7 @@ export function toRequest(draft: Draft, file: string) {
     mode: optional(draft.mode) as "train" | "eval" | undefined,
     backward: draft.backward,
     pretrained: draft.pretrained && offersPretrained(draft),
+    profile: draft.profile,
     trust: draft.trust && isSaved,
     device: draft.device,
     queue: optional(draft.queue),
@@ -134,6 +136,7 @@ export function fromJob({ model, submission: sent, ...files }: Schema<"JobSubmis
     description: sent.description ?? "",
     backward: sent.backward ?? true,
     pretrained: sent.pretrained ?? false,
+    profile: sent.profile ?? false,
     trust: sent.trust ?? false,
     upload: isUploaded && files.upload_kind ? { name, digest: sent.upload ?? "" } : undefined,
     weights:

@@ -11,7 +11,10 @@ const chosenFiles = new Map<string, Chosen>();
 
 /** The form's state, which is kept under `key` as it changes. */
 export function useForm(key: string, initial: Draft) {
-  const [state, setState] = useState({ draft: initial, chosen: (initial !== EMPTY && chosenFiles.get(key)) || {} });
+  const [state, setState] = useState({
+    draft: initial,
+    chosen: (initial !== EMPTY && chosenFiles.get(key)) || {},
+  });
   // A request that is under way goes on keeping things after the page is left.
   const latest = useRef(state);
   const keep: Keep = (changes, files) => {
