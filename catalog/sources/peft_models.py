@@ -16,7 +16,7 @@ _HEADS = {
     "QUESTION_ANS": "MODEL_FOR_QUESTION_ANSWERING_MAPPING",
     "FEATURE_EXTRACTION": "MODEL_MAPPING",
 }
-_OVERRIDES = {
+_OVERRIDES: dict[str, Any] = {
     # Saved adapters are marked frozen. The graph should show which weights were trained.
     "inference_mode": False,
     # These would import a module, fetch a tokenizer or factorize the base model's weights.

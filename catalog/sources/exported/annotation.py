@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from torch import fx, nn
 
-from catalog.graph.document import BlindSpot, Document, Module
+from catalog.graph.document import BlindSpot, Document, Module, Op
 from catalog.sources.exported.interpreter import LINE_FILE
 from catalog.sources.exported.program import Program, is_parametrization
 from catalog.sources.exported.settings import settings_of
@@ -19,7 +19,8 @@ _MERGED = "export kept its ops but not its calls, so they count as its caller's"
 def annotate(program: Program, document: Document) -> None:
     for module in document.modules:
         _describe(module, program)
-    for record in (*document.ops, *document.blind_spots):
+    located: list[Op | BlindSpot] = [*document.ops, *document.blind_spots]
+    for record in located:
         file, _, line = (record.source or "").rpartition(":")
         record.source = _source(program.nodes[int(line) - 1]) if file == LINE_FILE else None
     document.blind_spots += _lost_modules(document)
@@ -44,7 +45,7 @@ def _source(node: fx.Node) -> str | None:
         _, installed, inside = path.rpartition("-packages/")
         lines.append(f"{inside if installed else PurePosixPath(path).name}:{line}")
     own = [line for line in lines if not line.startswith("torch/")]
-    return (own or lines or [None])[-1]
+    return (own or lines)[-1] if lines else None
 
 
 def _lost_modules(document: Document) -> list[BlindSpot]:

@@ -141,12 +141,16 @@ class Interpreter:
             if call and call.frame == frame:
                 call.nodes += [*loose, node]
             else:
-                yield from (call, *loose) if call else loose
+                if call:
+                    yield call
+                yield from loose
                 call = _Call(frame, [node]) if frame else None
                 if call is None:
                     yield node
             loose = []
-        yield from (call, *loose) if call else loose
+        if call:
+            yield call
+        yield from loose
 
     def _run_call(self, call: _Call, depth: int) -> None:
         inside = set(call.nodes)
