@@ -181,7 +181,8 @@ def test_quantization_shows_as_a_dtype_and_another_calibration_does_not():
 
     model = nn.Sequential(*(nn.Linear(4, 4) for _ in range(4)))
     assert change_lines(sequence(model).diff(sequence(q.quantize_dynamic(model)))) == [
-        "~ (root) (Sequential): weights.dtype float32 → int8, weights.trainable true → false"
+        "~ (root) (Sequential): weights.trainable true → false",
+        "~ 0.* (Linear): weights.dtype float32 → int8  * = 0-3 [4 places]",
     ]
     assert brief(calibrated(1), calibrated(9)) == {}
 
