@@ -188,7 +188,8 @@ def llama() -> None:
         f"A step at length 4096 takes {profile.peak_bytes(1, 4096) / 2**30:,.0f} GiB. Profiling "
         f"took {seconds:.0f} s of CPU time and "
         f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB. "
-        f"The file has {len(profile.to_json()) / MIB:.1f} MiB."
+        f"The file has {len(profile.to_json()) / MIB:.1f} MiB.",
+        flush=True,
     )
 
 
@@ -203,12 +204,13 @@ def main() -> None:
     torch.manual_seed(0)
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
     warnings.simplefilter("ignore")
+    # This comes first, since it reports the process's own peak.
+    if "llama" in options.parts:
+        llama()
     if "memory" in options.parts:
         memory(options.models, options.batch, options.length)
     if "time" in options.parts:
         timing(options.turns)
-    if "llama" in options.parts:
-        llama()
 
 
 if __name__ == "__main__":

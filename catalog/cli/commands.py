@@ -21,7 +21,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         "jobs": "jobs:jobs",
     },
     "Ask about one model": {
-        **{name: f"questions:{name}" for name in QUESTIONS if name != "findings"},
+        **{name: f"questions:{name}" for name in QUESTIONS if name not in ("findings", "cuts")},
         "draw": "contents:draw",
         "export": "contents:export",
     },
@@ -34,6 +34,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         "profile": "profiles:profile",
         "profiles": "profiles:profiles",
         "memory": "profiles:memory",
+        "cuts": "cuts:cuts",
     },
     "Ask about the catalog": {
         "search": "search:search",

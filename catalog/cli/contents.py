@@ -10,10 +10,10 @@ import typer
 from catalog.cli.answers import Asked, Body, tensor, warn_of_blind_spots
 from catalog.cli.options import Depth, Model, Types, split_commas
 from catalog.cli.output import write_file
-from catalog.cli.tables import count, show_fields, show_table, size
+from catalog.cli.tables import count, duration, show_fields, show_table, size
 from catalog.cli.terminal import note, say
 from catalog.client import Client
-from catalog.graph.figures import FIGURES, SUMMED, Figure
+from catalog.graph.figures import FIGURES, MEASURES, SUMMED, Figure
 from catalog.graph.formatting import module_name, shape_text, some
 
 _HEADINGS = {"output_bytes": "ACTIVATIONS"}
@@ -95,7 +95,12 @@ def show_op(_: Asked, body: Body) -> None:
     )
 
 
-def show_costliest(_: Asked, body: Body) -> None:
+def show_costliest(asked: Asked, body: Body) -> None:
+    if (by := asked.options["by"]) in MEASURES:
+        title, text = (">SAVED", size) if by == "saved_bytes" else (">TIME", duration)
+        ranked = [(module_name(i["path"]), i["type"], text(i[by])) for i in body["items"]]
+        show_table(["MODULE", "TYPE", title], ranked)
+        return
     rows = [(module_name(item["path"]), item["type"], *_costs(item)) for item in body["items"]]
     show_table(["MODULE", "TYPE", *_COSTS], rows)
     _explain_uncounted(body)

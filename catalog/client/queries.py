@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, cast
 from catalog.client.connection import Body
 from catalog.client.models import Model, local_graph, version_route
 from catalog.client.profiles import Profiles
+from catalog.client.saved_profiles import local_profile
 from catalog.graph.analysis import questions
+from catalog.graph.figures import MEASURES
 
 if TYPE_CHECKING:
     from catalog.graph.answers import By, Cost, ExportFormat
@@ -29,6 +31,9 @@ class Queries(Profiles):
         arguments = asked.bind(values, named)
         if "types" in arguments:
             arguments["types"] = type_names(arguments["types"])
+        is_measured = question == "costliest" and arguments["by"] in MEASURES
+        if is_measured and (profile := local_profile(model)):
+            return profile.costliest(arguments["by"], limit)
         if graph := local_graph(model):
             return _body(asked.answer(graph.structure, arguments, limit))
         route = (asked.route or asked.name).format_map(arguments).split("/")
@@ -135,8 +140,12 @@ class Queries(Profiles):
         return self.ask(model, "op", index)
 
     def costliest(self, model: Model, by: "Cost" = "flops", limit: int | None = None) -> Body:
-        """The layers with the most "params", "flops" or "output_bytes"."""
+        """The layers with the most "params", "flops" or "output_bytes", or "seconds" measured."""
         return self.ask(model, "costliest", by, limit=limit)
+
+    def cuts(self, model: Model, max_tensors: int | None = None) -> Body:
+        """The places between modules that few tensors cross, with those tensors."""
+        return self.ask(model, "cuts", max_tensors)
 
     def findings(self, model: Model) -> Body:
         """What never ran, gets no gradient, is thrown away, is tied or cannot be seen."""

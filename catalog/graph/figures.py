@@ -33,6 +33,8 @@ SUMMED = {figure.name: figure for figure in FIGURES if figure.is_summed}
 # The fields that a module or a call has besides its parameter counts.
 TOTALS = tuple(name for f in SUMMED.values() for name in (f.name, f.unknown) if name)
 COSTS = ("params", *SUMMED)
+# What `costliest` can rank by where there is a profile.
+MEASURES = ("seconds", "backward_seconds", "saved_bytes")
 
 
 def op_figures(op: Op, tensors: Mapping[str, Tensor]) -> dict[str, int | None]:

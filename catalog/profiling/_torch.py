@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, MutableMapping
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -18,20 +18,36 @@ from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 NEEDS_VALUES = (DataDependentOutputException, DynamicOutputShapeException)
 
 
+class Layout(NamedTuple):
+    shape: torch.Size
+    strides: tuple[int, ...]
+    offset: int
+    dtype: torch.dtype
+    device: torch.device
+
+
 class Fakes:
     """Makes tensors that have a device and a shape, and no memory."""
 
     def __init__(self) -> None:
         self.mode = FakeTensorMode(allow_non_fake_inputs=True, allow_fallback_kernels=False)
 
-    def like(self, tensor: Tensor, device: torch.device, storage: Any = None) -> Tensor:
-        """Return a fake with the same layout, in `storage` if that is given, which is meta."""
-        with torch._C._DisableTorchDispatch(), torch.no_grad():
-            if storage is None:
-                storage = torch.UntypedStorage(tensor.untyped_storage().nbytes(), device="meta")
-            meta = torch.empty(0, dtype=tensor.dtype, device="meta")
-            meta.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
-        return FakeTensor(self.mode, meta, device)
+    def make(self, layout: Layout, storage: torch.UntypedStorage) -> Tensor:
+        """Return a fake in `storage`, which is on the meta device."""
+        with torch._C._DisableTorchDispatch():
+            meta = torch.empty(0, dtype=layout.dtype, device="meta")
+            meta.set_(storage, layout.offset, layout.shape, layout.strides)
+        return FakeTensor(self.mode, meta, layout.device)
+
+
+def layout_of(tensor: Tensor) -> Layout:
+    offset = int(tensor.storage_offset())
+    return Layout(tensor.shape, tensor.stride(), offset, tensor.dtype, device_of(tensor))
+
+
+def device_of(tensor: Tensor) -> torch.device:
+    """Asking a fake for its `device` goes through the dispatcher."""
+    return tensor.fake_device if isinstance(tensor, FakeTensor) else tensor.device
 
 
 def is_fake(tensor: Tensor) -> bool:
@@ -88,7 +104,7 @@ def running_node() -> int | None:
 
 def profiler_range(name: str) -> AbstractContextManager[Any]:
     """Return a `record_function` that costs under a microsecond."""
-    return torch._C._profiler._RecordFunctionFast(name)  # type: ignore[no-any-return]
+    return torch._C._profiler._RecordFunctionFast(name)
 
 
 def cpu_allocations(profiler: Any) -> list[int]:

@@ -84,7 +84,9 @@ class AllocationMode(ThreadDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         kernel = _torch.kernel_name(func)
-        if kernel.startswith("prim::"):  # A fake tensor is asked for its device.
+        if kernel == "prim::device" and _torch.is_fake(args[0]):
+            return _torch.device_of(args[0])
+        if kernel.startswith("prim::"):
             return func(*args, **kwargs)
         operands = operand_tensors((*args, *kwargs.values()))
         if kernel != "aten::lift_fresh":  # This one is handed what `torch.tensor` has just made.
@@ -133,5 +135,5 @@ class AllocationMode(ThreadDispatchMode):
 
     def _storages(self, tensors: Iterable[Tensor]) -> Iterator[torch.UntypedStorage]:
         for tensor in tensors:
-            if self._device.type == "cpu" or tensor.device == self._device:
+            if self._device.type == "cpu" or _torch.device_of(tensor) == self._device:
                 yield from _torch.storages(tensor)

@@ -121,7 +121,7 @@ def _document(
         inference=inference.figures,
         training=training.figures,
         optimizers=training.optimizers,
-        autocast=subject.autocast and str(subject.autocast).removeprefix("torch."),
+        autocast=str(subject.autocast).removeprefix("torch.") if subject.autocast else None,
         notes=list(dict.fromkeys(notes)),
     )
 
@@ -157,7 +157,8 @@ def _function(owner: Any, method: str | Callable[..., Any]) -> Any:
 
 
 def _device(model: nn.Module, arguments: Any) -> torch.device:
-    tensors = [*model.parameters()] or [tensor for _, tensor in labelled_tensors(arguments)]
+    tensors: list[torch.Tensor] = [*model.parameters()]
+    tensors = tensors or [tensor for _, tensor in labelled_tensors(arguments)]
     devices = {tensor.device for tensor in tensors if not tensor.is_meta} or {torch.device("cpu")}
     if len(devices) > 1 or not {device.type for device in devices} <= {"cpu", "cuda"}:
         raise InvalidInput(

@@ -10,7 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from catalog.profiling._torch import NEEDS_VALUES, Fakes, is_fake, kernel_name, written_operands
+from catalog.profiling._torch import (
+    NEEDS_VALUES,
+    Fakes,
+    is_fake,
+    kernel_name,
+    layout_of,
+    written_operands,
+)
+from catalog.profiling.fake_cache import FakeCache
 from catalog.settings.sources import SourceSettings
 from catalog.tracer.containers import operand_tensors, replace_tensors
 
@@ -21,6 +29,7 @@ _UNSIZED = {"aten::mkldnn_rnn_layer", "aten::_cudnn_rnn", "aten::miopen_rnn"}
 class FakeKernels:
     def __init__(self, device: torch.device, *, has_weights: bool) -> None:
         self._fakes = Fakes()
+        self._cache = FakeCache(self._fakes)
         self._device = device
         self._has_weights = has_weights
         self._value_bytes = SourceSettings.load().weightless_value_bytes
@@ -46,7 +55,7 @@ class FakeKernels:
         if storage not in self._storages:
             self._storages[storage] = torch.UntypedStorage(storage.nbytes(), device="meta")
         device = self._device if tensor.is_meta else tensor.device
-        return self._fakes.like(tensor, device, self._storages[storage])
+        return self._fakes.make(layout_of(tensor)._replace(device=device), self._storages[storage])
 
     def run(self, func: Any, args: Any, kwargs: Any, operands: list[Tensor]) -> Any:
         if (name := kernel_name(func)) in _UNSIZED and torch.is_grad_enabled():
@@ -54,7 +63,7 @@ class FakeKernels:
                 raise NotImplementedError(f"{name} does not say how much it keeps")
             self.unsized.add(name)
         if all(map(is_fake, operands)) and operands:
-            return func(*args, **kwargs)
+            return self._cache.run(func, args, kwargs, operands)
         if func.is_view and not is_fake(args[0]):
             return func(*args, **kwargs)
         written = operand_tensors(written_operands(func, args, kwargs))
@@ -86,7 +95,7 @@ class FakeKernels:
         fakes = {id(tensor): self.fake(tensor) for tensor in operands}
         args, kwargs = replace_tensors((args, kwargs), lambda tensor: fakes[id(tensor)])
         with self._fakes.mode:
-            result = func(*args, **kwargs)
+            result = self._cache.run(func, args, kwargs, [fakes[id(t)] for t in operands])
         # An op that works in place must return the very tensor that it was given.
         originals = {id(fakes[id(tensor)]): tensor for tensor in operands}
         return replace_tensors(result, lambda tensor: originals.get(id(tensor), tensor))

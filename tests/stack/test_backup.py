@@ -30,6 +30,8 @@ PAGES = [
     "/models/ranker/aliases/production",
     "/models/ranker/versions/production/feeders?of=1",
     "/models/ranker/versions/2/ops",
+    "/models/ranker/versions/1/profiles",
+    "/models/ranker/versions/1/memory?batch=9",
     "/models/gone/history",
     "/search?type=ReLU&q=ranker",
     "/queries",
@@ -57,6 +59,9 @@ def test_a_running_catalog_comes_back_in_an_empty_home(new_stack, servers, tmp_p
     for width in (3, 4, 3):
         publish(old, "ranker", width, description="Ranks `things` × 2 ' \"", tags=["prod"])
     publish(old, "gone", 5)
+    first = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.ReLU())
+    profile = catalog.profile(first, torch.ones(1, 2), timing=False).to_json()
+    ok(old.http.post("/models/ranker/versions/1/profiles", content=profile))
     ok(old.http.delete("/models/gone"))
     ok(old.http.delete("/models/ranker/versions/3"))
     ok(old.http.put("/models/ranker/aliases/production", json={"version": 1}))

@@ -17,9 +17,12 @@ from catalog.graph.analysis.questions import (
     QuestionSpec,
     set_signature,
 )
+from catalog.graph.figures import MEASURES
 from catalog.projection.questions import from_document
 from catalog.projection.questions.names import StaleProjection
 from catalog.projection.questions.stored import StoredGraph, Window
+from catalog.registry.lookup import resolve
+from catalog.registry.profiles import load_profile
 from catalog.registry.questions import StoredVersion
 from catalog.storage.database import Record
 from catalog_api.deps import VersionPath
@@ -63,6 +66,11 @@ def _answer(
 ) -> Record:
     """Ask Neo4j where it has a query that is the quicker way, and otherwise the document."""
     method = question.function.partition(":")[2]
+    if method == "costliest" and arguments["by"] in MEASURES:
+        resolved = resolve(version.db, version.name, version.version)
+        ranked: Record = load_profile(state.store, resolved).costliest(arguments["by"])
+        ranked["items"], ranked["next"] = page.slice(ranked["items"])
+        return ranked
     has_cypher = hasattr(StoredGraph, method)
     # Neo4j would walk the graph again for each page, and for edges once for each unit.
     is_long = question.name == "edges" or page.offset >= state.settings.max_page_size

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from catalog.errors import InvalidInput, unknown
-from catalog.graph.figures import COSTS
+from catalog.graph.figures import COSTS, MEASURES
 
 REQUIRED: Any = ...
 
@@ -146,9 +146,15 @@ _ROWS = (
     QuestionSpec(
         "costliest",
         f"{_LISTINGS}:costliest",
-        "List the layers with the most FLOPs, parameters or activation bytes.",
-        (Parameter("by", str, "What to rank by.", "flops", COSTS),),
+        "List the layers with the most FLOPs, parameters or bytes, or by a profile, time.",
+        (Parameter("by", str, "What to rank by.", "flops", (*COSTS, *MEASURES)),),
         top=10,
+    ),
+    QuestionSpec(
+        "cuts",
+        "catalog.graph.analysis.cuts.places:cuts",
+        "List the places between modules that few tensors cross.",
+        (Parameter("max_tensors", int, "The most tensors that may cross.", None),),
     ),
     QuestionSpec(
         "findings",

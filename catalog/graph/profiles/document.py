@@ -28,7 +28,7 @@ class _Record(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc
     pass
 
 
-class Size(_Record, frozen=True):
+class Size(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, frozen=True):
     """The size of the inputs. None where they have no such dimension."""
 
     batch: _Count | None = None

@@ -157,7 +157,7 @@ class Profile:
             "length": example.length,
             "inference_bytes": peak(False),
             "training_bytes": peak(True),
-            "saved_bytes": self._saved and int(self._saved.modules[""]),
+            "saved_bytes": int(self._saved.modules[""]) if self._saved else None,
             "forward_seconds": self.seconds() if document.forward else None,
             "backward_seconds": self.seconds(backward=True) if document.backward else None,
         }
@@ -169,8 +169,10 @@ class Profile:
         ran = {path for scope in self.graph.structure.scopes for path in scope}
         return {
             "summary": self.summary(),
-            "unwatched_forward": document.forward and seconds(document.forward.unwatched),
-            "unwatched_backward": document.backward and seconds(document.backward.unwatched),
+            "unwatched_forward": seconds(document.forward.unwatched) if document.forward else None,
+            "unwatched_backward": seconds(document.backward.unwatched)
+            if document.backward
+            else None,
             "modules": [
                 {
                     "path": module.path,
@@ -178,7 +180,7 @@ class Profile:
                     "is_layer": module.is_layer,
                     "forward": forward.of_module(module.path) if forward else None,
                     "backward": backward.of_module(module.path) if backward else None,
-                    "saved_bytes": saved and int(saved.modules[module.path]),
+                    "saved_bytes": int(saved.modules[module.path]) if saved else None,
                 }
                 for module in self.graph.modules
                 if module.path in ran
@@ -190,7 +192,7 @@ class Profile:
                     "module": op.module,
                     "forward": forward.of_op(index) if forward else None,
                     "backward": backward.of_op(index) if backward else None,
-                    "saved_bytes": saved and int(saved.ops[index]),
+                    "saved_bytes": int(saved.ops[index]) if saved else None,
                 }
                 for index, op in enumerate(self.graph.ops)
             ],
@@ -209,7 +211,10 @@ class Profile:
         layers = [(figures[by](m.path), m) for m in self.graph.modules if m.is_layer]
         ranked = sorted((pair for pair in layers if pair[0]), key=lambda pair: -pair[0])
         return {
-            "items": [{**items.module_item(module), by: value} for value, module in ranked[:limit]],
+            "items": [
+                {**items.module_item(self.graph.structure, module), by: value}
+                for value, module in ranked[:limit]
+            ],
             **items.listing(self.graph.document),
         }
 
@@ -256,12 +261,12 @@ class Profile:
     @cached_property
     def _forward(self) -> TimeTotals | None:
         timing = self.document.forward
-        return timing and TimeTotals.of(self.graph.structure, timing)
+        return TimeTotals.of(self.graph.structure, timing) if timing else None
 
     @cached_property
     def _backward(self) -> TimeTotals | None:
         timing = self.document.backward
-        return timing and TimeTotals.of(self.graph.structure, timing)
+        return TimeTotals.of(self.graph.structure, timing) if timing else None
 
     @cached_property
     def _saved(self) -> Totals | None:

@@ -160,6 +160,22 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/models/{name}/versions/{version}/cuts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["cuts"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/models/{name}/versions/{version}/findings": {
         parameters: {
             query?: never;
@@ -1141,6 +1157,23 @@ export interface components {
             label: string | null;
             bytes: number | null;
             auxiliary: boolean;
+        };
+        CutItem: {
+            op: number;
+            after: string | null;
+            before: string | null;
+            tensors: components["schemas"]["CrossingTensor"][];
+            bytes: number | null;
+        };
+        CutsAnswer: {
+            blind_spots: components["schemas"]["BlindSpotItem"][];
+            cypher: string | null;
+            parameters?: {
+                [key: string]: unknown;
+            };
+            next: string | null;
+            items: components["schemas"]["CutItem"][];
+            max_tensors: number;
         };
         CypherRequest: {
             query: string;
@@ -2385,7 +2418,7 @@ export interface operations {
     costliest: {
         parameters: {
             query?: {
-                by?: "params" | "flops" | "output_bytes";
+                by?: "params" | "flops" | "output_bytes" | "seconds" | "backward_seconds" | "saved_bytes";
                 limit?: number | null;
                 cursor?: string | null;
             };
@@ -2404,6 +2437,40 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ModulesAnswer"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    cuts: {
+        parameters: {
+            query?: {
+                max_tensors?: number | null;
+                limit?: number | null;
+                cursor?: string | null;
+            };
+            header?: never;
+            path: {
+                name: string;
+                version: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CutsAnswer"];
                 };
             };
             default: {

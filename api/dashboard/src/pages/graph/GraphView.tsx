@@ -12,6 +12,7 @@ import { toggled, withInsides } from "../../view/opening";
 import type { ViewNode } from "../../view/toDiagram";
 import { useDrawing } from "../../view/useDrawing";
 import { ViewNotes, Workbench } from "../../view/Workbench";
+import { useMeasure } from "../cost/useMeasure";
 import { lookOf } from "./look";
 import { Selection } from "./Selection";
 import { selecting, useGraphState } from "./state";
@@ -51,7 +52,8 @@ export function GraphView({ path, heading, summary, notice }: GraphViewProps) {
     { ...FIXED, enabled: selected !== undefined && !drawing.busy && !drawing.error },
   );
   const related = useRelated(path, selected, state);
-  const painted = view && lookOf(view, selected, state.colour, lighting.data);
+  const { choices, measure } = useMeasure(path, state.colour, grad);
+  const painted = view && lookOf(view, selected, state.colour, lighting.data, measure);
 
   // Each change keeps what is open, with what an earlier selection revealed.
   const pick = (layer: string | undefined) => state.update({ open: view?.open, layer, node: null });
@@ -76,7 +78,7 @@ export function GraphView({ path, heading, summary, notice }: GraphViewProps) {
           )}
         </>
       }
-      toolbar={<Toolbar path={path} state={state} view={view} onPick={pick} />}
+      toolbar={<Toolbar path={path} state={state} view={view} measures={choices} onPick={pick} />}
       panel={
         view && (
           <>

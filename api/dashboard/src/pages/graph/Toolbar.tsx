@@ -10,10 +10,12 @@ interface ToolbarProps {
   path: VersionPath;
   state: GraphState;
   view: View | undefined;
+  /** The colourings that a profile adds. */
+  measures: Record<string, string>;
   onPick: (layer: string) => void;
 }
 
-export function Toolbar({ path, state, view, onPick }: ToolbarProps) {
+export function Toolbar({ path, state, view, measures, onPick }: ToolbarProps) {
   const { update } = state;
   const next = view && deeper(view);
   return (
@@ -51,9 +53,15 @@ export function Toolbar({ path, state, view, onPick }: ToolbarProps) {
         <span className="muted small" aria-hidden>
           Colour
         </span>
-        <Segmented
+        <Segmented<string>
           label="Colour by"
-          options={{ type: "Type", params: "Parameters", flops: "FLOPs", memory: "Memory" }}
+          options={{
+            type: "Type",
+            params: "Parameters",
+            flops: "FLOPs",
+            memory: "Memory",
+            ...measures,
+          }}
           value={state.colour}
           onChange={(colour) => update({ colour })}
         />

@@ -1,6 +1,7 @@
 import type { NodeLook } from "../../diagram/types";
 import { bytes, count, flops } from "../../lib/format";
 import type { View, ViewNode } from "../../view/toDiagram";
+import type { Measure } from "../cost/useMeasure";
 import type { GraphState } from "./state";
 
 // A hint for the eye, guessed from a layer's class name.
@@ -17,9 +18,9 @@ const FAMILIES = [
 ];
 
 const COSTS = {
-  params: { key: "params", format: count },
-  flops: { key: "flops", format: flops },
-  memory: { key: "output_bytes", format: bytes },
+  params: { of: (node: ViewNode) => node.params, format: count },
+  flops: { of: (node: ViewNode) => node.flops, format: flops },
+  memory: { of: (node: ViewNode) => node.output_bytes, format: bytes },
 } as const;
 
 const familyOf = (node: ViewNode) =>
@@ -30,8 +31,10 @@ export interface Colouring {
   legend: Record<string, string>;
 }
 
-export function colouring(view: View, colour: GraphState["colour"]): Colouring {
-  if (colour === "type") {
+export function colouring(view: View, colour: GraphState["colour"], measure?: Measure): Colouring {
+  const cost =
+    colour === "params" || colour === "flops" || colour === "memory" ? COSTS[colour] : measure;
+  if (!cost) {
     const used = new Set(view.nodes.map(familyOf));
     return {
       paint: (node) => ({
@@ -43,15 +46,15 @@ export function colouring(view: View, colour: GraphState["colour"]): Colouring {
       ),
     };
   }
-  const { key, format } = COSTS[colour];
-  const most = Math.max(1, ...view.nodes.map((node) => (node.open ? 0 : node[key])));
+  const { of, format } = cost;
+  const most = Math.max(0, ...view.nodes.map((node) => (node.open ? 0 : of(node)))) || 1;
   // The square root keeps one large layer from washing out the rest.
   const heat = (value: number) => Math.sqrt(value / most);
   const figure = (node: ViewNode) =>
-    key === "flops" && node.uncounted_ops
+    colour === "flops" && node.uncounted_ops
       ? flops(node.flops, true)
-      : node[key]
-        ? format(node[key])
+      : of(node)
+        ? format(of(node))
         : "";
   const swatch = (value: number) => [
     format(value),
@@ -59,7 +62,11 @@ export function colouring(view: View, colour: GraphState["colour"]): Colouring {
   ];
   return {
     paint: (node) =>
-      node.open || !figure(node) ? {} : { heat: heat(node[key]), figure: figure(node) },
-    legend: Object.fromEntries([most, most / 4, most / 25].map(Math.ceil).map(swatch)),
+      node.open || !figure(node) ? {} : { heat: heat(of(node)), figure: figure(node) },
+    legend: Object.fromEntries(
+      [most, most / 4, most / 25]
+        .map((value) => (colour === "time" ? value : Math.ceil(value)))
+        .map(swatch),
+    ),
   };
 }

@@ -2,6 +2,7 @@ import type { Schema } from "../../api/client";
 import type { Look, Mark } from "../../diagram/types";
 import { withInsides } from "../../view/opening";
 import type { View, ViewNode } from "../../view/toDiagram";
+import type { Measure } from "../cost/useMeasure";
 import { colouring } from "./colouring";
 import type { GraphState } from "./state";
 
@@ -37,8 +38,9 @@ export function lookOf(
   selected: ViewNode | undefined,
   colour: GraphState["colour"],
   lighting: Lighting | undefined,
+  measure?: Measure,
 ) {
-  const { paint, legend } = colouring(view, colour);
+  const { paint, legend } = colouring(view, colour, measure);
   const marks = selected && lighting && marksOf(view, lighting);
   const nodes = new Map(view.nodes.map((each) => [each.id, each]));
   const look: Look = {

@@ -12,7 +12,7 @@ export function useGraphState() {
     node: params.get("node") || undefined,
     pass: choice(params, "pass", ["forward", "backward"]),
     light: choice(params, "light", ["direct", "all"]),
-    colour: choice(params, "colour", ["type", "params", "flops", "memory"]),
+    colour: choice(params, "colour", ["type", "params", "flops", "memory", "time", "saved"]),
     update,
   };
 }

@@ -1,4 +1,5 @@
 import { GitCompareArrows, Workflow } from "lucide-react";
+import { lazy, Suspense } from "react";
 import { Link, useParams } from "react-router";
 import { api, ApiError, type Schema, type VersionPath } from "../../api/client";
 import { useVersion, useVersions } from "../../api/queries";
@@ -15,7 +16,10 @@ import { ModuleTree } from "./ModuleTree";
 import { OpList } from "./OpList";
 import { Versions } from "./Versions";
 
-const TABS = ["about", "modules", "ops", "versions", "history"] as const;
+// Its chart library is large, so it is fetched when the tab is opened.
+const Cost = lazy(() => import("../cost/Cost"));
+
+const TABS = ["about", "modules", "ops", "cost", "versions", "history"] as const;
 
 export default function ModelPage() {
   const { name = "" } = useParams();
@@ -140,6 +144,12 @@ function Tab({ tab, model, versions, version, path }: TabProps) {
   if (tab === "about")
     return <About model={model} version={version} path={path} noGraph={noGraph} />;
   if (!path) return noGraph;
+  if (tab === "cost")
+    return (
+      <Suspense fallback={<Loading />}>
+        <Cost key={path.version} path={path} />
+      </Suspense>
+    );
   return tab === "modules" ? (
     <ModuleTree key={path.version} path={path} />
   ) : (
