@@ -160,3 +160,19 @@ def test_a_layer_that_returns_a_container_it_keeps_returns_that_very_object():
     with catalog.record(model):
         model(X)
     assert model.memory.seen == []
+
+
+@pytest.mark.parametrize("own", "abc")
+def test_one_instances_own_forward_hides_no_other_of_its_class(own):
+    model = net(lambda m, x: m.c(m.b(m.a(x))), "a b c")
+    layer = model.get_submodule(own)
+    layer.forward = torch.enable_grad()(layer.forward)
+    graph = catalog.trace(model, X)
+    assert (graph.edges(), graph.blind_spots) == (edges("a>b b>c"), [])
+
+
+def test_a_forward_that_is_no_plain_function_is_watched_on_each_instance():
+    class Sine(nn.Module):
+        forward = staticmethod(torch.sin)
+
+    assert catalog.trace(nn.Sequential(Sine(), Sine()), X).edges() == edges("0>1")
