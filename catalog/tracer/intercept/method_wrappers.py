@@ -78,19 +78,22 @@ class MethodWrappers:
             self._watched.append(instance)
             _WATCHED[id(instance)] += 1
 
-    def wrap(self, instance: Any, name: str, around: Around) -> None:
+    def wrap(self, instance: Any, name: str, around: Around) -> bool:
+        """Wrap a method, and say whether that covers the other instances of the class."""
         kind = type(instance)
         is_own = name in vars(instance)
         if not is_own and (kind, name) in self._classes:
-            return
+            return True
         with _LOCK:
             owner = _defining_class(kind, name)
             method = vars(owner)[name] if owner else None
             if not is_own and isinstance(method, FunctionType | _ClassWrapper):
                 self._classes.add((kind, name))
                 self._install(_ClassWrapper, owner, name, method, around)
-            elif (method := getattr(instance, name, None)) is not None:
+                return True
+            if (method := getattr(instance, name, None)) is not None:
                 self._install(_InstanceWrapper, instance, name, method, around)
+            return False
 
     def remove(self) -> None:
         with _LOCK:

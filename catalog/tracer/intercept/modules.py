@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from torch import nn
-from torch.jit import ScriptModule
 from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.modules.module import register_module_module_registration_hook
 from torch.nn.utils.parametrize import ParametrizationList
@@ -50,12 +49,10 @@ def _watch(state: TraceState, root: nn.Module) -> None:
         wrappers.watch(module)
         pending += _torch.children_of(module).values()
         kind: Any = type(module)
-        has_own_forward = "forward" in vars(module)
-        if kind not in classes or has_own_forward or isinstance(module, ScriptModule):
-            if not has_own_forward:  # Wrapping that one leaves its class's forward as it was.
+        if kind not in classes or "forward" in vars(module):
+            on_class = [wrappers.wrap(module, *method) for method in _methods_to_wrap(module)]
+            if all(on_class):  # Its other instances need nothing more.
                 classes.add(kind)
-            for name, around in _methods_to_wrap(module):
-                wrappers.wrap(module, name, around)
             state.forward_codes.update({id(c): c for c in forward_codes(kind) if c.co_argcount})
 
 
