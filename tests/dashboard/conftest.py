@@ -19,17 +19,12 @@ BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-c
 
 # Per module: while Playwright runs, its event loop would stand in the way of other tests' own.
 @pytest.fixture(scope="module")
-def playwright():
+def browser():
     assert (STATIC / "index.html").exists(), "Run `npm install && npm run build` in api/dashboard."
     expect.set_options(timeout=WAIT_MS)
-    with sync_playwright() as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def browser(playwright):
-    found = next(filter(None, map(shutil.which, BROWSERS)), None)
-    return playwright.chromium.launch(executable_path=found, args=["--disable-gpu"])
+    with sync_playwright() as playwright:
+        found = next(filter(None, map(shutil.which, BROWSERS)), None)
+        yield playwright.chromium.launch(executable_path=found, args=["--disable-gpu"])
 
 
 @pytest.fixture

@@ -1,13 +1,17 @@
-"""The main path in the system's own Firefox, which Playwright drives by WebDriver BiDi."""
+"""The main path in the system's own Firefox, driven by Mozilla's Marionette client.
+
+Playwright needs its own build of Firefox, or a newer one than the extended support release.
+"""
 
 import shutil
+import socket
 
 import pytest
-from playwright.sync_api import expect
+from marionette_driver import By, Wait, errors
+from marionette_driver.marionette import Marionette
 
-from tests.dashboard.test_graph import expect_marked
-
-# The catalog is at 127.0.0.1, so no name needs looking up, and Firefox can reach nothing else.
+WAIT_SECONDS = 120
+# The catalog is at 127.0.0.1, so no name needs looking up, and Firefox reaches nothing else.
 OFFLINE = {
     "network.dns.disabled": True,
     "network.trr.mode": 5,
@@ -20,42 +24,52 @@ OFFLINE = {
 }
 
 
-@pytest.fixture(scope="module")
-def browser(playwright):
+@pytest.fixture
+def firefox(tmp_path):
     found = shutil.which("firefox-esr") or shutil.which("firefox")
     assert found, "Install Firefox, or run scripts/test.py."
-    firefox = playwright.firefox.launch(
-        channel="moz-firefox", executable_path=found, firefox_user_prefs=OFFLINE
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    log = str(tmp_path / "gecko.log")
+    driver = Marionette(
+        bin=found, app="fxdesktop", port=port, headless=True, prefs=OFFLINE, gecko_log=log
     )
-    yield firefox
-    firefox.close()
+    try:
+        driver.start_session()
+        driver.set_window_rect(width=1400, height=900)
+        yield driver
+    finally:
+        driver.cleanup()
 
 
-def test_sign_in_submit_explore_edit_query_and_compare(visitor, stack, name, resnet):
-    page = visitor
-    page.goto(f"{stack.url}/login#token={stack.token}")
-    page.get_by_role("navigation", name="Main").get_by_role("link", name="Submit").click()
-    page.get_by_label("Source", exact=True).fill("torchvision:resnet18")
-    page.get_by_label("Name").fill(name)
-    page.get_by_role("button", name="Submit").click()
-    page.get_by_role("link", name="Open graph").click()
+def test_sign_in_submit_explore_edit_query_and_compare(firefox, stack, name, resnet):
+    def find(xpath):
+        wait = Wait(firefox, WAIT_SECONDS, ignored_exceptions=errors.NoSuchElementException)
+        return wait.until(lambda _: firefox.find_element(By.XPATH, xpath), message=xpath)
 
-    page.get_by_role("combobox", name="Find a layer").fill("layer2.1.bn1")
-    page.get_by_role("option", name="layer2.1.bn1").click()
-    expect_marked(page, "source", ["layer2.1.conv1"])
-    expect(page.get_by_role("region", name="Feeders")).to_contain_text("layer2.1.conv1")
+    def press(words):
+        find(f"//*[self::a or self::button][normalize-space()='{words}']").click()
 
-    page.get_by_role("heading", level=1).get_by_role("link").click()
-    page.get_by_role("button", name=f"Edit {name}").click()
-    page.get_by_label("Description").last.fill("Ranks **well**")
-    page.get_by_role("dialog").get_by_role("button", name="Save").click()
-    expect(page.locator(".markdown strong")).to_have_text("well")
+    firefox.navigate(f"{stack.url}/login#token={stack.token}")
+    press("Submit")
+    find("//input[@name='source']").send_keys("torchvision:resnet18")
+    find("//input[@name='name']").send_keys(name)
+    find("//form//button[normalize-space()='Submit']").click()
+    press("Open graph")
 
-    page.get_by_role("link", name="Cypher").click()
-    page.get_by_role("textbox", name="Query").press_sequentially("RETURN 1 / $two AS half")
-    page.get_by_label("Parameters").fill('{"two": 2.0}')
-    page.get_by_role("button", name="Run").click()
-    expect(page.get_by_role("table", name="Result").get_by_role("cell")).to_have_text(["0.5"])
+    find("//input[@aria-label='Find a layer']").send_keys("layer2.1.bn1")
+    find("//li[@role='option'][contains(., 'layer2.1.bn1')]").click()
+    find("//*[@data-name='layer2.1.conv1'][@data-mark='source']")
+    assert "layer2.1.conv1" in find("//section[@aria-label='Feeders']//button").text
 
-    page.goto(f"{stack.url}/compare?a={resnet}:1&b={resnet}:2")
-    expect_marked(page, "changed", ["fc"])
+    find("//h1/a").click()
+    press("Edit")
+    find("//dialog//textarea").send_keys("Ranks **well**")
+    press("Save")
+    assert find("//*[@class='markdown']//strong").text == "well"
+
+    firefox.navigate(f"{stack.url}/cypher?query=RETURN+1/$two&parameters=%7B%22two%22:2.0%7D")
+    assert find("//table[@aria-label='Result']//td").text == "0.5"
+
+    firefox.navigate(f"{stack.url}/compare?a={resnet}:1&b={resnet}:2")
+    assert find("//*[@data-mark='changed']").get_attribute("data-name") == "fc"
