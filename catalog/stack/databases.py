@@ -48,6 +48,8 @@ def neo4j_service(home: Path, port: int, password: str, settings: StackSettings)
     (folder / "conf/neo4j.conf").write_text(
         "\n".join(["# Written anew by each `catalog up`.", *unique.values(), ""])
     )
+    is_5 = settings.neo4j_version.startswith("5.")
+    main_class = "CommunityEntryPoint" if is_5 else "Neo4jCommunity"
     command = [
         *java,
         f"-Xmx{settings.neo4j_heap}",
@@ -55,7 +57,7 @@ def neo4j_service(home: Path, port: int, password: str, settings: StackSettings)
         "-XX:+ExitOnOutOfMemoryError",
         *(f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in _OPENED_PACKAGES),
         *shlex.split(settings.neo4j_java_options),
-        "org.neo4j.server.CommunityEntryPoint",
+        f"org.neo4j.server.{main_class}",
         f"--home-dir={folder}",
         f"--config-dir={folder / 'conf'}",
         "--console-mode",
