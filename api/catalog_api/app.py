@@ -123,6 +123,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     app.state.publish_slots = CapacityLimiter(app.state.settings.publish_slots)
     # What start-up made lives for ever, and a full collection through it stalls every request.
     gc.freeze()
+    app.state.documents.start()
     app.state.webhook_sender.start(app.state.upkeep.prepared)
     yield
     app.state.webhook_sender.stop()

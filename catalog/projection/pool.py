@@ -9,6 +9,7 @@ import pickle
 import threading
 import traceback
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar, cast
 
@@ -25,7 +26,7 @@ _NICENESS = 5
 
 
 class DocumentPool:
-    """Safe to share between threads. Processes start on first use, and keep recent graphs."""
+    """Safe to share between threads. Each process keeps the graphs that it used last."""
 
     def __init__(self, settings: DocumentSettings) -> None:
         self._slots = Slots(
@@ -67,6 +68,11 @@ class DocumentPool:
             raise error
         return cast(T, result)
 
+    def start(self) -> None:
+        """Start one process ahead of the first request. Others start when they are needed."""
+        with self._lock:
+            self._idle[Child(__name__)] = ()
+
     def close(self) -> None:
         with self._lock:
             while self._idle:
@@ -84,8 +90,9 @@ class DocumentPool:
 
 
 def _serve(pipe: Connection) -> None:
-    os.nice(_NICENESS)
+    import_module("catalog.projection.questions.from_document")
     store = Store.open()
+    os.nice(_NICENESS)
     while True:
         work, graphs, args, named = pickle.loads(pipe.recv_bytes())
         reply: tuple[Any, Exception | None]
