@@ -16,6 +16,8 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 ROOT = Path(__file__).parent
 SOURCE = ROOT / "api/dashboard"
 STATIC = ROOT / "api/catalog_api/static"
+# The graph view alone, for the html export.
+VIEWER = ROOT / "catalog/graph/render/exports/viewer"
 STAMP = STATIC / ".source"
 # What catalog.stack.cache imports to install Node.
 INSTALLER_NEEDS = ("filelock", "platformdirs", "py-rattler", "pydantic")
@@ -45,7 +47,8 @@ class DashboardHook(BuildHookInterface):
                 raise
             self.app.display_warning(f"Installing without the dashboard: {error}")
         else:
-            build_data["artifacts"].append(f"/{STATIC.relative_to(ROOT).as_posix()}/")
+            built = (folder.relative_to(ROOT).as_posix() for folder in (STATIC, VIEWER))
+            build_data["artifacts"] += [f"/{folder}/" for folder in built]
 
 
 def _choice() -> str:
@@ -67,7 +70,7 @@ def _build() -> None:
 
 
 def _is_current() -> bool:
-    return STAMP.is_file() and STAMP.read_text() == _source_digest()
+    return VIEWER.is_dir() and STAMP.is_file() and STAMP.read_text() == _source_digest()
 
 
 def _source_digest() -> str:

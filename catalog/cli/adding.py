@@ -85,7 +85,7 @@ def trace(
             autocast,
         ),
     )
-    with _prints_to_stderr():
+    with prints_to_stderr():
         graph, _, made = trace_here(request, device or "cpu", note)
     if str(output) == "-":
         sys.stdout.buffer.write(graph.to_json().encode())
@@ -199,7 +199,7 @@ def publish(
     )
     options |= {"device": device, "if_changed": if_changed}
     is_manifest = _is_manifest(source, name)
-    with _prints_to_stderr():
+    with prints_to_stderr():
         if is_manifest:
             body = client.publish_manifest(source, **options)
         else:
@@ -263,7 +263,7 @@ def _totals(layers: int, ops: int, params: int, flops: int) -> str:
 
 
 @contextmanager
-def _prints_to_stderr() -> Iterator[None]:
+def prints_to_stderr() -> Iterator[None]:
     """Keep what a model, or a program that it starts, prints out of the command's result."""
     sys.stdout.flush()
     kept = os.dup(1)

@@ -23,6 +23,7 @@ SECTIONS: dict[str, dict[str, str]] = {
     "Ask about one model": {
         **{name: f"questions:{name}" for name in QUESTIONS if name not in ("findings", "cuts")},
         "draw": "contents:draw",
+        "view": "view:view",
         "export": "contents:export",
     },
     "Review a change": {

@@ -116,8 +116,8 @@ def export(
         typer.Option(
             "--format",
             "-f",
-            help="json, layers, networkx, graphml, dot, mermaid, model-explorer, text or svg. "
-            "By default it goes by the output's name, or is json.",
+            help="json, layers, networkx, graphml, dot, mermaid, model-explorer, text, svg or "
+            "html. By default it goes by the output's name, or is json.",
         ),
     ] = None,
     depth: Depth = None,

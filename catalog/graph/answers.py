@@ -11,7 +11,16 @@ from catalog.graph.figures import COSTS, FIGURES, TOTALS
 Shape = list[int | None]
 By = Literal["module", "call"]
 ExportFormat = Literal[
-    "json", "layers", "networkx", "graphml", "dot", "mermaid", "model-explorer", "text", "svg"
+    "json",
+    "layers",
+    "networkx",
+    "graphml",
+    "dot",
+    "mermaid",
+    "model-explorer",
+    "text",
+    "svg",
+    "html",
 ]
 FindingKind = Literal[
     "never_ran", "no_gradient", "unused_result", "tied_weights", "blind_spot", "unregistered_module"

@@ -272,6 +272,11 @@ class Graph:
             f"{len(self.blind_spots)} blind spots>"
         )
 
+    def _repr_html_(self) -> str | None:
+        from catalog.graph.render.exports.html import write_frame
+
+        return write_frame(self.structure, repr(self))
+
     def _repr_svg_(self) -> str:
         from catalog.graph.render.exports.svg import write_to_fit
 

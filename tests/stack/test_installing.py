@@ -20,6 +20,7 @@ from tests.stack.containers import ROOT
 from tests.stacks import plain_environ
 
 STATIC = "api/catalog_api/static"
+VIEWER = "catalog/graph/render/exports/viewer"
 MODEL = """
 import torch
 
@@ -51,8 +52,9 @@ def clone(tmp_path):
 @pytest.fixture
 def built_clone(clone):
     """The same with this checkout's dashboard, which the build keeps if it is current."""
-    if (ROOT / STATIC).exists():
-        shutil.copytree(ROOT / STATIC, clone / STATIC)
+    for folder in (STATIC, VIEWER):
+        if (ROOT / folder).exists():
+            shutil.copytree(ROOT / folder, clone / folder)
     return clone
 
 

@@ -2519,7 +2519,7 @@ export interface operations {
     export: {
         parameters: {
             query?: {
-                format?: "json" | "layers" | "networkx" | "graphml" | "dot" | "mermaid" | "model-explorer" | "text" | "svg";
+                format?: "json" | "layers" | "networkx" | "graphml" | "dot" | "mermaid" | "model-explorer" | "text" | "svg" | "html";
                 depth?: number | null;
                 types?: string[] | null;
                 by?: "module" | "call";
@@ -2544,6 +2544,7 @@ export interface operations {
                     "text/vnd.graphviz": unknown;
                     "text/plain": unknown;
                     "image/svg+xml": unknown;
+                    "text/html": unknown;
                 };
             };
             default: {

@@ -1,13 +1,18 @@
+import { createContext, use } from "react";
 import { createSearchParams, useSearchParams } from "react-router";
 
 export type UrlValues = Record<string, string | string[] | null | undefined>;
 
+/** Reads the query string as it is now. A router that keeps it out of the address has its own. */
+export const CurrentSearch = createContext(() => location.search);
+
 /** The query string, and a way to change some of it. An empty value removes its key. */
 export function useUrl() {
   const [params, setParams] = useSearchParams();
+  const search = use(CurrentSearch);
   function update(values: UrlValues, { replace = false } = {}) {
     // `params` lags while a navigation renders, and two quick changes must both count.
-    setParams(merged(new URLSearchParams(location.search), values), { replace });
+    setParams(merged(new URLSearchParams(search()), values), { replace });
   }
   return [params, update] as const;
 }

@@ -33,6 +33,7 @@ FORMATS = {
     ),
     "text": Format("text/plain", ".txt", "text:write"),
     "svg": Format("image/svg+xml", ".svg", "svg:write"),
+    "html": Format("text/html", ".html", "html:write", has_units=False),
 }
 
 

@@ -16,6 +16,7 @@ const FORMATS: Record<Format, string> = {
   "model-explorer": "Model Explorer JSON",
   text: "Text drawing",
   svg: "SVG drawing",
+  html: "Interactive HTML file",
 };
 
 export function ExportMenu({ path: { name, version } }: { path: VersionPath }) {

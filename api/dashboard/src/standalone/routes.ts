@@ -1,0 +1,71 @@
+// Answers the requests of the graph page from the file's data, as the server would.
+import type { ViewNode } from "../view/toDiagram";
+import type { GraphData } from "./data";
+import { FullView } from "./FullView";
+import { lighting, related, type Side } from "./walk";
+
+export interface Params {
+  path?: { index?: number };
+  query?: {
+    open?: string[];
+    reveal?: string;
+    node?: string;
+    reach?: string;
+    of?: string;
+    grad?: boolean;
+  };
+}
+
+const QUESTIONS: Record<string, [side: Side, direct: boolean]> = {
+  feeders: ["source", true],
+  consumers: ["target", true],
+  upstream: ["source", false],
+  downstream: ["target", false],
+};
+
+export function routes(data: GraphData) {
+  const forward = new FullView(data.forward, data.modules, false);
+  const backward =
+    typeof data.backward === "string"
+      ? data.backward
+      : new FullView(data.backward, data.modules, true);
+
+  /** `route` is what follows the version in the API's path. */
+  return function answer(route: string, { path, query = {} }: Params): unknown {
+    if (route === "tree") return { items: data.modules, next: null };
+    if (route === "ops/{index}") return data.ops[path?.index ?? 0];
+    const full = query.grad ? backward : forward;
+    if (typeof full === "string") throw new Error(full);
+    const { open = [], reveal, node, reach, of = "" } = query;
+    if (route === "view") return full.collapsed(open, reveal);
+    if (route === "view/lighting") return lighting(full, { open, reveal, node }, reach !== "all");
+    const question = QUESTIONS[route];
+    if (!question) throw new Error("Only the dashboard of a running catalog can show this.");
+    return { ...relatedAnswer(full, of, ...question), unknown: data.unknown };
+  };
+}
+
+/** The fields of the server's answer that the page shows. */
+function relatedAnswer(full: FullView, of: string, side: Side, direct: boolean) {
+  const port = full.view.nodes.find(({ kind, name }) => kind !== "module" && name === of);
+  const found = related(full, port ? [port] : full.find(of), side, direct);
+  const items = found
+    .filter(({ unit }) => unit.kind === "module")
+    .map(({ unit, through }) => ({ path: unit.name ?? unit.path, type: unit.type, through }));
+  const ports = (kind: string) =>
+    found
+      .filter(({ unit }) => unit.kind === kind && !full.isBackward)
+      .map(({ unit }) => portName(unit));
+  return {
+    // A call that other work interrupts has several nodes.
+    items: [...new Map(items.map((item) => [item.path, item])).values()],
+    inputs: ports("input").map((name) => ({ name, label: name })),
+    outputs: ports("output").map((name) => ({ name })),
+    next: null,
+  };
+}
+
+/** Many inputs or outputs share one node, which does not say which of them an edge reaches. */
+function portName({ id, kind, name, label, repeat }: ViewNode) {
+  return repeat > 1 ? `some of the ${label}` : (name ?? id).slice(`${kind}:`.length);
+}
