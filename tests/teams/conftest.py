@@ -11,7 +11,7 @@ import pytest
 
 from catalog.stack.node import path_with_node
 from tests.client.conftest import cli  # noqa: F401
-from tests.dashboard.conftest import browser, playwright  # noqa: F401
+from tests.dashboard.conftest import browser  # noqa: F401
 from tests.registry.conftest import name, store  # noqa: F401
 from tests.registry.support import ok, running_api, unique
 from tests.stacks import wait_until
