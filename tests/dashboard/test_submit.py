@@ -22,6 +22,7 @@ def test_a_saved_model_survives_navigation_and_failure(page, stack, name, tmp_pa
     expect(page.get_by_label("Name")).to_be_focused()  # An upload has no name of its own.
     page.get_by_label("Name").fill(name)
     page.get_by_role("link", name="Jobs", exact=True).click()
+    expect(page.get_by_role("heading", name="Jobs", exact=True)).to_be_visible()
     page.go_back()
     expect(page.get_by_label("Name")).to_have_value(name)
     send(page)
