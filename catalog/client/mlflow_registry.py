@@ -42,7 +42,7 @@ def read_registry() -> list[RegisteredModel]:
     with mlflow_store.translated_errors("its list of models"):
         client = mlflow_store.registry()
         models = list(_all_pages(client.search_registered_models))
-        versions = defaultdict(dict[int, Any])
+        versions: dict[str, dict[int, Any]] = defaultdict(dict)
         for version in _all_pages(client.search_model_versions):
             if version.status in (None, "READY"):
                 versions[version.name][int(version.version)] = version

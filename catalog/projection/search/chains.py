@@ -151,7 +151,8 @@ def _following(
         return [step] if step is not None and step.module is not None and step in wanted else []
 
     order = reversed(range(len(here)))
-    beyond = dict(carry(successors, gives, [], order=order, merge=min))
+    nothing: list[_Step] = []
+    beyond = dict(carry(successors, gives, nothing, order=order, merge=min))
     following: dict[_Step, _Step] = {}
     for at, step in enumerate(here):
         if step is None:

@@ -53,7 +53,12 @@ class ChangedSizes:
         ratios = self._ratios
         return all(
             b - a in self._offsets
-            or (a and any(Fraction(b, a) / ratio in ratios for ratio in (1, *ratios) if ratio))
+            or (
+                a
+                and any(
+                    Fraction(b, a) / ratio in ratios for ratio in (Fraction(1), *ratios) if ratio
+                )
+            )
             for a, b in rest
         )
 

@@ -111,7 +111,7 @@ def _sums(side: Side) -> Counter[str]:
     for tensor in side.document.tensors:
         if tensor.role == "parameter" and tensor.name not in kept:
             size = math.prod(extent or 0 for extent in tensor.shape)
-            sums.subtract(params=size, trainable_params=size * tensor.trainable)
+            sums.subtract({"params": size, "trainable_params": size * tensor.trainable})
     for op in side.document.ops:
         if op.module in side.ignored:
             sums.subtract(_cost(op))

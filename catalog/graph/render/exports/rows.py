@@ -85,8 +85,9 @@ def rows_of(structure: GraphIndex, grouping: Grouping) -> list[Row]:
     returned = [document.outputs[:1], [*document.outputs, *document.output_reads]]
     end = len(sources)
     sources += [[nodes[name] for name in names if name in nodes] for names in returned]
+    nothing: frozenset[int] = frozenset()
     *_, (_, first), (_, every) = carry(
-        sources, lambda node, arriving: add_row(node, arriving) if node < end else None, frozenset()
+        sources, lambda node, arriving: add_row(node, arriving) if node < end else None, nothing
     )
     if document.outputs:
         rows.append(_output_row(structure, sorted(first), sorted(every)))
