@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -68,7 +68,7 @@ def _command(question: QuestionSpec) -> Callable[..., None]:
 def _annotation(parameter: Parameter) -> Any:
     kind: Any = list[str] if parameter.kind is list else parameter.kind
     if parameter.choices:
-        kind = StrEnum(parameter.name, {choice: choice for choice in parameter.choices})  # type: ignore[misc]
+        kind = cast(Any, StrEnum)(parameter.name, {choice: choice for choice in parameter.choices})
     if parameter.default is REQUIRED:
         return Annotated[kind, typer.Argument(metavar=parameter.name.upper(), help=parameter.help)]
     flags = parameter.flags or (f"--{parameter.name.replace('_', '-')}",)

@@ -40,9 +40,9 @@ SET j += $properties
 class Submission(Metadata, TraceRequest):
     """A model for a worker to trace. Paths in `source` are relative to the upload."""
 
-    upload: str | None = Field(None, pattern="^[0-9a-f]{64}$")
+    upload: str | None = Field(default=None, pattern="^[0-9a-f]{64}$")
     """The digest of a `.py` file, a zip or a saved model, from `POST /uploads`."""
-    weights: str | None = Field(None, pattern="^[0-9a-f]{64}$")
+    weights: str | None = Field(default=None, pattern="^[0-9a-f]{64}$")
     """The digest of a state dict or safetensors file to load into the model."""
     device: str = "auto"
     """`auto`, `cpu`, `cuda`, `cuda:N`, or `meta` for a weightless trace."""

@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
-from typing import cast
+from typing import Any, cast
 
 from catalog.errors import Conflict, Damaged, InvalidDocument, NotFound
 from catalog.graph.format.equivalence import same_graph
@@ -79,7 +79,7 @@ def delete_profile(tx: Transaction, version: Resolved, device: str, actor: Ident
     """Its file goes when the collector next finds it unused."""
     access.require_manager(actor, lock_model(tx, version.model), "delete the profiles of")
     kind = _node(tx, version, device)["device"]
-    about = {"model": version.model, "version": version.version}
+    about: dict[str, Any] = {"model": version.model, "version": version.version}
     tx.run(_DELETE, device=kind, **about)
     history.record(tx, "profile-deleted", actor.name, changes={"device": (kind, None)}, **about)
 

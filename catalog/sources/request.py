@@ -28,7 +28,7 @@ class TraceRequest(BaseModel):
     """Keyword arguments of the constructor or factory; for `hf:`, changes to the config."""
     inputs: list[str] = []
     """Example inputs such as `1x3x224x224` or `ids=1x16:int64`, in place of the source's own."""
-    method: str = Field("forward", pattern=r"^[A-Za-z_]\w{0,127}$")
+    method: str = Field(default="forward", pattern=r"^[A-Za-z_]\w{0,127}$")
     """The method to call."""
     mode: Literal["train", "eval"] | None = None
     """By default a zoo model is in eval mode, and a factory's model is as it was returned."""
@@ -36,7 +36,7 @@ class TraceRequest(BaseModel):
     """Whether to record the backward graph."""
     pretrained: bool = False
     """Whether a zoo source downloads its published weights."""
-    weights: str | None = Field(None, min_length=1, max_length=4096)
+    weights: str | None = Field(default=None, min_length=1, max_length=4096)
     """The path of a state dict or safetensors file to load into the model."""
     trust: bool = False
     """Load a saved model, which can run any code, even where nothing isolates that code."""

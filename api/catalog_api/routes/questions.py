@@ -82,6 +82,7 @@ def _answer(
                 body["items"], body["next"] = page.cut_at_offset(body["items"])
             return body
     graph = version.graph()
+    body: dict[str, Any]
     body, items, has_more = state.documents.run(
         from_document.page, [graph.graph], question.name, arguments, page.offset, page.limit
     )

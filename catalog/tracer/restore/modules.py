@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from torch import nn
-from torch.nn.parameter import UninitializedTensorMixin, is_lazy
+from torch.nn.parameter import is_lazy
 
 from catalog.tracer._torch import HOOK_TABLES, buffers_of, children_of, parameters_of
 from catalog.tracer.restore.objects import same_items
@@ -19,7 +19,7 @@ class ModuleState:
         self.weights = [
             w for w in (*self.parameters.values(), *self.buffers.values()) if w is not None
         ]
-        self._lazy = [w for w in self.weights if isinstance(w, UninitializedTensorMixin)]
+        self._lazy = [*filter(is_lazy, self.weights)]
         self._children = dict(children_of(module).items())
         self._hooks = {name: dict(hooks) for name in HOOK_TABLES if (hooks := attributes.get(name))}
         # The names of the attributes that the run changed, known once it has ended.
