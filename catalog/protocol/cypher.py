@@ -62,8 +62,8 @@ class SavedQuery(Answer):
     created_by: str
     updated_by: str
     updated_at: datetime
-    can_manage: bool = False
-    """Whether the caller may change it."""
+    can_manage: bool | None = None
+    """Whether the caller may change it. Null except in a list that asks for `permissions`."""
 
 
 class LabelGuide(Answer):

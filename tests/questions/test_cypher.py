@@ -226,6 +226,10 @@ def test_each_example_is_documented_and_finds_something(run, resnet_name, odd_mo
 def test_the_documented_schema_is_the_stored_one(http, run, store, resnet, odd_model):
     stored(store, resnet, team="a", description="d", git_commit="c", weights_uri="w")
     stored(store, resnet, parent=odd_model)
+    tokens = torch.ones(2, 3, dtype=torch.long)
+    profile = catalog.profile(torch.nn.Embedding(4, 4), tokens, autocast=torch.bfloat16)
+    route = f"/models/{stored(store, profile.graph)}/versions/1/profiles"
+    ok(http.post(route, content=profile.to_json(), headers={"Content-Type": "application/json"}))
     guide, docs = ok(http.get("/cypher/schema")), DOCS.read_text()
     assert len(re.findall("```cypher", docs)) == len(guide["examples"])
     for label in guide["labels"]:

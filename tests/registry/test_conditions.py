@@ -58,11 +58,11 @@ def test_records_say_whether_the_caller_may_change_them(http, name):
     ours, theirs = token("vision"), token("Vision")
     publish(http, name, document(), team="vision")
     ok(http.put(f"/queries/{name}", json=QUERY, headers=ours))
-    for path in (f"/models/{name}", f"/queries/{name}"):
-        assert [ok(http.get(path, headers=h))["can_manage"] for h in (ours, theirs)] == [
-            True,
-            False,
-        ]
+    for headers, may in ((ours, True), (theirs, False)):
+        assert ok(http.get(f"/models/{name}", headers=headers))["can_manage"] is may
+        wanted = {"team": "vision", "permissions": True}
+        listed = ok(http.get("/queries", params=wanted, headers=headers))["items"]
+        assert {query["name"]: query["can_manage"] for query in listed}[name] is may
     can = ok(http.get("/session", headers=ours))["identity"]["can"]
     assert can == {"submit": True, "administer": False}
 

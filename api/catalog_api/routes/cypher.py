@@ -17,7 +17,6 @@ from catalog.protocol.cypher import (
     QueryToSave,
     SavedQuery,
 )
-from catalog.protocol.registry import Identity
 from catalog.registry import saved_queries as saved
 from catalog.registry.access import manages
 from catalog.registry.lookup import resolve
@@ -51,18 +50,25 @@ async def cypher_schema() -> Guide:
 
 @router.get("/queries")
 def list_queries(
-    store: StoreDep, page: Page, reader: Reader, pinned: bool | None = None, team: str | None = None
+    store: StoreDep,
+    page: Page,
+    reader: Reader,
+    pinned: bool | None = None,
+    team: str | None = None,
+    permissions: bool = False,
 ) -> Paged[SavedQuery]:
-    """List saved queries by name."""
+    """List saved queries by name. With `permissions`, each has `can_manage`."""
     found = saved.list_queries(store.db, pinned, team, page.after(str), page.limit + 1)
     items, cursor = page.cut(found, lambda query: query.name)
-    return Paged(items=[_for(reader, query) for query in items], next=cursor)
+    if permissions:
+        items = [q.model_copy(update={"can_manage": manages(reader, vars(q))}) for q in items]
+    return Paged(items=items, next=cursor)
 
 
 @router.get("/queries/{name}")
-def get_query(name: str, reader: Reader, store: StoreDep, response: Response) -> SavedQuery:
+def get_query(name: str, store: StoreDep, response: Response) -> SavedQuery:
     """Give one saved query."""
-    return with_etag(response, _for(reader, saved.get_query(store.db, name)))
+    return with_etag(response, saved.get_query(store.db, name))
 
 
 @router.put("/queries/{name}")
@@ -81,7 +87,7 @@ def save_query(
     query = store.db.transaction(
         lambda tx: saved.save_query(tx, name, actor, body, conditions.check)
     )
-    return with_etag(response, _for(actor, query))
+    return with_etag(response, query)
 
 
 @router.patch("/queries/{name}")
@@ -97,7 +103,7 @@ def change_query(
     query = store.db.transaction(
         lambda tx: saved.change_query(tx, name, actor, changes, conditions.check)
     )
-    return with_etag(response, _for(actor, query))
+    return with_etag(response, query)
 
 
 @router.delete("/queries/{name}", status_code=204)
@@ -114,10 +120,6 @@ def run_query(
     query, given = saved.get_query(store.db, name), given or QueryArguments()
     parameters = query.parameters | given.parameters
     return _run(store, console, query.query, parameters, given.model or query.model)
-
-
-def _for(caller: Identity, query: SavedQuery) -> SavedQuery:
-    return query.model_copy(update={"can_manage": manages(caller, vars(query))})
 
 
 def _run(

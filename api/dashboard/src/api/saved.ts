@@ -13,7 +13,9 @@ export function useSavedQueries() {
     queryKey: ["saved queries"],
     queryFn: () =>
       allPages((cursor) =>
-        http.GET("/api/v1/queries", { params: { query: { cursor, limit: LARGEST_PAGE } } }),
+        http.GET("/api/v1/queries", {
+          params: { query: { cursor, limit: LARGEST_PAGE, permissions: true } },
+        }),
       ),
     select: ({ items }) => items,
   });

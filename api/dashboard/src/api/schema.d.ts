@@ -1756,7 +1756,7 @@ export interface components {
             created_by: string;
             updated_by: string;
             updated_at: string;
-            can_manage: boolean;
+            can_manage: boolean | null;
         };
         SearchAnswer: {
             items: components["schemas"]["Match"][];
@@ -2865,6 +2865,7 @@ export interface operations {
             query?: {
                 pinned?: boolean | null;
                 team?: string | null;
+                permissions?: boolean;
                 limit?: number | null;
                 cursor?: string | null;
             };

@@ -29,7 +29,7 @@ const SECTIONS = [
   { to: "/cypher", label: "Cypher", Icon: Terminal },
   { to: "/submit", label: "Submit", Icon: Upload, shown: (can: Can) => can.submit },
   { to: "/jobs", label: "Jobs", Icon: ListChecks },
-  { to: "/history", label: "History", Icon: History },
+  { to: "/history", label: "Activity", Icon: History },
   {
     to: "/tokens",
     label: "Tokens",

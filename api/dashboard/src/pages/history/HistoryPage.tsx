@@ -17,7 +17,7 @@ export default function HistoryPage() {
     http.GET("/api/v1/history", { params: { query: { cursor, actor, action } } }),
   );
   return (
-    <Page title="History">
+    <Page title="Activity">
       <div className="row wrap">
         <select
           aria-label="Action"
