@@ -64,7 +64,7 @@ def test_records_say_whether_the_caller_may_change_them(http, name):
         listed = ok(http.get("/queries", params=wanted, headers=headers))["items"]
         assert {query["name"]: query["can_manage"] for query in listed}[name] is may
     can = ok(http.get("/session", headers=ours))["identity"]["can"]
-    assert can == {"submit": True, "administer": False}
+    assert can == {"submit": True, "administer": False, "own_tokens": False}
 
 
 def test_lists_go_by_the_newest_version_that_is_not_archived(http, name):
