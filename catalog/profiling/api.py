@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import msgspec
@@ -92,7 +93,14 @@ def profile_traced(
         _device(root, arguments),
         has_weights=not any(parameter.is_meta for parameter in root.parameters()),
     )
-    with same_random_state, torch.inference_mode(False), eagerly(), warnings.catch_warnings():
+    with (
+        same_random_state as draws,
+        # Watching each draw would distort the times, so all count as the model's.
+        draws.own_draw() if draws else nullcontext(),
+        torch.inference_mode(False),
+        eagerly(),
+        warnings.catch_warnings(),
+    ):
         # The trace has shown the model's own warnings once.
         warnings.simplefilter("ignore")
         with layer_by_layer():

@@ -268,7 +268,10 @@ def test_the_model_its_inputs_and_the_generators_are_left_as_they_were():
     before = [tensor.clone() for tensor in (*tensors, torch.get_rng_state())]
     parameters, attributes = list(model.parameters()), [dict(vars(m)) for m in model.modules()]
 
+    done = threading.Event()  # Beside another thread, the tracer must know whose each draw was.
+    threading.Thread(target=done.wait, args=(600,), daemon=True).start()
     catalog.profile(model, x)
+    done.set()
 
     tensors = [x, *model.state_dict().values(), *(p.grad for p in (outside, *model.parameters()))]
     assert all(map(torch.equal, before, (*tensors, torch.get_rng_state())))

@@ -145,7 +145,7 @@ def test_a_model_too_large_for_memory_goes_weightless(sandbox):
         return torch.nn.Sequential(*layers), (torch.ones(1, 8192),), {}
     """
     recorder = Recorder()
-    graph, environment = trace_code(sandbox, factory(body), recorder, device="auto")
+    graph, environment, *_ = trace_code(sandbox, factory(body), recorder, device="auto")
     assert (environment.device, graph.feeders("15")) == ("meta", ["14"])
     assert recorder.notes == ["Out of memory on cpu, so the job fell back to a weightless trace."]
 
@@ -153,7 +153,7 @@ def test_a_model_too_large_for_memory_goes_weightless(sandbox):
 def test_a_zoo_model_is_weighed_before_it_is_built(sandbox):
     request = TraceRequest(source="torchvision:resnet18", arguments={"num_classes": 10**8})
     recorder = Recorder()
-    _, environment = placement.trace(sandbox, request, "auto", None, recorder)
+    _, environment, *_ = placement.trace(sandbox, request, "auto", None, recorder)
     assert environment.device == "meta"
     assert "weights take 191.1 GiB" in recorder.output
     assert recorder.stages == ["building", "tracing"]
