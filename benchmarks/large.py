@@ -45,19 +45,37 @@ def deepseek() -> catalog.Graph:
     return catalog.trace(DeepseekV3ForCausalLM(config).eval(), _TOKENS)
 
 
-class Residual(nn.Module):
-    """Adds the result of each of its experts to its input."""
+class Mixture(nn.Module):
+    """A pre-norm block in which every expert is a module, and runs."""
 
     def __init__(self, experts: int) -> None:
         super().__init__()
-        self.experts = nn.ModuleList(nn.Linear(4, 4) for _ in range(experts))
+        self.norm, self.router = nn.LayerNorm(4), nn.Linear(4, experts)
+        self.experts = nn.ModuleList(
+            nn.Sequential(nn.Linear(4, 4), nn.SiLU(), nn.Linear(4, 4)) for _ in range(experts)
+        )
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return x + torch.stack([expert(x) for expert in self.experts]).sum(0)
+        hidden = self.norm(x)
+        shares = self.router(hidden).softmax(-1)
+        return x + shares @ torch.stack([expert(hidden) for expert in self.experts])
 
 
-def residual(blocks: int, experts: int) -> catalog.Graph:
-    return catalog.trace(nn.Sequential(*(Residual(experts) for _ in range(blocks))), torch.ones(4))
+def mixture() -> catalog.Graph:
+    return catalog.trace(nn.Sequential(*(Mixture(128) for _ in range(60))), torch.ones(4))
+
+
+class Residual(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.layer = nn.Linear(4, 4)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x + self.layer(x)
+
+
+def residual(blocks: int) -> catalog.Graph:
+    return catalog.trace(nn.Sequential(*(Residual() for _ in range(blocks))), torch.ones(4))
 
 
 def generate() -> catalog.Graph:
@@ -70,7 +88,7 @@ def generate() -> catalog.Graph:
 MODELS = {
     "llama": llama,
     "deepseek": deepseek,
-    "mixture": partial(residual, 60, 128),
+    "mixture": mixture,
     "generate": generate,
 }
 
@@ -113,8 +131,8 @@ def ask_everything(stack: Stack, client: catalog.Client, name: str, graph: catal
     work["diff view"] = partial(get, f"/diff/view?a={name}&b={name}")
     results = [outcome(label, ask) for label, ask in work.items()]
     refusals = [f"{label} in {took:.1f} s" for took, label in results if "refused" in label]
-    took, label = max(results)
-    print(f"| {name}: {len(results)} requests | Slowest: {label}, {took:.1f} s |", flush=True)
+    slowest = "; ".join(f"{label}, {took:.1f} s" for took, label in sorted(results)[:-4:-1])
+    print(f"| {name}: {len(results)} requests | Slowest: {slowest} |", flush=True)
     print(f"| | {'; '.join(refusals) or 'None refused'} |", flush=True)
 
 
@@ -131,11 +149,11 @@ def time_edges(client: catalog.Client, name: str) -> None:
 
 
 def time_other_reader(client: catalog.Client) -> None:
-    client.publish(residual(1000, 1), "residual")
-    client.publish(residual(8, 1), "small")
+    client.publish(residual(1000), "residual")
+    client.publish(residual(8), "small")
 
     def ask() -> float:
-        return seconds(partial(client.feeders, "small", "4.experts.0"))
+        return seconds(partial(client.feeders, "small", "4.layer"))
 
     idle = [ask() for _ in range(400)][200:]
     with ThreadPoolExecutor(3) as pool:

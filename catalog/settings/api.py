@@ -22,6 +22,8 @@ class ApiSettings(Section):
     """The largest body of a publish request, which is nearly all graph document."""
     json_nesting: PositiveInt = 32
     """How deep arrays and objects can be nested in a request body."""
+    cypher_call_ops: PositiveInt = 20_000
+    """Ops in the largest graph whose questions by call are answered in Cypher."""
     publish_slots: PositiveInt = 4
     """How many published graphs one API process checks and writes at once. Others wait."""
     page_size: PositiveInt = 100

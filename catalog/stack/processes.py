@@ -28,6 +28,14 @@ def find(identity: ProcessId | None) -> psutil.Process | None:
     return None
 
 
+def listens(identity: ProcessId | None) -> bool:
+    """Return whether the process has a TCP port open to connections."""
+    if process := find(identity):
+        with suppress(psutil.NoSuchProcess):
+            return any(c.status == psutil.CONN_LISTEN for c in process.net_connections("tcp"))
+    return False
+
+
 def stop(identities: Iterable[ProcessId | None], seconds: float) -> None:
     """Ask processes to end, then kill those left after `seconds`, and what they had started."""
     leaders = [process for process in map(find, identities) if process]

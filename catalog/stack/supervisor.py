@@ -141,7 +141,7 @@ class Supervisor:
             for service in list(waiting):
                 if exited := service.poll_exit():
                     self._fail_start(service, f"{exited} at start")
-                elif fault := health.fault(service.name, self._state):
+                elif fault := self._start_fault(service):
                     if service.name == "neo4j" and health.neo4j_failed_to_open(self._state):
                         raise Unavailable(
                             "Neo4j could not open its database. If the disk was full before, "
@@ -156,6 +156,12 @@ class Supervisor:
                 waiting.remove(service)
             if waiting:
                 time.sleep(_TICK)
+
+    def _start_fault(self, service: Service) -> str | None:
+        # Another stack may have taken the port since it was chosen, and would answer for this one.
+        if service.name == "api" and not processes.listens(service.identity):
+            return "it is not listening"
+        return health.fault(service.name, self._state)
 
     def _fail_start(self, service: Service, reason: str) -> None:
         message = f"{service.name} {reason}. {service.log_tail()}"

@@ -27,6 +27,7 @@ _CONTENDED = (
     "Neo.TransientError.Transaction.ConstraintsChanged",
 )
 _CONTENTION_ATTEMPTS = 12
+_OUT_OF_MEMORY = "Neo.TransientError.General.MemoryPoolOutOfMemoryError"
 _TRANSACTION_LIMIT = "db.memory.transaction.max"
 _DOWN = "Neo4j is not available. Try again shortly; `catalog status` shows the services."
 # Neo4j has no status code for a full disk. It passes on the system's words.
@@ -102,9 +103,9 @@ class Database:
         with self._attempt() as is_early:
             try:
                 return self._read(query, parameters)
-            except (*_DISCONNECTED, exceptions.TransientError):
+            except (*_DISCONNECTED, exceptions.TransientError) as error:
                 # A pooled connection may date from before a restart of the server.
-                if not is_early():
+                if not is_early() or getattr(error, "code", None) == _OUT_OF_MEMORY:
                     raise
                 return self._read(query, parameters)
             except exceptions.ClientError as error:
@@ -217,11 +218,13 @@ def outages() -> Iterator[None]:
             "CATALOG_NEO4J_PASSWORD."
         ) from None
     except (exceptions.DriverError, exceptions.Neo4jError, ConnectionError) as error:
-        if isinstance(error, exceptions.TransientError) and _TRANSACTION_LIMIT in str(error):
+        if getattr(error, "code", None) == _OUT_OF_MEMORY:
+            if _TRANSACTION_LIMIT not in str(error):
+                raise Busy("Other queries are using all of Neo4j's memory. Try again.") from error
             # Neo4j calls this transient, but the same work would pass the limit again.
             raise TooLarge(
                 f"This needs more memory than Neo4j gives one transaction. Raise its "
-                f"{_TRANSACTION_LIMIT}, or for a graph lower CATALOG_GRAPH_BATCH_ELEMENTS."
+                f"{_TRANSACTION_LIMIT}, or to write a graph lower CATALOG_GRAPH_BATCH_ELEMENTS."
             ) from error
         if _cannot_write(error):
             logger.error("Neo4j cannot write", extra={"reason": str(error)})

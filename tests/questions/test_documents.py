@@ -43,6 +43,21 @@ def test_a_graph_with_stale_nodes_is_answered_from_its_document(http, store):
     assert ok(http.get(f"{base}/ops/1"))["op"] == graph.op(1)["op"]
 
 
+def test_a_large_graph_is_asked_by_call_in_its_document(services, store, tmp_path):
+    graph = residual_net(11)
+    route = f"/models/{stored(store, graph)}/versions/1/feeders?of=head&by=call"
+    store.db.write("MATCH (c:Call {graph: $id}) SET c.name = '?'", id=graph.id)
+    with running_api(tmp_path, **services.env, CATALOG_CYPHER_CALL_OPS="5") as api:
+        answer = ok(api.http.get(route))
+    assert answer["items"] == graph.related("feeders", "head", by="call")["items"]
+    assert answer["parameters"]["graph"] == graph.id
+
+
+def test_a_query_over_the_memory_limit_names_it(store):
+    with pytest.raises(TooLarge, match=r"db\.memory\.transaction\.max"):
+        store.db.read("UNWIND range(1, 100000000) AS n RETURN size(collect([n, toString(n)]))")
+
+
 def test_work_over_a_limit_is_refused_with_its_setting(services, store, tmp_path):
     base = f"/models/{stored(store, residual_net(8))}/versions/1"
     with running_api(tmp_path, **services.env, CATALOG_DOCUMENT_LINKS="35") as api:

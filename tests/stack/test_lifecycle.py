@@ -8,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import psutil
@@ -150,6 +151,28 @@ def test_taken_ports_are_avoided_unless_one_was_asked_for(small):
     assert small.env["CATALOG_REDIS_URL"] != redis_url
     assert small.token == token
     assert small.http.get("/models").status_code == 200
+
+
+def test_a_server_that_takes_the_port_during_the_start_is_not_taken_for_the_api(small):
+    class Ready(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+
+    port = free_port()
+    with (
+        ThreadPoolExecutor() as pool,
+        HTTPServer(("127.0.0.1", port), Ready, bind_and_activate=False) as other,
+    ):
+        refused = pool.submit(refusal, small, "--port", port)
+        wait_until(lambda: (read_state(small.home) or {}).get("url"))
+        other.server_bind()
+        other.server_activate()
+        pool.submit(other.serve_forever)
+        try:
+            assert "address already in use" in refused.result()
+        finally:
+            other.shutdown()
 
 
 @pytest.mark.parametrize(("phase", "status"), [("starting", 130), ("running", 0)])

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, get_type_hints
 import msgspec
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from catalog.errors import InvalidInput
+from catalog.errors import Busy, InvalidInput, TooLarge
 from catalog.graph.analysis.questions import (
     DEPTH,
     GRAD,
@@ -24,6 +24,7 @@ from catalog.projection.questions.stored import StoredGraph, Window
 from catalog.registry.lookup import resolve
 from catalog.registry.profiles import load_profile
 from catalog.registry.questions import StoredVersion
+from catalog.settings.api import ApiSettings
 from catalog.storage.database import Record
 from catalog_api.deps import VersionPath
 from catalog_api.paging import Paging, encode_cursor
@@ -72,28 +73,43 @@ def _answer(
         ranked["items"], ranked["next"] = page.slice(ranked["items"])
         return ranked
     has_cypher = hasattr(StoredGraph, method)
-    # Neo4j would walk the graph again for each page, and for edges once for each unit.
-    is_long = question.name == "edges" or page.offset >= state.settings.max_page_size
-    if has_cypher and not is_long:
-        with suppress(StaleProjection):
-            target = version if hasattr(version, method) else version.graph()
-            body: Record = getattr(target, method)(*question.leading, **arguments)
-            if question.is_list:
-                body["items"], body["next"] = page.cut_at_offset(body["items"])
-            return body
+    body: Record
+    if has_cypher:
+        # TooLarge and Busy: the walk does not fit in Neo4j's memory.
+        with suppress(StaleProjection, TooLarge, Busy):
+            if not _is_slow_in_cypher(question, state.settings, version, page, arguments):
+                target = version if hasattr(version, method) else version.graph()
+                body = getattr(target, method)(*question.leading, **arguments)
+                if question.is_list:
+                    body["items"], body["next"] = page.cut_at_offset(body["items"])
+                return body
     graph = version.graph()
-    body: dict[str, Any]
     body, items, has_more = state.documents.run(
         from_document.page, [graph.graph], question.name, arguments, page.offset, page.limit
     )
     if items is not None:
         body["items"] = msgspec.Raw(items)
         body["next"] = encode_cursor(page.offset + page.limit) if has_more else None
-    if has_cypher and is_long:
+    if has_cypher:
         with suppress(StaleProjection):
             query = getattr(graph._replace(is_dry_run=True), method)(*question.leading, **arguments)
             body |= {name: query[name] for name in ("cypher", "parameters")}
     return body
+
+
+def _is_slow_in_cypher(
+    question: QuestionSpec,
+    settings: ApiSettings,
+    version: StoredVersion,
+    page: Paging,
+    arguments: Record,
+) -> bool:
+    # Neo4j would walk the graph again for each page, and for edges once for each unit.
+    if question.name == "edges" or page.offset >= settings.max_page_size:
+        return True
+    # A walk from all of a layer's calls grows with the square of their number.
+    by_call = arguments.get("by") == "call"
+    return by_call and version.graph().names.op_count() > settings.cypher_call_ops
 
 
 def _add_route(question: QuestionSpec) -> None:
