@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { forScreen, problemText } from "./messages";
+import { causeAndFrames, forScreen, problemText } from "./messages";
 
 test.each([
   [
@@ -25,4 +25,11 @@ test("no header or route is named", () => {
     "Nothing has that name",
   );
   expect(problemText(502, {})).toMatch("did not answer (502)");
+});
+
+test("the cause of a failure is parted from its traceback", () => {
+  const frames = '  File "a.py", line 1, in f\n    g()\n  File "b.py", line 2, in g\n';
+  const cause = "Building failed:\nKeyError: 1";
+  expect(causeAndFrames(`Building failed:\n${frames}KeyError: 1`)).toEqual({ cause, frames });
+  expect(causeAndFrames(cause)).toEqual({ cause, frames: "" });
 });

@@ -59,3 +59,9 @@ export function problemText(status: number, { code = "", detail }: Problem) {
   if (status === 413) return "That is too large for the proxy in front of the catalog.";
   return `The catalog did not answer (${status}). It may be restarting.`;
 }
+
+/** Part a job's error into its cause and the frames of its traceback, which would bury the cause. */
+export function causeAndFrames(error: string) {
+  const frames = /^(?: {2}File ".*\n(?: {4}.*\n)*)+/m.exec(error)?.[0] ?? "";
+  return { cause: error.replace(frames, ""), frames };
+}

@@ -80,7 +80,7 @@ function Change({ field, ...change }: Event["changes"][string] & { field: string
   if (before.length + after.length <= LONGEST_INLINE)
     return (
       <div className="muted small break">
-        {field}: {before} → {after}
+        {field}: {change.before === null ? after : `${before} → ${after}`}
       </div>
     );
   return (

@@ -22,3 +22,12 @@ export function deeper(view: View) {
   );
   return [...view.open, ...next.map((node) => node.id)];
 }
+
+/** The one closed module that is all there is to see, as when a model wraps a `Sequential`. */
+export function soleModule(
+  nodes: Pick<ViewNode, "id" | "kind" | "open" | "is_layer" | "expandable">[],
+) {
+  const [only, ...others] = nodes.filter(({ kind }) => kind !== "input" && kind !== "output");
+  const canOpen = only?.kind === "module" && only.expandable && !only.open && !only.is_layer;
+  return canOpen && others.length === 0 ? only.id : undefined;
+}

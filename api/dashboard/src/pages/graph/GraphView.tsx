@@ -1,5 +1,5 @@
 import { keepPreviousData } from "@tanstack/react-query";
-import type { ReactNode } from "react";
+import { type ReactNode, useEffect, useState } from "react";
 import { Link, useLocation } from "react-router";
 import { FIXED } from "../../api/cache";
 import { api, type VersionPath } from "../../api/client";
@@ -8,7 +8,7 @@ import { Legend } from "../../diagram/Legend";
 import { SaveMenu } from "../../diagram/SaveMenu";
 import { BlindSpots } from "../../ui/BlindSpots";
 import { Empty, Failure, Loading } from "../../ui/states";
-import { toggled, withInsides } from "../../view/opening";
+import { soleModule, toggled, withInsides } from "../../view/opening";
 import type { ViewNode } from "../../view/toDiagram";
 import { useDrawing } from "../../view/useDrawing";
 import { ViewNotes, Workbench } from "../../view/Workbench";
@@ -43,6 +43,13 @@ export function GraphView({ path, heading, summary, notice }: GraphViewProps) {
   const drawing = useDrawing(fetched, grad);
   const { view, layout } = drawing;
 
+  // A picture of one box says nothing, so it is opened, unless the user has closed it.
+  const [hasToggled, setHasToggled] = useState(false);
+  const sole = view && !hasToggled && !state.layer && !state.node && soleModule(view.nodes);
+  useEffect(() => {
+    if (sole && !state.open.includes(sole)) state.update({ open: [sole] }, { replace: true });
+  }, [sole, state]);
+
   const find = (id: string | null | undefined) => view?.nodes.find((node) => node.id === id);
   const selected = find(state.node) ?? (state.layer ? find(view?.selected) : undefined);
   const lighting = api.useQuery(
@@ -59,6 +66,7 @@ export function GraphView({ path, heading, summary, notice }: GraphViewProps) {
   const pick = (layer: string | undefined) => state.update({ open: view?.open, layer, node: null });
   function toggle(node: ViewNode | undefined) {
     if (!view || !node) return;
+    setHasToggled(true);
     const hidesSelection = node.open && selected && withInsides(view, [node.id]).has(selected.id);
     state.update({ open: toggled(view, node), ...(hidesSelection && selecting(node)) });
   }
@@ -103,7 +111,7 @@ export function GraphView({ path, heading, summary, notice }: GraphViewProps) {
         error={drawing.error ?? lighting.error}
         retry={drawing.error ? fetched.refetch : lighting.refetch}
       />
-      {view && layout && painted ? (
+      {view && layout && painted && !sole ? (
         <>
           <ViewNotes view={view} />
           <Canvas

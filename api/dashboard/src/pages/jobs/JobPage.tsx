@@ -3,7 +3,7 @@ import { Link, useParams } from "react-router";
 import { REFRESH } from "../../api/cache";
 import { api, type Schema } from "../../api/client";
 import { isUnfinished } from "../../api/queries";
-import { forScreen } from "../../lib/messages";
+import { causeAndFrames, forScreen } from "../../lib/messages";
 import { graphLink, modelLink } from "../../lib/url";
 import { Card, Facts, Page } from "../../ui/layout";
 import { Loaded, Message, Notice } from "../../ui/states";
@@ -63,6 +63,15 @@ export default function JobPage() {
   );
 }
 
+function JobError({ error }: { error: string }) {
+  const { cause, frames } = causeAndFrames(error);
+  return (
+    <Notice tone="bad">
+      <code>{[forScreen(cause), frames].filter(Boolean).join("\n\n")}</code>
+    </Notice>
+  );
+}
+
 function Details({ job }: { job: Job }) {
   const isProfiled = job.kind === "profile" || job.stage === "profiling";
   const stages = STAGES.filter((stage) => isProfiled || stage !== "profiling");
@@ -90,11 +99,7 @@ function Details({ job }: { job: Job }) {
             <Message>{forScreen(job.waiting)}</Message>
           </Notice>
         )}
-        {job.error && (
-          <Notice tone="bad">
-            <code>{forScreen(job.error)}</code>
-          </Notice>
-        )}
+        {job.error && <JobError error={job.error} />}
         {job.notes.map((note, index) => (
           <Notice key={index} tone="accent">
             {note}
