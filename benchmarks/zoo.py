@@ -14,7 +14,7 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -37,6 +37,12 @@ SECONDS = 1800
 MEMORY = 5 * 2**30
 # A model with weights up to this size is also traced for real, and the edges are compared.
 COMPARED_BYTES = 100 * 2**20
+# A larger language model is compared, and differentiated for real, at these sizes.
+SMALL_CONFIG = {
+    **{"num_hidden_layers": 4, "hidden_size": 128, "intermediate_size": 32},
+    **{"num_attention_heads": 4, "num_key_value_heads": 4, "moe_intermediate_size": 16},
+}
+SMALL_CONFIG_BYTES = 2**30
 # One that cannot do without weights is given them up to this size.
 REAL_BYTES = 3 * 2**30
 SIZE_WORDS = ("atto", "femto", "pico", "nano", "tiny", "small", "18", "26", "50", "b0", "base")
@@ -76,16 +82,9 @@ def size_rank(name: str) -> int:
 
 def examine(result: Result) -> Iterator[Result]:
     """Yield the result as it grows, so that a limit hit late does not lose what is known."""
-    with tempfile.TemporaryDirectory() as folder:
-        source = f"{result.suite}:{result.name}"
-        if result.suite == "transformers":
-            source = f"hf:{folder}"
-            classes = [MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[result.name]]
-            config = {"model_type": result.name, "architectures": classes}
-            Path(folder, "config.json").write_text(json.dumps(config))
-        request = TraceRequest(source=source)
-        graphs = []
-        try:
+    graphs = []
+    try:
+        with request_for(result) as request:
             try:
                 graphs.append(traced(request, "meta", result))
             except CatalogError as error:
@@ -95,18 +94,35 @@ def examine(result: Result) -> Iterator[Result]:
             yield result
             if not graphs or is_small(graphs[0]):
                 graphs.append(traced(request, "cpu", result))
-        except CatalogError as error:
-            result.error = cause(error)
+    except CatalogError as error:
+        result.error = cause(error)
+    if result.suite == "transformers" and len(graphs) == 1:
+        # Some configs do not hold together at these sizes.
+        with suppress(CatalogError), request_for(result, **SMALL_CONFIG) as request:
+            if weight_bytes(request) <= SMALL_CONFIG_BYTES:
+                graphs = [traced(request, device, result) for device in ("meta", "cpu")]
     if len(graphs) == 2:
         meta, real = graphs
         result.same_edges = (meta.edges(), meta.grad_edges()) == (real.edges(), real.grad_edges())
         if not result.same_edges:
             result.error = "The weightless edges differ from the real ones."
     yield result
-    if result.error and result.suite == "transformers" and "without weights" not in result.error:
+    if not graphs and result.suite == "transformers" and "without weights" not in result.error:
         if own_error := untraced_error(result.name):
             result.runs_untraced, result.error = False, own_error
         yield result
+
+
+@contextmanager
+def request_for(result: Result, **sizes: int) -> Iterator[TraceRequest]:
+    if result.suite != "transformers":
+        yield TraceRequest(source=f"{result.suite}:{result.name}")
+        return
+    classes = [MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[result.name]]
+    config = {"model_type": result.name, "architectures": classes, **sizes}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config.json").write_text(json.dumps(config))
+        yield TraceRequest(source=f"hf:{folder}")
 
 
 def is_small(graph: Graph) -> bool:
