@@ -10,7 +10,7 @@ from tests.stacks import Stack, private_stack
 # The fixtures that start a server, and the test process that each belongs in. So there are two
 # long runs of about one length, and each shared Neo4j starts only once.
 _RUNS = {"services": "shared", "users_servers": "private", "own": "private"}
-_SERVERS = {*_RUNS, "new_stack", "server"}
+_SERVERS = {*_RUNS, "new_stack", "server", "browser"}
 
 
 def pytest_configure(config):

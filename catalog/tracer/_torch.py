@@ -9,6 +9,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 from torch._C import DispatchKey, _functorch
+from torch._functorch.autograd_function import custom_function_call
 from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
 from torch.autograd import forward_ad
 from torch.nn.modules.instancenorm import _InstanceNorm
@@ -24,7 +25,12 @@ __all__ = ["HigherOrderOperator", "OpOverload", "OpOverloadPacket", "tree_leaves
 DisableTorchFunction = torch._C.DisableTorchFunction
 is_torch_function_disabled = torch._C._is_torch_function_all_disabled
 is_autocast_enabled = torch._C._is_any_autocast_enabled
-MODES_SEE_HIGHER_ORDER_OPS = hasattr(TorchDispatchMode, "supports_higher_order_operators")
+_MODES_SEE_HIGHER_ORDER_OPS = hasattr(TorchDispatchMode, "supports_higher_order_operators")
+
+
+def hides_from_modes(op: HigherOrderOperator) -> bool:
+    """A custom autograd function under `vmap` is resolved before it could reach a mode."""
+    return not _MODES_SEE_HIGHER_ORDER_OPS and op is not custom_function_call
 
 
 class ThreadDispatchMode(TorchDispatchMode):

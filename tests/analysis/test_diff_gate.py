@@ -122,14 +122,17 @@ def test_an_edit_is_not_taken_for_the_batch_that_grew_with_it(before, after):
 def test_a_config_field_and_the_buffer_made_from_it():
     def graph(theta):
         config = copy.deepcopy(model.config)
-        config.rope_parameters = {"rope_type": "default", "rope_theta": theta}
+        if hasattr(config, "rope_parameters"):
+            config.rope_parameters = {"rope_type": "default", "rope_theta": theta}
+        else:  # Before transformers 5.
+            config.rope_theta = theta
         return text_graph(type(model)(config).eval())
 
     model = llama_model(1)
     before = graph(1e4)
     assert before.diff(graph(1e4))["identical"]
     first, second = change_lines(before.diff(graph(5e5)))
-    assert first.endswith("config.rope_parameters.rope_theta 10000.0 → 500000.0")
+    assert " config." in first and first.endswith(".rope_theta 10000.0 → 500000.0")
     assert second.startswith("~ model.rotary_emb") and "inv_freq has other values" in second
 
 

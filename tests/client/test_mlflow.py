@@ -1,5 +1,6 @@
 """`mlflow:` and `catalog import mlflow`, against a real MLflow server."""
 
+import inspect
 import os
 import socket
 import subprocess
@@ -73,12 +74,16 @@ def toy(width=3):
     return nn.Sequential(nn.Linear(4, width), nn.ReLU(), nn.Linear(width, 2))
 
 
+def saved_as(form):
+    """The oldest supported MLflow only pickles."""
+    has_forms = "serialization_format" in inspect.signature(mlflow.pytorch.save_model).parameters
+    return {"serialization_format": form} if has_forms else {}
+
+
 def log(name, model, form="pickle", **options):
-    options = {"input_example": EXAMPLE, "pip_requirements": []} | options
+    options = {"input_example": EXAMPLE, "pip_requirements": []} | saved_as(form) | options
     with mlflow.start_run():
-        return mlflow.pytorch.log_model(
-            model, name="model", registered_model_name=name, serialization_format=form, **options
-        )
+        return mlflow.pytorch.log_model(model, name="model", registered_model_name=name, **options)
 
 
 def statuses(body):
@@ -156,7 +161,7 @@ def test_a_folder_gives_inputs_from_its_signature(cli):
     specs = [("ids", "int64", (-1, -1)), ("dense", "float32", (-1, 4))]
     schema = mlflow.types.Schema([mlflow.types.TensorSpec(np.dtype(d), s, n) for n, d, s in specs])
     options = {"signature": mlflow.models.ModelSignature(schema), "pip_requirements": []}
-    mlflow.pytorch.save_model(Pair(), "pair", serialization_format="pickle", **options)
+    mlflow.pytorch.save_model(Pair(), "pair", **saved_as("pickle"), **options)
     graph = Graph.from_json(cli("trace", "mlflow:./pair", "--trust", "-o", "-").out)
     inputs = {t.label: (t.shape, t.dtype) for t in graph.tensors if t.role == "input"}
     assert inputs == {"ids": ([1, 16], "int64"), "dense": ([1, 4], "float32")}

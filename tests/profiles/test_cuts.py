@@ -14,6 +14,7 @@ import catalog
 from catalog.errors import InvalidInput
 from catalog.graph.analysis.cuts.partition import Segment, cost_of, partition
 from catalog.graph.graph import Graph
+from tests.versions import fails_before
 
 
 class UNet(nn.Module):
@@ -124,6 +125,7 @@ def llama():
     return LlamaModel(LlamaConfig(vocab_size=50, num_hidden_layers=3, use_cache=False, **sizes))
 
 
+@fails_before("torch", "2.7", "pipelining cannot capture a nested Sequential or Llama's mask")
 @pytest.mark.parametrize(
     ("build", "x", "by"),
     [

@@ -16,6 +16,7 @@ from catalog.errors import InvalidInput
 from catalog.graph.graph import Graph
 from catalog.sources.build import prepared, trace_source
 from catalog.sources.request import TraceRequest
+from tests.versions import fails_before
 
 IMAGE = torch.rand(2, 3, 8, 8)
 
@@ -61,7 +62,7 @@ class Skips(nn.Module):
 
 
 def exported(path, model, args, kwargs=None, **options):
-    torch.export.save(torch.export.export(model, args, kwargs, **options), path)
+    torch.export.save(torch.export.export(model, args, kwargs, strict=False, **options), path)
     return path
 
 
@@ -136,6 +137,7 @@ def test_it_can_be_traced_without_weights(net):
     assert traced(net[1], "meta").fingerprint == traced(net[1]).fingerprint
 
 
+@fails_before("torch", "2.7", "a program cannot be saved without its example")
 def test_a_decomposed_program_in_train_mode_with_no_example(tmp_path):
     model, x = Block(), torch.rand(2, 4, 8, 8)
     program = torch.export.export(model, (x,)).run_decompositions()

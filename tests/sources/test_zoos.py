@@ -57,7 +57,7 @@ def test_quickly_made_weights_have_the_usual_scale():
         ("torchvision:raft_small", {}, ["1x3x368x496"] * 2),
         ("torchvision:resnet18", {"inputs": ["64x3x7x7"]}, ["64x3x7x7"]),
         ("timm:resnet18.a1_in1k", {"arguments": {"in_chans": 1}}, ["1x1x224x224"]),
-        ("timm:test_vit", {"arguments": {"img_size": 32}}, ["1x3x32x32"]),
+        ("timm:vit_tiny_patch16_224", {"arguments": {"img_size": 32}}, ["1x3x32x32"]),
     ],
 )
 def test_vision_inputs(source, fields, inputs):

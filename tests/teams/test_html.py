@@ -136,8 +136,8 @@ def offline(browser, tmp_path):
     own = (file.as_uri(), "data:", "blob:")
     page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on("dialog", faults.append)
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: faults.append(dialog))
 
     def open_page(text):
         file.write_text(text, encoding="utf-8")

@@ -259,7 +259,7 @@ def test_a_module_in_a_plain_list_is_unregistered_and_no_blind_spot():
 @pytest.mark.filterwarnings("ignore")
 def test_a_flat_exported_program_says_that_its_layers_are_gone():
     x = torch.randn(4, 4)
-    program = torch.export.export(nn.Sequential(nn.Linear(4, 4), nn.Tanh()), (x,))
+    program = torch.export.export(nn.Sequential(nn.Linear(4, 4), nn.Tanh()), (x,), strict=False)
     assert kinds(catalog.trace(program.module(), x)) == [("unseen_call", "")]
     graph = catalog.trace(torch.export.unflatten(program), x)
     assert (graph.edges(), graph.blind_spots) == (edges("0>1"), [])

@@ -11,6 +11,7 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 
 import catalog
 from tests.tracer.models import edges, net, traced
+from tests.versions import fails_before
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -84,6 +85,7 @@ def test_tensor_parallel_layers_have_the_edges_of_plain_ones(mesh):
     assert graph.document.backward.unreached == []
 
 
+@fails_before("torch", "2.7", "fully_shard needs a GPU")
 def test_a_fully_sharded_model_trains_on_between_traces(mesh):
     model, plain, x = chain(), chain(), torch.randn(4, 4)
     for module in (model.a, model.b, model):

@@ -1,5 +1,7 @@
 """FLOPs are counted or marked as unknown, and packed weights are parameters."""
 
+from functools import partial
+
 import pytest
 import torch
 from torch import nn, randn
@@ -10,6 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import catalog
 from catalog.tracer.weightless import Weightless
 from tests.tracer.models import Layer, net
+from tests.versions import fails_before
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -38,6 +41,7 @@ EYE = torch.eye(10)
         (torch.addbmm, lambda: (randn(3, 2), randn(4, 3, 5), randn(4, 5, 2)), 120),
         (torch.cdist, lambda: (randn(3, 5), randn(4, 5)), 60),
         (torch.cdist, lambda: (randn(64, 32), randn(128, 32)), 64 * 128 * 32),
+        (partial(torch.linalg.solve_triangular, upper=True), lambda: (EYE, randn(10, 3)), 45 * 3),
         (nn.Bilinear(3, 5, 2), lambda: (randn(4, 3), randn(4, 5)), 4 * 3 * 5 * 2),
         (torch.matmul, lambda: (EYE.to_sparse(), randn(10, 8)), 80),
         (torch.matmul, lambda: (EYE.to_sparse_csr(), randn(10, 8)), 80),
@@ -125,6 +129,7 @@ def test_a_quantized_layer_has_the_parameters_and_flops_that_it_had_before(layer
     assert graph.findings()["items"] == []
 
 
+@fails_before("transformers", "5", "its experts are always a loop")
 def test_experts_cost_the_same_fused_in_a_loop_and_without_weights():
     import transformers
 
@@ -146,6 +151,16 @@ def test_experts_cost_the_same_fused_in_a_loop_and_without_weights():
         assert counted(model, tokens) == expected
         Weightless().strip(model)
         assert counted(model, tokens) == expected
+
+
+def test_fused_attention_costs_its_products_and_computes_the_scores_again_in_backward():
+    attend = nn.functional.scaled_dot_product_attention
+    model = net(lambda m, x: attend(m.a(x), x[:, :, :3], x[:, :, :3]), "a")
+    with catalog.record(model) as run:
+        model(randn(2, 2, 5, 4)).sum().backward()
+    product, linear = 2 * 2 * 2 * 5 * 3 * 4, 2 * 20 * 4 * 4
+    assert run.graph.modules[0].flops == linear + 2 * product
+    assert sum(op.backward_flops or 0 for op in run.graph.ops) == linear + 5 * product
 
 
 def test_a_recorded_backward_pass_is_counted_apart():

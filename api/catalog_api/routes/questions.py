@@ -18,6 +18,7 @@ from catalog.graph.analysis.questions import (
     set_signature,
 )
 from catalog.graph.figures import MEASURES
+from catalog.projection.pool import DocumentPool
 from catalog.projection.questions import from_document
 from catalog.projection.questions.names import StaleProjection
 from catalog.projection.questions.stored import StoredGraph, Window
@@ -73,18 +74,18 @@ def _answer(
         ranked["items"], ranked["next"] = page.slice(ranked["items"])
         return ranked
     has_cypher = hasattr(StoredGraph, method)
-    body: Record
     if has_cypher:
         # TooLarge and Busy: the walk does not fit in Neo4j's memory.
         with suppress(StaleProjection, TooLarge, Busy):
             if not _is_slow_in_cypher(question, state.settings, version, page, arguments):
                 target = version if hasattr(version, method) else version.graph()
-                body = getattr(target, method)(*question.leading, **arguments)
+                answer: Record = getattr(target, method)(*question.leading, **arguments)
                 if question.is_list:
-                    body["items"], body["next"] = page.cut_at_offset(body["items"])
-                return body
+                    answer["items"], answer["next"] = page.cut_at_offset(answer["items"])
+                return answer
     graph = version.graph()
-    body, items, has_more = state.documents.run(
+    documents: DocumentPool = state.documents
+    body, items, has_more = documents.run(
         from_document.page, [graph.graph], question.name, arguments, page.offset, page.limit
     )
     if items is not None:

@@ -65,4 +65,6 @@ def _registered_as_dict(container: str) -> Iterator[None]:
     try:
         yield
     finally:
-        pytree._deregister_pytree_node(stand_in)
+        # Older releases of torch cannot undo it. The real class still replaces it when imported.
+        if hasattr(pytree, "_deregister_pytree_node"):
+            pytree._deregister_pytree_node(stand_in)

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
+from torch._higher_order_ops.wrap import wrap_with_autocast, wrap_with_set_grad_enabled
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx.node import map_aggregate
 from torch.utils._pytree import tree_leaves
@@ -188,10 +189,10 @@ class Interpreter:
 
     def _run_op(self, node: fx.Node, depth: int) -> Any:
         args, kwargs = self._resolve(node.args), self._resolve(node.kwargs)
-        if node.target is _higher_order.wrap_with_set_grad_enabled:
+        if node.target is wrap_with_set_grad_enabled:
             with torch.set_grad_enabled(args[0]):
                 return self._run_graph(args[1], depth, *args[2:])
-        if node.target is _higher_order.wrap_with_autocast:
+        if node.target is wrap_with_autocast:
             with torch.autocast(self._device.type, *args[1:4]):
                 return self._run_graph(args[4], depth, *args[5:])
         at_line = FunctionType(

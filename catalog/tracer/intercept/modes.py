@@ -172,7 +172,7 @@ class FunctionMode(TorchFunctionMode):
         self, op: OpRecord, func: Any, function: Function, args: Args, kwargs: Kwargs
     ) -> Any:
         recorder = self._recorder
-        if not _torch.MODES_SEE_HIGHER_ORDER_OPS:
+        if _torch.hides_from_modes(func):
             recorder.report_unseen_call(
                 op.source, f"this release of torch hides what {op.name} runs"
             )

@@ -69,8 +69,8 @@ def _entries(tensor: Tensor) -> int:
 
 
 @_counts(
-    aten="mm bmm matmul mv dot vdot hspmm _int_mm _sparse_mm _sparse_sparse_matmul "
-    "_sparse_mm_reduce_impl",
+    aten="mm bmm matmul mv dot vdot hspmm _int_mm _scaled_mm _sparse_mm "
+    "_sparse_sparse_matmul _sparse_mm_reduce_impl",
     quantized="matmul",
 )
 def _product(out: Any, a: Tensor, b: Tensor, *_: Any) -> int | None:
@@ -137,6 +137,12 @@ def _distances(out: Tensor, points: Tensor, *_: Any) -> int:
     return out.numel() * points.shape[-1]
 
 
+@_counts(aten="linalg_solve_triangular")
+def _triangular_solve(out: Tensor, matrix: Tensor, *_: Any) -> int:
+    """Substitution uses each entry off the diagonal once for each right-hand side."""
+    return out.numel() * (matrix.shape[-1] - 1) // 2
+
+
 @_counts(aten="_trilinear")
 def _trilinear(_out: Tensor, *args: Any) -> int:
     """One for each term of the sum, so a bilinear layer uses each weight once for a row."""
@@ -182,6 +188,20 @@ def _attention(_out: Tensor, query: Tensor, key: Tensor, value: Tensor, *_: Any)
     return sum(
         q.numel() // q.shape[-1] * k.shape[-2] * (q.shape[-1] + v.shape[-1]) for q, k, v in triples
     )
+
+
+# Older releases of torch count only the GPU's attention kernels.
+@_counts(aten="_scaled_dot_product_flash_attention_for_cpu")
+def _fused_attention(_out: Any, query: Tensor, key: Tensor, value: Tensor, *_: Any) -> int:
+    return math.prod(query.shape[:-1]) * key.shape[-2] * (query.shape[-1] + value.shape[-1])
+
+
+@_counts(aten="_scaled_dot_product_flash_attention_for_cpu_backward")
+def _fused_attention_backward(
+    _out: Any, _grad: Tensor, query: Tensor, key: Tensor, value: Tensor, *_: Any
+) -> int:
+    """Two products for each of the forward's, and the scores once more."""
+    return math.prod(query.shape[:-1]) * key.shape[-2] * (3 * query.shape[-1] + 2 * value.shape[-1])
 
 
 @_counts(aten="mkldnn_rnn_layer")
