@@ -29,8 +29,8 @@ def main() -> int:
         return 0
     try:
         configure_logging("api")
-        with Store.open() as store:
-            return _serve(store, arguments.host, arguments.port)
+        # It is not closed, since upkeep's threads may be using it until the process ends.
+        return _serve(Store.open(), arguments.host, arguments.port)
     except CatalogError as error:
         logger.error("%s", error)
         return 2

@@ -3,6 +3,7 @@
 import json
 import secrets
 import sys
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,12 +30,18 @@ class Plan:
     applications: list[Service]
 
 
-def make_plan(home: Path, host: str, port: int | None, settings: StackSettings) -> Plan:
-    """Install what is missing, and describe the services. Nothing is started."""
+def make_plan(
+    home: Path, host: str, port: int | None, settings: StackSettings, reserved: ExitStack
+) -> Plan:
+    """Install what is missing, and describe the services. Nothing is started.
+
+    Other stacks keep off the API's port until `reserved` is closed.
+    """
     given = ConnectionSettings.load()
     identity = _read_identity(home)
+    held = reserved if "api" in settings.stack_roles else None
     api_port = (
-        require_free(host, port) if port else free_port(int(identity["api_port"]), host)
+        require_free(host, port, held) if port else free_port(int(identity["api_port"]), host, held)
     )  # before the downloads, so that a taken port is refused at once
     identity |= {
         "api_port": str(api_port),

@@ -4,6 +4,7 @@ import errno
 import ipaddress
 import random
 import socket
+from contextlib import ExitStack
 
 from catalog.errors import Conflict, InvalidInput
 
@@ -12,19 +13,26 @@ LOOPBACK = "127.0.0.1"
 _PORTS = range(20_000, 32_000)
 
 
-def free_port(preferred: int | None = None, host: str = LOOPBACK) -> int:
-    """Return `preferred` if it is free, else another port that is."""
+def free_port(
+    preferred: int | None = None, host: str = LOOPBACK, reserved: ExitStack | None = None
+) -> int:
+    """Return `preferred` if it is free, else another port that is.
+
+    No other stack chooses that port until `reserved` is closed.
+    """
     for port in (preferred, *random.SystemRandom().sample(_PORTS, 200)):
-        if port and _is_free(host, port):
+        if port and _is_free(host, port) and (reserved is None or _reserve(port, reserved)):
             return port
     raise Conflict(f"Found no free port from {_PORTS.start} to {_PORTS.stop} on {host}.")
 
 
-def require_free(host: str, port: int) -> int:
+def require_free(host: str, port: int, reserved: ExitStack | None = None) -> int:
     if not _is_free(host, port):
         raise Conflict(
             f"Port {port} is taken on {host}. Give another, or leave out --port to get a free one."
         )
+    if reserved is not None:
+        _reserve(port, reserved)
     return port
 
 
@@ -39,6 +47,15 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def _reserve(port: int, reserved: ExitStack) -> bool:
+    """A port looks free while its server starts, so stacks hold the UDP port of that number."""
+    try:
+        reserved.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind((LOOPBACK, port))
+    except OSError as error:
+        return error.errno != errno.EADDRINUSE
+    return True
 
 
 def _is_free(host: str, port: int) -> bool:

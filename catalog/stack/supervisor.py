@@ -5,7 +5,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from catalog.errors import CatalogError, Conflict, InvalidInput, Unavailable
@@ -74,13 +74,15 @@ class Supervisor:
 
     def run(self, on_ready: Callable[[], None]) -> None:
         """Serve until a signal asks to stop. One during the start raises KeyboardInterrupt."""
+        reserved = ExitStack()
         try:
             try:
                 write_state(self._home, self._state)
             except OSError as error:
                 raise unusable_home(self._home, error) from None
             with _on_stop_signal(signal.default_int_handler):
-                plan = make_plan(self._home, self._state["host"], self._port, self._settings)
+                host = self._state["host"]
+                plan = make_plan(self._home, host, self._port, self._settings, reserved)
             self._state["url"], self._state["connections"] = plan.url, plan.connections
             self._state["services"] = dict.fromkeys(DATABASES)
             self._services = plan.applications + plan.databases
@@ -94,6 +96,7 @@ class Supervisor:
                 finally:
                     self._stop()
         finally:
+            reserved.close()
             clear_state(self._home)
 
     def _request_stop(self, *_: object) -> None:
@@ -158,7 +161,7 @@ class Supervisor:
                 time.sleep(_TICK)
 
     def _start_fault(self, service: Service) -> str | None:
-        # Another stack may have taken the port since it was chosen, and would answer for this one.
+        # Another server may have taken the port since it was chosen, and would answer for this one.
         if service.name == "api" and not processes.listens(service.identity):
             return "it is not listening"
         return health.fault(service.name, self._state)

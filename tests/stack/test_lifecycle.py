@@ -153,6 +153,14 @@ def test_taken_ports_are_avoided_unless_one_was_asked_for(small):
     assert small.http.get("/models").status_code == 200
 
 
+def test_two_homes_that_start_at_once_get_a_port_each(new_stack, servers):
+    stacks = [new_stack(name, **servers, CATALOG_STACK_ROLES="api") for name in ("one", "two")]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda stack: stack.up(), stacks))
+    assert stacks[0].url != stacks[1].url
+    assert [stack.http.get("/models").status_code for stack in stacks] == [200, 200]
+
+
 def test_a_server_that_takes_the_port_during_the_start_is_not_taken_for_the_api(small):
     class Ready(BaseHTTPRequestHandler):
         def do_GET(self):

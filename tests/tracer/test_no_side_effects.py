@@ -61,7 +61,9 @@ def meddle(m, x, fail=False):
 
 
 @pytest.mark.parametrize("fail", [False, True])
-def test_a_model_that_changes_itself_is_put_back(fail):
+def test_a_model_that_changes_itself_is_put_back(fail, monkeypatch):
+    # Python's and numpy's generators go back only if no other thread wakes, and pytest's may.
+    monkeypatch.setattr(threading, "enumerate", list)
     model = net(meddle, "a b", norm=nn.BatchNorm1d(4), drop=nn.Dropout()).train()
     for name in ("count", "table", "sized"):
         model.register_buffer(name, torch.zeros(2))

@@ -115,8 +115,9 @@ class StoredGraph(NamedTuple):
         if answer is None:
             count = self.names.op_count()
             raise StaleProjection(self.graph) if 0 <= index < count else no_op(index, count)
-        _read_op(answer["op"])
-        _read_shapes(answer["outputs"])
+        if not self.is_dry_run:
+            _read_op(answer["op"])
+            _read_shapes(answer["outputs"])
         return answer
 
     def costliest(self, by: str = "flops") -> Record:
