@@ -5,7 +5,7 @@ WORKDIR /source
 COPY . .
 RUN uv venv /opt/catalog \
     && CATALOG_DASHBOARD=require uv pip install --python /opt/catalog --compile-bytecode \
-        --overrides deploy/without-torch.txt ".[s3]"
+        --override deploy/without-torch.txt ".[s3]"
 
 FROM python:3.12-slim
 RUN useradd --uid 10001 --create-home catalog && install -d -o catalog /files

@@ -28,7 +28,7 @@ def toy():
 
 
 def test_files_are_submitted_alone_and_in_a_manifest(served, client, name):
-    torch.export.save(torch.export.export(toy(), (torch.rand(1, 4),)), f"{name}.pt2")
+    torch.export.save(torch.export.export(toy(), (torch.rand(1, 4),), strict=False), f"{name}.pt2")
     assert f"{name}:1 is ready: 3 layers" in served("submit", f"{name}.pt2").out
 
     Path("runs").mkdir()

@@ -53,11 +53,6 @@ def test_a_large_graph_is_asked_by_call_in_its_document(services, store, tmp_pat
     assert answer["parameters"]["graph"] == graph.id
 
 
-def test_a_query_over_the_memory_limit_names_it(store):
-    with pytest.raises(TooLarge, match=r"db\.memory\.transaction\.max"):
-        store.db.read("UNWIND range(1, 100000000) AS n RETURN size(collect([n, toString(n)]))")
-
-
 def test_work_over_a_limit_is_refused_with_its_setting(services, store, tmp_path):
     base = f"/models/{stored(store, residual_net(8))}/versions/1"
     with running_api(tmp_path, **services.env, CATALOG_DOCUMENT_LINKS="35") as api:

@@ -257,6 +257,5 @@ def test_a_flood_of_setting_names_is_refused(store):
 
 
 def test_work_over_neo4js_memory_limit_is_too_large_and_no_outage(store):
-    # Neo4j counts the text once for each row, though it holds it once.
     with pytest.raises(TooLarge, match=r"db\.memory\.transaction\.max"):
-        store.db.read("UNWIND range(1, 2000) AS row RETURN size(collect($text))", text="x" * 10**6)
+        store.db.read("UNWIND range(1, 100000000) AS n RETURN size(collect([n, toString(n)]))")

@@ -16,7 +16,7 @@ from catalog.errors import InvalidInput
 from catalog.graph.graph import Graph
 from catalog.sources.build import prepared, trace_source
 from catalog.sources.request import TraceRequest
-from tests.versions import fails_before
+from tests.versions import fails_before, is_older
 
 IMAGE = torch.rand(2, 3, 8, 8)
 
@@ -146,6 +146,16 @@ def test_a_decomposed_program_in_train_mode_with_no_example(tmp_path):
     graph, eager = traced(tmp_path / "block.pt2"), catalog.trace(model, x)
     assert (graph.document.mode, graph.modules[0].flops) == ("train", eager.modules[0].flops)
     assert graph.edges() == eager.edges()
+
+
+def test_a_strict_export_of_a_bare_sequential_has_its_names_or_is_refused(tmp_path):
+    program = torch.export.export(nn.Sequential(nn.ReLU(), nn.Tanh()), (IMAGE,), strict=True)
+    torch.export.save(program, path := tmp_path / "bare.pt2")
+    if is_older("torch", "2.7"):
+        with pytest.raises(InvalidInput, match="strict=False"):
+            traced(path)
+    else:
+        assert traced(path).edges() == {("0", "1")}
 
 
 def test_a_cast_that_does_nothing_and_a_parametrization_change_no_edge(tmp_path):

@@ -5,6 +5,7 @@ import torch
 import torchvision
 from torch import nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -121,7 +122,8 @@ def test_resnet50_has_its_published_multiply_adds():
 @pytest.mark.parametrize("kind", ["llama", "bert", "gpt2"])
 def test_flops_agree_with_torchs_counter(kind):
     model, inputs = toy_transformer(kind)
-    with FlopCounterMode(display=False) as counter:
+    # Older releases do not count the CPU's fused attention.
+    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
         model(**inputs)
     assert catalog.trace(model, (), inputs).modules[0].flops == counter.get_total_flops()
 

@@ -13,6 +13,8 @@ from catalog.errors import InvalidInput
 from catalog.graph.document import Mode
 from catalog.sources.input_specs import Inputs, TensorSpec
 
+# The path that Dynamo gave to a model whose own class is one of torch's.
+_WRAPPED_ROOT = "L['fn']"
 _MODE_ARGUMENTS = ("train", "training")
 # What batch norm becomes in eval mode, once a program has been decomposed.
 _EVAL_OPS = (torch.ops.aten._native_batch_norm_legit_no_training.default,)
@@ -35,6 +37,11 @@ class Program:
         self.classes: dict[str, str] = {
             path: class_name for node in self.nodes for path, class_name in _stack(node).values()
         }
+        if _WRAPPED_ROOT in self.classes:
+            raise InvalidInput(
+                "The program has lost its modules' names, as a strict export of a bare Sequential "
+                "does in torch 2.6. Export it again with strict=False."
+            )
         self.stacks = {node: _frames(node) for node in self.nodes}
         # The ops that each module ran itself.
         self.own_nodes: dict[str, list[fx.Node]] = {}
