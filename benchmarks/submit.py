@@ -2,6 +2,7 @@
 
 Each submission has another number of classes, so its graph is new and has to be written. The
 stack has served a few jobs before. The two take turns, and each figure is a median of wall time.
+A new stack's first job is compared with its second on several stacks, since one pair varies much.
 """
 
 import statistics
@@ -9,6 +10,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -17,6 +20,7 @@ from tests.stacks import private_stack
 
 ROUNDS = 7
 WARM_UP = 3
+NEW_STACKS = 5
 # Java as `catalog up` runs it, and not as the tests do.
 USUAL = {
     "CATALOG_WARM_UP": "",
@@ -46,10 +50,22 @@ def import_torchvision() -> float:
     return float(subprocess.check_output([sys.executable, "-c", code]))
 
 
-def main() -> None:
+@contextmanager
+def new_stack() -> Iterator[catalog.Client]:
     with tempfile.TemporaryDirectory() as home, private_stack(Path(home), **USUAL) as stack:
-        client = catalog.Client(stack.url, stack.token)
+        yield catalog.Client(stack.url, stack.token)
+
+
+def first_two_jobs() -> tuple[float, float]:
+    with new_stack() as client:
+        return submit_and_ask(client), submit_and_ask(client)
+
+
+def main() -> None:
+    pairs = [first_two_jobs() for _ in range(NEW_STACKS - 1)]
+    with new_stack() as client:
         first, second, *_ = (submit_and_ask(client) for _ in range(WARM_UP))
+        pairs.append((first, second))
         rounds = [(import_torchvision(), submit_and_ask(client)) for _ in range(ROUNDS)]
         in_a_row = statistics.median(submit_and_ask(client) for _ in range(ROUNDS))
     bare, idle = map(statistics.median, zip(*rounds, strict=True))
@@ -65,9 +81,10 @@ def main() -> None:
         print(
             f"| {work} | {target} | {bare / seconds:.1f}× ({seconds:.2f} s against {bare:.2f} s) |"
         )
+    ratios = sorted(first / second for first, second in pairs)
     print(
         "| The first job of a new stack | Within 2× of its second | "
-        f"{first / second:.1f}× ({first:.2f} s against {second:.2f} s) |"
+        f"{statistics.median(ratios):.1f}× (from {ratios[0]:.1f}× to {ratios[-1]:.1f}×) |"
     )
 
 
