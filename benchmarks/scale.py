@@ -1,7 +1,8 @@
 """Questions over HTTP as the catalog grows, and while it is being written to.
 
 Each question is about a random layer of a random stored graph, and is sent on a kept connection.
-Kinds of request that are compared take turns, so that noise falls on all alike.
+Kinds of request that are compared take turns, so that noise falls on all alike. So does a second
+catalog with only ten graphs.
 """
 
 import argparse
@@ -57,19 +58,28 @@ def p95(times: list[float]) -> float:
     return statistics.quantiles(times, n=20)[-1]
 
 
-def question_times(stack: Stack, store: Store, graphs: int, rounds: int) -> dict[str, float]:
-    rng = random.Random(0)
-    times: dict[str, list[float]] = {"feeders": [], "upstream": [], "bolt": []}
-    for _ in range(rounds):
-        for question in ("upstream", "feeders"):
-            route, _, layer = random_layer(rng, graphs)
-            start = time.perf_counter()
-            answer = get(stack.http, f"{route}/{question}", of=layer)
-            times[question].append(time.perf_counter() - start)
-        times["bolt"].append(
-            seconds(partial(store.db.read, answer["cypher"], **answer["parameters"]))
-        )
-    return {kind: p95(taken) for kind, taken in times.items()}
+def question_round(stack: Stack, store: Store, graphs: int, rng: random.Random) -> dict[str, float]:
+    taken = {}
+    for question in ("upstream", "feeders"):
+        route, _, layer = random_layer(rng, graphs)
+        start = time.perf_counter()
+        answer = get(stack.http, f"{route}/{question}", of=layer)
+        taken[question] = time.perf_counter() - start
+    taken["bolt"] = seconds(partial(store.db.read, answer["cypher"], **answer["parameters"]))
+    return taken
+
+
+def question_times(stack: Stack, graphs: int, rounds: int) -> list[dict[str, float]]:
+    """Return the p95 of each kind of question in a small catalog, and in this one."""
+    with fresh_stack("api") as small, open_store(small) as few, open_store(stack) as many:
+        store_graphs(small, range(FEW))
+        sides = (small, few, FEW, random.Random(0)), (stack, many, graphs, random.Random(0))
+        # All but the last rounds are for Java to compile what it needs.
+        turns = [[question_round(*side) for side in sides] for _ in range(4 * rounds)][-rounds:]
+    return [
+        {kind: p95([taken[kind] for taken in side]) for kind in side[0]}
+        for side in zip(*turns, strict=True)
+    ]
 
 
 def catalog_times(stack: Stack, rounds: int) -> dict[str, float]:
@@ -158,25 +168,31 @@ def folder_bytes(folder: Path) -> int:
     return sum(file.stat().st_blocks * 512 for file in folder.rglob("*") if file.is_file())
 
 
+def database_bytes(folder: Path) -> Counter[str]:
+    """Return the size of each of Neo4j's store files. `schema` is the indexes."""
+    return Counter(
+        {
+            path.name: folder_bytes(path) if path.is_dir() else path.stat().st_blocks * 512
+            for path in folder.iterdir()
+        }
+    )
+
+
 def main(graphs: int = 1000, load_seconds: float = 120, rounds: int = 500) -> None:
     new = range(graphs, graphs + round(load_seconds / 2))
     corpus.prepare(range(new.stop))
     spawn = multiprocessing.get_context("spawn")
     with fresh_stack("api") as stack, open_store(stack) as store:
         publish = partial(store_graphs, Stack(stack.home))
-        ops = publish(range(FEW))
-        question_times(stack, store, FEW, 4 * rounds)  # Until Java has compiled what it needs.
-        few = question_times(stack, store, FEW, rounds)
         with ProcessPoolExecutor(2, spawn) as pool:
-            ops += sum(pool.map(publish, [range(FEW + half, graphs, 2) for half in (0, 1)]))
-        question_times(stack, store, graphs, rounds)
-        many = question_times(stack, store, graphs, rounds)
+            ops = sum(pool.map(publish, [range(half, graphs, 2) for half in (0, 1)]))
+        few, many = question_times(stack, graphs, rounds)
         lists = catalog_times(stack, max(rounds // 10, 20))
         files = folder_bytes(Path(stack.env["CATALOG_FILES_URL"]))
         load = under_load(stack, graphs, new, load_seconds)
         ops_in_all = store.db.read("MATCH (op:Op) RETURN count(op) AS ops")[0]["ops"]
         stack.down()  # So that all is on disk.
-        database = sum(map(folder_bytes, stack.home.rglob("databases/neo4j")))
+        database = database_bytes(stack.home / "neo4j/data/databases/neo4j")
 
     def ratio(taken: float, base: float) -> str:
         return f"{taken / base:.2f}× ({taken * 1000:.1f} ms against {base * 1000:.1f} ms)"
@@ -197,9 +213,11 @@ def main(graphs: int = 1000, load_seconds: float = 120, rounds: int = 500) -> No
         f"| {CLIENTS} clients and a writer, {load_seconds:g} s | No fault, level memory | {load} |"
     )
     print(
-        f"| Bytes stored per op | None | {database / ops_in_all:,.0f} in Neo4j and "
+        f"| Bytes stored per op | None | {database.total() / ops_in_all:,.0f} in Neo4j and "
         f"{files / ops:,.0f} in files, at {ops / graphs:.0f} ops a graph |"
     )
+    parts = (f"{size / ops_in_all:,.0f} in {name}" for name, size in database.most_common(7))
+    print(f"| Of those in Neo4j | None | {', '.join(parts)} |")
 
 
 if __name__ == "__main__":
