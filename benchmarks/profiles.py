@@ -149,7 +149,8 @@ def plain_seconds(model: nn.Module, kwargs: Kwargs) -> tuple[float, float]:
 def timing(turns: int) -> None:
     print("| Model | Forward, unwatched | Profile | Backward, unwatched | Profile |")
     print("|---|---|---|---|---|")
-    for name, (model, inputs) in {"resnet50": vision("resnet50", 224), "vit": vit()}.items():
+    models = {name: vision(name, 224) for name in ("resnet50", "vit_b_16")} | {"narrow vit": vit()}
+    for name, (model, inputs) in models.items():
         model.eval()
         kwargs = inputs(1, None)
         plain, profiled = [], []
