@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
 from catalog.stack.cache import conda_prefix
@@ -35,6 +36,7 @@ def test_ignoring(cli, saved):
     assert "No module matches" in cli("diff", net, wider, "--ignore", "haed").err
 
 
+@pytest.mark.server
 def test_actionlint_accepts_the_workflow():
     actionlint = conda_prefix("actionlint", "actionlint", "actionlint") / "bin/actionlint"
     ran = subprocess.run([actionlint, "-"], input=WORKFLOW, text=True, capture_output=True)

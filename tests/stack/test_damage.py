@@ -208,6 +208,7 @@ class Interrupted(io.BytesIO):
         return data
 
 
+@pytest.mark.server
 def test_a_bucket_gets_a_whole_file_or_none(tmp_path, monkeypatch):
     with s3_bucket(tmp_path / "s3", "models") as (aws, bucket):
         for name, value in aws.items():
