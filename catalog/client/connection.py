@@ -147,9 +147,10 @@ class Connection:
     def _http(self) -> httpx.Client:
         server = self.server
         read, connect = _timeouts()
+        authorization = {"Authorization": f"Bearer {server.token}"} if server.token else {}
         return httpx.Client(
             base_url=f"{server.url}/api/v1",
-            headers={"Authorization": f"Bearer {server.token}"} if server.token else {},
+            headers={"User-Agent": "torch-catalog", **authorization},
             timeout=httpx.Timeout(self._timeout or read, connect=connect),
             # Loading certificates takes longer than a question, and plain HTTP has no use for them.
             verify=_trusted_certificates() if server.url.startswith("https:") else False,

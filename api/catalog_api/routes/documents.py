@@ -16,6 +16,7 @@ from catalog.projection.questions import from_document
 from catalog.registry.lookup import resolve
 from catalog.registry.profiles import load_profiles
 from catalog.storage.store import Store
+from catalog_api import first_client
 from catalog_api.deps import Documents, ResolvedGraph, StoreDep
 from catalog_api.routes.questions import Depth, Grad, Types, type_names
 
@@ -50,7 +51,7 @@ def export(
     if format != "json" or depth is not None or types is not None:
         units = depth, type_names(types), by
         content = pool.run(from_document.export, [resolved.graph], format, *units)
-    elif (document_version or _implied_version(request)) == 1:
+    elif document_version == 1 or first_client.asks_for_document(request):
         content = pool.run(from_document.version_1, [resolved.graph])
     else:
         content = read_document(store, resolved.graph)
@@ -126,12 +127,6 @@ def _json(
     """Answer with what a function of these graphs returns."""
     content = pool.run(from_document.as_json, graphs, *args, function=function, **named)
     return Response(content, media_type="application/json")
-
-
-def _implied_version(request: Request) -> int | None:
-    """The first release's client reads only version 1, and cannot say so. This is how it asks."""
-    is_httpx = request.headers.get("user-agent", "").startswith("python-httpx/")
-    return 1 if is_httpx and request.url.query == "format=json" else None
 
 
 def _graphs(store: Store, *references: str) -> list[str]:

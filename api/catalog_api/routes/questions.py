@@ -27,6 +27,7 @@ from catalog.registry.profiles import load_profile
 from catalog.registry.questions import StoredVersion
 from catalog.settings.api import ApiSettings
 from catalog.storage.database import Record
+from catalog_api import first_client
 from catalog_api.deps import VersionPath
 from catalog_api.paging import Paging, encode_cursor
 
@@ -129,6 +130,9 @@ def _add_route(question: QuestionSpec) -> None:
         page = Paging(min(limit or most, most), cursor)
         stored = StoredVersion(state.store.db, name, version, Window(page.offset, page.limit + 1))
         body = _answer(question, state, stored, page, arguments)
+        if question.name == "findings" and first_client.asks_for_findings(request):
+            # Items from a document are already JSON.
+            body = first_client.known_findings(msgspec.json.decode(msgspec.json.encode(body)))
         return Response(msgspec.json.encode(body), media_type="application/json")
 
     lists = [parameter for parameter in question.parameters if parameter.kind is list]

@@ -16,7 +16,7 @@ from catalog.graph.document import FORMAT as GRAPH_FORMAT
 from catalog.textfiles import read_text
 
 # Version 1 was written before these kinds existed, so it does not judge them.
-_SINCE_VERSION_2 = frozenset({"unregistered_module"})
+SINCE_VERSION_2 = frozenset({"unregistered_module"})
 
 
 class _Baseline(msgspec.Struct, forbid_unknown_fields=True):
@@ -36,7 +36,7 @@ def read_baseline(path: str | Path) -> set[str]:
             f"{path} is not a baseline: {error}. Write one with `catalog check --write-baseline`."
         ) from None
     entries = {f"{kind}:{name}" for kind, names in baseline.accepted.items() for name in names}
-    return entries | _SINCE_VERSION_2 if baseline.version == 1 else entries
+    return entries | SINCE_VERSION_2 if baseline.version == 1 else entries
 
 
 def write_baseline(path: str | Path, findings: Iterable[Finding]) -> None:
@@ -70,7 +70,7 @@ def unjudged(findings: Iterable[Finding], accepted: Set[str]) -> list[Finding]:
 
 def stale(findings: Iterable[Finding], accepted: Set[str]) -> list[str]:
     """Return the entries that no finding needs any more."""
-    return sorted(set(accepted).difference(_SINCE_VERSION_2, *map(_entries, findings)))
+    return sorted(set(accepted).difference(SINCE_VERSION_2, *map(_entries, findings)))
 
 
 def _entries(finding: Finding) -> set[str]:
