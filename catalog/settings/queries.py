@@ -35,6 +35,8 @@ class DocumentSettings(Section):
     """Memory that each of those processes may use, with the graphs that it keeps."""
     document_links: PositiveInt = 4_000_000
     """Edges in one answer or export, plus the units behind each op that joins several values."""
+    document_html_ops: PositiveInt = 50_000
+    """Ops in an HTML export, which holds every view of the graph."""
 
 
 class SearchSettings(Section):

@@ -1,7 +1,10 @@
 """Answers that come from a graph's document, and the limits on that work."""
 
 import pytest
+import torch
+from torch import nn
 
+import catalog
 from catalog.errors import TooLarge
 from catalog.projection.pool import DocumentPool
 from catalog.settings.queries import DocumentSettings
@@ -55,10 +58,36 @@ def test_a_large_graph_is_asked_by_call_in_its_document(services, store, tmp_pat
 
 def test_work_over_a_limit_is_refused_with_its_setting(services, store, tmp_path):
     base = f"/models/{stored(store, residual_net(8))}/versions/1"
-    with running_api(tmp_path, **services.env, CATALOG_DOCUMENT_LINKS="35") as api:
+    limits = {"CATALOG_DOCUMENT_LINKS": "35", "CATALOG_DOCUMENT_HTML_OPS": "10"}
+    with running_api(tmp_path, **services.env, **limits) as api:
+        assert "HTML_OPS" in refused(api.http.get(f"{base}/export?format=html"), 413)
         for route in ("edges", "export?format=dot"):
             assert "CATALOG_DOCUMENT_LINKS" in refused(api.http.get(f"{base}/{route}"), 413)
         assert len(ok(api.http.get(f"{base}/edges?depth=1"))["items"]) == 9
+
+
+class Unregistered(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers, self.spare = [nn.Linear(2, 2)], nn.LayerNorm(2)
+
+    def forward(self, x):
+        return self.layers[0](x)
+
+
+@pytest.mark.parametrize("is_stale", [False, True])
+def test_the_first_client_gets_a_newer_finding_as_a_note(api, http, store, is_stale):
+    graph = catalog.trace(Unregistered().eval(), torch.ones(2 + is_stale, 2))
+    name = stored(store, graph)
+    if is_stale:
+        store.db.write("MATCH (g:Graph {id: $id}) SET g.layout = 1", id=graph.id)
+    route = f"/models/{name}/versions/1/findings"
+
+    first = ok(http.get(f"{route}?limit=1000"))
+    assert [item["kind"] for item in first["items"]] == ["never_ran"]
+    assert "unregistered_module" in first["unchecked"][-1]
+    for body in (ok(http.get(route)), catalog.Client(api.url, api.token).findings(name)):
+        assert {item["kind"] for item in body["items"]} == {"never_ran", "unregistered_module"}
 
 
 def test_a_process_that_outgrows_its_memory_is_ended():

@@ -43,6 +43,12 @@ def export(
 ) -> bytes:
     if FORMATS[format].has_edges:
         _check_links(graph, depth, types, by)
+    limit = DocumentSettings.load().document_html_ops
+    if format == "html" and len(graph.ops) > limit:
+        raise TooLarge(
+            f"The graph has more than {limit:,} ops (CATALOG_DOCUMENT_HTML_OPS). "
+            "Use the svg format with a depth, or download the graph and export that file."
+        )
     return graph.export(format, depth, types, by=by).encode()
 
 
