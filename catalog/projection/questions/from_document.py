@@ -47,7 +47,7 @@ def export(
     if format == "html" and len(graph.ops) > limit:
         raise TooLarge(
             f"The graph has more than {limit:,} ops (CATALOG_DOCUMENT_HTML_OPS). "
-            "Use the svg format with a depth, or download the graph and export that file."
+            "Use the svg format with a depth, or `catalog view`, which works on your machine."
         )
     return graph.export(format, depth, types, by=by).encode()
 
