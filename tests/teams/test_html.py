@@ -176,6 +176,37 @@ def test_the_file_opens_searches_selects_and_lights(offline, resnet):
     assert "avgpool" in saved.value.path().read_text()
 
 
+# ELK passes a worker's reply on by a timer. This keeps the reply between the two until `release()`.
+HOLD_NEXT_LAYOUT = """() => {
+  const [post, timer] = [Worker.prototype.postMessage, setTimeout];
+  Worker.prototype.postMessage = function (message) {
+    Worker.prototype.postMessage = post;
+    const receive = this.onmessage;
+    this.onmessage = (reply) => {
+      this.onmessage = receive;
+      window.setTimeout = (passOn) => (window.release = passOn);
+      receive(reply);
+      window.setTimeout = timer;
+    };
+    post.call(this, message);
+  };
+}"""
+
+
+def test_leaving_a_layout_as_it_finishes_does_not_stop_the_next(offline, resnet):
+    page = offline(resnet.export("html"))
+    expect(page.get_by_role("button", name="Open layer1", exact=True)).to_be_visible()
+    page.evaluate(HOLD_NEXT_LAYOUT)
+    page.get_by_role("button", name="Backward").click()
+    page.wait_for_function("() => 'release' in window")
+    page.get_by_role("button", name="Forward").click()
+    expect(page.locator(".stage")).to_have_attribute("aria-busy", "false")
+    page.evaluate("() => release()")
+
+    page.get_by_role("button", name="Open layer1", exact=True).click()
+    expect(page.get_by_role("button", name="Open layer1.0", exact=True)).to_be_visible()
+
+
 def test_a_notebook_shows_the_same_with_names_as_text(offline):
     model = type(HOSTILE, (nn.Sequential,), {})()
     model.add_module(HOSTILE, nn.Linear(4, 4))

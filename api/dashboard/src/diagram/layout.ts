@@ -98,7 +98,8 @@ async function inWorker(graph: ElkNode, signal: AbortSignal): Promise<ElkNode> {
     throw new Error("This view is too tangled to lay out. Open fewer modules.");
   } finally {
     signal.removeEventListener("abort", stop);
-    idle.push(elk);
+    // A reply can still arrive from a worker that was just stopped.
+    if (!signal.aborted) idle.push(elk);
   }
 }
 
