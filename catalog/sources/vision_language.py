@@ -21,7 +21,7 @@ def add_image(model: Any, text: dict[str, Any], pixels: TensorSpec) -> dict[str,
     config, batch = model.config, pixels.shape[0]
     image = _image_inputs(config, set(formals), pixels)
     token = getattr(config, "image_token_id", None)
-    if token is None:
+    if token is None or "cross_attention_states" in formals:  # The text has no placeholders.
         _run(model, model, text | image)
         return text | image
     count = getattr(config, "num_query_tokens", None) or _feature_count(model, image) // batch
@@ -37,13 +37,14 @@ def add_image(model: Any, text: dict[str, Any], pixels: TensorSpec) -> dict[str,
 
 def _image_inputs(config: Any, formals: set[str], pixels: TensorSpec) -> dict[str, Any]:
     batch, channels, height, width = pixels.shape
-    if "image_grid_thw" in formals:  # Qwen's families take flattened patches.
-        vision = config.vision_config
-        side = _GRID_SIDE * vision.spatial_merge_size
-        patch = channels * vision.temporal_patch_size * vision.patch_size**2
+    if formals & {"image_grid_thw", "image_position_ids", "spatial_shapes"}:
+        return _patches(config, formals, batch, channels)
+    if "aspect_ratio_ids" in formals:  # Always the most tiles, of which a mask keeps one.
+        tiles = config.vision_config.max_num_tiles
         return {
-            "pixel_values": TensorSpec((batch * side * side, patch)),
-            "image_grid_thw": torch.tensor([[1, side, side]] * batch),
+            "pixel_values": TensorSpec((batch, 1, tiles, channels, height, width)),
+            "aspect_ratio_ids": torch.ones(batch, 1, dtype=torch.long),
+            "aspect_ratio_mask": (torch.arange(tiles) == 0).long().repeat(batch, 1, 1),
         }
     inputs, size = {"pixel_values": pixels}, (height, width)
     if grids := getattr(config, "image_grid_pinpoints", None):  # Tiles, and the whole scaled down.
@@ -54,6 +55,31 @@ def _image_inputs(config: Any, formals: set[str], pixels: TensorSpec) -> dict[st
         inputs = {"pixel_values": TensorSpec((batch, 1, channels, height, width))}
     needs_sizes = grids or getattr(config.vision_config, "model_type", "") == "pixtral"
     return inputs | ({"image_sizes": torch.tensor([size] * batch)} if needs_sizes else {})
+
+
+def _patches(config: Any, formals: set[str], batch: int, channels: int) -> dict[str, Any]:
+    """Return a square image as flattened patches, with their places in the form the model takes."""
+    vision = config.vision_config
+    patch = channels * vision.patch_size**2
+    if "image_grid_thw" in formals:
+        side = _GRID_SIDE * vision.spatial_merge_size
+        return {
+            "pixel_values": TensorSpec((batch * side * side, vision.temporal_patch_size * patch)),
+            "image_grid_thw": torch.tensor([[1, side, side]] * batch),
+        }
+    if "image_position_ids" in formals:
+        side = _GRID_SIDE * vision.pooling_kernel_size
+        places = torch.cartesian_prod(torch.arange(side), torch.arange(side)).flip(1)
+        return {
+            "pixel_values": TensorSpec((batch, side * side, patch)),
+            "image_position_ids": places.repeat(batch, 1, 1),
+        }
+    side = _GRID_SIDE * config.downsample_factor
+    return {
+        "pixel_values": TensorSpec((batch, side * side, patch)),
+        "spatial_shapes": torch.tensor([[side, side]] * batch),
+        "pixel_attention_mask": torch.ones(batch, side * side, dtype=torch.int32),
+    }
 
 
 def _feature_count(model: Any, image: dict[str, Any]) -> int:
