@@ -56,7 +56,7 @@ class CypherSettings(Section):
     """Raw Cypher"""
 
     cypher_seconds: PositiveFloat = 10
-    """How long a query may run."""
+    """How long a query may take. A long one's first run can spend seconds on its plan."""
     cypher_rows: PositiveInt = 10_000
     """Rows in a result. Further rows are left out, and `truncated` is set."""
     cypher_bytes: PositiveInt = 8_000_000

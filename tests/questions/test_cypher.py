@@ -18,7 +18,7 @@ from catalog.projection.cypher.guide import GUIDE
 from catalog.settings.queries import CypherSettings
 from tests.questions.support import stored
 from tests.registry.support import ok, refused, unique
-from tests.stacks import wait_until
+from tests.stacks import CYPHER_SECONDS, wait_until
 from tests.tracer.models import net
 
 DOCS = Path(__file__).parents[2] / "docs" / "cypher.md"
@@ -38,7 +38,8 @@ def run(reader):
 
 @pytest.fixture
 def console(store, connection):
-    return lambda **limits: closing(Console(store.db, connection, CypherSettings(**limits)))
+    usual = {"cypher_seconds": CYPHER_SECONDS}
+    return lambda **limits: closing(Console(store.db, connection, CypherSettings(**usual | limits)))
 
 
 def test_a_reader_asks_with_parameters_and_a_model(run, resnet_name):
