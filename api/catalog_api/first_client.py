@@ -1,6 +1,6 @@
 """Answers for the first release's client, which reads only what it knew and cannot say so.
 
-It is told by httpx's `User-Agent` and its exact query. Later clients send a name of their own.
+It is told by httpx's `User-Agent` and its query. Later clients send a name of their own.
 """
 
 from fastapi import Request

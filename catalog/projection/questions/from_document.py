@@ -43,12 +43,8 @@ def export(
 ) -> bytes:
     if FORMATS[format].has_edges:
         _check_links(graph, depth, types, by)
-    limit = DocumentSettings.load().document_html_ops
-    if format == "html" and len(graph.ops) > limit:
-        raise TooLarge(
-            f"The graph has more than {limit:,} ops (CATALOG_DOCUMENT_HTML_OPS). "
-            "Use the svg format with a depth, or `catalog view`, which works on your machine."
-        )
+    if format == "html":
+        _check_html_ops(graph)
     return graph.export(format, depth, types, by=by).encode()
 
 
@@ -66,6 +62,15 @@ def version_1(graph: Graph) -> bytes:
 def as_json(*arguments: Any, function: Callable[..., Any], **named: Any) -> bytes:
     """Encode a function's result where it was made, and not in the API's process."""
     return msgspec.json.encode(function(*arguments, **named))
+
+
+def _check_html_ops(graph: Graph) -> None:
+    limit = DocumentSettings.load().document_html_ops
+    if len(graph.ops) > limit:
+        raise TooLarge(
+            f"The graph has more than {limit:,} ops (CATALOG_DOCUMENT_HTML_OPS). "
+            "Use the svg format with a depth, or `catalog view`, which works on your machine."
+        )
 
 
 def _check_links(
