@@ -13,10 +13,6 @@ _RUNS = {"services": "shared", "users_servers": "private", "own": "private"}
 _SERVERS = {*_RUNS, "new_stack", "server", "browser"}
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "server: needs a server or a download, so is not --quick")
-
-
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Mark the tests that `--quick` leaves out, and share out the files between processes."""
