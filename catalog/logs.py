@@ -7,7 +7,7 @@ import json
 import logging
 from datetime import UTC, datetime
 
-from catalog.settings.logs import LogSettings
+from catalog.settings.connections import LogSettings
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 

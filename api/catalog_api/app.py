@@ -12,12 +12,10 @@ from catalog.jobs.broker import Broker
 from catalog.projection.cypher.console import Console
 from catalog.projection.pool import DocumentPool
 from catalog.projection.search.overview import Overviews
-from catalog.settings.api import ApiSettings
+from catalog.settings.api import ApiSettings, SsoSettings, WebhookSettings
 from catalog.settings.connections import ConnectionSettings
 from catalog.settings.queries import CypherSettings, DocumentSettings, SearchSettings
-from catalog.settings.sso import SsoSettings
-from catalog.settings.uploads import UploadSettings
-from catalog.settings.webhooks import WebhookSettings
+from catalog.settings.worker import UploadSettings
 from catalog.storage.store import Store
 from catalog_api.auth import PREFIX, Authentication
 from catalog_api.dashboard import Dashboard

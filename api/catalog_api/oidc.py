@@ -20,7 +20,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from catalog.errors import Forbidden, Unauthorized, Unavailable
 from catalog.protocol.registry import Label
 from catalog.registry.people import Account
-from catalog.settings.sso import SsoSettings
+from catalog.settings.api import SsoSettings
 
 logger = logging.getLogger(__name__)
 

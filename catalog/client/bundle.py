@@ -18,7 +18,7 @@ from catalog.client.file_filter import (
 )
 from catalog.client.local_imports import with_local_imports
 from catalog.errors import InvalidInput, NotFound, TooLarge, unknown
-from catalog.settings.uploads import UploadSettings
+from catalog.settings.worker import UploadSettings
 from catalog.sources import model_files
 from catalog.sources.spec import SourceSpec
 

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from catalog.errors import CatalogError, InvalidInput, TooLarge, unknown
-from catalog.settings.uploads import UploadSettings
+from catalog.settings.worker import UploadSettings
 from catalog.sources.spec import SourceSpec
 
 _LONGEST_NAME = 255

@@ -9,8 +9,7 @@ from kombu.exceptions import KombuError
 
 from catalog.errors import InvalidInput, Unavailable
 from catalog.jobs.redis_url import RedisAddress
-from catalog.settings.connections import ConnectionSettings
-from catalog.settings.store import StoreSettings
+from catalog.settings.connections import ConnectionSettings, StoreSettings
 
 TASK = "catalog.trace.v1"
 

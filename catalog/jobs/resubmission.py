@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from catalog.jobs.reading import no_job
 from catalog.jobs.submission import Submission
 from catalog.jobs.uploads import UploadKind, kind_of
-from catalog.settings.uploads import UploadSettings
+from catalog.settings.worker import UploadSettings
 from catalog.storage.store import Store
 
 _SUBMISSION = """

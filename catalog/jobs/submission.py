@@ -17,7 +17,7 @@ from catalog.names import check_model_name
 from catalog.protocol.jobs import JobKind, Submitted
 from catalog.protocol.registry import Identity, Metadata
 from catalog.registry.lifecycle import Accepted, Idempotency, accept_version, replay
-from catalog.settings.uploads import UploadSettings
+from catalog.settings.worker import UploadSettings
 from catalog.sources import model_files
 from catalog.sources.request import TraceRequest
 from catalog.sources.spec import SourceSpec

@@ -4,7 +4,7 @@ from typing import IO, Literal
 
 from catalog.errors import InvalidInput, TooLarge
 from catalog.jobs import archives
-from catalog.settings.uploads import UploadSettings
+from catalog.settings.worker import UploadSettings
 from catalog.sources import model_files
 from catalog.sources.request import TraceRequest
 

@@ -20,7 +20,7 @@ from catalog.projection import write_graph
 from catalog.protocol.jobs import Worker
 from catalog.protocol.registry import Environment, Identity
 from catalog.registry.questions import StoredVersion
-from catalog.settings.uploads import UploadSettings
+from catalog.settings.worker import UploadSettings
 from catalog.storage.dry_run import dry_run
 from catalog.storage.store import Store
 

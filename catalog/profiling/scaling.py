@@ -12,7 +12,7 @@ from catalog.graph.profiles.timelines import block_bytes, live_bytes, size_text
 from catalog.profiling.allocations import Block
 from catalog.profiling.runs import Run, peak_of
 from catalog.profiling.subject import reason_of
-from catalog.settings.profiles import ProfileSettings
+from catalog.settings.sources import ProfileSettings
 
 # Batch 1 is no guide to others: many a reshape is then a view, and not a copy.
 _BATCHES = (2, 3)

@@ -21,7 +21,7 @@ from catalog.profiling import _torch
 from catalog.profiling.places import OpMatcher, Place, wrap_forwards
 from catalog.profiling.runs import Setup
 from catalog.profiling.subject import Subject, gradients_only_on, layer_by_layer
-from catalog.settings.profiles import ProfileSettings
+from catalog.settings.sources import ProfileSettings
 
 _MODULE = "catalog.module."
 _NODE = "autograd::engine::evaluate_function"

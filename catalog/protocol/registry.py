@@ -242,3 +242,20 @@ class Token(Identity):
     person: str | None = None
     """Whose own token it is. Null for one that an admin made."""
     expires_at: Time | None = None
+
+
+class Relative(Answer):
+    model: str
+    version: int
+    status: Status | Literal["deleted"]
+    archived: bool = False
+
+
+class Lineage(Answer):
+    model: str
+    version: int
+    ancestors: list[Relative]
+    """The parent first. A deleted one is the last, as its own parent is no longer known."""
+    items: list[Relative]
+    """The versions whose parent this is."""
+    next: str | None = None

@@ -8,7 +8,7 @@ import time
 import uuid
 
 from catalog.errors import NotFound
-from catalog.protocol.webhooks import Delivery, DeliveryStatus
+from catalog.protocol.access import Delivery, DeliveryStatus
 from catalog.storage.database import Database, Reads, Record
 
 _BATCH = 1000

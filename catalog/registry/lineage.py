@@ -6,7 +6,7 @@ exist. Numbers are never reused, so the name stays true after the parent is dele
 
 from catalog.errors import Conflict, InvalidInput, NotFound
 from catalog.names import parse_reference
-from catalog.protocol.lineage import Relative
+from catalog.protocol.registry import Relative
 from catalog.registry.lookup import find_version, lock_model
 from catalog.storage.database import Reads, Transaction
 

@@ -13,7 +13,7 @@ from catalog.protocol.access import CreatedToken, NewPersonalToken, Person
 from catalog.protocol.registry import AccessRole, Action, Identity
 from catalog.registry import history, sessions, tokens
 from catalog.registry.access import ROLES, outranks
-from catalog.settings.sso import SsoSettings
+from catalog.settings.api import SsoSettings
 from catalog.storage.database import Database, Reads, Record, Transaction
 
 _LOCK = "MATCH (p:Person {{{key}: $value}}) SET p.locked = true RETURN properties(p) AS person"

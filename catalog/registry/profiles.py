@@ -17,7 +17,7 @@ from catalog.protocol.registry import Identity, Metadata
 from catalog.registry import access, history
 from catalog.registry.lifecycle import check_may_add
 from catalog.registry.lookup import Resolved, find_version, lock_model, model_properties
-from catalog.settings.profiles import ProfileSettings
+from catalog.settings.sources import ProfileSettings
 from catalog.storage.database import Reads, Record, Transaction
 from catalog.storage.files import digest_of
 from catalog.storage.leases import lease

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 
 from catalog.errors import InvalidInput, NotFound, unknown
-from catalog.protocol.cypher import QueryChanges, QueryToSave, SavedQuery
 from catalog.protocol.registry import Identity
+from catalog.protocol.search import QueryChanges, QueryToSave, SavedQuery
 from catalog.registry.access import require_manager
 from catalog.storage.database import Reads, Record, Transaction
 

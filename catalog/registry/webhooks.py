@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from catalog.errors import CatalogError, Conflict, Damaged, NotFound
-from catalog.protocol.webhooks import CreatedWebhook, NewWebhook, Webhook
+from catalog.protocol.access import CreatedWebhook, NewWebhook, Webhook
 from catalog.registry import deliveries, history
 from catalog.storage.database import Reads, Record, Transaction
 from catalog.storage.store import Store

@@ -1,8 +1,24 @@
-"""Limits on building a model and tracing it without weights."""
+"""Limits on building, tracing and profiling a model."""
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from catalog.settings.base import Section
+
+
+class ProfileSettings(Section):
+    """Profiles"""
+
+    profile_runs: int = Field(7, ge=3)
+    """How many times each pass is timed, after a run to warm up."""
+    profile_pass_seconds: PositiveFloat = 30
+    """Timing of a pass stops early after this long, once it has three runs."""
+    profile_tolerance: PositiveFloat = 0.02
+    """How far off a profile's check of its own scaling may be, as a share of the peak less the
+    weights. Beyond that, the profile holds only for the size that ran."""
+    profile_timeline_points: PositiveInt = 240
+    """The most points in the memory timeline of an answer."""
+    profile_cache_size: PositiveInt = 8
+    """How many of the profiles that were last asked about the API keeps in memory."""
 
 
 class SourceSettings(Section):

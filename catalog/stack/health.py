@@ -13,8 +13,7 @@ from catalog.errors import InvalidInput, Unavailable
 from catalog.jobs.presence import live_workers
 from catalog.jobs.redis_url import RedisAddress
 from catalog.protocol.jobs import Worker
-from catalog.settings.connections import ConnectionSettings, connection_settings
-from catalog.settings.store import StoreSettings
+from catalog.settings.connections import ConnectionSettings, StoreSettings, connection_settings
 from catalog.stack.state import State
 from catalog.storage.database import Database
 

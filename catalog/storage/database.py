@@ -13,8 +13,7 @@ from neo4j import exceptions
 
 from catalog.errors import Busy, CatalogError, DiskFull, InvalidInput, TooLarge, Unavailable
 from catalog.retry import retry
-from catalog.settings.connections import ConnectionSettings
-from catalog.settings.store import StoreSettings
+from catalog.settings.connections import ConnectionSettings, StoreSettings
 from catalog.storage.disk import RESUMES, Disk
 
 T = TypeVar("T")

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from catalog.home import catalog_home
-from catalog.settings.connections import ConnectionSettings
-from catalog.settings.store import StoreSettings
+from catalog.settings.connections import ConnectionSettings, StoreSettings
 from catalog.storage.database import Database
 from catalog.storage.disk import Disk
 from catalog.storage.files import Files

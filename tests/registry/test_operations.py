@@ -9,8 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from catalog.errors import Conflict, Unavailable
 from catalog.jobs.warm_up import warm_up
-from catalog.settings.connections import ConnectionSettings
-from catalog.settings.store import StoreSettings
+from catalog.settings.connections import ConnectionSettings, StoreSettings
 from catalog.storage import migrations
 from catalog.storage.database import Database
 from catalog_api.reread import Reread

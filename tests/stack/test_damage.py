@@ -18,7 +18,7 @@ from catalog.backup.restore import restore
 from catalog.backup.save import save
 from catalog.cli import run
 from catalog.errors import Conflict, Damaged, DiskFull, InvalidInput, Unavailable
-from catalog.settings.store import StoreSettings
+from catalog.settings.connections import StoreSettings
 from catalog.stack.connect import connection_settings
 from catalog.storage.database import Database, NoSuchDatabase
 from catalog.storage.files import Files

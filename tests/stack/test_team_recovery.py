@@ -8,7 +8,7 @@ import standardwebhooks
 
 from catalog.protocol.access import NewPersonalToken
 from catalog.registry import people
-from catalog.settings.sso import SsoSettings
+from catalog.settings.api import SsoSettings
 from catalog.stack.connect import connection_settings
 from catalog.storage.store import Store
 from tests.registry.support import all_pages, ok, publish, running_api

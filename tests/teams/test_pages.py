@@ -5,7 +5,7 @@ import standardwebhooks
 from playwright.sync_api import expect
 
 from catalog.registry import people
-from catalog.settings.sso import SsoSettings
+from catalog.settings.api import SsoSettings
 from tests.registry.support import document, ok, publish, unique
 
 

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from catalog.errors import InvalidInput
-from catalog.settings.sso import SsoSettings
+from catalog.settings.api import SsoSettings
 from tests.registry.support import all_pages, ok, publish, refused, unique
 
 OWN_PAGE = {"Sec-Fetch-Site": "same-origin"}

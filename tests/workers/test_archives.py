@@ -9,7 +9,7 @@ import pytest
 
 from catalog.errors import CatalogError, InvalidInput, NotFound, TooLarge
 from catalog.jobs import archives
-from catalog.settings.uploads import UploadSettings
+from catalog.settings.worker import UploadSettings
 from catalog.sources.spec import parse_source
 from tests.workers.jobs import zip_of
 

@@ -7,7 +7,7 @@ from typing import IO
 
 from catalog.errors import NotFound
 from catalog.jobs import archives, uploads
-from catalog.settings.uploads import UploadSettings
+from catalog.settings.worker import UploadSettings
 from catalog.sources.request import TraceRequest
 from catalog.storage.files import Files
 

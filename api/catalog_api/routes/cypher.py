@@ -8,7 +8,7 @@ from catalog.errors import InvalidQuery
 from catalog.names import parse_reference
 from catalog.projection.cypher.console import Console
 from catalog.projection.cypher.guide import GUIDE
-from catalog.protocol.cypher import (
+from catalog.protocol.search import (
     CypherRequest,
     CypherResult,
     Guide,

@@ -17,7 +17,7 @@ from fastapi.responses import RedirectResponse
 from catalog.errors import CatalogError, NotFound, Unauthorized, Unavailable
 from catalog.protocol.registry import Answer
 from catalog.registry import people
-from catalog.settings.sso import SsoSettings
+from catalog.settings.api import SsoSettings
 from catalog_api import oidc
 from catalog_api.auth import cookie_name, is_secure, set_session_cookie
 from catalog_api.problems import problem_of

@@ -14,7 +14,7 @@ from catalog.jobs.broker import Broker
 from catalog.jobs.resubmission import JobSubmission, submission_of
 from catalog.jobs.submission import Submission, submit
 from catalog.protocol.jobs import Submitted, Upload
-from catalog.settings.uploads import UploadSettings
+from catalog.settings.worker import UploadSettings
 from catalog.stack.ports import is_loopback
 from catalog.storage.files import digest_of
 from catalog.storage.leases import lease

@@ -4,8 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from catalog.protocol.lineage import Lineage
-from catalog.protocol.registry import Status, Version, VersionChanges
+from catalog.protocol.registry import Lineage, Status, Version, VersionChanges
 from catalog.registry import deletion, lineage, versions
 from catalog.registry.lookup import lock_model
 from catalog.storage.database import Transaction

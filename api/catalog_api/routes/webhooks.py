@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request
 
-from catalog.protocol.webhooks import CreatedWebhook, Delivery, DeliveryStatus, NewWebhook, Webhook
+from catalog.protocol.access import CreatedWebhook, Delivery, DeliveryStatus, NewWebhook, Webhook
 from catalog.registry import deliveries, webhooks
 from catalog_api.deps import Admin, Page, StoreDep
 from catalog_api.paging import Paged

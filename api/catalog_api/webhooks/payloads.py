@@ -12,7 +12,7 @@ from catalog.graph.formatting import counted
 from catalog.graph.render.review import diff_text
 from catalog.names import parse_reference
 from catalog.projection.documents import load_graph
-from catalog.protocol.webhooks import Delivery, WebhookFormat
+from catalog.protocol.access import Delivery, WebhookFormat
 from catalog.registry.lookup import resolve
 from catalog.storage.database import Record
 from catalog.storage.store import Store

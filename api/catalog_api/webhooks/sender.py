@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from catalog.errors import CatalogError, Damaged, NotFound
-from catalog.protocol.webhooks import Delivery
+from catalog.protocol.access import Delivery
 from catalog.registry import deliveries, webhooks
-from catalog.settings.webhooks import WebhookSettings
+from catalog.settings.api import WebhookSettings
 from catalog.storage.database import Record
 from catalog.storage.store import Store
 from catalog_api.webhooks import payloads, transport

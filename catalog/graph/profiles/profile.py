@@ -87,7 +87,7 @@ class Profile:
         fits: int | str | None = None,
     ) -> MemoryAnswer:
         """Answer `peak_bytes` in full, as HTTP does. With `fits`, answer `max_batch` too."""
-        from catalog.settings.profiles import ProfileSettings
+        from catalog.settings.sources import ProfileSettings
 
         step = Step(self.document, train, optimizer)
         usage = step.at(batch, length)

@@ -3,7 +3,7 @@
 from textwrap import dedent
 from typing import Any
 
-from catalog.protocol.cypher import Display, Example
+from catalog.protocol.search import Display, Example
 
 
 def _example(title: str, query: str, display: Display = "table", **parameters: Any) -> Example:

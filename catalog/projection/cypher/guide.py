@@ -2,7 +2,7 @@
 
 from catalog.projection.cypher.examples import EXAMPLES
 from catalog.projection.schema import LINKS
-from catalog.protocol.cypher import Guide, LabelGuide, RelationshipGuide
+from catalog.protocol.search import Guide, LabelGuide, RelationshipGuide
 
 _LABELS = {
     "Model": ("A name in the catalog", "name description tags owner team archived created_at"),

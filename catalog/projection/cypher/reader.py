@@ -27,8 +27,7 @@ from catalog.errors import CatalogError, InvalidInput, InvalidQuery, TimedOut, T
 from catalog.projection.cypher import guard
 from catalog.projection.cypher.values import to_json
 from catalog.projection.processes import serve_parent
-from catalog.settings.connections import ConnectionSettings
-from catalog.settings.store import StoreSettings
+from catalog.settings.connections import ConnectionSettings, StoreSettings
 from catalog.storage.database import Database, outages
 
 # The key under which a query's transaction carries its `Task.id`.

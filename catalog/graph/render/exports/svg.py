@@ -7,7 +7,7 @@ from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.formatting import blind_spot_text, counted, printable
 from catalog.graph.render.exports.rows import Row, rows_of
 from catalog.graph.render.exports.units import Grouping
-from catalog.settings.drawing import DrawingSettings
+from catalog.settings.queries import DrawingSettings
 
 # In pixels. The font is monospaced, so that a text's width is known without measuring it.
 _CHAR, _BOX, _GAP, _TITLE, _PAD, _LANE, _MARGIN = 7.3, 26, 16, 20, 8, 12, 12

@@ -7,7 +7,7 @@ from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.formatting import blind_spot_text, printable, some
 from catalog.graph.render.exports.rows import Row, last_readers, rows_of
 from catalog.graph.render.exports.units import Grouping
-from catalog.settings.drawing import DrawingSettings
+from catalog.settings.queries import DrawingSettings
 
 
 def write(structure: GraphIndex, grouping: Grouping) -> str:

@@ -18,7 +18,7 @@ from catalog.graph.render.view.lighting import light
 from catalog.graph.render.view.search import around_changes, find_calls, find_change
 from catalog.graph.render.view.tree import NodeTree, TreeNode
 from catalog.graph.render.view.visible import VisibleSubgraph
-from catalog.settings.drawing import DrawingSettings
+from catalog.settings.queries import DrawingSettings
 
 # A comparison opens its changes for as long as the drawing stays this small.
 _READABLE_NODES = 60
