@@ -7,15 +7,19 @@ every shape after a wider layer, is not listed again.
 from collections.abc import Iterable, Mapping
 
 from catalog.graph.analysis import items
-from catalog.graph.analysis.diff import module_changes, totals
+from catalog.graph.analysis.diff import module_changes
 from catalog.graph.analysis.diff.budgets import check_budgets
-from catalog.graph.analysis.diff.ignoring import ignore_modules
-from catalog.graph.analysis.diff.module_match import ModuleMatch
-from catalog.graph.analysis.diff.op_changes import OpChanges
+from catalog.graph.analysis.diff.module_match import ModuleMatch, ignore_modules
+from catalog.graph.analysis.diff.op_changes import OpChanges, rewired
 from catalog.graph.analysis.diff.op_match import OpMatch
 from catalog.graph.analysis.diff.review import review
-from catalog.graph.analysis.diff.run_changes import first_difference, run_changes
-from catalog.graph.analysis.diff.wiring import rewired
+from catalog.graph.analysis.diff.run_changes import (
+    changed_findings,
+    first_difference,
+    run_changes,
+    totals,
+    totals_of_identical,
+)
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.answers import Diff, Total
 from catalog.graph.format.equivalence import Facts
@@ -31,14 +35,14 @@ def compare_graphs(
     patterns = [ignore] if isinstance(ignore, str) else list(ignore)
     facts = Facts(first.document, second.document)
     if facts.same_graph():
-        figures = totals.totals_of_identical(first.document, second.document)
+        figures = totals_of_identical(first.document, second.document)
         return _without_changes(first, second, figures, limits), None
 
     a = first if facts.first is first.document else GraphIndex(facts.first)
     b = second if facts.second is second.document else GraphIndex(facts.second)
     match = OpMatch(ModuleMatch(a, b), facts)
     ignored = ignore_modules(match.modules, patterns)
-    body = _without_changes(first, second, totals.totals(match), limits)
+    body = _without_changes(first, second, totals(match), limits)
     body["ignored"] = ignored
     if not _list_changes(body, match):
         match.a.ignored, match.b.ignored = set(), set()
@@ -46,7 +50,7 @@ def compare_graphs(
             return body, None
         body["run"].append(first_difference(facts.first, facts.second))
     body["identical"] = False
-    body["findings"] = totals.changed_findings(match)
+    body["findings"] = changed_findings(match)
     body["review"] = review(body, match)
     return body, match
 

@@ -16,13 +16,13 @@ _EXACT_PASSES = 500
 _BEAM = 32
 
 
-class _Run(NamedTuple):
+class _Stretch(NamedTuple):
     """Items paired one to one from `row` and `column` on, after those of `previous`."""
 
     row: int
     column: int
     length: int
-    previous: "_Run | None"
+    previous: "_Stretch | None"
 
 
 def align(first: Sequence[Keys], second: Sequence[Keys], costs: Sequence[float]) -> Pairs:
@@ -63,16 +63,20 @@ def _price(mine: Keys, theirs: Keys, costs: Sequence[float]) -> float | None:
     return next((cost for a, b, cost in zip(mine, theirs, costs, strict=True) if a == b), None)
 
 
-def _cheapest(rows: Sequence[Keys], columns: Sequence[Keys], costs: Sequence[float]) -> _Run | None:
+def _cheapest(
+    rows: Sequence[Keys], columns: Sequence[Keys], costs: Sequence[float]
+) -> _Stretch | None:
     """Search the edit graph with A*, keeping the furthest point of each diagonal, as Myers does."""
     height, width = len(rows), len(columns)
     order = count()
     # The least total cost; progress, negated; a tie-breaker; the cost so far; the point; its path.
-    queue: list[tuple[float, int, int, float, int, int, _Run | None]] = [(0, 0, 0, 0, 0, 0, None)]
+    queue: list[tuple[float, int, int, float, int, int, _Stretch | None]] = [
+        (0, 0, 0, 0, 0, 0, None)
+    ]
     furthest: dict[int, int] = {}
     steps = compared = best = 0
 
-    def push(cost: float, row: int, column: int, path: _Run | None) -> None:
+    def push(cost: float, row: int, column: int, path: _Stretch | None) -> None:
         if row <= height and column <= width and row > furthest.get(column - row, -1):
             least = cost + abs((width - column) - (height - row))
             heapq.heappush(queue, (least, -row - column, next(order), cost, row, column, path))
@@ -86,7 +90,7 @@ def _cheapest(rows: Sequence[Keys], columns: Sequence[Keys], costs: Sequence[flo
         while row < height and column < width and rows[row][0] == columns[column][0]:
             row, column = row + 1, column + 1
         if length := row - start:
-            path = _Run(start, column - length, length, path)
+            path = _Stretch(start, column - length, length, path)
         if (row, column) == (height, width):
             return path
         furthest[column - row] = row
@@ -94,6 +98,6 @@ def _cheapest(rows: Sequence[Keys], columns: Sequence[Keys], costs: Sequence[flo
         if row < height and column < width:
             price = _price(rows[row], columns[column], costs)
             if price is not None:
-                push(cost + price, row + 1, column + 1, _Run(row, column, 1, path))
+                push(cost + price, row + 1, column + 1, _Stretch(row, column, 1, path))
         push(cost + 1, row + 1, column, path)
         push(cost + 1, row, column + 1, path)

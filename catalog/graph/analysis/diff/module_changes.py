@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from catalog.graph.analysis.diff.module_match import ModuleMatch
+from catalog.graph.analysis.diff.module_match import ComparedGraph, ModuleMatch
 from catalog.graph.analysis.diff.op_match import OpMatch
-from catalog.graph.analysis.diff.side import Side
 from catalog.graph.answers import Block, Change, ChangedModule, RenamedModule
 from catalog.graph.format.canonical import is_torch_quantized
 from catalog.graph.format.equivalence import values_differ
@@ -20,7 +19,7 @@ def differing(what: str, before: Any, after: Any) -> list[Change]:
     return [] if before == after else [{"what": what, "before": before, "after": after}]
 
 
-def blocks(match: ModuleMatch, side: Side) -> list[Block]:
+def blocks(match: ModuleMatch, side: ComparedGraph) -> list[Block]:
     """Return the outermost modules that only `side` has, less what merely moved into them."""
     lone = dict.fromkeys(match.unpaired(side))
     modules = side.index.modules
@@ -116,7 +115,7 @@ def _replacement(match: OpMatch, old: str, new: str, covered: set[str]) -> Itera
         yield from differing("children", match.a.child_names(old), match.b.child_names(new))
 
 
-def _main_dtype(side: Side, path: str) -> str | None:
+def _main_dtype(side: ComparedGraph, path: str) -> str | None:
     """Return the dtype of most of the parameters in and below a module."""
     sizes: Counter[str] = Counter()
     for below in side.subtree(path):
@@ -164,7 +163,7 @@ def _weights(
             yield from differing(f"{key}.tied_to", was, None if owner == (new, key) else after.name)
 
 
-def _first_owners(side: Side) -> _Owners:
+def _first_owners(side: ComparedGraph) -> _Owners:
     modules = reversed(side.document.modules)
     return {name: (m.path, key) for m in modules for key, name in reversed(m.owns.items())}
 
@@ -205,7 +204,7 @@ def _gradient_modes(match: OpMatch) -> Iterator[tuple[str, tuple[Any, Any]]]:
             yield after.module, (before.grad_enabled, after.grad_enabled)
 
 
-def _result_shape(side: Side, path: str) -> list[int | None] | None:
+def _result_shape(side: ComparedGraph, path: str) -> list[int | None] | None:
     ops = side.document.ops
     made = [ops[at].outputs[0] for at in side.own_ops[path] if ops[at].outputs]
     return side.index.tensors[made[-1]].shape if made else None

@@ -1,18 +1,89 @@
 """Finds each module's counterpart in another version, under whatever name."""
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator
+import json
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from fnmatch import fnmatchcase
 
 from catalog.graph.analysis.diff.alignment import align
-from catalog.graph.analysis.diff.side import Side
 from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.format import canonical
 from catalog.graph.format.canonical import is_torch_quantized
 
-# For each of `Side.keys`. All are under 2, which is one removed and one added, and exact in binary.
+
+class ComparedGraph:
+    """One of the two graphs of a diff: its module tree, with a description of each subtree."""
+
+    def __init__(self, index: GraphIndex, numbers: dict[Hashable, int]) -> None:
+        self.index = index
+        self.document = document = index.document
+        # The modules that the caller left out, with their descendants and counterparts.
+        self.ignored: set[str] = set()
+        self.children: dict[str, list[str]] = {module.path: [] for module in document.modules}
+        for module in document.modules[1:]:
+            self.children[index.parent(module.path)].append(module.path)
+        self.own_ops: dict[str, list[int]] = {path: [] for path in self.children}
+        self.first_op: dict[str, int] = {}
+        self.copies = canonical.copies(document)
+        for at, op in enumerate(document.ops):
+            if not canonical.only_moves(op, self.copies):
+                self.own_ops[op.module].append(at)
+                if len(self.own_ops[op.module]) == 1:
+                    for path in index.scope(op.module):
+                        self.first_op.setdefault(path, at)
+
+        # Five keys for matching a subtree, from strictest to loosest: weights' shapes, settings and
+        # ops; shapes and settings; shapes; the module's type; and None, which matches anything.
+        # The first three are numbered, so that a deep tree's are as quick to compare as a leaf's.
+        self.keys: dict[str, tuple[Hashable, ...]] = {}
+        for module in reversed(document.modules):
+            shapes = [(key, index.tensors[name].shape) for key, name in sorted(module.owns.items())]
+            form = (module.type, repr(shapes))
+            lasting = canonical.settings(module)
+            settings = (form, json.dumps(lasting, sort_keys=True))
+            names = (canonical.op_name(document.ops[at]) for at in self.own_ops[module.path])
+            below = [(index.own_name(path), self.keys[path]) for path in self.children[module.path]]
+            described = (
+                (own, tuple((name, keys[level]) for name, keys in below))
+                for level, own in enumerate(((settings, tuple(names)), settings, form))
+            )
+            exact = [numbers.setdefault(description, len(numbers)) for description in described]
+            self.keys[module.path] = (*exact, module.type, None)
+
+    def is_numbered(self, path: str) -> bool:
+        return self.index.own_name(path).isdecimal()
+
+    def child_names(self, path: str) -> list[str]:
+        return [self.index.own_name(child) for child in self.children[path]]
+
+    def subtree(self, path: str) -> Iterator[str]:
+        """Yield a module and its descendants, parents first."""
+        pending = [path]
+        for below in pending:  # Grows as it goes.
+            pending += self.children[below]
+            yield below
+
+    def contents(self, path: str) -> Counter[tuple[Hashable, ...]]:
+        """Count a subtree's modules by type and by relative path, whatever their numbers."""
+        index, depth = self.index, self.index.depth(path)
+        return Counter(
+            (
+                index.modules[below].type,
+                *(
+                    self.is_numbered(p) or index.own_name(p)
+                    for p in index.scope(below)[depth + 1 :]
+                ),
+            )
+            for below in self.subtree(path)
+        )
+
+
+# The cost of each of `ComparedGraph.keys`: under 2, which is one removed and one added.
+# All are exact in binary.
 _COSTS = (0, 0.25, 0.5, 1, 1.5)
 
 # Describes a module, given the paired layer that ran last before it. None pairs with nothing.
-_Key = Callable[[Side, str, str | None], Hashable | None]
+_Key = Callable[[ComparedGraph, str, str | None], Hashable | None]
 
 
 class ModuleMatch:
@@ -23,7 +94,7 @@ class ModuleMatch:
 
     def __init__(self, first: GraphIndex, second: GraphIndex) -> None:
         numbers: dict[Hashable, int] = {}
-        self.a, self.b = Side(first, numbers), Side(second, numbers)
+        self.a, self.b = ComparedGraph(first, numbers), ComparedGraph(second, numbers)
         self.pairs: dict[str, str] = {}
         self.back: dict[str, str] = {}
         # Pairs, by first path, where one thing took another's place: their insides do not compare.
@@ -34,7 +105,7 @@ class ModuleMatch:
         # Three layers that became one, as Q, K and V do when fused, are no rename.
         self._pair_moved(_same_type_in_place, one_to_one=True)
 
-    def unpaired(self, side: Side) -> Iterator[str]:
+    def unpaired(self, side: ComparedGraph) -> Iterator[str]:
         """Yield modules without a counterpart, but not the root or a replaced one's insides."""
         paired = self.pairs if side is self.a else self.back
         replaced = self.replaced if side is self.a else {self.pairs[p] for p in self.replaced}
@@ -93,11 +164,11 @@ class ModuleMatch:
                 if queue and old not in self.pairs and (has_place or not one_to_one):
                     self._pair(old, queue.popleft())
 
-    def _has_place(self, path: str, side: Side) -> bool:
+    def _has_place(self, path: str, side: ComparedGraph) -> bool:
         parent = side.index.parent(path)
         return not parent or parent in (self.pairs if side is self.a else self.back)
 
-    def _left_over(self, side: Side, key: _Key) -> dict[Hashable, list[str]]:
+    def _left_over(self, side: ComparedGraph, key: _Key) -> dict[Hashable, list[str]]:
         """Group unpaired modules by key, in running order: containers before their contents."""
         paths = sorted(self.unpaired(side), key=lambda path: side.first_op.get(path, -1))
         places = self._places(side) if paths else []
@@ -108,7 +179,7 @@ class ModuleMatch:
                 groups[found].append(path)
         return groups
 
-    def _places(self, side: Side) -> list[str | None]:
+    def _places(self, side: ComparedGraph) -> list[str | None]:
         """For each op, the paired layer that last ran before it, by its second name."""
         places: list[str | None] = []
         last = None
@@ -122,24 +193,26 @@ class ModuleMatch:
         return places
 
 
-def _equal_container(side: Side, path: str, place: str | None) -> Hashable | None:
+def _equal_container(side: ComparedGraph, path: str, place: str | None) -> Hashable | None:
     return side.keys[path][1] if side.children[path] else None
 
 
-def _container_with_like_children(side: Side, path: str, place: str | None) -> Hashable | None:
+def _container_with_like_children(
+    side: ComparedGraph, path: str, place: str | None
+) -> Hashable | None:
     names = tuple(side.child_names(path))
     return None if all(map(str.isdecimal, names)) else (side.index.modules[path].type, names)
 
 
-def _equal_layer_in_place(side: Side, path: str, place: str | None) -> Hashable | None:
+def _equal_layer_in_place(side: ComparedGraph, path: str, place: str | None) -> Hashable | None:
     return None if side.children[path] else (side.keys[path][1], place)
 
 
-def _same_type_in_place(side: Side, path: str, place: str | None) -> Hashable | None:
+def _same_type_in_place(side: ComparedGraph, path: str, place: str | None) -> Hashable | None:
     return (side.index.modules[path].type, place) if path in side.first_op else None
 
 
-def _wrapped(inner: Side, path: str, outer: Side, wrapper: str) -> str | None:
+def _wrapped(inner: ComparedGraph, path: str, outer: ComparedGraph, wrapper: str) -> str | None:
     """Return the module below `wrapper` that is more like `path` than `wrapper` itself is."""
     # A wrapped layer, as under LoRA, reads better as one replaced layer.
     if path and not inner.children[path]:
@@ -156,3 +229,22 @@ def _wrapped(inner: Side, path: str, outer: Side, wrapper: str) -> str | None:
             if shared > least:
                 best, least = below, shared
     return best
+
+
+def ignore_modules(match: ModuleMatch, patterns: Sequence[str]) -> list[str]:
+    """Fill each side's `ignored`, and return the outermost modules that a pattern matched."""
+    matched: dict[str, None] = {}
+    for side in (match.a, match.b):
+        for module in side.document.modules[1:]:
+            if side.index.parent(module.path) in side.ignored:
+                side.ignored.add(module.path)
+            elif any(fnmatchcase(module.path, pattern) for pattern in patterns):
+                side.ignored.add(module.path)
+                matched[module.path] = None
+    for old, new in match.pairs.items():
+        if old in match.a.ignored or new in match.b.ignored:
+            # A replaced module's insides have no counterparts of their own.
+            is_replaced = old in match.replaced
+            match.a.ignored.update(match.a.subtree(old) if is_replaced else [old])
+            match.b.ignored.update(match.b.subtree(new) if is_replaced else [new])
+    return list(matched)

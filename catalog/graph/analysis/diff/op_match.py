@@ -4,8 +4,7 @@ import json
 from collections.abc import Hashable
 
 from catalog.graph.analysis.diff.alignment import Keys, align
-from catalog.graph.analysis.diff.module_match import ModuleMatch
-from catalog.graph.analysis.diff.side import Side
+from catalog.graph.analysis.diff.module_match import ComparedGraph, ModuleMatch
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.document import Tensor
 from catalog.graph.format import canonical
@@ -38,7 +37,7 @@ class OpMatch:
         self.a_inputs, self.b_inputs = _inputs_of(a), _inputs_of(b)
         self.inputs = _paired_inputs(self.a_inputs, self.b_inputs)
 
-    def origin(self, side: Side, name: str) -> tuple[Hashable, int] | None:
+    def origin(self, side: ComparedGraph, name: str) -> tuple[Hashable, int] | None:
         """Return what made a tensor, as the second version calls it, and which result it is."""
         index, is_first = side.index, side is self.a
         name = side.copies.get(name, name)
@@ -63,7 +62,7 @@ class OpMatch:
                 aligned[row] = waiting[keys[0]].pop()
         self.pairs.update({olds[row]: news[column] for row, column in aligned.items()})
 
-    def _keys(self, side: Side, at: int) -> Keys:
+    def _keys(self, side: ComparedGraph, at: int) -> Keys:
         ops, producers = side.document.ops, side.index.producers
         op, name = ops[at], canonical.op_name(ops[at])
         read = {producers.get(side.copies.get(tensor, tensor), -1) for tensor in op.used} - {-1}
@@ -86,7 +85,7 @@ class OpMatch:
         )
 
 
-def _inputs_of(side: Side) -> list[Tensor]:
+def _inputs_of(side: ComparedGraph) -> list[Tensor]:
     return [tensor for tensor in side.document.tensors if tensor.role == "input"]
 
 

@@ -1,10 +1,41 @@
-"""Findings that the tracer recorded outright."""
+"""Findings that the document states outright: tied weights, blind spots, unregistered modules."""
 
 from collections.abc import Iterator
 
 from catalog.graph.analysis.findings.cases import Case, UniqueNames
-from catalog.graph.analysis.findings.run import Run
-from catalog.graph.formatting import counted, module_name
+from catalog.graph.analysis.findings.liveness import Liveness
+from catalog.graph.formatting import counted, module_name, some
+
+
+def tied_weights(liveness: Liveness) -> Iterator[Case]:
+    index, modules = liveness.index, liveness.document.modules
+    owners: dict[str, list[str]] = {}
+    for module in modules:
+        for attribute, name in module.owns.items():
+            if index.tensors[name].role == "parameter":
+                owners.setdefault(name, []).append(f"{module.path}.{attribute}".lstrip("."))
+    sources = {
+        name: op.source for op in liveness.document.ops for name in op.used if name in owners
+    }
+    for name, names in owners.items():
+        if len(names) > 1:
+            text = f"{some(names)} are one and the same parameter."
+            yield Case(index.parent(names[-1]), sources.get(name), text, names)
+    for module in modules:
+        # The children of a shared module have other names too, which say nothing new.
+        above = index.modules[index.parent(module.path)].path
+        aliases = [
+            alias
+            for alias in module.aliases
+            if (index.modules[index.parent(alias)].path, index.own_name(alias))
+            != (above, index.own_name(module.path))
+        ]
+        if aliases and module.params:
+            names = [module.path, *aliases]
+            text = f"{some(names)} are one and the same {module.type}, and so share weights."
+            first = next((sources[name] for name in module.owns.values() if name in sources), None)
+            yield Case(module.path, first or module.source, text, names)
+
 
 _BLIND = {
     "escape": "A value leaves torch",
@@ -13,19 +44,19 @@ _BLIND = {
 }
 
 
-def blind_spots(run: Run) -> Iterator[Case]:
+def blind_spots(liveness: Liveness) -> Iterator[Case]:
     unique = UniqueNames()
-    for spot in run.document.blind_spots:
+    for spot in liveness.document.blind_spots:
         place = module_name(spot.module)
         detail = f" ({spot.detail})" if spot.detail else ""
         text = f"{_BLIND[spot.kind]} in {place}{detail}, so edges may be missing."
         yield Case(spot.module, spot.source, text, [unique(f"{place}/{spot.kind}/{spot.detail}")])
 
 
-def unregistered_modules(run: Run) -> Iterator[Case]:
+def unregistered_modules(liveness: Liveness) -> Iterator[Case]:
     unique = UniqueNames()
     groups: dict[tuple[str, str, str | None], list[int]] = {}
-    for module in run.document.unregistered or ():
+    for module in liveness.document.unregistered or ():
         if module.trainable_params:
             key = module.module, module.type, module.source
             groups.setdefault(key, []).append(module.trainable_params)
