@@ -1,7 +1,10 @@
 """Reading text files that people wrote, on any system and with any editor."""
 
+import ast
+import json
 import math
 from pathlib import Path
+from typing import Any
 
 from catalog.errors import InvalidInput, NotFound
 
@@ -38,3 +41,14 @@ def decode_text(data: bytes, name: str) -> str:
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Files that were joined keep a byte order mark each, and DOS tools end a file with Ctrl-Z.
     return text.replace("\n\ufeff", "\n").removeprefix("\ufeff").removesuffix("\x1a")
+
+
+def typed_value(text: str) -> Any:
+    """Read JSON or a Python literal: 10, 1e-5, true, None, (1, 2), "10". All else is text."""
+    for read in (json.loads, ast.literal_eval):
+        try:
+            # The round trip makes tuples lists, and refuses what a request could not carry.
+            return json.loads(json.dumps(read(text), allow_nan=False))
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return text

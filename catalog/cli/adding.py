@@ -41,7 +41,7 @@ from catalog.cli.output import check_writable, write_file
 from catalog.cli.tables import count, show_json, show_table
 from catalog.cli.terminal import EXIT_ERROR, note, say
 from catalog.client import Client
-from catalog.client.saved_profiles import sidecar_of
+from catalog.client.models import sidecar_of
 from catalog.errors import InvalidInput
 from catalog.graph.formatting import counted
 from catalog.sources.kinds import FORMS

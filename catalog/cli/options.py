@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from catalog.errors import InvalidInput
-from catalog.textfiles import read_text
+from catalog.textfiles import read_text, typed_value
 
 Model = Annotated[
     str,
@@ -54,8 +54,6 @@ def pairs(texts: Iterable[str] | None, option: str) -> dict[str, str]:
 
 
 def typed_pairs(texts: Iterable[str] | None, option: str) -> dict[str, Any]:
-    from catalog.client.values import typed_value
-
     return {name: typed_value(value) for name, value in pairs(texts, option).items()}
 
 

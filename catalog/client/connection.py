@@ -5,14 +5,16 @@ import ssl
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 
 import httpx
 
-from catalog.client.address import Server, find_server
 from catalog.errors import Busy, CatalogError, DiskFull, InvalidInput, TimedOut, Unavailable
-from catalog.settings import client_defaults
+from catalog.stack.state import local_token, local_url
+
+if TYPE_CHECKING:
+    from catalog.settings.client import ClientSettings
 
 Body = dict[str, Any]
 Progress = Callable[[str], None]
@@ -21,6 +23,75 @@ Progress = Callable[[str], None]
 _PAGE_SIZE = 1000
 # Enough to get past a dropped keep-alive connection, and too short to keep anyone waiting.
 _BRIEF_SECONDS = 0.5
+
+
+class Server(NamedTuple):
+    url: str
+    token: str | None
+    is_local_stack: bool
+
+    def __repr__(self) -> str:
+        return f"Server({self.url!r})"
+
+    @property
+    def is_loopback(self) -> bool:
+        return httpx.URL(self.url).host in ("127.0.0.1", "::1", "localhost")
+
+    @property
+    def advice(self) -> str:
+        if self.is_local_stack:
+            return "See `catalog status`, and start it with `catalog up`."
+        return "Check CATALOG_URL, and that the server is up."
+
+    @property
+    def token_advice(self) -> str:
+        if not self.token:
+            return "No token was sent: set CATALOG_TOKEN."
+        return "Check CATALOG_TOKEN."
+
+
+def find_server(url: str | None, token: str | None) -> Server:
+    """Take what was given, else CATALOG_URL and CATALOG_TOKEN, else the local stack's."""
+    own = local_url()
+    url = _cleaned(url or os.environ.get("CATALOG_URL")) or own
+    if not url:
+        raise Unavailable(
+            "No catalog is running here. Start one with `catalog up`, or set CATALOG_URL and "
+            "CATALOG_TOKEN to use your team's."
+        )
+    url = _checked(url)
+    is_local_stack = own is not None and _same_server(url, own)
+    token = _cleaned(token or os.environ.get("CATALOG_TOKEN"))
+    # The local admin token is never offered to another server.
+    if not token and is_local_stack:
+        token = local_token()
+    if token and not (token.isascii() and token.isprintable()):
+        raise InvalidInput("The token holds characters that no token has. Check CATALOG_TOKEN.")
+    return Server(url, token, is_local_stack)
+
+
+def _cleaned(value: str | None) -> str:
+    # Files of variables leave quotes and carriage returns behind.
+    return (value or "").strip().strip("\"'")
+
+
+def _checked(url: str) -> str:
+    try:
+        parts = httpx.URL(url)
+    except httpx.InvalidURL:
+        parts = httpx.URL()
+    if parts.scheme not in ("http", "https") or not parts.host or parts.userinfo:
+        raise InvalidInput(
+            "The server's address must look like https://catalog.example.com or "
+            "http://127.0.0.1:8474, with no user name or password. Check CATALOG_URL."
+        )
+    # People paste the sign-in link, or the API's own address.
+    path = parts.path.rstrip("/").removesuffix("/api/v1").removesuffix("/login")
+    return f"{parts.scheme}://{parts.netloc.decode()}{path}"
+
+
+def _same_server(a: str, b: str) -> bool:
+    return a.replace("//localhost:", "//127.0.0.1:") == b.replace("//localhost:", "//127.0.0.1:")
 
 
 class Connection:
@@ -146,7 +217,8 @@ class Connection:
     @cached_property
     def _http(self) -> httpx.Client:
         server = self.server
-        read, connect = _timeouts()
+        settings = client_settings()
+        read, connect = settings.client_timeout_seconds, settings.client_connect_seconds
         authorization = {"Authorization": f"Bearer {server.token}"} if server.token else {}
         return httpx.Client(
             base_url=f"{server.url}/api/v1",
@@ -179,12 +251,6 @@ class Connection:
         return CatalogError(f"{answered}, and not as a catalog would. Check CATALOG_URL.")
 
 
-class Connected:
-    """What the parts of `Client` share."""
-
-    _connection: Connection
-
-
 def route(*parts: object) -> str:
     """Join parts into a path in which no part, such as "a/b" or "..", can name another route."""
     texts = [str(part) for part in parts]
@@ -206,13 +272,10 @@ def _error_classes(base: type[CatalogError]) -> dict[str, type[CatalogError]]:
     return found
 
 
-def _timeouts() -> tuple[float, float]:
-    if not any(name.startswith("CATALOG_CLIENT_") for name in os.environ):
-        return client_defaults.TIMEOUT_SECONDS, client_defaults.CONNECT_SECONDS
-    from catalog.settings.client import ClientSettings
+def client_settings() -> "ClientSettings":
+    from catalog.settings.client import ClientSettings  # A saved graph needs no pydantic.
 
-    settings = ClientSettings.load()
-    return settings.client_timeout_seconds, settings.client_connect_seconds
+    return ClientSettings.load()
 
 
 def _trusted_certificates() -> ssl.SSLContext:

@@ -5,7 +5,8 @@ read here, each by what its field holds, which also gives every error a line.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,11 @@ from typing import Any
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from catalog.client.values import typed_value
-from catalog.errors import InvalidInput, unknown
-from catalog.textfiles import read_text
+from catalog.client.connection import Body, Connection, Progress
+from catalog.client.models import version_route
+from catalog.client.submissions import publish_model, submit_source, wait_for_submission
+from catalog.errors import CatalogError, InvalidInput, unknown
+from catalog.textfiles import read_text, typed_value
 
 VERSION = "1"
 
@@ -258,3 +261,95 @@ _READERS: dict[str, Callable[[Node], Any]] = {
     "weights_uri": _text,
     "parent": _text,
 }
+
+
+def submit_entries(
+    connection: Connection,
+    path: Path,
+    defaults: Body,
+    key: str | None,
+    tell: Progress,
+    *,
+    wait: bool,
+    timeout: float | None,
+) -> Body:
+    items = []
+    for item, options in _entries(connection, path, defaults, key, tell):
+        items.append(item)
+        if options is None:
+            continue
+        with _recording_failure(item, tell):
+            options.pop("if_changed", None)
+            item |= submit_source(connection, item["source"], options, tell, path.parent)
+            item["status"] = "queued"
+    for item in items:
+        if wait and item["job"]:
+            with _recording_failure(item, tell):
+                item["status"] = wait_for_submission(
+                    connection, item, item["source"], timeout, tell
+                )["status"]
+                item["blind_spots"] = _blind_spots(connection, item)
+    return _summary(items)
+
+
+def publish_entries(
+    connection: Connection, path: Path, defaults: Body, key: str | None, tell: Progress
+) -> Body:
+    items = []
+    for item, options in _entries(connection, path, defaults, key, tell):
+        items.append(item)
+        if options is None:
+            continue
+        with _recording_failure(item, tell):
+            options.pop("queue", None)
+            done = publish_model(connection, item["source"], options, tell, path.parent)
+            status = "ready" if done["created"] else "unchanged"
+            item |= {"model": done["model"], "version": done["version"], "status": status}
+            item["blind_spots"] = _blind_spots(connection, item)
+    return _summary(items)
+
+
+def _blind_spots(connection: Connection, item: Body) -> Any:
+    path = version_route(f"{item['model']}:{item['version']}", "tree")
+    return connection.get(path, depth=0)["blind_spots"]
+
+
+def _entries(
+    connection: Connection,
+    path: Path,
+    defaults: Mapping[str, Any],
+    key: str | None,
+    progress: Progress,
+) -> Iterator[tuple[Body, dict[str, Any] | None]]:
+    """Yield each entry's item, and its options if it could be read."""
+    entries = read_manifest(path)
+    connection.check()  # One message for a bad token, and not one for every model.
+    given = {name: value for name, value in defaults.items() if value is not None}
+    for number, entry in enumerate(entries, 1):
+        options = with_defaults(entry.options, given)
+        options["idempotency_key"] = key and f"{key}-{number}"
+        item = {
+            "line": entry.line,
+            "source": options.pop("source", None),
+            "model": options.get("name"),
+            "version": None,
+            "job": None,
+            "status": "failed",
+            "error": entry.error,
+            "blind_spots": [],
+        }
+        progress(f"[{number}/{len(entries)}] {item['source'] or entry.error}")
+        yield item, None if entry.error else options
+
+
+@contextmanager
+def _recording_failure(item: Body, progress: Progress) -> Iterator[None]:
+    try:
+        yield
+    except (CatalogError, OSError) as error:
+        item |= {"status": "failed", "error": str(error)}
+        progress(f"{item['source']} failed. Going on with the others.")
+
+
+def _summary(items: list[Body]) -> Body:
+    return {"items": items, "failed": sum(item["status"] == "failed" for item in items)}

@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from catalog.client import Client
 from catalog.client.connection import Body, Progress
 from catalog.client.mlflow_registry import RegisteredModel, RegisteredVersion, catalog_name
-from catalog.client.registry import Registry
-from catalog.client.submissions import Submissions
 from catalog.errors import CatalogError, Conflict, NotFound, Unavailable, unknown
 from catalog.names import check_model_name
 from catalog.protocol.registry import MAX_TAGS
@@ -18,10 +17,8 @@ STATUSES = ("added", "unchanged", "skipped", "failed")
 
 
 class Import:
-    def __init__(
-        self, submissions: Submissions, registry: Registry, options: Body, progress: Progress
-    ) -> None:
-        self._submissions, self._registry = submissions, registry
+    def __init__(self, client: Client, options: Body, progress: Progress) -> None:
+        self._client = client
         self._options, self._progress = options, progress
         self._items: list[Body] = []
         self._aliases: list[Body] = []
@@ -41,7 +38,7 @@ class Import:
         for item in self._items:
             if item["status"] == "queued":
                 with _recording_failure(item):
-                    self._submissions.wait(item["job"], timeout=timeout, progress=self._progress)
+                    self._client.wait(item["job"], timeout=timeout, progress=self._progress)
                     item["status"] = "added"
         for model in models:
             self._move_aliases(model)
@@ -58,7 +55,7 @@ class Import:
                 _check_collision(model, name, stored)
             items = self._submit_versions(model, name, stored)
             if any(item["version"] for item in items):
-                self._copy_notes(name, self._registry.model(name), model, is_new=not stored)
+                self._copy_notes(name, self._client.model(name), model, is_new=not stored)
         if whole["error"] or not model.versions:
             whole["status"] = "failed" if whole["error"] else "skipped"
             whole["error"] = whole["error"] or "It has no versions."
@@ -87,7 +84,7 @@ class Import:
     def _submit(self, model: RegisteredModel, version: RegisteredVersion, name: str) -> Body:
         # Two imports at once make one version.
         key = hashlib.sha256(f"{version.uri} {version.created}".encode()).hexdigest()
-        accepted = self._submissions.submit(
+        accepted = self._client.submit(
             f"mlflow:{model.name}/{version.number}",
             name,
             wait=False,
@@ -136,7 +133,7 @@ class Import:
         if source.description and (is_new or not stored["description"]):
             changes["description"] = source.description
         if changes:
-            self._registry.update(reference, **changes)
+            self._client.update(reference, **changes)
 
     def _move_aliases(self, model: RegisteredModel) -> None:
         ready = {
@@ -162,15 +159,15 @@ class Import:
                         "so it was left as it was."
                     )
                 change["version"] = ready[number]["version"]
-                if self._registry.model(name)["aliases"].get(alias) == change["version"]:
+                if self._client.model(name)["aliases"].get(alias) == change["version"]:
                     continue
-                self._registry.set_alias(f"{name}:{change['version']}", alias)
+                self._client.set_alias(f"{name}:{change['version']}", alias)
             self._aliases.append(change)
 
     def _stored_versions(self, name: str) -> dict[str | None, Body]:
         """By weights URI. Of two with the same, a ready one counts, and else the newer."""
         try:
-            versions = self._registry.versions(name, archived=True)["items"]
+            versions = self._client.versions(name, archived=True)["items"]
         except NotFound:
             return {}
         versions.sort(key=lambda version: (version["status"] == "ready", version["number"]))

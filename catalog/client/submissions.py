@@ -3,22 +3,40 @@
 import json
 import os
 import secrets
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeGuard, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeGuard
 
-from catalog.client.connection import Body, Progress
-from catalog.client.models import Model, is_saved, load_graph, model_route
-from catalog.client.profiles import Profiles
-from catalog.client.saved_profiles import profile_to_publish
-from catalog.errors import InvalidInput, TraceError, unknown
+from catalog.client.connection import Body, Connection, Progress, client_settings, route
+from catalog.client.models import (
+    Model,
+    is_saved,
+    load_graph,
+    model_route,
+    names_a_version,
+    profile_to_publish,
+    version_route,
+)
+from catalog.errors import (
+    Conflict,
+    InvalidInput,
+    NotFound,
+    TimedOut,
+    TraceError,
+    Unavailable,
+    unknown,
+)
 from catalog.names import default_model_name
 
 if TYPE_CHECKING:
     from catalog.client.tracing import Traced
     from catalog.graph.profiles.profile import Profile
     from catalog.sources.request import TraceRequest
+
+_SHORTEST_PAUSE_SECONDS = 0.025
+_LONGEST_PAUSE_SECONDS = 1.0
 
 
 class Tracing(TypedDict, total=False):
@@ -53,131 +71,166 @@ class Options(Tracing, Details, total=False):
     pass
 
 
-class Submissions(Profiles):
-    def submit(
-        self,
-        source: str | os.PathLike[str],
-        name: str | None = None,
-        *,
-        device: str | None = None,
-        queue: str | None = None,
-        wait: bool = True,
-        timeout: float | None = None,
-        idempotency_key: str | None = None,
-        progress: Progress | None = None,
-        **options: Unpack[Options],
-    ) -> Body:
-        """Have a worker trace `source`, uploading its local files.
+def submit_source(
+    connection: Connection, source: str, options: Body, progress: Progress, folder: Path
+) -> Body:
+    """`folder` is where relative paths start."""
+    from catalog.client.bundle import upload
 
-        Return `job`, `model` and `version`, and after a `wait` all that `job()` gives.
-        """
-        tell = progress or silent
-        own = {"name": name, "device": device, "queue": queue, "idempotency_key": idempotency_key}
-        text = _as_source(source)
-        accepted = self._accept(text, own | dict(options), tell, Path())
-        return self._finish(accepted, text, timeout, tell) if wait else accepted
+    if not _is_source(source):
+        raise InvalidInput("`submit` takes a source. For a traced graph, use `publish`.")
+    tracing, body = _split(options, "queue")
+    name, key = body.pop("name", None), body.pop("idempotency_key", None)
+    request = _pinned(trace_request(source, tracing), body)
+    path = model_route(name or default_model_name(request.spec.title(folder)), "versions")
+    body |= request.model_dump(exclude_defaults=True)
+    body |= upload(connection, request, folder, client_settings().client_retry_seconds, progress)
+    accepted = _post_once(connection, path, _encoded(body), key, progress)
+    progress(f"{accepted['model']}:{accepted['version']}: accepted as job {accepted['job']}")
+    return accepted
 
-    def publish(
-        self,
-        graph: Model,
-        name: str | None = None,
-        *,
-        if_changed: bool = False,
-        device: str | None = None,
-        idempotency_key: str | None = None,
-        progress: Progress | None = None,
-        **options: Unpack[Options],
-    ) -> Body:
-        """Store a `Graph`, a saved graph, or a source that is first traced in this process.
 
-        Return `model`, `version`, and whether it was `created`. With `if_changed` it is not, when
-        the latest version has the same fingerprint and weights URI.
-        """
-        own = {"name": name, "device": device, "if_changed": if_changed}
-        everything = own | {"idempotency_key": idempotency_key} | dict(options)
-        return self._publish(_as_source(graph), everything, progress or silent, None)
+def wait_for_submission(
+    connection: Connection, accepted: Body, source: str, timeout: float | None, tell: Progress
+) -> Body:
+    from catalog.sources.spec import parse_source
 
-    def _accept(self, source: str, options: Body, progress: Progress, folder: Path) -> Body:
-        """`folder` is where relative paths start."""
-        from catalog.client.uploads import upload
+    try:
+        return accepted | wait_for_job(connection, accepted["job"], timeout, tell)
+    except TraceError as error:
+        spec = parse_source(source)
+        if spec.kind != "file" or spec.project or "FileNotFound" not in str(error):
+            raise
+        whole = replace(spec.uploaded, project=str(Path(spec.location).parent))
+        raise TraceError(
+            f"{error}\nOnly Python files were uploaded. To send its data too, submit {whole}"
+        ) from None
 
-        if not _is_source(source):
-            raise InvalidInput("`submit` takes a source. For a traced graph, use `publish`.")
-        tracing, body = _split(options, "queue")
-        name, key = body.pop("name", None), body.pop("idempotency_key", None)
-        request = _pinned(trace_request(source, tracing), body)
-        route = model_route(name or default_model_name(request.spec.title(folder)), "versions")
-        body |= request.model_dump(exclude_defaults=True)
-        body |= upload(self._connection, request, folder, _retry_seconds(), progress)
-        accepted = self._post_once(route, _encoded(body), key, progress)
-        progress(f"{accepted['model']}:{accepted['version']}: accepted as job {accepted['job']}")
-        return accepted
 
-    def _finish(self, accepted: Body, source: str, timeout: float | None, tell: Progress) -> Body:
-        from catalog.sources.spec import parse_source
+def publish_model(
+    connection: Connection, model: Model, options: Body, progress: Progress, folder: Path | None
+) -> Body:
+    """Given a manifest's `folder`, paths start there and user code gets its own process."""
+    tracing, body = _split(options, "if_changed")
+    name, key, device = (body.pop(key, None) for key in ("name", "idempotency_key", "device"))
+    if _is_source(model):
+        request = _pinned(trace_request(model, tracing), body)
+        name = name or default_model_name(request.spec.title(folder or Path()))
+        path = model_route(name, "publish")
+        connection.check()  # Before a trace that may take minutes.
+        graph, facts, profile = _trace(request, device, progress, folder)
+        body |= {"source": str(request.spec.uploaded), "facts": facts}
+    else:
+        wanted = tracing.pop("profile", None)
+        if folder and isinstance(model, str):
+            model = folder / Path(model).expanduser()
+        elif unused := [*tracing, *_given(device=device)]:
+            raise InvalidInput(f"The graph is traced already, so leave out `{unused[0]}`.")
+        graph = load_graph(model)
+        profile = profile_to_publish(model, graph, wanted)
+        named_by = str(model) if is_saved(model) else graph.modules[0].type
+        path = model_route(name or default_model_name(named_by), "publish")
+        body |= _given(facts=graph.traced_with)
+    # The document is JSON already, and is too large to parse only to write it again.
+    head = _encoded({"if_changed": False} | body).removesuffix(b"}")
+    content = b'%b, "graph": %b}' % (head, graph.to_json().encode())
+    progress(f"Publishing {len(graph.ops):,} ops ({len(content):,} bytes)")
+    published = _post_once(connection, path, content, key, progress)
+    if profile:
+        version = f"{published['model']}:{published['version']}"
+        progress(f"{version}: adding its profile")
+        post_profile(connection, version, profile)
+    return published
 
+
+def _post_once(
+    connection: Connection, path: str, content: bytes, key: str | None, progress: Progress
+) -> Body:
+    """However often this is retried, the key lets the server make only one version."""
+    if key is not None and not (key.isascii() and key.isprintable() and key.strip()):
+        raise InvalidInput("An idempotency key is one line of ASCII letters, digits or signs.")
+    headers = {
+        "Idempotency-Key": (key or secrets.token_hex(16)).strip(),
+        "Content-Type": "application/json",
+    }
+    return connection.call(
+        "POST",
+        path,
+        content=content,
+        headers=headers,
+        retry_seconds=client_settings().client_retry_seconds,
+        progress=progress,
+    )
+
+
+def post_profile(connection: Connection, model: str, profile: "Profile") -> Body:
+    return connection.call(
+        "POST",
+        version_route(model, "profiles"),
+        content=profile.to_json().encode(),
+        headers={"Content-Type": "application/json"},
+    )
+
+
+def wait_for_job(
+    connection: Connection, job: str, timeout: float | None, progress: Progress | None
+) -> Body:
+    """Return the job once it is ready, or raise why it is not. Waits out a server's restart."""
+    outage = client_settings().client_outage_seconds
+    path, started = job_route(connection, job), time.monotonic()
+    shown: list[str] = []
+    while True:
+        left = float("inf") if timeout is None else started + timeout - time.monotonic()
         try:
-            return accepted | self.wait(accepted["job"], timeout=timeout, progress=tell)
-        except TraceError as error:
-            spec = parse_source(source)
-            if spec.kind != "file" or spec.project or "FileNotFound" not in str(error):
-                raise
-            whole = replace(spec.uploaded, project=str(Path(spec.location).parent))
-            raise TraceError(
-                f"{error}\nOnly Python files were uploaded. To send its data too, submit {whole}"
-            ) from None
+            found = connection.call("GET", path, retry_seconds=min(outage, left), progress=progress)
+        except Unavailable as error:
+            raise Unavailable(f"{error} The job is not lost: {_resume(job)}") from None
+        lines = _status_lines(found)
+        for line in lines:
+            if progress and line not in shown:
+                progress(line)
+        shown = lines
+        if found["status"] not in ("queued", "running"):
+            return _outcome(connection, found)
+        if left <= 0:
+            state = found["waiting"] or f"It is {found['status']}."
+            raise TimedOut(f"The job has not ended after {timeout:g} s. {state} {_resume(job)}")
+        # Asking at a twentieth of the time so far notices the end at most 5% late.
+        pause = (time.monotonic() - started) / 20
+        time.sleep(max(_SHORTEST_PAUSE_SECONDS, min(pause, _LONGEST_PAUSE_SECONDS, left)))
 
-    def _publish(
-        self, model: Model, options: Body, progress: Progress, folder: Path | None
-    ) -> Body:
-        """Given a manifest's `folder`, paths start there and user code gets its own process."""
-        tracing, body = _split(options, "if_changed")
-        name, key, device = (body.pop(key, None) for key in ("name", "idempotency_key", "device"))
-        if _is_source(model):
-            request = _pinned(trace_request(model, tracing), body)
-            name = name or default_model_name(request.spec.title(folder or Path()))
-            route = model_route(name, "publish")
-            self._connection.check()  # Before a trace that may take minutes.
-            graph, facts, profile = _trace(request, device, progress, folder)
-            body |= {"source": str(request.spec.uploaded), "facts": facts}
-        else:
-            wanted = tracing.pop("profile", None)
-            if folder and isinstance(model, str):
-                model = folder / Path(model).expanduser()
-            elif unused := [*tracing, *_given(device=device)]:
-                raise InvalidInput(f"The graph is traced already, so leave out `{unused[0]}`.")
-            graph = load_graph(model)
-            profile = profile_to_publish(model, graph, wanted)
-            named_by = str(model) if is_saved(model) else graph.modules[0].type
-            route = model_route(name or default_model_name(named_by), "publish")
-            body |= _given(facts=graph.traced_with)
-        # The document is JSON already, and is too large to parse only to write it again.
-        head = _encoded({"if_changed": False} | body).removesuffix(b"}")
-        content = b'%b, "graph": %b}' % (head, graph.to_json().encode())
-        progress(f"Publishing {len(graph.ops):,} ops ({len(content):,} bytes)")
-        published = self._post_once(route, content, key, progress)
-        if profile:
-            version = f"{published['model']}:{published['version']}"
-            progress(f"{version}: adding its profile")
-            self.add_profile(version, profile)
-        return published
 
-    def _post_once(self, route: str, content: bytes, key: str | None, progress: Progress) -> Body:
-        """However often this is retried, the key lets the server make only one version."""
-        if key is not None and not (key.isascii() and key.isprintable() and key.strip()):
-            raise InvalidInput("An idempotency key is one line of ASCII letters, digits or signs.")
-        headers = {
-            "Idempotency-Key": (key or secrets.token_hex(16)).strip(),
-            "Content-Type": "application/json",
-        }
-        return self._connection.call(
-            "POST",
-            route,
-            content=content,
-            headers=headers,
-            retry_seconds=_retry_seconds(),
-            progress=progress,
-        )
+def _outcome(connection: Connection, job: Body) -> Body:
+    version, key = f"{job['model']}:{job['version']}", job["id"]
+    if job.get("kind") == "profile":
+        version = f"The profile of {version}"
+    if job["status"] == "failed":
+        printed = connection.get(route("jobs", key, "log"))["text"]
+        hint = f"\nSee what it printed: catalog jobs log {key}" if printed else ""
+        raise TraceError(f"{version} failed. {job['error']}{hint}")
+    if job["status"] == "cancelled":
+        raise Conflict(f"{version} was cancelled. `catalog jobs retry {key}` runs it again.")
+    return job
+
+
+def job_route(connection: Connection, job: str, *rest: str) -> str:
+    if names_a_version(job):
+        version = connection.get(version_route(job))
+        if not version["job"]:
+            raise NotFound(f"{job} was published, so no job traced it.")
+        job = version["job"]
+    return route("jobs", job, *rest)
+
+
+def _resume(job: str) -> str:
+    return f"`catalog jobs wait {job}` follows it."
+
+
+def _status_lines(job: Body) -> list[str]:
+    lines = list(job["notes"])
+    if job["status"] in ("queued", "running"):
+        lines.append(job["waiting"] or job["stage"])
+    return [f"{job['model']}:{job['version']}: {line}" for line in lines]
 
 
 def trace_request(source: str, tracing: Mapping[str, Any]) -> "TraceRequest":
@@ -216,7 +269,7 @@ def _is_source(model: object) -> TypeGuard[str]:
     return isinstance(model, str) and (model.startswith(("hf:", "mlflow:")) or not is_saved(model))
 
 
-def _as_source(model: Any) -> Any:
+def as_source(model: Any) -> Any:
     """The path of a model file is a source. Any other path is a saved graph's."""
     from catalog.sources.model_files import MODEL_SUFFIXES
 
@@ -248,12 +301,6 @@ def _encoded(body: Mapping[str, Any]) -> bytes:
 
 def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
-
-
-def _retry_seconds() -> float:
-    from catalog.settings.client import ClientSettings
-
-    return ClientSettings.load().client_retry_seconds
 
 
 def silent(line: str) -> None:

@@ -224,7 +224,7 @@ def test_ctrl_c_ends_with_one_line(command, tmp_path):
 
 def test_the_client_never_loads_torch(saved):
     code = (
-        "import sys, catalog, catalog.client.uploads, catalog.client.tracing\n"
+        "import sys, catalog, catalog.client.manifest, catalog.client.bundle\n"
         f"catalog.Client().findings({str(saved / 'net.json')!r})\n"
         "assert 'torch' not in sys.modules"
     )
