@@ -3,7 +3,7 @@
 import os
 import sys
 
-from catalog.cli.terminal import EXIT_ERROR, EXIT_INTERRUPTED, note
+from catalog.cli.output import EXIT_ERROR, EXIT_INTERRUPTED, note
 from catalog.errors import CatalogError
 
 

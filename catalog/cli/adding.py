@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from catalog.cli.adding_options import (
+from catalog.cli.options import (
     Arguments,
     Autocast,
     Commit,
@@ -17,6 +17,7 @@ from catalog.cli.adding_options import (
     Device,
     Here,
     Inputs,
+    Json,
     Key,
     Method,
     Mode,
@@ -35,11 +36,18 @@ from catalog.cli.adding_options import (
     registry_options,
     tracing_options,
 )
-from catalog.cli.answers import Body, warn_of_blind_spots
-from catalog.cli.options import Json
-from catalog.cli.output import check_writable, write_file
-from catalog.cli.tables import count, show_json, show_table
-from catalog.cli.terminal import EXIT_ERROR, note, say
+from catalog.cli.output import (
+    EXIT_ERROR,
+    Body,
+    check_writable,
+    count,
+    note,
+    say,
+    show_json,
+    show_table,
+    warn_of_blind_spots,
+    write_file,
+)
 from catalog.client import Client
 from catalog.client.models import sidecar_of
 from catalog.errors import InvalidInput

@@ -1,149 +1,157 @@
-"""The table of commands. Only the one that was asked for is imported."""
+"""The commands, by the section of `catalog --help` that lists them.
 
-from importlib import import_module
-from typing import Any
+Every command's module is imported at each start, so each imports heavy libraries only inside the
+function that needs them.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from catalog.cli.shortcut import plain_question
-from catalog.cli.terminal import say
-from catalog.errors import unknown
-from catalog.graph.analysis.questions import QUESTIONS
+from catalog.cli import (
+    access,
+    adding,
+    contents,
+    cypher,
+    imports,
+    jobs,
+    profiles,
+    questions,
+    registry,
+    review,
+    search,
+    stack,
+    view,
+)
+from catalog.cli.output import say
 
-# "module:attribute" in this package: a function with Typer's annotations, or a `typer.Typer` of
-# subcommands. The first line of its docstring, or of its help, is shown by `catalog --help`.
-SECTIONS: dict[str, dict[str, str]] = {
+# A function is one command, and a `typer.Typer` is a group of subcommands.
+SECTIONS: dict[str, dict[str, Callable[..., Any] | typer.Typer]] = {
     "Add models": {
-        "trace": "adding:trace",
-        "submit": "adding:submit",
-        "publish": "adding:publish",
-        "import": "imports:imports",
-        "jobs": "jobs:jobs",
+        "trace": adding.trace,
+        "submit": adding.submit,
+        "publish": adding.publish,
+        "import": imports.imports,
+        "jobs": jobs.jobs,
     },
     "Ask about one model": {
-        **{name: f"questions:{name}" for name in QUESTIONS if name not in ("findings", "cuts")},
-        "draw": "contents:draw",
-        "view": "view:view",
-        "export": "contents:export",
+        "feeders": questions.feeders,
+        "consumers": questions.consumers,
+        "upstream": questions.upstream,
+        "downstream": questions.downstream,
+        "path": questions.path,
+        "edges": questions.edges,
+        "tree": questions.tree,
+        "ops": questions.ops,
+        "op": questions.op,
+        "costliest": questions.costliest,
+        "draw": contents.draw,
+        "view": view.view,
+        "export": contents.export,
     },
     "Review a change": {
-        "findings": "review:findings",
-        "check": "review:check",
-        "diff": "review:diff",
+        "findings": review.findings,
+        "check": review.check,
+        "diff": review.diff,
     },
     "Ask what a model costs": {
-        "profile": "profiles:profile",
-        "profiles": "profiles:profiles",
-        "memory": "profiles:memory",
-        "cuts": "cuts:cuts",
+        "profile": profiles.profile,
+        "profiles": profiles.profiles,
+        "memory": profiles.memory,
+        "cuts": profiles.cuts,
     },
     "Ask about the catalog": {
-        "search": "search:search",
-        "similar": "search:similar",
-        "totals": "search:totals",
-        "cypher": "cypher:cypher",
-        "schema": "cypher:schema",
-        "query": "cypher:query",
+        "search": search.search,
+        "similar": search.similar,
+        "totals": search.totals,
+        "cypher": cypher.cypher,
+        "schema": cypher.schema,
+        "query": cypher.query,
     },
     "Keep the registry": {
-        "models": "registry:models",
-        "versions": "registry:versions",
-        "show": "registry:describe",
-        "alias": "aliases:alias",
-        "tag": "registry:tag",
-        "edit": "registry:edit",
-        "archive": "registry:archive",
-        "delete": "registry:delete",
-        "history": "history:history",
-        "lineage": "lineage:lineage",
+        "models": registry.models,
+        "versions": registry.versions,
+        "show": registry.describe,
+        "alias": registry.alias,
+        "tag": registry.tag,
+        "edit": registry.edit,
+        "archive": registry.archive,
+        "delete": registry.delete,
+        "history": registry.history,
+        "lineage": registry.lineage,
     },
     "Run a catalog": {
-        "up": "stack:up",
-        "status": "stack:status",
-        "down": "stack:down",
-        "rescue": "stack:rescue",
-        "backup": "maintenance:backup",
-        "restore": "maintenance:restore",
-        "verify": "maintenance:verify",
-        "reindex": "maintenance:reindex",
-        "worker": "worker:worker",
-        "workers": "jobs:workers",
+        "up": stack.up,
+        "status": stack.status,
+        "down": stack.down,
+        "rescue": stack.rescue,
+        "backup": stack.backup,
+        "restore": stack.restore,
+        "verify": stack.verify,
+        "reindex": stack.reindex,
+        "worker": stack.worker,
+        "workers": jobs.workers,
     },
     "Work in a team": {
-        "whoami": "people:whoami",
-        "token": "tokens:token",
-        "people": "people:people",
-        "webhook": "webhooks:webhook",
+        "whoami": access.whoami,
+        "token": access.token,
+        "people": access.people,
+        "webhook": access.webhook,
     },
 }
-COMMANDS = {name: home for section in SECTIONS.values() for name, home in section.items()}
+
+
+class _BySection(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, section in SECTIONS.items():
+            with formatter.section(title):
+                rows = [(name, self.commands[name].get_short_help_str(100)) for name in section]
+                formatter.write_dl(rows)
+
+
+# Without Rich, no text is ever read as markup.
+app = typer.Typer(
+    cls=_BySection,
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="A MODEL is name, name:3, name@alias or the path of a saved graph's .json file. "
+    "The server is CATALOG_URL, with CATALOG_TOKEN, or else the one that `catalog up` runs. "
+    "`catalog COMMAND --help` tells more.",
+)
+for _section in SECTIONS.values():
+    for _name, _command in _section.items():
+        if isinstance(_command, typer.Typer):
+            app.add_typer(_command, name=_name)
+        else:
+            app.command(_name)(_command)
+
+
+@app.callback(invoke_without_command=True)
+def _catalog(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the release.")] = False,
+) -> None:
+    """Trace PyTorch models exactly, and ask what feeds what across all of them."""
+    if version:
+        import catalog
+
+        say(f"torch-catalog {catalog.__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        say(context.get_help())
 
 
 def dispatch(arguments: list[str]) -> int:
-    name, *rest = arguments or ["--help"]
-    if name == "help" and rest:
-        return dispatch([*rest, "--help"])
-    if name in ("help", "--help", "-h"):
-        say(_overview())
-        return 0
-    if name == "--version":
-        from importlib.metadata import version
-
-        say(f"torch-catalog {version('torch-catalog')}")
-        return 0
-    if name not in COMMANDS:
-        raise unknown("command", name, COMMANDS, "`catalog --help` lists them all.")
-    if options := plain_question(name, rest):
-        _load(name)(**options)
-        return 0
+    """Run the command that `arguments` name, and return its exit status."""
+    if arguments[:1] == ["help"]:
+        arguments = [*arguments[1:], "--help"]
     try:
-        typer.main.get_command(_application(name))(
-            rest, prog_name=f"catalog {name}", help_option_names=["-h", "--help"]
-        )
+        typer.main.get_command(app)(arguments, prog_name="catalog")
     except SystemExit as end:
         if isinstance(end.code, str):
             raise
         return end.code or 0
     return 0
-
-
-def group(help: str | None = None) -> typer.Typer:
-    """Return an empty group of subcommands. Without Rich, no text is ever read as markup."""
-    return typer.Typer(help=help, add_completion=False, rich_markup_mode=None, no_args_is_help=True)
-
-
-def _load(name: str) -> Any:
-    module, attribute = COMMANDS[name].split(":")
-    return getattr(import_module(f"catalog.cli.{module}"), attribute)
-
-
-def _application(name: str) -> typer.Typer:
-    command = _load(name)
-    if isinstance(command, typer.Typer):
-        return command
-    application = group()
-    application.command(name)(command)
-    return application
-
-
-def _summary(name: str) -> str:
-    command = _load(name)
-    text = command.info.help if isinstance(command, typer.Typer) else command.__doc__
-    return str(text).strip().splitlines()[0]
-
-
-def _overview() -> str:
-    lines = [
-        "Usage: catalog COMMAND [ARGUMENTS]",
-        "",
-        "Trace PyTorch models exactly, and ask what feeds what across all of them.",
-    ]
-    for title, section in SECTIONS.items():
-        lines += ["", f"{title}:", *(f"  {name:<11} {_summary(name)}" for name in section)]
-    lines += [
-        "",
-        "A MODEL is name, name:3, name@alias or the path of a saved graph's .json file.",
-        "The server is CATALOG_URL, with CATALOG_TOKEN, or else the one that `catalog up` runs.",
-        "`catalog COMMAND --help` tells more.",
-    ]
-    return "\n".join(lines)

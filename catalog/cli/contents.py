@@ -7,11 +7,21 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from catalog.cli.answers import Asked, Body, tensor, warn_of_blind_spots
 from catalog.cli.options import Depth, Model, Types, split_commas
-from catalog.cli.output import write_file
-from catalog.cli.tables import count, duration, show_fields, show_table, size
-from catalog.cli.terminal import note, say
+from catalog.cli.output import (
+    Asked,
+    Body,
+    count,
+    duration,
+    note,
+    say,
+    show_fields,
+    show_table,
+    size,
+    tensor,
+    warn_of_blind_spots,
+    write_file,
+)
 from catalog.client import Client
 from catalog.graph.figures import FIGURES, MEASURES, SUMMED, Figure
 from catalog.graph.formatting import module_name, shape_text, some

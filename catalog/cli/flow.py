@@ -1,8 +1,6 @@
 """Prints the answers about what feeds what."""
 
-from catalog.cli.answers import Asked, Body, tensor
-from catalog.cli.tables import cell, show_table
-from catalog.cli.terminal import note, say
+from catalog.cli.output import Asked, Body, cell, note, say, show_table, tensor
 from catalog.graph.formatting import module_name, some
 
 _NOTHING = {

@@ -4,12 +4,8 @@ from typing import Annotated
 
 import typer
 
-from catalog.cli.adding_options import Device, Queue, Team, Trust
-from catalog.cli.answers import Body
-from catalog.cli.commands import group
-from catalog.cli.options import Json
-from catalog.cli.tables import show_json, show_table
-from catalog.cli.terminal import EXIT_ERROR, note, say
+from catalog.cli.options import Device, Json, Queue, Team, Trust, group
+from catalog.cli.output import EXIT_ERROR, Body, note, say, show_json, show_table
 from catalog.client import Client
 from catalog.errors import InvalidInput
 from catalog.graph.formatting import counted

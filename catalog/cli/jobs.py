@@ -7,11 +7,19 @@ from typing import Annotated
 import typer
 
 from catalog.cli.adding import show_ready
-from catalog.cli.answers import Body, show, show_list
-from catalog.cli.commands import group
-from catalog.cli.options import Json
-from catalog.cli.tables import cell, moment, show_fields, size
-from catalog.cli.terminal import note, printable, say
+from catalog.cli.options import Json, group
+from catalog.cli.output import (
+    Body,
+    cell,
+    moment,
+    note,
+    printable,
+    say,
+    show,
+    show_fields,
+    show_list,
+    size,
+)
 from catalog.client import Client
 
 jobs = group("List jobs; show, follow, cancel or retry one.")

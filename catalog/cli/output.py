@@ -1,9 +1,216 @@
-"""Files that commands write."""
+"""What commands print and write.
 
+Results go to standard output, and all else to standard error. No cell of a table is ever cut short
+or read as markup.
+"""
+
+import json
 import os
+import re
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from catalog.errors import InvalidInput
+from catalog.graph.formatting import counted, module_name, shape_text
+
+# As with diff and grep: 1 is an answer ("they differ"), and 2 is a failure to give one.
+EXIT_FOUND = 1
+EXIT_ERROR = 2
+EXIT_INTERRUPTED = 130
+
+# Controls other than tab and newline, and the marks that reorder text on the screen.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name or a log cannot steer the terminal."""
+    return _UNSAFE.sub(
+        lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n")
+    )
+
+
+def say(text: str = "") -> None:
+    """Print part of the result."""
+    print(printable(text))
+
+
+def note(text: str) -> None:
+    """Print progress, a warning or an error, after whatever was said so far."""
+    sys.stdout.flush()
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+# One long cell would otherwise push every other row's columns off the screen.
+_WIDEST_COLUMN = 72
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print aligned columns, but for empty ones. A ">" or "<" before a heading aligns it."""
+    body = [[cell(value) for value in row] for row in rows]
+    columns = []
+    for position, heading in enumerate(headings):
+        cells = [row[position] for row in body]
+        if any(cells) or not body:
+            title = heading[1:] if heading[:1] in "<>" else heading
+            columns.append(_align([cell(title), *cells], right=heading[:1] == ">"))
+    for line in zip(*columns, strict=True):
+        say("  ".join(line).rstrip())
+
+
+def show_fields(fields: Mapping[str, object]) -> None:
+    """Print one name and value a line, leaving out the empty ones."""
+    filled = {name: text for name, value in fields.items() if (text := cell(value))}
+    for name, text in zip(_align(list(filled), right=False), filled.values(), strict=True):
+        say(f"{name}  {text}")
+
+
+def show_json(body: Any) -> None:
+    # Escaping all but ASCII keeps control characters from the terminal, and loses nothing.
+    print(json.dumps(body, indent=2))
+
+
+def cell(value: object) -> str:
+    """Return a value as one line of text."""
+    if value is None:
+        return ""
+    if isinstance(value, Mapping):
+        return ", ".join(f"{cell(key)}={literal(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(literal(item) for item in value)
+    return literal(value)
+
+
+def literal(value: object) -> str:
+    """Return text as it is and anything else as JSON, on one line."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def count(number: float | None) -> str:
+    """11689512 gives "11.7M"."""
+    return _scaled(number, 1000, ("", "K", "M", "G", "T", "P", "E"))
+
+
+def size(number: float | None) -> str:
+    """3211264 gives "3.06 MiB"."""
+    return _scaled(number, 1024, (" B", " KiB", " MiB", " GiB", " TiB", " PiB"))
+
+
+def duration(seconds: float | None) -> str:
+    """0.01234 gives "12.3 ms"."""
+    return _scaled(seconds and seconds * 1e6, 1000, (" µs", " ms", " s"))
+
+
+def moment(timestamp: str | None) -> str:
+    """Return an ISO timestamp in local time, to the second."""
+    if not timestamp:
+        return ""
+    return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def _scaled(number: float | None, step: int, units: Sequence[str]) -> str:
+    if number is None:
+        return "?"
+    power = 0
+    while abs(number) >= 999.5 and power < len(units) - 1:
+        number /= step
+        power += 1
+    return f"{number:.3g}{units[power]}"
+
+
+def _align(cells: list[str], right: bool) -> list[str]:
+    widths = [_width(text) for text in cells]
+    widest = max((width for width in widths if width <= _WIDEST_COLUMN), default=0)
+    gaps = [" " * (widest - width) for width in widths]
+    return [gap + text if right else text + gap for text, gap in zip(cells, gaps, strict=True)]
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    letters = (letter for letter in text if not unicodedata.combining(letter))
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in letters)
+
+
+if TYPE_CHECKING:
+    from catalog.client import Client
+
+Body = dict[str, Any]
+
+
+class Asked(NamedTuple):
+    """A question as it was put, for the function that prints its answer."""
+
+    client: "Client"
+    model: str
+    question: str
+    options: dict[str, Any]
+
+
+def show(body: Body, as_text: Callable[[Body], None], json: bool, cypher: bool = False) -> None:
+    """Print an answer, then the query if it was asked for, and always the blind spots."""
+    if json:
+        show_json(body)
+    else:
+        as_text(body)
+        if cypher:
+            _show_query(body)
+    for warning in body.get("warnings", ()):
+        note(warning)
+    warn_of_blind_spots(body.get("blind_spots") or [])
+
+
+def show_list(
+    body: Body,
+    columns: Mapping[str, Callable[[Body], object]],
+    empty: str,
+    json: bool,
+    cypher: bool = False,
+) -> None:
+    """Print a list's `items`, given each column's heading and how to fill it."""
+
+    def as_text(body: Body) -> None:
+        rows = [[fill(item) for fill in columns.values()] for item in body["items"]]
+        if rows:
+            show_table(list(columns), rows)
+        else:
+            note(empty)
+        if body.get("next"):
+            note("There are more. Raise --limit to see them.")
+
+    show(body, as_text, json, cypher)
+
+
+def warn_of_blind_spots(spots: Iterable[Mapping[str, Any]], where: str = "") -> None:
+    lines = [
+        f"  {spot['kind']} in {cell(module_name(spot['module']))}"
+        + (f" at {cell(spot['source'])}" if spot["source"] else "")
+        + (f" ({cell(spot['detail'])})" if spot["detail"] else "")
+        for spot in spots
+    ]
+    if lines:
+        note(f"Warning: {counted(len(lines), 'blind spot')}{where}, so edges may be missing:")
+        note("\n".join(lines))
+
+
+def tensor(item: Mapping[str, Any]) -> str:
+    """Such as "x (t0) 1x3x224x224 float32"."""
+    name = f"{item['label']} ({item['name']})" if item["label"] else item["name"]
+    return cell(f"{name} {shape_text(item['shape'])} {item['dtype']}")
+
+
+def _show_query(body: Body) -> None:
+    if not body.get("cypher"):
+        note("No Cypher was run for this answer.")
+        return
+    say(f"\n{body['cypher'].strip()}")
+    if body.get("parameters"):
+        say(f"// {cell(body['parameters'])}")
+
 
 # A slip of the hand, or of tab completion, must not replace a model's code or weights.
 _PRECIOUS = {".py", ".ipynb", ".yaml", ".yml", ".zip", ".pt", ".pth", ".ckpt", ".safetensors"}

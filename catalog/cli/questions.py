@@ -7,10 +7,8 @@ from typing import Annotated, Any, cast
 import typer
 
 from catalog.cli import contents, flow
-from catalog.cli.answers import Asked, Body, show
 from catalog.cli.options import Json, Model, ShowCypher, split_commas
-from catalog.cli.tables import show_fields, show_table
-from catalog.cli.terminal import note
+from catalog.cli.output import Asked, Body, note, show, show_fields, show_table
 from catalog.client import Client
 from catalog.graph.analysis.questions import (
     QUESTIONS,

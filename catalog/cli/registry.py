@@ -1,24 +1,173 @@
 """Commands for models, versions, aliases and their history."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from catalog.cli.answers import Body, show_list, warn_of_blind_spots
 from catalog.cli.options import (
+    TIME_HELP,
     Json,
     Limit,
-    Name,
+    Stored,
     description_text,
+    group,
     split_commas,
 )
-from catalog.cli.tables import cell, count, moment, show_fields, show_json
-from catalog.cli.terminal import say
+from catalog.cli.output import (
+    Body,
+    cell,
+    count,
+    moment,
+    note,
+    say,
+    show,
+    show_fields,
+    show_json,
+    show_list,
+    show_table,
+    warn_of_blind_spots,
+)
 from catalog.client import Client
 from catalog.client.models import names_a_version
 from catalog.errors import InvalidInput
 from catalog.graph.formatting import counted
+from catalog.names import parse_reference
+
+
+def history(
+    target: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="name, name:3 or name@alias.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(help=TIME_HELP)] = None,
+    until: Annotated[str | None, typer.Option(help="The same; its end counts.")] = None,
+    actor: Annotated[str | None, typer.Option(help="Only what this person or token did.")] = None,
+    action: Annotated[str | None, typer.Option(help="Such as alias-set.")] = None,
+    limit: Limit = None,
+    json: Json = False,
+) -> None:
+    """List who changed what, the newest first."""
+    show_list(
+        Client().history(target, since=since, until=until, actor=actor, action=action, limit=limit),
+        {
+            "TIME": lambda event: moment(event["at"]),
+            "BY": lambda event: event["actor"],
+            "ACTION": lambda event: event["action"],
+            "OF": subject,
+            "CHANGES": lambda event: [_change(*change) for change in event["changes"].items()],
+        },
+        "Nothing happened.",
+        json,
+    )
+
+
+def subject(event: Body) -> str:
+    """What an event is about."""
+    if event["alias"]:
+        return f"{event['model']}@{event['alias']}"
+    if event["version"]:
+        return f"{event['model']}:{event['version']}"
+    return event["model"] or event.get("person") or ""
+
+
+def _change(field: str, change: dict[str, Any]) -> str:
+    before, after = (cell(change[side]) for side in ("before", "after"))
+    return f"{field}: {before} -> {after or 'none'}" if before else f"{field}: {after}"
+
+
+def lineage(model: Stored, json: Json = False) -> None:
+    """List what a version was derived from, and what was derived from it."""
+    show(Client().lineage(model), _show_lineage, json)
+
+
+def _show_lineage(body: Body) -> None:
+    own, ancestors = _reference(body), body["ancestors"]
+    below = [own, *map(_reference, ancestors)]
+    rows = [
+        _row("ancestor" if place else "parent", each, f"{_reference(each)} {below[place]}")
+        for place, each in enumerate(ancestors)
+    ][::-1]
+    rows += [_row("child", each, f"{own} {_reference(each)}") for each in body["items"]]
+    if rows:
+        show_table(["RELATION", "VERSION", "STATUS", "TO COMPARE"], rows)
+    else:
+        note(f"{own} has no parent and no children. `submit` and `publish` take --parent.")
+
+
+def _row(relation: str, relative: Body, pair: str) -> list[str]:
+    status = relative["status"] + (", archived" if relative["archived"] else "")
+    command = f"catalog diff {pair}" if relative["status"] == "ready" else ""
+    return [relation, _reference(relative), status, command]
+
+
+def _reference(version: Body) -> str:
+    return f"{version['model']}:{version['version']}"
+
+
+alias = group("Set, list, look up and remove aliases such as ranker@production.")
+Aliased = Annotated[str, typer.Argument(metavar="NAME@ALIAS")]
+
+
+@alias.command("set")
+def set_alias(
+    model: Stored, name: Annotated[str, typer.Argument(metavar="ALIAS")], json: Json = False
+) -> None:
+    """Point an alias at a version: catalog alias set ranker:3 production"""
+    show(Client().set_alias(model, name), _show_alias, json)
+
+
+@alias.command("get")
+def get_alias(
+    aliased: Aliased,
+    at: Annotated[str | None, typer.Option(help=f"{TIME_HELP} Its end counts.")] = None,
+    json: Json = False,
+) -> None:
+    """Say where an alias points, now or at a date."""
+    show(Client().alias(*_split_alias(aliased), at), _show_alias, json)
+
+
+@alias.command("list")
+def list_aliases(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="One model. By default, all.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """List aliases, and where they point."""
+    show_list(
+        Client().aliases(name),
+        {
+            "ALIAS": lambda item: f"{item['model']}@{item['alias']}",
+            ">VERSION": lambda item: item["version"],
+            "SINCE": lambda item: moment(item["since"]),
+            "SET BY": lambda item: item["set_by"],
+        },
+        "No aliases. Set one with `catalog alias set MODEL ALIAS`.",
+        json,
+    )
+
+
+@alias.command("remove")
+def remove_alias(aliased: Aliased) -> None:
+    """Remove an alias. Its version stays."""
+    Client().remove_alias(*_split_alias(aliased))
+    say(f"Removed {aliased}.")
+
+
+def _split_alias(text: str) -> tuple[str, str]:
+    if "@" not in text:
+        raise InvalidInput(f"{text!r} names no alias. Write it like ranker@production.")
+    return parse_reference(text)
+
+
+def _show_alias(found: Body) -> None:
+    model, until = found["model"], found["until"]
+    period = f"from {moment(found['since'])} to {moment(until)}" if until else ""
+    say(
+        f"{model}@{found['alias']} {'was' if until else 'is'} {model}:{found['version']} "
+        f"{period or 'since ' + moment(found['since'])}, set by {cell(found['set_by'])}."
+    )
+
 
 Target = Annotated[
     str,
@@ -65,7 +214,10 @@ def models(
 
 
 def versions(
-    name: Name, archived: Archived = False, limit: Limit = None, json: Json = False
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A model's name.")],
+    archived: Archived = False,
+    limit: Limit = None,
+    json: Json = False,
 ) -> None:
     """List a model's versions, the newest first."""
     show_list(

@@ -6,11 +6,8 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from catalog.cli.answers import Body, show, tensor
 from catalog.cli.options import Json, Model
-from catalog.cli.output import check_writable
-from catalog.cli.tables import cell
-from catalog.cli.terminal import EXIT_FOUND, note, say
+from catalog.cli.output import EXIT_FOUND, Body, cell, check_writable, note, say, show, tensor
 from catalog.client import Client
 from catalog.errors import InvalidInput
 from catalog.graph.formatting import counted, module_name

@@ -5,10 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from catalog.cli.answers import Body, show, show_list
 from catalog.cli.options import Json, Limit, Stored, amount, split_commas
-from catalog.cli.tables import count, show_table
-from catalog.cli.terminal import note, say
+from catalog.cli.output import Body, count, note, say, show, show_list, show_table
 from catalog.client import Client
 from catalog.graph.formatting import counted, module_name
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from catalog.cli.adding import prints_to_stderr
-from catalog.cli.adding_options import (
+from catalog.cli.options import (
     Arguments,
     Here,
     Inputs,
@@ -21,9 +21,7 @@ from catalog.cli.adding_options import (
     Weights,
     tracing_options,
 )
-from catalog.cli.answers import warn_of_blind_spots
-from catalog.cli.output import check_writable, write_file
-from catalog.cli.terminal import note, say
+from catalog.cli.output import check_writable, note, say, warn_of_blind_spots, write_file
 from catalog.client import Client
 from catalog.client.models import is_saved
 from catalog.errors import InvalidInput

@@ -12,7 +12,7 @@ import pytest
 from torch import nn
 
 import catalog
-from catalog.cli.commands import COMMANDS
+from catalog.cli.commands import SECTIONS
 from tests.client import toys
 
 HOSTILE = "[bold red]x\x1b]0;title\x07\x9b2J\u202e\nfake row"
@@ -92,17 +92,6 @@ def test_tables(cli, saved):
     assert "blocks.1.fc" in cli("draw", net, "--type", "Linear").out
 
 
-@pytest.mark.parametrize(
-    "options", ["", "--json", "--grad --cypher", "--depth 1", "--depth 9 --depth 2 --json"]
-)
-def test_the_shortcut_reads_what_typer_does(cli, saved, options):
-    question = [saved / "net.json", "blocks.1"]
-    # A "--" is left to Typer.
-    assert cli("upstream", *question, *options.split()) == cli(
-        "upstream", *options.split(), "--", *question
-    )
-
-
 def test_export_writes_exact_bytes(cli, saved):
     assert cli("export", saved / "net.json").out == (saved / "net.json").read_text()
     cli("export", saved / "net.json", "--format", "dot", "-o", "net.dot")
@@ -167,7 +156,6 @@ def test_names_cannot_steer_the_terminal(cli, question):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("feedrs", "Nearest: feeders"),
         ("feeders resnet18 fc", "catalog up"),
         ("feeders Res/Net fc", "not a model name"),
         ("feeders missing.json fc", "no file missing.json"),
@@ -192,10 +180,14 @@ def test_failures_give_one_message(cli, saved, arguments, message):
     assert ran.out == ""
 
 
+def test_a_mistyped_command_gets_the_nearest(cli):
+    assert "Did you mean 'feeders'" in cli("feedrs", status=2).err
+
+
 def test_every_command_has_help_and_is_in_the_manual(cli):
     overview = cli("--help").out
     manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
-    for name in COMMANDS:
+    for name in [name for section in SECTIONS.values() for name in section]:
         assert re.search(rf"^  {name} +[A-Z]", overview, re.M)
         assert f"Usage: catalog {name}" in cli(name, "--help").out
         assert re.search(rf"(`|catalog ){name}\b", manual), name

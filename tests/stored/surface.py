@@ -11,10 +11,8 @@ from pathlib import Path
 
 import typer
 
-PUBLIC_MODULES = [
-    *("catalog.client", "catalog.errors"),
-    *("catalog.graph.answers", "catalog.graph.document", "catalog.graph.graph"),
-]
+# The manual shows no name of any other module.
+PUBLIC_MODULES = ["catalog.client", "catalog.errors", "catalog.graph.graph"]
 
 
 def public_names():
@@ -68,9 +66,9 @@ def _signature(function):
 
 
 def _commands():
-    commands = import_module("catalog.cli.commands")
-    for name in commands.COMMANDS:
-        yield from _command(f"catalog {name}", typer.main.get_command(commands._application(name)))
+    app = typer.main.get_command(import_module("catalog.cli.commands").app)
+    for name, command in app.commands.items():
+        yield from _command(f"catalog {name}", command)
 
 
 def _command(name, command):

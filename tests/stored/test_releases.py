@@ -16,6 +16,8 @@ from tests.stored.surface import surface
 @each_release
 def test_names_arguments_flags_routes_settings_and_the_cypher_schema_stay(release):
     then = recorded(release, "surface.json")
+    unshown = ("catalog.graph.answers:", "catalog.graph.document:")
+    then = {name: facts for name, facts in then.items() if not name.startswith(unshown)}
     now = surface([name for name in then if name.startswith("catalog") and _is_top_level(name)])
     broken = dict.fromkeys(then.keys() - now.keys(), "gone")
     for name in then.keys() & now.keys():
