@@ -3,8 +3,8 @@
 It holds nothing that varies between runs, such as times, devices or absolute paths. Modules are
 referred to by first name, tensors by name, and ops and calls by position.
 
-A field marked "since 2" is None in a version 1 document, which did not record it. None means
-unknown, and never empty or zero.
+A field marked "since 2" or "since 3" is None in a document of an earlier version, which did not
+record it. None means unknown, and never empty or zero.
 """
 
 from typing import Any, Literal
@@ -12,10 +12,16 @@ from typing import Any, Literal
 import msgspec
 
 FORMAT = "torch-catalog-graph"
-VERSION = 2
+VERSION = 3
 
 Role = Literal["input", "parameter", "buffer", "constant", "activation", "output"]
 Mode = Literal["train", "eval"]
+
+# The names of the arguments that count dimensions, where -1 is another spelling of the last.
+DIMENSIONS = frozenset(
+    {"dim", "dims", "dim0", "dim1", "dim2", "start_dim", "end_dim", "dimension"}
+    | {"axis", "axis0", "axis1", "source", "destination"}
+)
 
 
 class _Record(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -125,6 +131,14 @@ class Op(_Record):
     # pass's FLOPs. They are in no module's `flops`, and None also where the count is unknown.
     differentiates: bool | None = False
     backward_flops: int | None = 0
+    # The subscript of `getitem` or `setitem`, with one item for each part that was written:
+    # `x[0, 1:, None, ..., mask, [2, 3]]` is `[0, [1, None, None], None, "...", "tensor", "list"]`.
+    # A bool is itself, and an array is a "list". Each "tensor", which can also be a bound of a
+    # slice, is the next of `inputs` after the first. None for other ops, and where it is unknown.
+    index: list[bool | int | list[int | str | None] | str | None] | None = None
+    # Since 3. How many levels of `vmap` it ran under. Its tensors have the shapes of the whole
+    # batch, while its arguments count the dimensions of one sample.
+    vmap_levels: int | None = 0
 
     @property
     def used(self) -> list[str]:
@@ -226,3 +240,9 @@ class Document(_Record):
     named_outputs: list[Output] | None = None
     # Since 2.
     unregistered: list[Unregistered] | None = None
+    # Since 3. The dimensions that the user named as the batch and as the length, counted from the
+    # front, by the input tensor's name. None where they named none, and empty for "there is none".
+    batch_dims: dict[str, list[int]] | None = None
+    length_dims: dict[str, list[int]] | None = None
+    # Since 3. Whether the user said that no position may depend on a later one.
+    causal: bool | None = None

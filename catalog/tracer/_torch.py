@@ -104,6 +104,12 @@ def unwrap_functorch(tensor: Tensor) -> Tensor:
     return tensor
 
 
+def vmap_levels() -> int:
+    """Return how many calls of `vmap` this thread is inside."""
+    stack = _functorch.get_interpreter_stack()
+    return sum(level.key() == _functorch.TransformType.Vmap for level in stack) if stack else 0
+
+
 def sparse_values(tensor: Tensor) -> Tensor:
     return tensor._values() if tensor.is_sparse else tensor.values()
 

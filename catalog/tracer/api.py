@@ -1,7 +1,7 @@
 """`catalog.trace` and `catalog.record`."""
 
 import gc
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn
 
@@ -10,13 +10,16 @@ from torch import Tensor, nn
 
 from catalog.errors import InvalidInput, TraceError, unknown
 from catalog.graph.graph import Graph
-from catalog.tracer.assemble import assemble
+from catalog.tracer.assemble import Declared, assemble
 from catalog.tracer.assemble.calls import parameter_name, parameter_names
 from catalog.tracer.assemble.outputs import recorded_outputs
-from catalog.tracer.containers import replace_tensors
+from catalog.tracer.containers import labelled_tensors, replace_tensors
 from catalog.tracer.roots import holder_of, unwrapped
 from catalog.tracer.session import Keep, Session
 from catalog.tracer.shared_context import SharedContext
+
+# For each input by its name, the position of a dimension, or several as in a square mask.
+Dims = Mapping[str, int | Iterable[int]]
 
 _NOT_SAVED = (
     "This tensor was made during catalog.trace, which saves nothing for a backward pass. Clear "
@@ -36,14 +39,19 @@ def trace(
     backward: bool = True,
     method: str | Callable[..., Any] = "forward",
     keep: Keep = None,
+    batch_dims: Dims | None = None,
+    length_dims: Dims | None = None,
+    causal: bool | None = None,
 ) -> Graph:
     """Run `model` once and return its graph. Its weights and inputs are put back afterwards.
 
     `model` is a module, a mapping of names to modules, or an object whose attributes are modules.
     `args` is a tensor or a tuple. `backward=False` leaves out the backward graph. `method` names
     the method to run, or is a function to run in its place. `keep` is True, or the paths of the
-    modules whose tensors `Graph.value` should return. An exception from the model is raised as it
-    is. docs/tracing.md says exactly what is put back.
+    modules whose tensors `Graph.value` should return. `batch_dims` and `length_dims` name those
+    dimensions of the inputs, as in `{"src": 1}`. `causal` says whether a position's result must not
+    depend on later positions. An exception from the model is raised as it is. docs/tracing.md says
+    exactly what is put back.
     """
     if kwargs is not None and not isinstance(kwargs, Mapping):
         raise InvalidInput(
@@ -58,6 +66,7 @@ def trace(
     function = _function_to_run(owner, method)
     names = parameter_names(function)
     named = {parameter_name(names, at): argument for at, argument in enumerate(args)} | kwargs
+    declared = _declared(named, batch_dims, length_dims, causal)
     keep = keep if keep is None or isinstance(keep, bool | str) else list(keep)
     backward = backward and not torch.is_inference_mode_enabled()
 
@@ -69,7 +78,7 @@ def trace(
     def attempt(session: Session, autograd: AbstractContextManager[Any]) -> Graph:
         with autograd:
             session.run(run, args, kwargs, named, owner)
-        return assemble(session)
+        return assemble(session, declared)
 
     with _fewer_collections:
         first = Session(root, backward=backward, keep=keep)
@@ -119,7 +128,50 @@ def record(model: Any, *, backward: bool = True, keep: Keep = None) -> Iterator[
     for held in session.before.values():
         held.find_changes()
     session.outputs = recorded_outputs(session)
-    recording._graph = assemble(session)
+    recording._graph = assemble(session, Declared())
+
+
+def _declared(
+    named: dict[str, Any], batch_dims: Dims | None, length_dims: Dims | None, causal: bool | None
+) -> Declared:
+    if causal is not None and not isinstance(causal, bool):
+        raise InvalidInput(f"causal must be True, False or None, not {causal!r}.")
+    batch = None if batch_dims is None else named_dims("batch_dims", batch_dims, named)
+    length = None if length_dims is None else named_dims("length_dims", length_dims, named)
+    for name, dims in (batch or {}).items():
+        if both := set(dims).intersection((length or {}).get(name, ())):
+            raise InvalidInput(
+                f"Dimension {min(both)} of {name} is in both batch_dims and length_dims. Name it "
+                "in one."
+            )
+    return Declared(batch, length, causal)
+
+
+def named_dims(option: str, dims: Dims, arguments: Mapping[str, Any]) -> dict[str, list[int]]:
+    """Check the dimensions that a user named against the inputs, and count them from the front."""
+    usage = f'Name dimensions by their input, as in {option}={{"src": 1}}.'
+    if not isinstance(dims, Mapping):
+        raise InvalidInput(usage)
+    inputs = dict(labelled_tensors(arguments))
+    found: dict[str, list[int]] = {}
+    for name, given in dims.items():
+        if name not in inputs:
+            raise unknown("input", str(name), inputs, f"It has {', '.join(inputs)}.")
+        positions = list(given) if isinstance(given, Iterable) else [given]
+        if not all(type(dim) is int for dim in positions):
+            raise InvalidInput(usage)
+        rank = 0 if inputs[name].is_nested else inputs[name].dim()
+        for dim in positions:
+            if not -rank <= dim < rank:
+                raise InvalidInput(f"The input {name} has no dimension {dim}.")
+        found[name] = sorted({dim % rank for dim in positions})
+    sizes = {inputs[name].shape[dim] for name, positions in found.items() for dim in positions}
+    if len(sizes) > 1:
+        raise InvalidInput(
+            f"The dimensions in {option} differ in size: {sorted(sizes)}. Name only those that "
+            "grow together."
+        )
+    return found
 
 
 def _root_of(model: Any) -> tuple[nn.Module, torch.device | None]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, is_grad_enabled, nn
 
-from catalog.tracer._torch import is_forward_ad_enabled
+from catalog.tracer._torch import is_forward_ad_enabled, vmap_levels
 
 # Where a strided tensor's elements lie in its storage: shape, strides, offset and element size.
 Geometry = tuple[tuple[int, ...], tuple[int, ...], int, int]
@@ -50,6 +50,7 @@ class Arguments(NamedTuple):
     complete: dict[str, Any]
     # Positions among the op's inputs in the order of its signature, where keywords changed that.
     input_order: list[int] | None = None
+    subscript: list[Any] | None = None
 
 
 class OpRecord:
@@ -79,6 +80,7 @@ class OpRecord:
         self.grad_enabled = is_grad_enabled()
         # A custom autograd function's forward is the one place, inference aside, with this off.
         self.in_custom_function = not is_forward_ad_enabled()
+        self.vmap_levels = vmap_levels()
 
 
 class Value:

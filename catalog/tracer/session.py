@@ -45,6 +45,8 @@ class Session:
         self.snapshot: Snapshot | None = None
         # The inputs with their labels. None under `record`, which cannot know them.
         self.inputs: dict[Value, str] | None = None
+        # The same by label. A tensor that was passed twice has two.
+        self.labelled: dict[str, Value] = {}
         self.outputs: list[OutputRecord] = []
         self.is_weightless = any(
             parameter is not None and not is_lazy(parameter) and parameter.is_meta
@@ -75,6 +77,7 @@ class Session:
                 for label, tensor in labelled_tensors(named):
                     value = state.values.known(tensor) or state.values.register_external(tensor)
                     self.inputs.setdefault(value, label)
+                    self.labelled[label] = value
                     if state.outermost.keeps:
                         value.kept = tensor.detach().clone()
             result = run_model(run, args, kwargs)

@@ -27,23 +27,6 @@ _SPELLINGS = {
 }
 _NAMES = {other: name for name, others in _SPELLINGS.items() for other in others.split()}
 _COMMUTATIVE = frozenset({"add", "mul", "maximum", "minimum"})
-# Arguments that count dimensions.
-DIMENSIONS = frozenset(
-    {
-        "dim",
-        "dims",
-        "dim0",
-        "dim1",
-        "dim2",
-        "dimension",
-        "axis",
-        "axis0",
-        "axis1",
-        "start_dim",
-        "end_dim",
-    }
-    | {"source", "destination"}
-)
 # Only some spellings of an op have these arguments. The others behave as with this value.
 _IMPLIED = {"keepdim": False, "alpha": 1}
 # A quantized model learns these from data, and keeps them in its checkpoints.

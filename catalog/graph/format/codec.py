@@ -1,21 +1,16 @@
 """A document's JSON text and its id."""
 
 import hashlib
-from collections.abc import Callable
 
 import msgspec
 
 from catalog.errors import Damaged, InvalidDocument, InvalidInput
 from catalog.graph.document import FORMAT, VERSION, Document
-from catalog.graph.format import v1
+from catalog.graph.format import older
 from catalog.graph.format.validation import validate
 from catalog.textfiles import decode_text
 
 _ENCODER = msgspec.json.Encoder(order="deterministic")
-_READERS: dict[int, Callable[[str | bytes], Document]] = {
-    1: v1.read,
-    2: msgspec.json.Decoder(Document).decode,
-}
 _ADVICE = "Make one with `catalog trace` or `Graph.to_json()`."
 
 
@@ -26,7 +21,8 @@ class _Stamp(msgspec.Struct):
 
 def encode(document: Document) -> bytes:
     """Return the canonical JSON of the document's own version: equal documents give equal bytes."""
-    return _ENCODER.encode(v1.lower(document) if document.version == 1 else document)
+    version = document.version
+    return _ENCODER.encode(document if version == VERSION else older.lower(document, version))
 
 
 def decode(data: str | bytes) -> Document:
@@ -54,19 +50,23 @@ def graph_id(data: bytes) -> str:
 
 def _read(text: str | bytes) -> Document:
     try:
-        document = _reader_for(msgspec.json.decode(text, type=_Stamp))(text)
+        version = _version_of(msgspec.json.decode(text, type=_Stamp))
+        if version == VERSION:
+            document = msgspec.json.decode(text, type=Document)
+        else:
+            document = older.lift(msgspec.json.decode(text, type=older.RECORDS[version]))
     except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         raise InvalidDocument(f"This is not a graph document: {error}. {_ADVICE}") from None
     validate(document)
     return document
 
 
-def _reader_for(stamp: _Stamp) -> Callable[[str | bytes], Document]:
+def _version_of(stamp: _Stamp) -> int:
     if stamp.format != FORMAT:
         raise msgspec.ValidationError(f'its "format" is not "{FORMAT}"')
-    if not isinstance(stamp.version, int) or stamp.version not in _READERS:
+    if not isinstance(stamp.version, int) or not 1 <= stamp.version <= VERSION:
         raise InvalidDocument(
             f"This graph document has format version {stamp.version!r}, and this release reads "
             f"versions up to {VERSION}. Upgrade torch-catalog."
         )
-    return _READERS[stamp.version]
+    return stamp.version

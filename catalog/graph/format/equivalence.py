@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from operator import eq
 from typing import Any
 
-from catalog.graph.document import Document, Module, Op, Tensor
+from catalog.graph.document import DIMENSIONS, Document, Module, Op, Tensor
 from catalog.graph.format import canonical
 from catalog.graph.format.across_versions import as_version_1_saw
 
@@ -69,7 +69,7 @@ class Facts:
         if canonical.op_name(after) in ("reshape", "to"):
             return {} if before.volatile or after.volatile else found
         # `dim=-1` is no change when the tensor gains a dimension.
-        unedited = [*canonical.DIMENSIONS] if before.arguments == after.arguments else None
+        unedited = [*DIMENSIONS] if before.arguments == after.arguments else None
         filled = {key: (old.get(key, a), new.get(key, b)) for key, (a, b) in found.items()}
         return canonical.without(filled, before.volatile, after.volatile, unedited)
 

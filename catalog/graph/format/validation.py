@@ -53,6 +53,7 @@ def _faults(document: Document) -> Iterator[str]:
     yield from _call_faults(document, tensors)
     for output in document.named_outputs or ():
         yield from _missing([output.tensor, *output.reads], tensors, f"output {output.name!r}")
+    yield from _named_dimension_faults(document)
     if document.backward is not None:
         yield from _backward_faults(document.backward, len(document.ops), tensors)
 
@@ -69,6 +70,14 @@ def _tensor_faults(document: Document) -> Iterator[str]:
         if tensor.dynamic_dims and not {*tensor.dynamic_dims} <= {*range(len(tensor.shape))}:
             yield f"tensor {tensor.name!r} marks a dimension that it lacks"
         seen.add(tensor.name)
+
+
+def _named_dimension_faults(document: Document) -> Iterator[str]:
+    for named in filter(None, (document.batch_dims, document.length_dims)):
+        ranks = {tensor.name: len(tensor.shape) for tensor in document.tensors}
+        for name, dims in named.items():
+            if name not in ranks or not all(0 <= dim < ranks[name] for dim in dims):
+                yield f"the batch or the length is a dimension that {name!r} lacks"
 
 
 def _module_faults(document: Document, tensors: set[str]) -> Iterator[str]:
@@ -135,11 +144,13 @@ def _op_faults(document: Document, tensors: set[str]) -> Iterator[str]:
             available.add(name)
         if len(op.name) > MAX_NAME_LENGTH:
             yield _LongName(f"op {index} has a name longer than {MAX_NAME_LENGTH} characters")
-        if not _are_counts((op.call, op.flops, op.backward_flops, op.output_bytes)):
+        if not _are_counts((op.call, op.flops, op.backward_flops, op.output_bytes, op.vmap_levels)):
             yield _HugeCount(f"op {index} has an impossible count")
         for arguments in (op.arguments, op.all_arguments):
             if arguments and not _is_storable(arguments):
                 yield f"op {index} has an argument that is too large or too deeply nested"
+        if op.index and not all(map(_is_subscript, op.index)):
+            yield f"op {index} has a subscript that Python cannot write"
         if op.input_order is not None and sorted(op.input_order) != [*range(len(op.inputs))]:
             yield f"op {index} has an order that does not fit its inputs"
         for shared in (op.views, op.writes):
@@ -195,6 +206,13 @@ def _are_counts(values: Iterable[int | None]) -> bool:
         if value is not None and not 0 <= value <= MAX_INTEGER:
             return False
     return True
+
+
+def _is_subscript(part: Any) -> bool:
+    if isinstance(part, list):
+        are_bounds = all(bound == "tensor" or not isinstance(bound, str) for bound in part)
+        return len(part) == 3 and are_bounds and part[2] != 0
+    return not isinstance(part, str) or part in ("...", "tensor", "list")
 
 
 def _is_storable(container: dict[str, Any] | list[Any], depth: int = 1) -> bool:

@@ -1,5 +1,7 @@
 """Turns a finished session into a graph: orders, numbers and names all that it recorded."""
 
+from typing import NamedTuple
+
 from catalog.graph import document as doc
 from catalog.graph.format.validation import validate
 from catalog.graph.graph import Graph
@@ -19,12 +21,20 @@ from catalog.tracer.assemble.volatile import mark_sizes_read, mark_volatile
 from catalog.tracer.session import Session
 
 
-def assemble(session: Session) -> Graph:
+class Declared(NamedTuple):
+    """What the user said of the model. Dimensions are by the label of their input."""
+
+    batch_dims: dict[str, list[int]] | None = None
+    length_dims: dict[str, list[int]] | None = None
+    causal: bool | None = None
+
+
+def assemble(session: Session, declared: Declared) -> Graph:
     with DisableTorchFunction():
-        return _assemble(session)
+        return _assemble(session, declared)
 
 
-def _assemble(session: Session) -> Graph:
+def _assemble(session: Session, declared: Declared) -> Graph:
     state = session.state
     records, calls = ordered_ops(session.recorders()), ordered_calls(session.recorders())
     tree = ModuleTree(session.model, session.before)
@@ -61,6 +71,9 @@ def _assemble(session: Session) -> Graph:
         *spots.blind_spots(candidates, records, call_tree, lineage),
     ]
 
+    def by_tensor(dims: dict[str, list[int]] | None) -> dict[str, list[int]] | None:
+        return dims and {tensors.get(session.labelled[k]).name: v for k, v in dims.items()}
+
     document = doc.Document(
         format=doc.FORMAT,
         version=doc.VERSION,
@@ -75,6 +88,9 @@ def _assemble(session: Session) -> Graph:
         calls=call_tree.records(tensors),
         named_outputs=outputs,
         unregistered=unregistered,
+        batch_dims=by_tensor(declared.batch_dims),
+        length_dims=by_tensor(declared.length_dims),
+        causal=declared.causal,
     )
     validate(document)
     kept = {t.name: value.kept for value, t in tensors.by_value.items() if value.kept is not None}

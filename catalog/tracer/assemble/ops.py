@@ -51,7 +51,7 @@ def describe_op(op: OpRecord, call_tree: CallTree, tensors: TensorTable) -> doc.
         # A view takes no memory, and a written value counts as new.
         if (is_new or op.written) and None not in tensor.shape:
             output_bytes += math.prod(value.shape) * value.dtype.itemsize  # type: ignore[arg-type]
-    written, complete, input_order = op.arguments
+    written, complete, input_order, subscript = op.arguments
     return doc.Op(
         op.name,
         module.path,
@@ -75,6 +75,8 @@ def describe_op(op: OpRecord, call_tree: CallTree, tensors: TensorTable) -> doc.
         grad_enabled=op.grad_enabled or op.in_custom_function,
         differentiates=op.differentiates,
         backward_flops=op.flops if op.differentiates else 0,
+        index=subscript and subscript.copy(),
+        vmap_levels=op.vmap_levels,
     )
 
 

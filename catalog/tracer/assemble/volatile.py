@@ -8,7 +8,6 @@ from typing import Any
 from catalog.graph import document as doc
 from catalog.tracer.dataflow.escapes import numbers_in
 from catalog.tracer.dataflow.sizes import DynamicSize
-from catalog.tracer.ops.arguments import DIMENSIONS
 from catalog.tracer.records import BlindSpotCandidate, CallRecord, OpRecord, Value
 from catalog.tracer.restore.modules import ModuleState
 
@@ -59,7 +58,7 @@ def mark_volatile(
                 {
                     k
                     for k, v in arguments
-                    if k not in DIMENSIONS and not given.isdisjoint(_numbers(v))
+                    if k not in doc.DIMENSIONS and not given.isdisjoint(_numbers(v))
                 }
             )
         if record.escaped_numbers:

@@ -1,22 +1,22 @@
 """An op's arguments as JSON: as its author wrote them, and in full with one spelling."""
 
+import operator
 import zlib
+from numbers import Integral
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from catalog.graph.document import DIMENSIONS
+from catalog.graph.format.validation import MAX_INTEGER
 from catalog.tracer.containers import SCALARS, Args, Kwargs, operand_tensors
 from catalog.tracer.ops.argument_names import names_of
 from catalog.tracer.ops.signatures import Formal, bind, canonical
 from catalog.tracer.plain_values import MAX_ITEMS, OMIT, plain
 from catalog.tracer.records import Arguments
 
-# Parameters that count dimensions, where -1 is another spelling of the last.
-DIMENSIONS = frozenset(
-    {"dim", "dims", "dim0", "dim1", "dim2", "start_dim", "end_dim", "dimension", "axis0", "axis1"}
-    | {"source", "destination"}
-)
 # Their dimension is one of the result's, which has one more.
 _ADD_A_DIMENSION = frozenset({"unsqueeze", "unsqueeze_", "stack", "diag_embed"})
 # Their `dims` are repeats or a count.
@@ -25,6 +25,7 @@ _DIMS_ARE_NO_DIMENSIONS = frozenset({"tile", "tensordot"})
 _IGNORED = frozenset({"device", "pin_memory", "non_blocking", "_stacklevel", "cudnn_enable"})
 # Only some spellings of an op have these, so they are listed only when on.
 _SWITCHES = frozenset({"inplace", "requires_grad", "copy"})
+_SUBSCRIPTS = (Tensor.__getitem__, Tensor.__setitem__)
 _HASHABLE = SCALARS | {torch.dtype, torch.device, type(...)}
 
 
@@ -60,7 +61,7 @@ def _key(values: Any) -> tuple[Any, ...]:
         elif kind in _HASHABLE:
             key.append((kind, value))  # 1, 1.0 and True are equal, and are written differently.
         elif isinstance(value, (tuple, list)) and len(value) <= MAX_ITEMS:
-            key.append(_key(value))
+            key.append((kind, _key(value)))  # `x[0, 1]` is not `x[[0, 1]]`.
         elif kind is slice:
             key.append((slice, _key((value.start, value.stop, value.step))))
         else:
@@ -85,7 +86,36 @@ def _convert(func: Any, name: str, args: Args, kwargs: Kwargs) -> Arguments:
             argument = _from_the_front(argument, rank)
         if (value := _complete(formal, argument)) is not OMIT:
             complete[formal.name] = value
-    return Arguments(written, complete, _input_order(bound, args, kwargs))
+    index = _index(args[1]) if func in _SUBSCRIPTS else None
+    return Arguments(written, complete, _input_order(bound, args, kwargs), index)
+
+
+def _index(subscript: Any) -> list[Any] | None:
+    """Return a subscript as `Op.index` has it, or None where that cannot say what it means."""
+    if isinstance(subscript, list) and not all(isinstance(item, Integral) for item in subscript):
+        return None  # Some releases of torch read `x[[a, b]]` as `x[a, b]`.
+    parts = subscript if isinstance(subscript, tuple) else (subscript,)
+    try:
+        return [_index_part(part) for part in parts]
+    except TypeError:
+        return None
+
+
+def _index_part(part: Any) -> Any:
+    if part is None or isinstance(part, bool):
+        return part
+    if part is Ellipsis:
+        return "..."
+    if isinstance(part, Tensor):
+        return "tensor"
+    if isinstance(part, slice):
+        bounds = [_index_part(bound) for bound in (part.start, part.stop, part.step)]
+        if bounds[2] == 0 or not all(b in (None, "tensor") or type(b) is int for b in bounds):
+            raise TypeError
+        return bounds
+    if isinstance(part, list | tuple | range | np.ndarray) and not operand_tensors((part,)):
+        return "list"
+    return max(-MAX_INTEGER, min(operator.index(part), MAX_INTEGER))
 
 
 def _complete(formal: Formal, argument: Any) -> Any:
