@@ -16,6 +16,22 @@ VERSION = 3
 
 Role = Literal["input", "parameter", "buffer", "constant", "activation", "output"]
 Mode = Literal["train", "eval"]
+# What an earlier tracer recorded only in part, or by other rules:
+# - "arguments": only those that were written out, with the inputs in the order of the call;
+# - "inputs" and "outputs": not the tensors inside some kinds of object;
+# - "packed_weights": no weights for torch's quantized layers;
+# - "quantized_dtypes": the float dtype that a quantized tensor subclass declares;
+# - "flops", "blind_spots" and "gradients": fewer formulas, other causes, and no returned loss.
+Gap = Literal[
+    "arguments",
+    "inputs",
+    "outputs",
+    "packed_weights",
+    "quantized_dtypes",
+    "flops",
+    "blind_spots",
+    "gradients",
+]
 
 # The names of the arguments that count dimensions, where -1 is another spelling of the last.
 DIMENSIONS = frozenset(
@@ -246,3 +262,5 @@ class Document(_Record):
     length_dims: dict[str, list[int]] | None = None
     # Since 3. Whether the user said that no position may depend on a later one.
     causal: bool | None = None
+    # Set by the reader of an older version, and never stored.
+    gaps: frozenset[Gap] = frozenset()

@@ -23,7 +23,7 @@ def stored(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_stored_graph_and_a_new_trace_are_identical(name):
     old, new = stored(name), catalog.trace(*example(name))
-    assert (old.document.version, new.document.version) == (1, 2)
+    assert (old.document.version, new.document.version) == (1, 3)
     assert brief(old, new) == brief(new, old) == {}
     assert same_graph(old.document, new.document)
     body = old.diff(new, max={"flops": "0", "params": "0"})

@@ -17,7 +17,7 @@ from catalog.backup.archive import Part
 from catalog.backup.reading import check_backup
 from catalog.backup.save import save
 from catalog.backup.verify import Verifier
-from catalog.graph.format import v1
+from catalog.graph.format import older
 from catalog.projection.rebuild import count_stale
 from catalog.projection.remove import sweep_unfinished
 from catalog.registry.reindex import reindex
@@ -107,7 +107,7 @@ def check_a_new_trace_is_no_change(http, store):
     export = "/models/ranker/versions/3/export"
     assert http.get(export).content == store.files.get(added["graph"])
     # As the first release's client asks. Its reader refuses any field that it does not know.
-    lowered = msgspec.json.decode(http.get(f"{export}?format=json").content, type=v1.Document)
+    lowered = msgspec.json.decode(http.get(f"{export}?format=json").content, type=older.DocumentV1)
     assert (lowered.version, len(lowered.ops)) == (1, len(other["ops"]))
     assert not publish(http, "ranker", msgspec.to_builtins(lowered), if_changed=True)["created"]
 

@@ -108,6 +108,18 @@ def test_the_tensor_under_vmap_has_the_whole_batch():
     assert shapes == [(3, 3)]
 
 
+def test_only_vmap_counts_as_a_level():
+    levels = []
+
+    def note(x):
+        levels.append(_torch.vmap_levels())
+        return x.sum()
+
+    for run in (note, torch.func.grad(note), torch.vmap(torch.vmap(torch.func.grad(note)))):
+        run(torch.eye(2))
+    assert levels == [0, 0, 2]
+
+
 def test_autograd_tells_where_it_is():
     seen = []
 

@@ -212,7 +212,7 @@ class GraphIndex:
 
     def unknowns(self) -> list[str]:
         """Say what an older document cannot tell about calls, inputs and outputs."""
-        return [_VERSION_1] if self.document.version == 1 else []
+        return [_VERSION_1] if "outputs" in self.document.gaps else []
 
     def units(self, depth: int | None = None, types: Types | None = None) -> Units:
         """Assign ops to layers, to modules at `depth`, or to the outermost modules of `types`."""

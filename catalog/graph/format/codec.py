@@ -53,6 +53,8 @@ def _read(text: str | bytes) -> Document:
         version = _version_of(msgspec.json.decode(text, type=_Stamp))
         if version == VERSION:
             document = msgspec.json.decode(text, type=Document)
+            if document.gaps:
+                raise msgspec.ValidationError('it has an unknown field "gaps"')
         else:
             document = older.lift(msgspec.json.decode(text, type=older.RECORDS[version]))
     except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:

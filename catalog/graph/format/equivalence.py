@@ -1,23 +1,29 @@
-"""Compares two documents on the facts that both hold, so that an upgrade alone is no change.
+"""Compares two documents by one rule: a fact counts only where both sides know it.
+
+So an upgrade alone is no change. A field that is None is not compared, and what lies in one
+document's `gaps` is first taken out of the other.
 
 `same_graph` decides whether anything differs. The diff describes differences with the same
 functions, so the two cannot disagree.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from operator import eq
 from typing import Any
 
-from catalog.graph.document import DIMENSIONS, Document, Module, Op, Tensor
+from msgspec.structs import replace
+
+from catalog.graph.document import DIMENSIONS, Document, Gap, Module, Op, Tensor
 from catalog.graph.format import canonical
-from catalog.graph.format.across_versions import as_version_1_saw
+from catalog.graph.format.canonical import is_torch_quantized
 
 # By name, a value in the first document and in the second.
 Differences = dict[str, tuple[Any, Any]]
 
 # Devices and library versions round a computed table differently.
 _CHECKSUM_TOLERANCE = 1e-6
+_FLOATS = frozenset({"float64", "float32", "float16", "bfloat16"})
 # Version 1 could lose the arguments of an op that was given a list of tensors.
 _TAKE_LISTS = frozenset(
     {"cat", "stack", "getitem", "setitem", "index_put", "index_put_", "einsum", "pad_sequence"}
@@ -25,16 +31,12 @@ _TAKE_LISTS = frozenset(
 )
 
 
-class Facts:
+class Comparison:
     """The differences between parts of two documents, in what both recorded."""
 
     def __init__(self, first: Document, second: Document) -> None:
-        if min(first.version, second.version) > 1:
-            first, second = map(canonical.in_signature_order, (first, second))
-        elif first.version > second.version:
-            first = as_version_1_saw(first, second)
-        elif second.version > first.version:
-            second = as_version_1_saw(second, first)
+        self.gaps = first.gaps | second.gaps
+        first, second = _known_to_both(first, second), _known_to_both(second, first)
         self.first, self.second = first, second
         self._tensors = [{t.name: t for t in each.tensors} for each in (first, second)]
         self._differentiated = [
@@ -52,9 +54,8 @@ class Facts:
         return canonical.without(found, before.volatile, after.volatile)
 
     def recorded_arguments(self, op: Op) -> dict[str, Any]:
-        """Return all of an op's arguments, or beside version 1 those that were written out."""
-        is_complete = min(self.first.version, self.second.version) > 1
-        return (op.all_arguments or {}) if is_complete else op.arguments
+        """Return all of an op's arguments, or else those that were written out."""
+        return op.arguments if "arguments" in self.gaps else op.all_arguments or {}
 
     def arguments(self, before: Op, after: Op) -> Differences:
         if _lost_arguments(before) or _lost_arguments(after):
@@ -93,6 +94,11 @@ class Facts:
             return [], []
         return [output.name for output in old], [output.name for output in new]
 
+    def declared(self) -> Differences:
+        """Compare what the user said of the batch, the length and causality."""
+        old, new = _declared(self.first), _declared(self.second)
+        return {key: (old[key], new[key]) for key in old if new.get(key, old[key]) != old[key]}
+
     def unreached(self) -> tuple[set[str], set[str]]:
         """Return each document's parameters without a gradient, if both judged that alike."""
         old, new = self.first.backward, self.second.backward
@@ -109,6 +115,7 @@ class Facts:
             old.form == new.form
             and eq(*self.unreached())
             and eq(*self.output_names())
+            and not self.declared()
             and not any(map(self.settings, first.modules, second.modules))
             and not any(values_differ(tensor, b[name]) for name, tensor in a.items() if name in b)
             and all(map(self._same_op, old.ops, new.ops))
@@ -131,7 +138,7 @@ class Facts:
 
 def same_graph(first: Document, second: Document) -> bool:
     """Say whether two documents describe the same model and run, whatever their versions."""
-    return Facts(first, second).same_graph()
+    return Comparison(first, second).same_graph()
 
 
 def values_differ(before: Tensor, after: Tensor) -> bool:
@@ -144,6 +151,16 @@ def values_differ(before: Tensor, after: Tensor) -> bool:
     # A sum whose terms cancel is only as exact as the largest sum.
     slack = _CHECKSUM_TOLERANCE * max(map(abs, old))
     return not all(math.isclose(a, b, abs_tol=slack) for a, b in zip(old, new, strict=False))
+
+
+def _declared(document: Document) -> dict[str, Any]:
+    found: dict[str, Any] = {} if document.causal is None else {"causal": document.causal}
+    for key, dims in (("batch_dims", document.batch_dims), ("length_dims", document.length_dims)):
+        if dims is not None:
+            found[key] = {
+                t.label or t.name: dims[t.name] for t in document.tensors if t.name in dims
+            }
+    return found
 
 
 def _shapes(tensors: Mapping[str, Tensor], names: list[str]) -> list[str]:
@@ -164,3 +181,109 @@ def _differences(old: dict[str, Any], new: dict[str, Any]) -> Differences:
         for key in {**old, **new}
         if old.get(key, absent) != new.get(key, absent)
     }
+
+
+def _known_to_both(own: Document, other: Document) -> Document:
+    """Return `own` without what only it recorded. Ops keep their indexes, and totals stay."""
+    if "arguments" not in other.gaps:
+        own = canonical.in_signature_order(own)
+    for gap, take_out in _TAKE_OUT.items():
+        if gap in other.gaps and gap not in own.gaps:
+            own = take_out(own, other)
+    return own
+
+
+def _without_packed_weights(new: Document, old: Document) -> Document:
+    """Drop the weights of torch's quantized layers that `old` does not list."""
+    before = {module.path: module for module in old.modules if is_torch_quantized(module)}
+    modules = [
+        replace(m, owns={key: name for key, name in m.owns.items() if key in before[m.path].owns})
+        if m.path in before and is_torch_quantized(m)
+        else m
+        for m in new.modules
+    ]
+    packed = _weights(new.modules) - _weights(modules)
+    packed -= {name for op in new.ops for name in (*op.inputs, *op.used)}
+    if not packed:
+        return new
+    return replace(new, modules=modules, tensors=[t for t in new.tensors if t.name not in packed])
+
+
+def _with_declared_dtypes(new: Document, old: Document) -> Document:
+    """Give a quantized tensor subclass the float dtype that it has in `old`.
+
+    A weight that was really quantized since then is told apart by the aten ops that read it.
+    """
+    frozen = {
+        t.name: t.dtype
+        for t in old.tensors
+        if t.role == "parameter" and not t.trainable and t.dtype in _FLOATS
+    }
+    differing = {t.name for t in new.tensors if frozen.get(t.name, t.dtype) != t.dtype}
+    if not differing:
+        return new
+    before, after = _readers(old, differing), _readers(new, differing)
+
+    def declared(tensor: Tensor) -> Tensor:
+        is_quantized = tensor.name in differing and tensor.dtype not in _FLOATS
+        if is_quantized and before[tensor.name] == after[tensor.name]:
+            return replace(tensor, dtype=frozen[tensor.name])
+        return tensor
+
+    return replace(new, tensors=list(map(declared, new.tensors)))
+
+
+def _with_old_inputs(new: Document, old: Document) -> Document:
+    """Make constants of the tensors inside arguments that `old` did not search."""
+    inputs = [[t for t in each.tensors if t.role == "input"] for each in (old, new)]
+    if len(inputs[1]) <= len(inputs[0]):
+        return new
+    searched = {"", *(_holder(tensor.label) for tensor in inputs[0])}
+    unseen = {tensor.name for tensor in inputs[1] if _holder(tensor.label) not in searched}
+    tensors = [replace(t, role="constant") if t.name in unseen else t for t in new.tensors]
+    return replace(new, tensors=tensors)
+
+
+def _with_old_outputs(new: Document, old: Document) -> Document:
+    """Drop the tensors inside returned objects that `old` did not search, and their gradients."""
+    if len(new.outputs) <= len(old.outputs) or len(new.ops) != len(old.ops):
+        return new
+    returned = set(old.outputs)
+    made = {at for at, op in enumerate(old.ops) if not returned.isdisjoint(op.outputs)}
+    known = {name for at in made for name in new.ops[at].outputs}
+    known |= returned - {name for op in old.ops for name in op.outputs}
+    # A whole result that is new, as in `return logits, extra`, is a real change.
+    kept = [
+        output
+        for output in new.named_outputs or ()
+        if output.tensor in known or (old.outputs and not _holder(output.name))
+    ]
+    if len(kept) == len(new.named_outputs or ()):
+        return new
+    outputs = list(dict.fromkeys(output.tensor for output in kept))
+    reads = list(dict.fromkeys(name for output in kept for name in output.reads))
+    return replace(new, outputs=outputs, output_reads=reads, named_outputs=kept, backward=None)
+
+
+def _weights(modules: list[Module]) -> set[str]:
+    return {name for module in modules for name in module.owns.values()}
+
+
+def _readers(document: Document, names: set[str]) -> dict[str, list[list[str]]]:
+    found: dict[str, list[list[str]]] = {name: [] for name in names}
+    for op in document.ops:
+        for name in names.intersection(op.inputs):
+            found[name].append(op.aten)
+    return found
+
+
+def _holder(label: str | None) -> str:
+    return (label or "").rpartition(".")[0]
+
+
+_TAKE_OUT: dict[Gap, Callable[[Document, Document], Document]] = {
+    "packed_weights": _without_packed_weights,
+    "quantized_dtypes": _with_declared_dtypes,
+    "inputs": _with_old_inputs,
+    "outputs": _with_old_outputs,
+}

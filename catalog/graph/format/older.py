@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from catalog.graph.document import Document, Op
+from catalog.graph.document import Document, Gap, Op
 
 _SLICE = re.compile(r"(-?\d{1,18})?:(-?\d{1,18})?(?::(-?\d{1,18}))?")
 
@@ -159,6 +159,18 @@ class DocumentV2(_Record):
     unregistered: list[Unregistered] | None = None
 
 
+_GAPS_V1: frozenset[Gap] = frozenset(
+    (
+        "arguments",
+        "inputs",
+        "outputs",
+        "packed_weights",
+        "quantized_dtypes",
+        "flops",
+        "blind_spots",
+        "gradients",
+    )
+)
 RECORDS: dict[int, type[DocumentV1 | DocumentV2]] = {1: DocumentV1, 2: DocumentV2}
 
 
@@ -166,6 +178,7 @@ def lift(stored: DocumentV1 | DocumentV2) -> Document:
     """Return an older document in today's types, with all that it did not record as unknown."""
     document = msgspec.convert(stored, Document, from_attributes=True)
     if isinstance(stored, DocumentV1):
+        document.gaps = _GAPS_V1
         for module in document.modules:
             module.config = module.volatile = None
         for tensor in document.tensors:

@@ -22,7 +22,7 @@ from catalog.graph.analysis.diff.run_changes import (
 )
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.answers import Diff, Total
-from catalog.graph.format.equivalence import Facts
+from catalog.graph.format.equivalence import Comparison
 
 
 def compare_graphs(
@@ -33,14 +33,14 @@ def compare_graphs(
 ) -> tuple[Diff, OpMatch | None]:
     """Return the diff, and the pairing behind it unless the graphs are the same."""
     patterns = [ignore] if isinstance(ignore, str) else list(ignore)
-    facts = Facts(first.document, second.document)
-    if facts.same_graph():
+    comparison = Comparison(first.document, second.document)
+    if comparison.same_graph():
         figures = totals_of_identical(first.document, second.document)
         return _without_changes(first, second, figures, limits), None
 
-    a = first if facts.first is first.document else GraphIndex(facts.first)
-    b = second if facts.second is second.document else GraphIndex(facts.second)
-    match = OpMatch(ModuleMatch(a, b), facts)
+    a = first if comparison.first is first.document else GraphIndex(comparison.first)
+    b = second if comparison.second is second.document else GraphIndex(comparison.second)
+    match = OpMatch(ModuleMatch(a, b), comparison)
     ignored = ignore_modules(match.modules, patterns)
     body = _without_changes(first, second, totals(match), limits)
     body["ignored"] = ignored
@@ -48,7 +48,7 @@ def compare_graphs(
         match.a.ignored, match.b.ignored = set(), set()
         if ignored and _list_changes(body.copy(), match):
             return body, None
-        body["run"].append(first_difference(facts.first, facts.second))
+        body["run"].append(first_difference(comparison.first, comparison.second))
     body["identical"] = False
     body["findings"] = changed_findings(match)
     body["review"] = review(body, match)

@@ -102,7 +102,7 @@ def _replacement(match: OpMatch, old: str, new: str, covered: set[str]) -> Itera
     dtypes = _main_dtype(match.a, old), _main_dtype(match.b, new)
     if all(dtypes) and "dtype" not in covered:
         yield from differing("weights.dtype", *dtypes)
-    for key, values in match.facts.settings(before, after).items():
+    for key, values in match.comparison.settings(before, after).items():
         if key in before.settings and key in after.settings:
             yield from differing(key, *values)
     yield from differing("params", before.params, after.params)
@@ -131,7 +131,7 @@ def _settings(match: OpMatch, old: str, new: str) -> Iterator[Change]:
     yield from differing("type", before.type, after.type)
     # A block that knows its own number, as in `layer_idx`, is no more changed than renumbered.
     steps = set(zip(old.split(".")[::-1], new.split(".")[::-1], strict=False))
-    for key, (was, now) in match.facts.settings(before, after).items():
+    for key, (was, now) in match.comparison.settings(before, after).items():
         if not (("idx" in key or "index" in key) and (str(was), str(now)) in steps):
             yield from differing(key, was, now)
     parents = a[match.a.index.parent(old)], b[match.b.index.parent(new)]
@@ -200,7 +200,7 @@ def _weight_values(match: OpMatch, what: str) -> Iterator[tuple[str, tuple[Any, 
 def _gradient_modes(match: OpMatch) -> Iterator[tuple[str, tuple[Any, Any]]]:
     for old, new in match.pairs.items():
         before, after = match.a.document.ops[old], match.b.document.ops[new]
-        if match.facts.is_differentiated(before, after):
+        if match.comparison.is_differentiated(before, after):
             yield after.module, (before.grad_enabled, after.grad_enabled)
 
 

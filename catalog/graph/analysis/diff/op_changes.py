@@ -67,13 +67,13 @@ class OpChanges:
             self._sizes.add(_tensors(match.a, before.outputs), _tensors(match.b, op.outputs))
 
     def _changes(self, before: Op, after: Op) -> Iterator[Change]:
-        match, facts = self._match, self._match.facts
+        match, comparison = self._match, self._match.comparison
         taken = _tensors(match.a, before.inputs), _tensors(match.b, after.inputs)
         self._sizes.add(*taken)
         is_fed_alike = not self._inputs_differ and sorted(_forms(taken[0])) == sorted(
             _forms(taken[1])
         )
-        arguments = facts.arguments(before, after)
+        arguments = comparison.arguments(before, after)
         for key, (was, now) in arguments.items():
             follows = (
                 (self._modes_differ and key in ("training", "train", "dropout_p"))
@@ -87,7 +87,7 @@ class OpChanges:
                 place = _written_position(before, after) if len(arguments) == 1 else None
                 change: Change = {"what": f"argument {place or key}", "before": was, "after": now}
                 yield change | {"name": key}
-        if is_fed_alike and not arguments and not facts.has_varying_size(before, after):
+        if is_fed_alike and not arguments and not comparison.has_varying_size(before, after):
             made = _tensors(match.a, before.outputs), _tensors(match.b, after.outputs)
             for number, (first, second) in enumerate(zip(*made, strict=False)):
                 name = f"result {number}" if number else "result"
@@ -95,7 +95,7 @@ class OpChanges:
                 if (first.dtype, second.dtype) not in self._casts:
                     yield from differing(f"{name}.dtype", first.dtype, second.dtype)
         is_listed = not self._switched.isdisjoint(match.b.index.scope(after.module))
-        if not is_listed and facts.is_differentiated(before, after):
+        if not is_listed and comparison.is_differentiated(before, after):
             yield from differing("grad_enabled", before.grad_enabled, after.grad_enabled)
         yield from reordered(
             match, "inputs", before.inputs, after.inputs, canonical.is_commutative(after)

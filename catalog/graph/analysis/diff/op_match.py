@@ -8,7 +8,7 @@ from catalog.graph.analysis.diff.module_match import ComparedGraph, ModuleMatch
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.document import Tensor
 from catalog.graph.format import canonical
-from catalog.graph.format.equivalence import Facts
+from catalog.graph.format.equivalence import Comparison
 from catalog.graph.formatting import module_name
 
 # For two ops of one name that agree in: sources and arguments; sources; last source; arguments;
@@ -22,8 +22,8 @@ class OpMatch:
     `inputs` and `weights` map the first version's tensor names to the second's.
     """
 
-    def __init__(self, modules: ModuleMatch, facts: Facts) -> None:
-        self.modules, self.facts = modules, facts
+    def __init__(self, modules: ModuleMatch, comparison: Comparison) -> None:
+        self.modules, self.comparison = modules, comparison
         self.a, self.b = a, b = modules.a, modules.b
         self.pairs: dict[int, int] = {}
         self.weights: dict[str, str] = {}
@@ -71,7 +71,7 @@ class OpMatch:
             (paths.get(ops[maker].module, ops[maker].module), canonical.op_name(ops[maker]))
             for maker in sorted(read)
         )
-        recorded = self.facts.recorded_arguments(op)
+        recorded = self.comparison.recorded_arguments(op)
         plain = canonical.without(
             canonical.arguments(op, recorded, side.index.tensors), op.volatile
         )

@@ -24,7 +24,9 @@ FIGURES = ("params", "trainable_params", "flops", "uncounted_ops")
 
 def totals_of_identical(first: Document, second: Document) -> dict[str, Total]:
     """Give both the totals of the graph that counts more, so that an upgrade is no change."""
-    best = max(second, first, key=lambda each: (each.version, -each.modules[0].uncounted_ops))
+    best = max(
+        second, first, key=lambda each: ("flops" not in each.gaps, -each.modules[0].uncounted_ops)
+    )
     values = {name: getattr(best.modules[0], name) for name in FIGURES}
     return {name: _total(value, value) for name, value in values.items()}
 
@@ -33,10 +35,9 @@ def totals(match: OpMatch) -> dict[str, Total]:
     """Total each version without its ignored modules, counting an unchanged op alike in both."""
     a, b = match.a, match.b
     sums = _sums(a), _sums(b)
-    if a.document.version != b.document.version:
-        older = int(b.document.version < a.document.version)
+    if "packed_weights" in a.document.gaps ^ b.document.gaps:
+        older = int("packed_weights" in b.document.gaps)
         for paths in match.modules.pairs.items():
-            # Version 1 left a quantized layer's weights out of the parameters.
             modules = a.index.modules[paths[0]], b.index.modules[paths[1]]
             if (
                 all(m.is_layer and is_torch_quantized(m) for m in modules)
@@ -46,11 +47,12 @@ def totals(match: OpMatch) -> dict[str, Total]:
     for old, new in match.pairs.items():
         ops = a.document.ops[old], b.document.ops[new]
         ranks = [
-            (op.flops is not None, s.document.version) for op, s in zip(ops, (a, b), strict=True)
+            (op.flops is not None, "flops" not in s.document.gaps)
+            for op, s in zip(ops, (a, b), strict=True)
         ]
         if ops[0].flops == ops[1].flops or ranks[0] == ranks[1] or ops[1].module in b.ignored:
             continue
-        if _shapes(a, ops[0]) == _shapes(b, ops[1]) and not match.facts.arguments(*ops):
+        if _shapes(a, ops[0]) == _shapes(b, ops[1]) and not match.comparison.arguments(*ops):
             worse = ranks.index(min(ranks))
             sums[worse].subtract(_cost(ops[worse]))
             sums[worse].update(_cost(ops[1 - worse]))
@@ -84,11 +86,11 @@ def changed_findings(match: OpMatch) -> ChangedFindings:
 
 def _findings(index: GraphIndex, match: OpMatch) -> dict[FindingKind, list[Finding]]:
     found = findings_by_kind(Liveness(index))
-    if match.a.document.version != match.b.document.version:
-        # What the tracer reports, and which output it judges gradients by, depends on its version.
+    gaps = match.a.document.gaps ^ match.b.document.gaps
+    if "blind_spots" in gaps:
         del found["blind_spot"], found["unregistered_module"]
-        if index.document.backward and index.document.backward.loss:
-            found.pop("no_gradient", None)
+    if "gradients" in gaps and index.document.backward and index.document.backward.loss:
+        found.pop("no_gradient", None)
     return found
 
 
@@ -146,7 +148,9 @@ def run_changes(match: OpMatch) -> Iterator[Change]:
     if len(a.outputs) != len(b.outputs):
         yield from differing("number of outputs", len(a.outputs), len(b.outputs))
     else:
-        yield from differing("output names", *match.facts.output_names())
+        yield from differing("output names", *match.comparison.output_names())
+        for name, values in match.comparison.declared().items():
+            yield from differing(name, *values)
         yield from reordered(match, "outputs", a.outputs, b.outputs)
     yield from _gradients(match)
 
@@ -167,7 +171,7 @@ def _inputs(match: OpMatch) -> Iterator[Change]:
 def _gradients(match: OpMatch) -> list[Change]:
     """Compare the parameters that are trainable in both versions. Freezing is listed elsewhere."""
     a, b = match.a.index, match.b.index
-    first, second = match.facts.unreached()
+    first, second = match.comparison.unreached()
     ignored = {name for path in match.b.ignored for name in b.modules[path].owns.values()}
     pairs = [
         (tensor.name, new)

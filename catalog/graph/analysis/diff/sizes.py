@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
 
-from catalog.graph.document import Tensor
-from catalog.graph.format.canonical import DIMENSIONS
+from catalog.graph.document import DIMENSIONS, Tensor
 
 _WHOLE_NUMBER = re.compile(r"(?<![\w.])\d+(?![\w.])")
 _NEVER_SIZES = DIMENSIONS | {"stride", "dilation", "groups", "exponent", "p", "ord", "alpha"}

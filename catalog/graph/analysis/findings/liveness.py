@@ -48,7 +48,7 @@ class Liveness:
 
     def lost_gradients(self, count: int) -> str:
         """Return the sentence that adds parameters without a gradient to another finding."""
-        if not count or (self.document.version > 1 and self.why_no_gradients):
+        if not count or ("gradients" not in self.document.gaps and self.why_no_gradients):
             return ""
         return f" No gradient reaches {counted(count, 'trainable parameter')} there."
 
