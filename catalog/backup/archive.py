@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 from neo4j.time import DateTime
 
-from catalog.registry.references import FILE_REFERENCES, FileReference
+from catalog.registry.collector import FILE_REFERENCES, FileReference
 
 FORMAT = 1
 MANIFEST = "manifest.json"

@@ -18,9 +18,8 @@ from catalog.backup.records import LINKS_BETWEEN_MODELS, model_batches, read_res
 from catalog.errors import Busy, Conflict
 from catalog.graph.graph import Graph
 from catalog.projection import write_graph
-from catalog.registry.collector import PAUSE
+from catalog.registry.collector import DOCUMENT, PAUSE
 from catalog.registry.models import refresh
-from catalog.registry.references import DOCUMENT
 from catalog.storage.database import Database, Transaction
 from catalog.storage.leases import lease
 from catalog.storage.migrations import migrate

@@ -1,7 +1,12 @@
 """Writing a backup of a running catalog."""
 
+import fcntl
+import os
 import shutil
+import tempfile
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -18,7 +23,6 @@ from catalog.backup.archive import (
     file_name,
     part_name,
 )
-from catalog.backup.drafts import draft_of
 from catalog.backup.reading import check_backup, holds_file
 from catalog.backup.records import model_batches, read_models, read_rest
 from catalog.errors import Conflict, Damaged, InvalidInput, NotFound
@@ -27,6 +31,9 @@ from catalog.storage.files import replace_durably
 from catalog.storage.leases import lease
 from catalog.storage.migrations import require_catalog
 from catalog.storage.store import Store
+
+_PREFIX, _SUFFIX = ".catalog-backup-", ".draft"
+
 
 _NOT_WRITTEN = (
     "so no backup was written. `catalog verify` names all that is harmed and how to repair it, and "
@@ -137,3 +144,26 @@ def _protect_last_copies(path: Path, manifest: Manifest) -> None:
                     f"{path} still has {losses[0]}, so it was not replaced. Repair the catalog "
                     f"with `catalog verify --from {path}`, or give another name."
                 )
+
+
+@contextmanager
+def draft_of(path: Path) -> Iterator[Path]:
+    """Yield an empty file beside `path` that only its owner can read. Rename it to keep it."""
+    _remove_abandoned(path)
+    descriptor, name = tempfile.mkstemp(_SUFFIX, _PREFIX, path.parent)
+    with os.fdopen(descriptor, "wb") as file:
+        try:
+            # The lock ends with the process, which tells a killed backup's draft from a live one.
+            with suppress(OSError):  # Not every network file system has locks.
+                fcntl.flock(file, fcntl.LOCK_EX)
+            yield Path(name)
+        finally:
+            Path(name).unlink(missing_ok=True)
+
+
+def _remove_abandoned(path: Path) -> None:
+    for draft in path.parent.glob(f"{_PREFIX}*{_SUFFIX}"):
+        with suppress(OSError), draft.open("r+b") as file:
+            if draft.stat().st_size:  # An empty one may be about to be locked.
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                draft.unlink()

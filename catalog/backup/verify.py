@@ -15,7 +15,7 @@ from catalog.projection.documents import read_graph
 from catalog.projection.rebuild import is_complete, layout_of, rebuild_graph
 from catalog.projection.schema import LAYOUT
 from catalog.projection.unfinished import Unfinished
-from catalog.registry.references import DOCUMENT, FILE_REFERENCES, FileReference
+from catalog.registry.collector import DOCUMENT, FILE_REFERENCES, FileReference
 from catalog.storage.leases import lease
 from catalog.storage.store import Store
 

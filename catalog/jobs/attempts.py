@@ -1,4 +1,4 @@
-"""A worker's hold on a job.
+"""A job's changes of status, and a worker's hold on it.
 
 Celery's own redelivery would run a long job twice and a poisonous one for ever. So a worker claims
 the job here and keeps renewing a lease, and each of its writes names the attempt: a worker that
@@ -7,18 +7,30 @@ was given up for dead can change nothing.
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from catalog.errors import NotFound
 from catalog.graph.graph import Graph
-from catalog.jobs.reading import needs_of
+from catalog.jobs.reading import FIELDS, UNFINISHED, job_row, needs_of, no_job
 from catalog.jobs.routing import Needs
-from catalog.jobs.transitions import lock_job, move
-from catalog.protocol.jobs import JobKind, Stage, Worker
+from catalog.protocol.jobs import JobKind, JobStatus, Stage, Worker
 from catalog.protocol.registry import Environment
 from catalog.registry import profiles
-from catalog.registry.lifecycle import mark_ready
+from catalog.registry.lifecycle import mark_ready, set_status
+from catalog.registry.lookup import lock_name
 from catalog.storage.database import Database, Record, Transaction
 
+# The SET takes the node's write lock, so what is returned is the newest state.
+_LOCK = f"""
+MATCH (j:Job {{id: $id}}) SET j.locked = true
+RETURN {FIELDS} AS job
+"""
+_MOVE = """
+MATCH (j:Job {id: $id})
+SET j += $changes, j.finished_at = CASE WHEN $finished THEN timestamp() END,
+    j.sent = CASE WHEN $changes.status = 'queued' THEN timestamp() ELSE j.sent END
+"""
+_STAGES = {"queued": "queued", "running": "preparing"}
 _START = """
 MATCH (j:Job {id: $id})
 SET j.started_at = timestamp(), j.lease = timestamp() + $milliseconds
@@ -34,6 +46,30 @@ FOREACH (_ IN CASE $text WHEN '' THEN [] ELSE [1] END | SET j.log = left(j.log, 
 RETURN true AS held
 """
 _EXPIRED = "MATCH (j:Job {status: 'running'}) WHERE j.lease < timestamp() RETURN j.id AS id"
+
+
+def lock_job(tx: Transaction, job: str) -> Record:
+    """Lock a job's model and then the job, in the order that the registry's own changes do."""
+    lock_name(tx, job_row(tx, job)["model"])
+    for row in tx.run(_LOCK, id=job):
+        return dict(row["job"])
+    raise no_job(job)
+
+
+def move(
+    tx: Transaction,
+    job: Record,
+    status: JobStatus,
+    *,
+    error: str | None = None,
+    actor: str | None = None,
+    **changes: Any,
+) -> None:
+    """Change a locked job. A version is made ready by `mark_ready`, which needs its graph."""
+    changes.update(status=status, stage=_STAGES.get(status, "done"), error=error)
+    tx.run(_MOVE, id=job["id"], changes=changes, finished=status not in UNFINISHED)
+    if status != "ready" and job["kind"] == "trace":
+        set_status(tx, job["model"], job["version"], status, error, actor)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,10 @@
 """Cancelling and retrying a job."""
 
 from catalog.errors import Conflict
-from catalog.jobs.broker import Broker
-from catalog.jobs.dispatch import dispatch
+from catalog.jobs.attempts import lock_job, move
+from catalog.jobs.broker import Broker, dispatch
 from catalog.jobs.reading import UNFINISHED, get_job
-from catalog.jobs.resubmission import submission_of
-from catalog.jobs.submission import model_digests, needs_isolation
-from catalog.jobs.transitions import lock_job, move
+from catalog.jobs.submission import model_digests, needs_isolation, submission_of
 from catalog.jobs.uploads import NOT_KEPT
 from catalog.protocol.jobs import Job
 from catalog.protocol.registry import Identity, Metadata

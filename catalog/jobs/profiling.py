@@ -8,16 +8,15 @@ from pydantic import BaseModel, ConfigDict, field_validator
 
 from catalog.errors import Conflict
 from catalog.graph.graph import Graph
-from catalog.jobs.broker import Broker
-from catalog.jobs.dispatch import dispatch
+from catalog.jobs.broker import Broker, dispatch
 from catalog.jobs.reading import job_row
-from catalog.jobs.resubmission import submission_of
 from catalog.jobs.routing import Needs, check_job_device, check_queue
 from catalog.jobs.submission import (
     check_isolation,
     create_job,
     needs_isolation,
     request_text,
+    submission_of,
 )
 from catalog.projection.documents import load_graph
 from catalog.protocol.jobs import Submitted

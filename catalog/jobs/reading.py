@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from catalog.errors import NotFound
-from catalog.jobs.presence import live_workers
-from catalog.jobs.routing import Needs
+from catalog.jobs.routing import Needs, live_workers
 from catalog.protocol.jobs import Job, JobLog, JobStatus, Worker, Workers
 from catalog.storage.database import Reads, Record
 

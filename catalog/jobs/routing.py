@@ -1,4 +1,7 @@
-"""Which workers can take a job, and so which broker queue its message goes to."""
+"""Which workers are alive, which can take a job, and so which broker queue its message goes to.
+
+Every time is the database's, so hosts' clocks need not agree.
+"""
 
 import re
 from collections.abc import Sequence
@@ -6,11 +9,36 @@ from typing import NamedTuple
 
 from catalog.errors import InvalidInput
 from catalog.protocol.jobs import Worker
+from catalog.storage.database import Database, Reads
 
+_ANNOUNCE = """
+MERGE (w:Worker {id: $properties.id}) ON CREATE SET w.started_at = timestamp()
+SET w += $properties, w.until = timestamp() + $milliseconds
+WITH w MATCH (dead:Worker) WHERE dead.until < timestamp() - 3600000 DELETE dead
+"""
+_LIVE = """
+MATCH (w:Worker) WHERE w.until > timestamp()
+RETURN w {.*, job: COLLECT { MATCH (j:Job {status: 'running', worker: w.id}) RETURN j.id }[0]} AS w
+ORDER BY w.queue, w.host, w.device, w.id
+"""
 DEFAULT_QUEUE = "default"
 _QUEUE = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 _DEVICE = re.compile(r"auto|cpu|meta|cuda(:(0|[1-9][0-9]{0,2}))?")
 _SYNONYMS = {"gpu": "cuda", "weightless": "meta"}
+
+
+def announce(db: Database, worker: Worker, seconds: float) -> None:
+    """Count a worker as alive for that long, and forget those that have been dead for an hour."""
+    properties = worker.model_dump(exclude={"job", "started_at"})
+    db.write(_ANNOUNCE, properties=properties, milliseconds=int(seconds * 1000))
+
+
+def leave(db: Database, worker: Worker) -> None:
+    db.write("MATCH (w:Worker {id: $id}) DELETE w", id=worker.id)
+
+
+def live_workers(db: Reads) -> list[Worker]:
+    return [Worker.model_validate(row["w"]) for row in db.read(_LIVE)]
 
 
 class Needs(NamedTuple):

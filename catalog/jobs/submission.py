@@ -1,18 +1,18 @@
-"""Accepting a submission as a queued version and its job."""
+"""Accepting a submission as a queued version and its job, and reading it back to run it again."""
 
 import json
 import uuid
 from contextlib import ExitStack
 from typing import Any
 
-from pydantic import Field, JsonValue, field_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
 
 from catalog.errors import Forbidden, InvalidInput
 from catalog.jobs import uploads
-from catalog.jobs.broker import Broker
-from catalog.jobs.dispatch import dispatch
-from catalog.jobs.presence import live_workers
-from catalog.jobs.routing import DEFAULT_QUEUE, Needs, check_job_device, check_queue
+from catalog.jobs.broker import Broker, dispatch
+from catalog.jobs.reading import no_job
+from catalog.jobs.routing import DEFAULT_QUEUE, Needs, check_job_device, check_queue, live_workers
+from catalog.jobs.uploads import UploadKind, kind_of
 from catalog.names import check_model_name
 from catalog.protocol.jobs import JobKind, Submitted
 from catalog.protocol.registry import Identity, Metadata
@@ -24,6 +24,16 @@ from catalog.sources.spec import SourceSpec
 from catalog.storage.database import Transaction
 from catalog.storage.leases import lease
 from catalog.storage.store import Store
+
+_SUBMISSION = """
+MATCH (j:Job {id: $id})-[:BUILDS]->(v:Version)
+RETURN j.model AS model, j.request AS request, {
+    upload: coalesce(j.upload, j.model_upload), device: j.device, queue: j.queue,
+    description: v.description, tags: v.tags, git_commit: v.git_commit, weights_uri: v.weights_uri,
+    parent: v.parent
+} AS fields
+"""
+
 
 # The version of what a Job node holds.
 _FORMAT = 1
@@ -201,3 +211,31 @@ def check_isolation(store: Store, needs: Needs, must_isolate: bool) -> None:
         "Loading a saved model can run any code that is in it, and this catalog's workers cannot "
         "isolate that. Add --trust if you trust whoever saved it."
     )
+
+
+class JobSubmission(BaseModel):
+    """What a job was submitted with."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    model: str
+    submission: Submission
+    upload_kind: UploadKind | None
+    """What its `upload` is. None if it has none, or no longer."""
+    files_kept: bool
+    """False once its saved model or weights have been dropped, and must be uploaded again."""
+
+
+def submission_of(store: Store, job: str) -> JobSubmission:
+    for row in store.db.read(_SUBMISSION, id=job):
+        submission = Submission(**json.loads(row["request"]), **row["fields"])
+        needed = set(submission.digests)
+        kept = set(filter(store.files.exists, needed))
+        kind = None
+        if submission.upload and submission.upload in kept:
+            with store.files.open(submission.upload) as file:
+                kind = kind_of(file, UploadSettings.load())
+        return JobSubmission(
+            model=row["model"], submission=submission, upload_kind=kind, files_kept=kept == needed
+        )
+    raise no_job(job)

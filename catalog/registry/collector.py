@@ -7,19 +7,63 @@ is committed, so any number of collectors and writers can run at once.
 import logging
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
 from catalog.errors import Busy
 from catalog.projection.remove import delete_graph, sweep_unfinished
-from catalog.registry.references import FILE_REFERENCES
+from catalog.storage.database import Record
+from catalog.storage.files import Files
 from catalog.storage.leases import delete_expired, is_held, lease
 from catalog.storage.store import Store
 
 logger = logging.getLogger(__name__)
-
 # While a backup holds this lease, nothing is deleted.
 PAUSE = "pause-collector"
-
 _UNUSED_GRAPHS = "MATCH (g:Graph) WHERE NOT EXISTS { ()-[:HAS_GRAPH]->(g) } RETURN g.id AS id"
+# The second test is under the job's lock, since a retry may have queued it meanwhile.
+_RELEASE_MODEL_FILES = """
+MATCH (j:Job) WHERE j.model_files IS NOT NULL AND j.finished_at < timestamp() - $milliseconds
+SET j.locked = true
+WITH j, j.model_files AS digests WHERE j.finished_at < timestamp() - $milliseconds
+SET j.model_files = null
+RETURN digests, j.finished_at / 1000.0 AS ended
+"""
+_DATABASE_CREATED = "MATCH (s:Schema) RETURN s.created_at.epochMillis / 1000.0 AS seconds"
+_BATCH = 1000
+
+
+class FileReference(NamedTuple):
+    """Nodes with `label` hold a digest in `property`, and name their version in two more."""
+
+    kind: str
+    label: str
+    property: str
+    model: str = "model"
+    version: str = "version"
+    secret: bool = False
+
+    def files(self, store: Store) -> Files:
+        return store.secrets if self.secret else store.files
+
+    def owner(self, node: Record) -> str:
+        """Name what needs the file, for a person."""
+        if node.get(self.model) is None:
+            return f"a {self.label.lower()}"
+        return f"{node[self.model]}:{node[self.version]}"
+
+
+DOCUMENT = FileReference("document", "Version", "graph", version="number")
+
+# Whoever puts a file holds the lease of its digest until the reference is committed. Each property
+# needs an index, made by a migration step.
+FILE_REFERENCES = [
+    DOCUMENT,
+    FileReference("upload", "Job", "upload"),
+    FileReference("profile", "Profile", "file"),
+    FileReference("secret", "Webhook", "secret_file", secret=True),
+]
+
+
 _UNREFERENCED = " AND ".join(
     f"NOT EXISTS {{ (:{reference.label} {{{reference.property}: digest}}) }}"
     for reference in FILE_REFERENCES
@@ -34,16 +78,6 @@ WITH digest WHERE NOT digest IN model_files
     AND NOT EXISTS {{ (:Graph {{id: digest}}) }} AND {_UNREFERENCED}
 RETURN digest
 """
-# The second test is under the job's lock, since a retry may have queued it meanwhile.
-_RELEASE_MODEL_FILES = """
-MATCH (j:Job) WHERE j.model_files IS NOT NULL AND j.finished_at < timestamp() - $milliseconds
-SET j.locked = true
-WITH j, j.model_files AS digests WHERE j.finished_at < timestamp() - $milliseconds
-SET j.model_files = null
-RETURN digests, j.finished_at / 1000.0 AS ended
-"""
-_DATABASE_CREATED = "MATCH (s:Schema) RETURN s.created_at.epochMillis / 1000.0 AS seconds"
-_BATCH = 1000
 
 
 def collect_graph(store: Store, graph: str) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from catalog.errors import CatalogError
 from catalog.stack.control import ALREADY_RUNNING, STARTED
-from catalog.stack.service import log_path
+from catalog.stack.processes import log_path
 from catalog.stack.supervisor import serve
 
 

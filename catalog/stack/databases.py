@@ -11,7 +11,7 @@ from catalog.errors import DiskFull, Unavailable
 from catalog.settings.stack import StackSettings
 from catalog.stack import programs
 from catalog.stack.ports import LOOPBACK
-from catalog.stack.service import Service
+from catalog.stack.processes import Service
 from catalog.stack.state import write_private
 
 # Room for Neo4j to recover, and to allocate a transaction log for each of its two databases.

@@ -10,8 +10,8 @@ import redis
 from neo4j.exceptions import AuthError, ConfigurationError, DriverError, Neo4jError
 
 from catalog.errors import InvalidInput, Unavailable
-from catalog.jobs.presence import live_workers
-from catalog.jobs.redis_url import RedisAddress
+from catalog.jobs.broker import RedisAddress
+from catalog.jobs.routing import live_workers
 from catalog.protocol.jobs import Worker
 from catalog.settings.connections import ConnectionSettings, StoreSettings, connection_settings
 from catalog.stack.state import State

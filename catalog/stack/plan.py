@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import subprocess
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,12 +13,30 @@ from catalog.settings.connections import ConnectionSettings
 from catalog.settings.stack import StackSettings
 from catalog.stack import programs
 from catalog.stack.databases import neo4j_service, redis_service
-from catalog.stack.gpus import gpu_devices
 from catalog.stack.ports import LOOPBACK, free_port, require_free, url_of
-from catalog.stack.service import Service
+from catalog.stack.processes import Service
 from catalog.stack.state import local_token, write_private
 
+# The driver's own count obeys CUDA_VISIBLE_DEVICES and MIG, so its numbers are torch's.
+_COUNT = """
+import ctypes
+cuda, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+if cuda.cuInit(0) == 0:
+    cuda.cuDeviceGetCount(ctypes.byref(count))
+print(count.value)
+"""
 _FIRST_API_PORT = 8474
+
+
+def gpu_devices() -> list[str]:
+    """Return `cuda:N` for each GPU. A child asks, since a broken driver can hang or crash."""
+    try:
+        printed = subprocess.check_output(
+            [sys.executable, "-I", "-S", "-c", _COUNT], stderr=subprocess.DEVNULL, timeout=60
+        )
+        return [f"cuda:{index}" for index in range(int(printed))]
+    except (subprocess.SubprocessError, ValueError):
+        return []
 
 
 @dataclass(frozen=True)

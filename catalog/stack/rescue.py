@@ -7,7 +7,7 @@ from pathlib import Path
 from catalog.errors import Conflict, InvalidInput, NotFound
 from catalog.stack import control
 from catalog.stack.cache import say
-from catalog.stack.lock import try_lock
+from catalog.stack.control import try_lock
 
 _TRUNCATE_LOG = "internal.dbms.tx_log.fail_on_corrupted_log_files=false"
 

@@ -13,7 +13,7 @@ import yaml
 
 from catalog.stack import processes, programs
 from catalog.stack.cache import conda_prefix
-from catalog.stack.service import Service
+from catalog.stack.processes import Service
 from tests.stacks import plain_environ
 
 ROOT = Path(__file__).parents[2]

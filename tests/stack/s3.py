@@ -9,7 +9,7 @@ import s3fs
 from catalog.stack import processes
 from catalog.stack.cache import conda_prefix
 from catalog.stack.ports import free_port
-from catalog.stack.service import Service
+from catalog.stack.processes import Service
 from tests.stacks import wait_until
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from catalog.errors import Unavailable
 from catalog.settings.stack import NEO4J_VERSION
-from catalog.stack import cache, maven, programs
+from catalog.stack import cache, programs
 from catalog.stack.ports import free_port
 from tests.stacks import wait_until
 
@@ -78,5 +78,5 @@ def test_maven_goes_through_the_proxy_and_says_why_it_failed(tmp_path, monkeypat
     monkeypatch.setenv("CATALOG_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{port}")
     with pytest.raises(Unavailable, match=r"(?s)Maven could not fetch.*needs the network"):
-        maven.fetch_jars(java_prefix, f"org.neo4j:neo4j:{NEO4J_VERSION}", tmp_path / "jars")
+        programs.fetch_jars(java_prefix, f"org.neo4j:neo4j:{NEO4J_VERSION}", tmp_path / "jars")
     assert not (tmp_path / "jars").exists()

@@ -12,10 +12,9 @@ from zipfile import ZipFile
 
 import pytest
 
-from catalog.backup.drafts import draft_of
 from catalog.backup.reading import check_backup
 from catalog.backup.restore import restore
-from catalog.backup.save import save
+from catalog.backup.save import draft_of, save
 from catalog.cli import run
 from catalog.errors import Conflict, Damaged, DiskFull, InvalidInput, Unavailable
 from catalog.settings.connections import StoreSettings
@@ -160,7 +159,7 @@ def test_damage_never_replaces_a_good_backup_and_the_rest_can_be_saved(http, sto
 def test_a_backup_removes_the_drafts_of_killed_ones_and_no_others(http, store, tmp_path):
     killed = f"""
 import os, pathlib
-from catalog.backup.drafts import draft_of
+from catalog.backup.save import draft_of
 with draft_of(pathlib.Path({str(tmp_path / "monday.zip")!r})) as draft:
     draft.write_text("part")
     os.kill(os.getpid(), 9)

@@ -15,9 +15,9 @@ import psutil
 import pytest
 
 from catalog.stack import processes
-from catalog.stack.gpus import gpu_devices
+from catalog.stack.plan import gpu_devices
 from catalog.stack.ports import free_port, url_of
-from catalog.stack.service import Service
+from catalog.stack.processes import Service
 from catalog.stack.state import read_state, write_state
 from tests.stacks import wait_until
 

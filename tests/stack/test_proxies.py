@@ -16,7 +16,7 @@ import catalog
 from catalog.stack import processes
 from catalog.stack.cache import conda_prefix
 from catalog.stack.ports import free_port
-from catalog.stack.service import Service
+from catalog.stack.processes import Service
 from tests.dashboard.conftest import BROWSERS
 from tests.stack.containers import ROOT
 from tests.stack.tls import self_signed

@@ -11,7 +11,7 @@ from catalog.settings.connections import ConnectionSettings
 from catalog.stack import processes, programs
 from catalog.stack.health import fault
 from catalog.stack.ports import free_port
-from catalog.stack.service import Service
+from catalog.stack.processes import Service
 from tests.stack.tls import self_signed
 from tests.stacks import wait_until
 

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 import pytest
 
 from catalog.errors import CatalogError, InvalidInput, NotFound, TooLarge
-from catalog.jobs import archives
+from catalog.jobs import uploads
 from catalog.settings.worker import UploadSettings
 from catalog.sources.spec import parse_source
 from tests.workers.jobs import zip_of
@@ -17,7 +17,7 @@ LIMITS = UploadSettings(archive_bytes=10_000, archive_files=10, archive_depth=3)
 
 
 def unpack(data, folder):
-    archives.unpack(io.BytesIO(data), folder, LIMITS)
+    uploads.unpack(io.BytesIO(data), folder, LIMITS)
     return {str(p.relative_to(folder)): p.read_text() for p in folder.rglob("*") if p.is_file()}
 
 
@@ -70,7 +70,7 @@ def test_a_huge_index_is_refused_unread(entries):
     data = zip_of({str(n): "" for n in range(entries)})
     unreadable = data.replace(b"PK\x01\x02", b"????")
     with pytest.raises(TooLarge, match="CATALOG_ARCHIVE_FILES"):
-        archives.list_files(io.BytesIO(unreadable), LIMITS)
+        uploads.list_files(io.BytesIO(unreadable), LIMITS)
 
 
 def test_a_false_size_does_not_get_past_the_limit(tmp_path):
@@ -91,7 +91,7 @@ def test_any_damage_gives_a_clear_error_or_files_inside_the_folder(tmp_path):
         folder = tmp_path / str(attempt)
         with warnings.catch_warnings(action="ignore"):
             try:
-                paths = archives.unpack(io.BytesIO(data), folder, LIMITS)
+                paths = uploads.unpack(io.BytesIO(data), folder, LIMITS)
             except CatalogError:
                 refused += 1
                 continue
@@ -112,10 +112,10 @@ def test_any_damage_gives_a_clear_error_or_files_inside_the_folder(tmp_path):
     ],
 )
 def test_a_zipped_folder_may_wrap_the_source(source, files, root):
-    found = archives.root_of(parse_source(source), list(map(PurePosixPath, files)))
+    found = uploads.root_of(parse_source(source), list(map(PurePosixPath, files)))
     assert str(found) == root
 
 
 def test_a_missing_file_gets_the_nearest_names():
     with pytest.raises(NotFound, match=r"Nearest: model\.py"):
-        archives.root_of(parse_source("modle.py:f"), [PurePosixPath("model.py")])
+        uploads.root_of(parse_source("modle.py:f"), [PurePosixPath("model.py")])

@@ -9,8 +9,8 @@ import pytest
 from catalog.errors import TraceError
 from catalog.settings.worker import WorkerSettings
 from catalog.sources.request import TraceRequest
-from catalog_workers.fetch import fetch
 from catalog_workers.forkserver import Stopped
+from catalog_workers.staging import fetch
 from tests.workers.runners import descendants
 
 REQUEST = TraceRequest(source="hf:acme/tiny")

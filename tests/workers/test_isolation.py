@@ -14,8 +14,8 @@ import torch
 
 from catalog.errors import TraceError, Unavailable
 from catalog.settings.worker import WorkerSettings
+from catalog_workers.forkserver import Workspace
 from catalog_workers.isolation import view
-from catalog_workers.workspace import Workspace
 from tests.stacks import wait_until
 from tests.workers.runners import descendants, factory, is_gone, open_sandbox, output_of, trace_code
 

@@ -10,10 +10,8 @@ from catalog.graph.graph import Graph
 from catalog.graph.profiles.profile import Profile
 from catalog.protocol.registry import Environment
 from catalog.sources.request import TraceRequest
-from catalog_workers.formatting import strip_controls
-from catalog_workers.monitor import Observer
-from catalog_workers.runner.protocol import Failed, Outcome, Trace, Traced
-from catalog_workers.sandbox import Sandbox
+from catalog_workers.runner.protocol import Failed, Outcome, Trace, Traced, strip_controls
+from catalog_workers.sandbox import Observer, Sandbox
 from catalog_workers.staging import WEIGHTS_FILE
 
 # Weights may take this share of a device's memory, which leaves the rest for activations.

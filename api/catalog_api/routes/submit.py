@@ -11,8 +11,7 @@ from starlette.requests import ClientDisconnect
 from catalog.errors import InvalidInput, TooLarge, Unavailable
 from catalog.jobs import uploads
 from catalog.jobs.broker import Broker
-from catalog.jobs.resubmission import JobSubmission, submission_of
-from catalog.jobs.submission import Submission, submit
+from catalog.jobs.submission import JobSubmission, Submission, submission_of, submit
 from catalog.protocol.jobs import Submitted, Upload
 from catalog.settings.worker import UploadSettings
 from catalog.stack.ports import is_loopback

@@ -1,12 +1,22 @@
 """The `landlock` level: it needs no privilege, so it works in containers and on Ubuntu 24.04."""
 
+import _multiprocessing  # type: ignore[import-not-found]
+import ctypes
+import mmap
 import os
 import stat
 import struct
+import sys
 from collections.abc import Iterable
+from multiprocessing import heap
+from typing import Any
 
-from catalog_workers.isolation import seccomp
-from catalog_workers.isolation.linux import call, drop_privileges
+from catalog_workers.isolation.linux import call, confine_on_host, drop_privileges
+
+_SEMLOCK: Any = _multiprocessing.SemLock
+# A semaphore must stay mapped for as long as any lock object points at it.
+_semaphores: list[mmap.mmap] = []
+
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _RULE_FOR_PATH = 1
@@ -37,7 +47,7 @@ def confine(readable: Iterable[str], writable: Iterable[str]) -> None:
     drop_privileges()
     call("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
-    seccomp.confine_on_host(signals=not scoped)
+    confine_on_host(signals=not scoped)
 
 
 def _version() -> int:
@@ -59,3 +69,45 @@ def _allow(ruleset: int, path: str, rights: int) -> None:
         rights &= _ON_FILES
     call("syscall", _ADD_RULE, ruleset, _RULE_FOR_PATH, struct.pack("=Qi", rights, target), 0)
     os.close(target)
+
+
+def replace_shared_memory() -> None:
+    """Give locks and shared tensors anonymous memory, which only the job's forks can open.
+
+    Landlock cannot give a job a /dev/shm of its own, and the host's holds other processes' data.
+    """
+    _multiprocessing.SemLock = _AnonymousSemLock
+    heap.Arena._dir_candidates = []  # type: ignore[attr-defined]
+    torch = sys.modules.get("torch")
+    if torch and hasattr(torch.UntypedStorage, "_swap_data_ptr_"):
+        original = torch.UntypedStorage._share_fd_cpu_
+
+        def share(storage: Any) -> Any:
+            if not storage.is_shared():
+                _move_to_memfd(storage)
+            return original(storage)
+
+        torch.UntypedStorage._share_fd_cpu_ = share
+
+
+class _AnonymousSemLock:
+    SEM_VALUE_MAX = _SEMLOCK.SEM_VALUE_MAX
+
+    def __new__(cls, kind: int, value: int, maxvalue: int, name: str, unlink: bool) -> Any:
+        _semaphores.append(mmap.mmap(-1, mmap.PAGESIZE))
+        address = ctypes.addressof(ctypes.c_char.from_buffer(_semaphores[-1]))
+        call("sem_init", address, 1, value)
+        return _SEMLOCK._rebuild(address, kind, maxvalue, None)
+
+
+def _move_to_memfd(storage: Any) -> None:
+    if not (size := storage.nbytes()):
+        return
+    descriptor = os.memfd_create("tensor")
+    try:
+        os.ftruncate(descriptor, size)
+        shared = storage._new_shared_fd_cpu(descriptor, size)
+    finally:
+        os.close(descriptor)
+    ctypes.memmove(shared.data_ptr(), storage.data_ptr(), size)
+    storage._swap_data_ptr_(shared)

@@ -9,8 +9,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from catalog_workers.isolation import seccomp
-from catalog_workers.isolation.linux import call, drop_privileges
+from catalog_workers.isolation.linux import call, confine_in_namespaces, drop_privileges
 
 _NEW_MOUNTS, _NEW_IPC, _NEW_PROCESSES = 0x00020000, 0x08000000, 0x20000000
 _READ_ONLY, _NO_SUID, _NO_DEVICES, _NO_EXECUTE = 1, 2, 4, 8
@@ -55,7 +54,7 @@ def set_up_mounts(scratch: str, scratch_bytes: int) -> None:
         _mount_fresh(folder, scratch_bytes, keep=list(Path(folder).iterdir()))
     _mount_fresh(scratch, scratch_bytes, keep=[])
     drop_privileges()
-    seccomp.confine_in_namespaces()
+    confine_in_namespaces()
 
 
 def _mount_fresh(folder: str, size: int, keep: list[Path]) -> None:

@@ -13,7 +13,6 @@ import msgspec
 
 from catalog_workers.isolation import landlock
 from catalog_workers.isolation.linux import Option, prctl
-from catalog_workers.runner import shared_memory
 from catalog_workers.runner.protocol import (
     MAX_MESSAGE_CHARS,
     TASK_FILE,
@@ -68,7 +67,7 @@ def _confine(confinement: Confinement) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     if confinement.level == "landlock":
         landlock.confine(confinement.readable, [confinement.scratch, *confinement.devices])
-        shared_memory.install()
+        landlock.replace_shared_memory()
     prctl(Option.PARENT_DEATH_SIGNAL, signal.SIGKILL)
     faulthandler.enable(all_threads=False)
 

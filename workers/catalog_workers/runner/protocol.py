@@ -1,11 +1,19 @@
 """The messages between a worker and its sandbox, one JSON value a line."""
 
+import re
 from typing import Annotated, Any, Literal
 
 import msgspec
 
+_COLOURS = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
 TASK_FILE = "task.json"
 READY = b"."
+# What follows comes from a process that runs submitted code, so every part has a bound.
+_Text = Annotated[str, msgspec.Meta(max_length=128)]
+MAX_MESSAGE_CHARS = 16_000
 
 
 class Confinement(msgspec.Struct):
@@ -60,10 +68,6 @@ class Trace(msgspec.Struct, tag=True):
 
 Task = Probe | Describe | Trace
 
-# What follows comes from a process that runs submitted code, so every part has a bound.
-_Text = Annotated[str, msgspec.Meta(max_length=128)]
-MAX_MESSAGE_CHARS = 16_000
-
 
 class Staged(msgspec.Struct, tag=True):
     stage: Literal["building", "tracing", "profiling"]
@@ -98,3 +102,15 @@ Report = Staged | Outcome
 
 def line(message: msgspec.Struct) -> bytes:
     return msgspec.json.encode(message) + b"\n"
+
+
+def strip_controls(text: str) -> str:
+    """Remove terminal control codes. Each redraw of a progress bar becomes a line."""
+    return _CONTROLS.sub("", _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def format_bytes(count: int) -> str:
+    for power, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if count >= 2**power:
+            return f"{count / 2**power:.1f} {unit}".replace(".0 ", " ")
+    return f"{count} bytes"

@@ -14,7 +14,6 @@ import torch
 from catalog.errors import CatalogError
 from catalog.sources.build import profile_source, trace_source, weight_bytes
 from catalog.sources.request import TraceRequest
-from catalog_workers.formatting import format_bytes
 from catalog_workers.runner.protocol import (
     MAX_MESSAGE_CHARS,
     Described,
@@ -23,6 +22,7 @@ from catalog_workers.runner.protocol import (
     Staged,
     Trace,
     Traced,
+    format_bytes,
 )
 
 _PUBLISH = "`catalog publish` traces the model in your own environment."
