@@ -1,31 +1,57 @@
 """Builds the model that a request names, and traces it."""
 
+import random
+import sys
 import textwrap
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from catalog.errors import InvalidInput, unknown
+from catalog.errors import CatalogError, InvalidInput, TraceError, unknown
 from catalog.graph.graph import Graph
 from catalog.graph.profiles.profile import Profile
+from catalog.sources import factories, hf_models, mlflow_models, saved_models, zoos
 from catalog.sources.example import Example, bind, describe, materialize
-from catalog.sources.failures import explained
 from catalog.sources.input_specs import Inputs, format_inputs, parse_inputs
 from catalog.sources.request import Facts, TraceRequest
-from catalog.sources.seeding import RepeatedDraws, seeded
 from catalog.sources.spec import SourceSpec
 from catalog.sources.weights import load_weights, read_checkpoint
 from catalog.tracer.api import trace
 from catalog.tracer.containers import replace_tensors
 from catalog.tracer.weightless import Weightless
 
+_MACHINERY = (Path(torch.__file__).parent, Path(__file__).parents[1])
+_MOST_FRAMES = 12
+_MOST_CHARACTERS = 4000
+
+
+_DRAWS = {torch.ops.aten.normal_.default, torch.ops.aten.uniform_.default}
+# A prime, so that the rows of a weight do not repeat.
+_PERIOD = 16381
+
+
 _META = torch.device("meta")
+# By the keys of KINDS. Each takes the request and the folder of its upload, does the imports and
+# downloads, and yields the function that builds the model.
+_LOADERS = {
+    "torchvision": zoos.open_torchvision,
+    "timm": zoos.open_timm,
+    "hf-folder": hf_models.open_hf,
+    "hf": hf_models.open_hf,
+    "mlflow-folder": mlflow_models.open_mlflow,
+    "mlflow": mlflow_models.open_mlflow,
+    "model-file": saved_models.open_model_file,
+    "file": factories.open_factory,
+    "module": factories.open_factory,
+}
 
 
 class Traced(NamedTuple):
@@ -89,9 +115,8 @@ def weight_bytes(request: TraceRequest, folder: Path | None = None) -> int | Non
     spec = request.spec
     if spec.traits.runs_code:
         return None
-    published = getattr(import_module(spec.traits.loader), "published_bytes", None)
-    if published and not request.arguments:
-        return int(published(spec.location))
+    if spec.kind == "torchvision" and not request.arguments:
+        return zoos.torchvision_bytes(spec.location)
     with _source(request, folder, _META) as load, seeded(_META), explained("Building the model"):
         model = _build(load, spec, _META).model
     return sum(tensor.nbytes for tensor in (*model.parameters(), *model.buffers()))
@@ -158,8 +183,7 @@ def _source(
         with explained(
             f"{'Loading' if spec.traits.is_saved_model else 'Importing'} {spec.location}"
         ):
-            loader = import_module(spec.traits.loader)
-            load = stack.enter_context(loader.open_source(request, folder))
+            load = stack.enter_context(_LOADERS[spec.kind](request, folder))
         yield load
 
 
@@ -193,3 +217,93 @@ def _method(model: nn.Module, name: str) -> Callable[..., Any]:
         methods = [key for key in dir(type(model)) if not hasattr(nn.Module, key)]
         raise unknown(f"method of {type(model).__name__}", name, ["forward", *methods])
     return method  # type: ignore[no-any-return]
+
+
+@contextmanager
+def seeded(device: torch.device) -> Iterator[None]:
+    """Seed Python, NumPy and torch, and put their states back afterwards."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus):
+        random.seed(0)
+        np.random.seed(0)
+        torch.default_generator.manual_seed(0)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(0)
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
+
+
+class RepeatedDraws(TorchDispatchMode):
+    """Fills a large weight with one short random run, repeated.
+
+    Drawing numbers is most of the time that a zoo model takes to build, and a trace needs only
+    values of the right scale.
+    """
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func not in _DRAWS or args[0].numel() < 2 * _PERIOD or not args[0].is_contiguous():
+            return func(*args, **kwargs)
+        flat = args[0].view(-1)
+        run = func(flat.new_empty(_PERIOD), *args[1:], **kwargs)
+        rest = len(flat) % _PERIOD
+        flat[:rest] = run[:rest]
+        flat[rest:].view(-1, _PERIOD).copy_(run)
+        return args[0]
+
+
+@contextmanager
+def explained(doing: str) -> Iterator[None]:
+    """The original stays as `__cause__`, for a caller that falls back when memory runs out."""
+    try:
+        yield
+    except CatalogError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise TraceError(_message(doing, error)) from error
+
+
+def _message(doing: str, error: BaseException) -> str:
+    summary = "".join(traceback.format_exception_only(error)).strip()
+    if isinstance(error, SyntaxError) and error.filename:
+        summary = summary.replace(error.filename, _short(error.filename))
+    frames = [
+        (_short(frame.filename), frame.lineno or 0, frame.name, frame.line)
+        for frame in traceback.extract_tb(error.__traceback__)
+        if _is_users(frame.filename)
+    ]
+    lines = [f"{doing} failed:", *traceback.format_list(frames[-_MOST_FRAMES:])]
+    lines += [summary[:_MOST_CHARACTERS], _advice(error)]
+    return "\n".join(line.rstrip("\n") for line in lines if line)
+
+
+def _is_users(file: str) -> bool:
+    is_python = file.startswith("<frozen") or file.endswith(
+        ("importlib/__init__.py", "contextlib.py")
+    )
+    return not is_python and not any(map(Path(file).is_relative_to, _MACHINERY))
+
+
+def _short(file: str) -> str:
+    roots = [Path(root).resolve() for root in sys.path]
+    inside = [Path(file).relative_to(root) for root in roots if Path(file).is_relative_to(root)]
+    return min(inside, key=lambda path: len(path.parts), default=Path(Path(file).name)).as_posix()
+
+
+def _advice(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return 'The code called exit. Keep a script\'s own work under `if __name__ == "__main__":`.'
+    if "for argument #1 'indices'" in str(error):
+        return "An input that holds indices needs its dtype, as in 1x16:int64."
+    if "more than 1 value per channel when training" in str(error):
+        return "The model is in train mode. Use eval mode, or a batch of 2."
+    if 'missing the required "forward"' in str(error):
+        return "Name the method to call with --method, or use catalog.record."
+    if "attempted relative import" in str(error):
+        return "Name the file as part of its package: FOLDER:package.module:factory."
+    return ""

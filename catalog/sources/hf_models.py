@@ -12,7 +12,7 @@ from catalog.sources.request import TraceRequest
 
 
 @contextmanager
-def open_source(request: TraceRequest, folder: Path | None) -> Iterator[Callable[[], Example]]:
+def open_hf(request: TraceRequest, folder: Path | None) -> Iterator[Callable[[], Example]]:
     import_extra("transformers", "hf")
     spec, pretrained = request.spec, request.pretrained
     if spec.local_path:

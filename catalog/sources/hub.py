@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from catalog.errors import CatalogError, InvalidInput, NotFound, Unavailable
-from catalog.sources import notation
 from catalog.sources.extras import import_extra
 
 CONFIG = "config.json"
@@ -27,6 +26,33 @@ _WEIGHT_PATTERNS = [
     "adapter_model.safetensors",
 ]
 _NOT_A_MODULE = re.compile("Scheduler|Tokenizer|Processor|Extractor")
+_HUB_NAME = re.compile(
+    r"(?P<repository>(\w[\w.-]{0,95}/)?\w[\w.-]{0,95})"
+    r"(@(?P<revision>\w[\w./-]{0,127}))?(:(?P<part>\w[\w.-]{0,95}))?",
+    re.ASCII,
+)
+
+
+def check_name(text: str) -> str:
+    if not _HUB_NAME.fullmatch(text) or ".." in text:
+        raise InvalidInput(
+            f"{text!r} is not a name on the Hugging Face hub. Write hf:ORG/NAME, "
+            "hf:ORG/NAME@REVISION, hf:ORG/NAME:unet for a part of a pipeline, or hf:./folder for a "
+            "folder with a config.json."
+        )
+    return text
+
+
+def split_name(name: str) -> tuple[str, str | None, str | None]:
+    """Return the repository, and its revision and folder if they are given."""
+    match = _HUB_NAME.fullmatch(name)
+    assert match is not None
+    return match["repository"], match["revision"], match["part"]
+
+
+def title(name: str) -> str:
+    repository, _, part = split_name(name)
+    return f"{repository}-{part}" if part else repository
 
 
 def fetch(name: str, folder: Path, *, weights: bool = False) -> None:
@@ -88,7 +114,7 @@ def require_safetensors(folder: Path) -> None:
 def download(name: str, *, weights: bool = False) -> Path:
     """Return the folder in the hub's own cache that holds those files."""
     hub = import_extra("huggingface_hub", "hf")
-    repository, revision, part = notation.split_hub_name(name)
+    repository, revision, part = split_name(name)
     prefix = f"{part}/" if part else ""
     errors = []
     for marker in MARKERS:
@@ -133,7 +159,7 @@ def _local_base(adapter: Path) -> Path | None:
 def _download_base(adapter: Path, weights: bool) -> Path:
     name, revision = _base_name(adapter), read_config(adapter / ADAPTER_CONFIG).get("revision")
     try:
-        source = notation.hub_name(f"{name}@{revision}" if revision else name).location
+        source = check_name(f"{name}@{revision}" if revision else name)
         return download(source, weights=weights)
     except (InvalidInput, NotFound) as error:
         raise NotFound(

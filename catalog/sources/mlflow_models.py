@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 from catalog.errors import InvalidInput
-from catalog.sources import mlflow_store, model_files, projects, saved_models
+from catalog.sources import factories, mlflow_store, model_files, saved_models
 from catalog.sources.example import Example
 from catalog.sources.input_specs import Inputs, TensorSpec
 from catalog.sources.request import TraceRequest
@@ -32,7 +32,7 @@ class _Formal(NamedTuple):
 
 
 @contextmanager
-def open_source(request: TraceRequest, folder: Path | None) -> Iterator[Callable[[], Example]]:
+def open_mlflow(request: TraceRequest, folder: Path | None) -> Iterator[Callable[[], Example]]:
     spec = request.spec
     with ExitStack() as stack:
         if spec.local_path:
@@ -47,7 +47,7 @@ def open_source(request: TraceRequest, folder: Path | None) -> Iterator[Callable
         folder = folder.resolve()
         parts = {part: folder / path for part, path in mlflow_store.part_paths(mlmodel).items()}
         file = mlflow_store.model_file(folder, mlmodel)
-        stack.enter_context(projects.importable(parts.get("code")))
+        stack.enter_context(factories.importable(parts.get("code")))
         example = saved_models.load(file, file.name, request)
         if file.suffix != model_files.EXPORTED_SUFFIX:
             model = example.model.eval()  # As MLflow serves it.

@@ -12,10 +12,13 @@ import yaml
 
 from catalog.errors import CatalogError, InvalidInput, NotFound, Unavailable
 from catalog.sources.extras import import_extra
-from catalog.sources.notation import is_inside, split_mlflow_name
+from catalog.sources.model_files import is_inside
 
 MLMODEL = "MLmodel"
 
+_MLFLOW_NAME = re.compile(
+    r"(?P<model>.+?)(?:/(?P<version>[0-9]{1,18})|/latest|@(?P<alias>[\w-]+))?"
+)
 _URI_VARIABLES = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")
 # Left alone, the client draws progress bars, and retries a server that is down for minutes.
 _CLIENT_DEFAULTS = {
@@ -32,6 +35,23 @@ _MISSING = re.compile(
 
 class OtherFlavor(InvalidInput):
     """The model was not logged with `mlflow.pytorch`."""
+
+
+def check_name(text: str) -> str:
+    name = text.removeprefix("models:/")
+    if not name or ":" in name or "/" in split_name(name)[0]:
+        raise InvalidInput(
+            f"{text!r} is not a model in MLflow's registry. Write mlflow:NAME/3, "
+            "mlflow:NAME@ALIAS, or mlflow:./folder for a folder with an MLmodel file."
+        )
+    return name
+
+
+def split_name(name: str) -> tuple[str, str | int | None, str | None]:
+    """Return the model, and its version or alias. With neither, the newest version is meant."""
+    match = _MLFLOW_NAME.fullmatch(name)
+    assert match is not None
+    return match["model"], match["version"], match["alias"]
 
 
 def read_mlmodel(folder: Path) -> dict[str, Any]:
@@ -161,7 +181,7 @@ def translated_errors(wanted: str) -> Iterator[None]:
 
 
 def _resolve(name: str) -> tuple[str, str]:
-    model, version, alias = split_mlflow_name(name)
+    model, version, alias = split_name(name)
     with translated_errors(f"the model {name!r}"):
         client = registry()
         if alias:

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from io import BytesIO
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Literal, NamedTuple
 
 from catalog.errors import InvalidInput, unknown
@@ -147,6 +147,11 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
         raise unknown("file", str(path), map(str, path.parent.glob(f"*{path.suffix}")))
     with path.open("rb") as file:
         yield file
+
+
+def is_inside(path: str) -> bool:
+    """Whether a relative path stays inside the folder that it starts in."""
+    return not re.match(r"[/~]|[A-Za-z]:", path) and ".." not in PurePosixPath(path).parts
 
 
 def damaged(name: str, cause: object) -> InvalidInput:

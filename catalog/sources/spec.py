@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from catalog.errors import InvalidInput
 from catalog.sources.kinds import FORMS, KINDS, SourceKind
-from catalog.sources.notation import is_inside
+from catalog.sources.model_files import is_inside
 
 
 @dataclass(frozen=True)

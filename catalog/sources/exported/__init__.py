@@ -1,7 +1,7 @@
 """Turns a `.pt2` file into modules that the tracer can follow.
 
 An exported program is a flat list of aten ops, each with the module calls that it was made in.
-`modules` rebuilds the module tree from those, `interpreter` runs the ops inside calls of that tree,
+`archive` rebuilds the module tree from those, `interpreter` runs the ops inside calls of that tree,
 and `annotation` puts into the document what only the program knows.
 """
 
@@ -11,9 +11,8 @@ from pathlib import Path
 from catalog.errors import InvalidInput
 from catalog.sources.example import Example
 from catalog.sources.exported.annotation import annotate
-from catalog.sources.exported.archive import read_program
+from catalog.sources.exported.archive import build_modules, read_program
 from catalog.sources.exported.interpreter import Interpreter
-from catalog.sources.exported.modules import build_modules
 from catalog.sources.exported.program import Program
 from catalog.sources.request import TraceRequest
 

@@ -1,4 +1,4 @@
-"""Reads a `.pt2` file, also where the classes of the model's results are not installed."""
+"""Reads a `.pt2` file, and rebuilds its module tree: the original names, classes and weights."""
 
 import json
 import re
@@ -6,15 +6,23 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor, nn
 from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
 from catalog.errors import TraceError
+from catalog.sources.exported.program import Program
 from catalog.sources.model_files import damaged
+
+# The class of a module that ran no op, since a program names classes only through its ops.
+UNKNOWN_CLASS = "Module"
+
 
 _PROGRAM = re.compile(r"[^/]+/models/[^/]+\.json|serialized_exported_program\.json")
 
@@ -68,3 +76,54 @@ def _registered_as_dict(container: str) -> Iterator[None]:
         # Older releases of torch cannot undo it. The real class still replaces it when imported.
         if hasattr(pytree, "_deregister_pytree_node"):
             pytree._deregister_pytree_node(stand_in)
+
+
+def build_modules(program: Program) -> nn.Module:
+    """Return the root. No module has a `forward` yet."""
+    exported = program.exported
+    weights = {**exported.constants, **exported.state_dict}
+    specs = [spec for spec in program.placeholders.values() if spec.target in weights]
+    modules: dict[str, nn.Module] = {}
+
+    def module_at(path: str) -> nn.Module:
+        if path not in modules:
+            class_name = program.classes.get(path, UNKNOWN_CLASS).rpartition(".")[2]
+            modules[path] = _stand_in(class_name)()
+            if path:
+                parent, _, name = path.rpartition(".")
+                module_at(parent)._modules[name] = modules[path]
+        return modules[path]
+
+    for path in (*(entry.fqn for entry in exported.module_call_graph), *program.classes):
+        module_at(path)
+    tied: dict[object, Tensor] = {}
+    for spec in specs:
+        owner, _, name = str(spec.target).rpartition(".")
+        value = weights[str(spec.target)]
+        if isinstance(value, Tensor):
+            value = tied.setdefault(_memory_of(value), _on_cpu(value))
+        if spec.kind == InputKind.PARAMETER:
+            module_at(owner)._parameters[name] = value
+        elif spec.kind == InputKind.BUFFER:
+            module_at(owner).register_buffer(name, value, persistent=bool(spec.persistent))
+        else:
+            vars(module_at(owner))[name] = value
+    return modules[""].train(program.mode == "train")
+
+
+@cache
+def _stand_in(class_name: str) -> type[nn.Module]:
+    return type(class_name, (nn.Module,), {})
+
+
+def _memory_of(tensor: Tensor) -> object:
+    """Tied weights are loaded as separate objects over the same memory."""
+    if tensor.is_meta or tensor.is_sparse or not tensor.numel():
+        return id(tensor)
+    return (tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, type(tensor))
+
+
+def _on_cpu(tensor: Tensor) -> Tensor:
+    if tensor.is_cuda:
+        tensor.data = tensor.data.cpu()
+    return tensor
