@@ -46,7 +46,7 @@ from catalog_api.routes import (
     webhooks,
 )
 from catalog_api.upkeep import Upkeep
-from catalog_api.webhooks.sender import Sender
+from catalog_api.webhook_sender import Sender
 
 # Routes are tried in this order, so the busiest come first.
 ROUTERS = [

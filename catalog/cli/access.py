@@ -169,10 +169,26 @@ def list_webhooks(json: Json = False) -> None:
             ">FAILED": lambda hook: hook["failed"],
             "EVENTS": lambda hook: hook["events"] or "all",
             "URL": lambda hook: hook["url"] or "lost from the file store",
+            "STATE": lambda hook: hook["state"],
+            "WHY": lambda hook: hook["reason"],
         },
         "No webhooks.",
         json,
     )
+
+
+@webhook.command("pause")
+def pause(webhook_id: Id) -> None:
+    """Send nothing until it is resumed. Its deliveries wait."""
+    Client().pause_webhook(webhook_id)
+    say(f"Paused the webhook {cell(webhook_id)}.")
+
+
+@webhook.command("resume")
+def resume(webhook_id: Id) -> None:
+    """Send again, after a pause, a restore or an answer of 410."""
+    pending = Client().resume_webhook(webhook_id)["pending"]
+    say(f"Resumed the webhook {cell(webhook_id)}, with {pending} pending.")
 
 
 @webhook.command("test")

@@ -685,12 +685,20 @@ class Client:
         return self._connection.call("POST", "/webhooks", json=body)
 
     def webhooks(self) -> Body:
-        """The webhooks, with how many of their deliveries are pending or failed."""
+        """The webhooks, each with its `state`, and how many deliveries are pending or failed."""
         return self._connection.pages("/webhooks")
 
     def delete_webhook(self, webhook: str) -> None:
         """Delete a webhook and its deliveries."""
         self._connection.call("DELETE", route("webhooks", webhook))
+
+    def pause_webhook(self, webhook: str) -> Body:
+        """Send nothing until it is resumed. Its deliveries wait."""
+        return self._connection.call("POST", route("webhooks", webhook, "pause"))
+
+    def resume_webhook(self, webhook: str) -> Body:
+        """Send again, starting with the deliveries that waited."""
+        return self._connection.call("POST", route("webhooks", webhook, "resume"))
 
     def test_webhook(self, webhook: str) -> Body:
         """Send a test, and return its delivery. `status` and `error` say how it went."""

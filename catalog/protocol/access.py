@@ -17,6 +17,7 @@ from catalog.protocol.registry import (
 )
 
 WebhookFormat = Literal["json", "slack"]
+WebhookState = Literal["untried", "ok", "failing", "waiting", "paused"]
 DeliveryStatus = Literal["pending", "delivered", "failed"]
 
 
@@ -43,6 +44,14 @@ class Webhook(Answer):
     format: WebhookFormat
     created_at: Time
     created_by: str
+    state: WebhookState
+    """`ok` and `failing` tell of the last attempt, and `untried` that none is on record. `waiting`
+    obeys a receiver that asked for a rest. `paused` lasts until an admin resumes the webhook."""
+    reason: str | None = None
+    """Why it is paused, or else why the last attempt failed."""
+    attempted_at: Time | None = None
+    """When the last attempt was made."""
+    waits_until: Time | None = None
     pending: int
     """How many deliveries wait to be sent or retried."""
     failed: int

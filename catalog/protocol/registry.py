@@ -41,6 +41,8 @@ Action = Literal[
     "person-revoked",
     "person-reset",
     "webhook-created",
+    "webhook-paused",
+    "webhook-resumed",
     "webhook-deleted",
 ]
 

@@ -36,8 +36,22 @@ CREATE (d:Delivery {{
 }})
 {_COLUMNS}
 """
+# Whether `hook` may be sent to: it is not paused, and its receiver is not being given a rest.
+_IS_OPEN = "hook.paused IS NULL AND coalesce(hook.waits_until <= datetime(), true)"
+_DUE = f"""
+MATCH (d:Delivery) WHERE d.due_at <= datetime()
+WITH DISTINCT d.webhook AS id
+OPTIONAL MATCH (hook:Webhook {{id: id}})
+WITH id, hook WHERE {_IS_OPEN}
+RETURN id
+"""
+_HOLD = """
+MATCH (hook:Webhook {id: $webhook})
+SET hook.waits_until = datetime() + duration({seconds: $seconds})
+"""
 # The condition is tested again under the lock, since another process may have come first.
 _CLAIM = f"""
+MATCH (hook:Webhook {{id: $webhook}}) WHERE {_IS_OPEN}
 MATCH (d:Delivery) WHERE d.due_at <= datetime() AND d.webhook = $webhook
 WITH d ORDER BY d.id LIMIT 1
 SET d.locked = true
@@ -51,12 +65,13 @@ MATCH (d:Delivery {{id: $id}})
 SET d.locked = true
 WITH d WHERE d.status <> 'delivered'
 SET d.status = $status, d.response_status = $response_status, d.error = $error,
+    d.answered_at = datetime(),
     d.due_at = CASE WHEN $pause IS NOT NULL THEN datetime() + duration({{seconds: $pause}}) END
 {_COLUMNS}
 """
 _RETRY = f"""
-MATCH (d:Delivery {{id: $id, webhook: $webhook}})
-SET d.status = 'pending', d.due_at = datetime()
+MATCH (d:Delivery {{id: $id, webhook: $webhook}}), (hook:Webhook {{id: $webhook}})
+SET d.status = 'pending', d.due_at = datetime(), hook.waits_until = null
 {_COLUMNS}
 """
 _LIST = f"""
@@ -68,8 +83,12 @@ WITH d ORDER BY d.id DESC LIMIT $limit
 
 
 def webhooks_due(db: Reads) -> list[str]:
-    query = "MATCH (d:Delivery) WHERE d.due_at <= datetime() RETURN DISTINCT d.webhook AS id"
-    return [row["id"] for row in db.read(query)]
+    return [row["id"] for row in db.read(_DUE)]
+
+
+def hold(db: Database, webhook: str, seconds: float) -> None:
+    """Send nothing to a webhook for `seconds`."""
+    db.write(_HOLD, webhook=webhook, seconds=float(seconds))
 
 
 def claim(db: Database, webhook: str, seconds: float) -> Record | None:
@@ -125,8 +144,12 @@ def delete_all(db: Database, webhook: str) -> None:
     _delete(db, "d.webhook = $value", webhook)
 
 
-def delete_finished(db: Database, days: float) -> None:
-    _delete(db, "d.due_at IS NULL AND d.attempted_at < datetime() - duration({days: $value})", days)
+def delete_old(db: Database, days: float) -> None:
+    """Delete those that ended `days` ago, or have waited as long for a paused webhook."""
+    long_ago = "datetime() - duration({days: $value})"
+    is_paused = "EXISTS { (hook:Webhook {id: d.webhook}) WHERE hook.paused IS NOT NULL }"
+    _delete(db, f"d.due_at IS NULL AND d.attempted_at < {long_ago}", days)
+    _delete(db, f"d.due_at < {long_ago} AND {is_paused}", days)
 
 
 def _delete(db: Database, condition: str, value: str | float) -> None:

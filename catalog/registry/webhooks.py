@@ -8,20 +8,34 @@ from urllib.parse import urlsplit
 import msgspec
 
 from catalog.errors import CatalogError, Conflict, Damaged, NotFound
-from catalog.protocol.access import CreatedWebhook, NewWebhook, Webhook
+from catalog.protocol.access import CreatedWebhook, Delivery, NewWebhook, Webhook, WebhookState
+from catalog.protocol.registry import Action
 from catalog.registry import deliveries, history
-from catalog.storage.database import Reads, Record, Transaction
+from catalog.storage.database import Database, Reads, Record, Transaction
 from catalog.storage.store import Store
 
 _CREATE = "CREATE (hook:Webhook {created_at: datetime()}) SET hook += $properties"
 _LIST = """
-MATCH (hook:Webhook)
+MATCH (hook:Webhook) WHERE $id IS NULL OR hook.id = $id
 WITH hook ORDER BY hook.created_at, hook.id
 RETURN hook {
     .*, created_at: toString(hook.created_at),
+    waits_until: CASE WHEN hook.waits_until > datetime() THEN toString(hook.waits_until) END,
     pending: COUNT { (:Delivery {webhook: hook.id, status: 'pending'}) },
-    failed: COUNT { (:Delivery {webhook: hook.id, status: 'failed'}) }
+    failed: COUNT { (:Delivery {webhook: hook.id, status: 'failed'}) },
+    last_attempt: COLLECT {
+        MATCH (d:Delivery {webhook: hook.id}) WHERE d.error IS NOT NULL OR d.status = 'delivered'
+        WITH d.error AS error, coalesce(d.answered_at, d.attempted_at) AS at
+        RETURN {error: error, at: toString(at)} ORDER BY at DESC LIMIT 1
+    }[0]
 } AS hook
+"""
+_SET_PAUSED = """
+MATCH (hook:Webhook {id: $id})
+SET hook.waits_until = null
+WITH hook WHERE (hook.paused IS NULL) <> ($reason IS NULL)
+SET hook.paused = $reason
+RETURN hook.id
 """
 
 
@@ -57,24 +71,41 @@ def create(store: Store, wanted: NewWebhook, actor: str, limit: int) -> CreatedW
         store.secrets.delete(digest)
         raise
     url = _without_credentials(wanted.url)
-    return CreatedWebhook(**hook, url=url, secret=secret, pending=0, failed=0)
+    return CreatedWebhook(**hook, url=url, secret=secret, state="untried", pending=0, failed=0)
 
 
 def list_webhooks(store: Store) -> list[Webhook]:
-    def shown(hook: Record) -> Webhook:
-        try:
-            return Webhook(**hook, url=_without_credentials(endpoint(store, hook).url))
-        except (NotFound, Damaged):  # It must still be listed, so that it can be deleted.
-            return Webhook(**hook, url=None)
+    return [_described(store, row["hook"]) for row in store.db.read(_LIST, id=None)]
 
-    return [shown(row["hook"]) for row in store.db.read(_LIST)]
+
+def describe(store: Store, webhook_id: str) -> Webhook:
+    for row in store.db.read(_LIST, id=webhook_id):
+        return _described(store, row["hook"])
+    raise _not_found(webhook_id)
+
+
+def pause(db: Database, webhook_id: str, actor: str, reason: str) -> None:
+    """Send nothing until `resume`. Events still become deliveries, which wait."""
+    _set_paused(db, webhook_id, "webhook-paused", actor, reason)
+
+
+def resume(db: Database, webhook_id: str, actor: str) -> None:
+    _set_paused(db, webhook_id, "webhook-resumed", actor, None)
+
+
+def retry_delivery(db: Database, webhook_id: str, delivery_id: str) -> Delivery:
+    if reason := find(db, webhook_id).get("paused"):
+        raise Conflict(
+            f"This webhook is paused. {reason} Run `catalog webhook resume {webhook_id}` first."
+        )
+    return deliveries.retry(db, webhook_id, delivery_id)
 
 
 def find(db: Reads, webhook_id: str) -> Record:
     query = "MATCH (hook:Webhook {id: $id}) RETURN hook {.*, created_at: toString(hook.created_at)}"
     for row in db.read(query, id=webhook_id):
         return dict(row["hook"])
-    raise NotFound(f"There is no webhook {webhook_id[:80]!r}. `catalog webhook list` shows them.")
+    raise _not_found(webhook_id)
 
 
 def endpoint(store: Store, hook: Record) -> Endpoint:
@@ -94,6 +125,40 @@ def delete(store: Store, webhook_id: str, actor: str) -> None:
     with suppress(CatalogError):  # The deletion itself is committed.
         store.secrets.delete(digest)
         deliveries.delete_all(store.db, webhook_id)
+
+
+def _described(store: Store, hook: Record) -> Webhook:
+    try:
+        url = _without_credentials(endpoint(store, hook).url)
+    except (NotFound, Damaged):  # It must still be listed, so that it can be deleted.
+        url = None
+    last = hook["last_attempt"] or {}
+    reason = hook.get("paused") or last.get("error")
+    return Webhook(**hook, url=url, state=_state(hook), reason=reason, attempted_at=last.get("at"))
+
+
+def _state(hook: Record) -> WebhookState:
+    if "paused" in hook:
+        return "paused"
+    if hook["waits_until"]:
+        return "waiting"
+    if hook["last_attempt"] is None:
+        return "untried"
+    return "failing" if hook["last_attempt"]["error"] else "ok"
+
+
+def _set_paused(
+    db: Database, webhook_id: str, action: Action, actor: str, reason: str | None
+) -> None:
+    def change(tx: Transaction) -> None:
+        if tx.run(_SET_PAUSED, id=webhook_id, reason=reason):
+            history.record(tx, action, actor, changes={"id": (None, webhook_id)})
+
+    db.transaction(change)
+
+
+def _not_found(webhook_id: str) -> NotFound:
+    return NotFound(f"There is no webhook {webhook_id[:80]!r}. `catalog webhook list` shows them.")
 
 
 def _without_credentials(url: str) -> str:

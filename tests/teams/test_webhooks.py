@@ -2,13 +2,15 @@
 of their own depend on the settings of one."""
 
 import json
+import time
 from datetime import datetime
+from email.utils import formatdate
 
 import pytest
 import standardwebhooks
 
 from catalog.registry import deliveries, webhooks
-from catalog_api.webhooks import payloads, transport
+from catalog_api import webhook_bodies, webhook_sender
 from tests.registry.support import all_pages, document, ok, publish, refused, unique
 from tests.stacks import wait_until
 
@@ -87,7 +89,9 @@ def test_a_diff_that_cannot_be_made_is_said_to_be_missing(http, store, name):
     publish(http, name)
     moved = {"action": "alias-set", "actor": "ana", "model": name, "alias": "best", "version": 1}
     delivery = {**moved, "changes": json.dumps({"version": {"before": 7, "after": 1}})}
-    text = json.loads(payloads.render(store, delivery, "slack", "https://catalog.test", 20))["text"]
+    text = json.loads(webhook_bodies.render(store, delivery, "slack", "https://catalog.test", 20))[
+        "text"
+    ]
     assert text.splitlines() == [
         f"{name}@best: alias set by ana",
         "version: 7 → 1",
@@ -137,12 +141,98 @@ def test_a_failed_delivery_can_be_sent_again_and_old_ones_go(http, store, receiv
     publish(http, name)
     failed = settled(http, hook, status="failed", attempts=1)
     assert deliveries_of(http, hook, status="failed") == [failed]
-    ok(http.post(f"/webhooks/{hook['id']}/deliveries/{failed['id']}/retry"))
+    retry = f"/webhooks/{hook['id']}/deliveries/{failed['id']}/retry"
+    assert "webhook resume" in refused(http.post(retry), 409)
+    ok(http.post(f"/webhooks/{hook['id']}/resume"))
+    ok(http.post(retry))
     settled(http, hook, status="delivered")
-    deliveries.delete_finished(store.db, days=1)
+    deliveries.delete_old(store.db, days=1)
     assert deliveries_of(http, hook)
-    deliveries.delete_finished(store.db, days=0)
+    deliveries.delete_old(store.db, days=0)
     assert not deliveries_of(http, hook)
+
+
+def listed(http, hook):
+    return next(each for each in all_pages(http, "/webhooks") if each["id"] == hook["id"])
+
+
+def change_five_times(http, name):
+    for number in range(5):
+        ok(http.patch(f"/models/{name}", json={"tags": [str(number)]}))
+
+
+@pytest.mark.parametrize(
+    ("status", "retry_after"),
+    [(429, "4000"), (503, formatdate(time.time() + 80_000, usegmt=True))],
+    ids=["seconds", "date"],
+)
+def test_retry_after_holds_back_every_delivery(http, new_receiver, name, status, retry_after):
+    busy, witness = new_receiver(), new_receiver()
+    busy.answers = [(status, {"Retry-After": retry_after})]
+    hook = subscribe(http, busy.url, "model-changed")
+    subscribe(http, witness.url, "model-changed")
+    publish(http, name)
+    ok(http.patch(f"/models/{name}", json={"description": "first"}))
+    settled(http, hook, response_status=status)
+    change_five_times(http, name)
+    witness.wait_for(6)
+    assert len(busy.received) == 1
+    now = listed(http, hook)
+    assert (now["state"], now["reason"], now["pending"]) == ("waiting", f"Answered {status}.", 6)
+    assert datetime.fromisoformat(now["waits_until"]).timestamp() > time.time() + 3000
+
+
+def test_deliveries_go_on_once_the_wait_is_over(http, receiver, name):
+    receiver.answers = [(429, {"Retry-After": "1"})]
+    hook = subscribe(http, receiver.url, "model-changed")
+    publish(http, name)
+    ok(http.patch(f"/models/{name}", json={"description": "first"}))
+    settled(http, hook, response_status=429)
+    change_five_times(http, name)
+    refusal, following = receiver.wait_for(6)[:2]
+    assert following.at - refusal.at >= 1
+
+
+def test_410_pauses_a_webhook_until_an_admin_resumes_it(api, http, store, new_receiver, name):
+    gone, witness = new_receiver(), new_receiver()
+    gone.answers = [410]
+    hook = subscribe(http, gone.url, "model-changed")
+    subscribe(http, witness.url, "model-changed", "webhook-paused")
+    publish(http, name)
+    ok(http.patch(f"/models/{name}", json={"description": "first"}))
+    settled(http, hook, status="failed")
+    change_five_times(http, name)
+    assert "webhook-paused" in [each.json["type"] for each in witness.wait_for(7)]
+    assert len(gone.received) == 1
+    now = listed(http, hook)
+    assert (now["state"], now["pending"]) == ("paused", 5) and "410" in now["reason"]
+
+    refused(api.person("submitter").post(f"/webhooks/{hook['id']}/resume"), 403)
+    refused(http.post("/webhooks/none/resume"), 404)
+    ok(http.post(f"/webhooks/{hook['id']}/resume"))
+    gone.wait_for(6)
+    wait_until(lambda: not deliveries_of(http, hook, status="pending"), 60, "the deliveries")
+
+    ok(http.post(f"/webhooks/{hook['id']}/pause"))
+    change_five_times(http, name)
+    deliveries.delete_old(store.db, days=1)
+    assert listed(http, hook)["pending"] == 5
+    deliveries.delete_old(store.db, days=0)
+    assert listed(http, hook)["pending"] == 0
+
+
+def test_a_webhooks_state_is_that_of_its_last_attempt(http, receiver, name):
+    hook = subscribe(http, receiver.url, "model-created")
+    assert hook["state"] == listed(http, hook)["state"] == "untried"
+    receiver.default = 500
+    publish(http, name)
+    settled(http, hook, status="pending", response_status=500)
+    assert listed(http, hook)["state"] == "failing"
+    ok(http.post(f"/webhooks/{hook['id']}/test"))
+    receiver.default = 204
+    ok(http.post(f"/webhooks/{hook['id']}/test"))
+    now = listed(http, hook)
+    assert (now["state"], now["reason"], now["failed"]) == ("ok", None, 1)
 
 
 def test_a_receiver_that_hangs_holds_up_nothing_else(http, new_receiver, name):
@@ -160,7 +250,7 @@ def test_a_receiver_that_hangs_holds_up_nothing_else(http, new_receiver, name):
 
 def test_the_time_limit_covers_a_receiver_that_answers_byte_by_byte(receiver):
     receiver.default = "drip"
-    outcome = transport.post(webhooks.Endpoint(receiver.url, "whsec_AAAA"), "msg_1", "{}", 0.5)
+    outcome = webhook_sender.post(webhooks.Endpoint(receiver.url, "whsec_AAAA"), "msg_1", "{}", 0.5)
     assert outcome.error == "No answer within 0.5 s."
 
 
@@ -219,7 +309,10 @@ def test_the_commands(served, receiver):
     assert "Answered 503" in served("webhook", "test", hook["id"], status=1).out
 
     row = [hook["id"], "json", "0", "1", "alias-set,", "version-ready", f"{receiver.url}/"]
-    assert row in served("webhook", "list").rows
+    assert [*row, "failing", "Answered", "503."] in served("webhook", "list").rows
+    served("webhook", "pause", hook["id"])
+    assert [*row, "paused", "Paused", "by", "admin."] in served("webhook", "list").rows
+    assert "0 pending" in served("webhook", "resume", hook["id"]).out
     failed, delivered = served("webhook", "deliveries", hook["id"]).rows
     assert (failed[2:4], delivered[2:4]) == (["test", "failed"], ["test", "delivered"])
     served("webhook", "retry", hook["id"], failed[-1])

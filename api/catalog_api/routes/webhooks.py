@@ -8,7 +8,7 @@ from catalog.protocol.access import CreatedWebhook, Delivery, DeliveryStatus, Ne
 from catalog.registry import deliveries, webhooks
 from catalog_api.deps import Admin, Page, StoreDep
 from catalog_api.paging import Paged
-from catalog_api.webhooks.sender import Sender
+from catalog_api.webhook_sender import Sender
 
 router = APIRouter(prefix="/webhooks", tags=["webhooks"])
 
@@ -42,9 +42,23 @@ def delete_webhook(webhook: str, actor: Admin, store: StoreDep) -> None:
     webhooks.delete(store, webhook, actor.name)
 
 
+@router.post("/{webhook}/pause")
+def pause_webhook(webhook: str, actor: Admin, store: StoreDep) -> Webhook:
+    """Send nothing until it is resumed. Its deliveries wait."""
+    webhooks.pause(store.db, webhook, actor.name, f"Paused by {actor.name}.")
+    return webhooks.describe(store, webhook)
+
+
+@router.post("/{webhook}/resume")
+def resume_webhook(webhook: str, actor: Admin, store: StoreDep) -> Webhook:
+    """Send again, starting with the deliveries that waited."""
+    webhooks.resume(store.db, webhook, actor.name)
+    return webhooks.describe(store, webhook)
+
+
 @router.post("/{webhook}/test")
 def test_webhook(webhook: str, actor: Admin, sender: SenderDep) -> Delivery:
-    """Send a delivery of the type `test`, once, and say how it went."""
+    """Send a delivery of the type `test`, once and even while paused, and say how it went."""
     return sender.test(webhook, actor.name)
 
 
@@ -62,4 +76,4 @@ def list_deliveries(
 @router.post("/{webhook}/deliveries/{delivery}/retry", status_code=202)
 def retry_delivery(webhook: str, delivery: str, _: Admin, store: StoreDep) -> Delivery:
     """Send a delivery again, with the same id and body."""
-    return deliveries.retry(store.db, webhook, delivery)
+    return webhooks.retry_delivery(store.db, webhook, delivery)

@@ -1,28 +1,50 @@
-"""Sends the deliveries that are due. Every API process runs one.
+"""Sends the deliveries that are due, signed as the Standard Webhooks specification describes.
 
-Each webhook with work has a thread of its own, so a receiver that hangs holds up only itself.
+Every API process runs one sender. Each webhook with work has a thread of its own, so a receiver
+that hangs holds up only itself.
 """
 
+import base64
+import hmac
 import logging
 import random
+import ssl
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from functools import cache
+from importlib.metadata import version
+from typing import NamedTuple
+
+import anyio
+import httpx
 
 from catalog.errors import CatalogError, Damaged, NotFound
 from catalog.protocol.access import Delivery
 from catalog.registry import deliveries, webhooks
+from catalog.registry.webhooks import Endpoint
 from catalog.settings.api import WebhookSettings
 from catalog.storage.database import Record
 from catalog.storage.store import Store
-from catalog_api.webhooks import payloads, transport
-from catalog_api.webhooks.transport import Outcome
+from catalog_api import webhook_bodies
+
+
+class Outcome(NamedTuple):
+    status: int | None
+    # None for a success. It is stored where readers can see it, so it never quotes the receiver
+    # or a library's message, which may hold the address.
+    error: str | None
+    retry_after: float = 0
+
 
 logger = logging.getLogger(__name__)
 
 _PRUNE_SECONDS = 3600
 _GONE = 410
+_TOO_MANY_REQUESTS = 429
 
 
 class Sender:
@@ -55,7 +77,7 @@ class Sender:
             with _logged():
                 self._start_threads()
                 if time.monotonic() >= prune_at:
-                    deliveries.delete_finished(self._store.db, self.settings.webhook_kept_days)
+                    deliveries.delete_old(self._store.db, self.settings.webhook_kept_days)
                     prune_at = time.monotonic() + _PRUNE_SECONDS
 
     def _start_threads(self) -> None:
@@ -82,10 +104,19 @@ class Sender:
         if outcome.error:
             fields = {"webhook": hook["id"], "delivery": delivery["id"], "reason": outcome.error}
             logger.warning("a delivery failed", extra=fields)
+        self._obey(hook["id"], outcome)
         pause = self._pause(delivery, outcome)
         return deliveries.finish(
             self._store.db, delivery["id"], outcome.status, outcome.error, pause
         )
+
+    def _obey(self, webhook_id: str, outcome: Outcome) -> None:
+        """A receiver that asks for a rest, or is gone, means all of its deliveries."""
+        db, pauses = self._store.db, self.settings.webhook_retry_seconds
+        if outcome.status == _GONE:
+            webhooks.pause(db, webhook_id, "receiver", "The receiver answered 410 Gone.")
+        elif outcome.retry_after or outcome.status == _TOO_MANY_REQUESTS:
+            deliveries.hold(db, webhook_id, min(outcome.retry_after or pauses[0], max(pauses)))
 
     def _send(self, hook: Record, delivery: Record) -> Outcome:
         store, settings = self._store, self.settings
@@ -96,9 +127,9 @@ class Sender:
         # Kept from the first attempt, so that every attempt says the same.
         if (body := delivery.get("body")) is None:
             lines = settings.webhook_diff_lines
-            body = payloads.render(store, delivery, hook["format"], self._public_url, lines)
+            body = webhook_bodies.render(store, delivery, hook["format"], self._public_url, lines)
             deliveries.keep_body(store.db, delivery["id"], body)
-        return transport.post(endpoint, delivery["id"], body, settings.webhook_timeout_seconds)
+        return post(endpoint, delivery["id"], body, settings.webhook_timeout_seconds)
 
     def _pause(self, delivery: Record, outcome: Outcome) -> float | None:
         """Return the time to the next attempt, or None to give up."""
@@ -119,3 +150,57 @@ def _logged() -> Iterator[None]:
         logger.debug("deliveries put off", extra={"reason": str(error)})
     except Exception:
         logger.exception("deliveries put off")
+
+
+def post(endpoint: Endpoint, delivery_id: str, body: str, timeout: float) -> Outcome:
+    try:
+        response = anyio.run(_post, endpoint, delivery_id, body.encode(), timeout)
+    except (TimeoutError, httpx.TimeoutException):
+        return Outcome(None, f"No answer within {timeout:g} s.")
+    except (httpx.ConnectError, httpx.ProxyError) as error:
+        is_untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+        return Outcome(None, "Untrusted certificate." if is_untrusted else "Could not connect.")
+    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
+        return Outcome(None, f"The request failed ({type(error).__name__}).")
+    status = response.status_code
+    if response.is_success:
+        return Outcome(status, None)
+    if response.is_redirect:
+        return Outcome(status, f"Answered {status}. Redirects are not followed.")
+    return Outcome(status, f"Answered {status}.", _seconds(response.headers.get("retry-after", "")))
+
+
+def _seconds(retry_after: str) -> float:
+    """Read "120" or "Fri, 20 Mar 2026 09:30:00 GMT". Anything else asks for no wait."""
+    if retry_after.isdecimal():
+        return float(retry_after)
+    try:
+        until = parsedate_to_datetime(retry_after)
+    except (ValueError, OverflowError):
+        return 0
+    return max(until.replace(tzinfo=until.tzinfo or UTC).timestamp() - time.time(), 0)
+
+
+async def _post(endpoint: Endpoint, delivery_id: str, body: bytes, limit: float) -> httpx.Response:
+    timestamp = str(int(time.time()))
+    key = base64.b64decode(endpoint.secret.removeprefix("whsec_"))
+    signature = hmac.digest(key, f"{delivery_id}.{timestamp}.".encode() + body, "sha256")
+    headers = {
+        "content-type": "application/json",
+        "user-agent": f"torch-catalog/{version('torch-catalog')}",
+        "webhook-id": delivery_id,
+        "webhook-timestamp": timestamp,
+        "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+    }
+    client = httpx.AsyncClient(verify=_certificates(), timeout=limit, follow_redirects=False)
+    # httpx's own timeout starts again with every byte that arrives. The body is never read.
+    with anyio.fail_after(limit):
+        async with client, client.stream("POST", endpoint.url, content=body, headers=headers) as it:
+            return it
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    context = httpx.create_ssl_context()
+    context.load_default_certs()  # An organisation's own authority is in the system's store.
+    return context

@@ -1,1 +1,0 @@
-"""Sending webhook deliveries: what they say, and how they travel."""
