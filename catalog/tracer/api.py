@@ -12,7 +12,7 @@ from catalog.errors import InvalidInput, TraceError, unknown
 from catalog.graph.graph import Graph
 from catalog.tracer.assemble import Declared, assemble
 from catalog.tracer.assemble.calls import parameter_name, parameter_names
-from catalog.tracer.assemble.outputs import recorded_outputs
+from catalog.tracer.assemble.tensors import recorded_outputs
 from catalog.tracer.containers import labelled_tensors, replace_tensors
 from catalog.tracer.roots import holder_of, unwrapped
 from catalog.tracer.session import Keep, Session

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from catalog.graph.format.validation import MAX_INTEGER
-from catalog.tracer.credentials import is_secret_name, is_secret_text
+from catalog.redaction import HIDDEN, is_secret_name, looks_like_setting
 
 # Part of the document format, since changing one changes fingerprints. Anything longer or deeper
 # is data rather than a setting.
@@ -25,7 +25,10 @@ _DEVICE_OR_PATH = re.compile(r"(cpu|cuda|meta|mps|xpu)(:\d+)?$|/\w|[A-Za-z]:\\")
 
 
 def plain(value: Any, depth: int = 0) -> Any:
-    """Return `value` as JSON, or OMIT for a tensor, an object, a device, a path or a secret."""
+    """Return `value` as JSON, or OMIT for a tensor, an object, a device or a path.
+
+    Text that could be a secret becomes HIDDEN.
+    """
     kind = type(value)
     if kind is int:
         return value if -MAX_INTEGER <= value <= MAX_INTEGER else str(value)
@@ -43,10 +46,9 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, Enum):
         return value.name
     if isinstance(value, str):
-        is_setting = len(value) <= MAX_TEXT and not _DEVICE_OR_PATH.match(value)
-        if not is_setting or is_secret_text(value):
+        if len(value) > MAX_TEXT or _DEVICE_OR_PATH.match(value):
             return OMIT
-        return value.encode(errors="replace").decode()
+        return value.encode(errors="replace").decode() if looks_like_setting(value) else HIDDEN
     if isinstance(value, torch.dtype | torch.layout | torch.memory_format | complex):
         return str(value).removeprefix("torch.")
     if value is Ellipsis:
@@ -58,7 +60,10 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, dict) and all(type(key) in (str, int) for key in value):
         values = [OMIT if is_secret_name(str(key), item) else item for key, item in value.items()]
         items = _plain_items(values, depth)
-        return dict(zip(map(str, value), items, strict=True)) if items is not OMIT else OMIT
+        if not isinstance(items, list):
+            return items
+        keys = list(map(str, value))
+        return dict(zip(keys, items, strict=True)) if all(map(looks_like_setting, keys)) else HIDDEN
     return OMIT
 
 
@@ -70,10 +75,10 @@ def _plain_items(values: tuple[Any, ...] | list[Any], depth: int) -> Any:
     if len(values) == 2 and type(values[0]) is str and is_secret_name(*values):  # A header.
         values = [values[0], OMIT]
     items = [plain(item, depth + 1) for item in values]
-    if OMIT not in items:
-        return items
+    if items and all(item is OMIT or item is HIDDEN for item in items):
+        return HIDDEN if HIDDEN in items else OMIT
     # An index such as `[:, rows]` still says something without its tensors.
-    return OMIT if all(item is OMIT for item in items) else [_gap(item) for item in items]
+    return [_gap(item) for item in items]
 
 
 def _gap(item: Any) -> Any:

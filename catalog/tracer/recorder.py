@@ -1,10 +1,14 @@
-"""One thread's record. It runs each op and kernel, and notes what that read, wrote and made."""
+"""Runs each op and kernel, and notes what that read, wrote and made.
+
+The threads of a trace share one `TraceState`, and each has a `ThreadRecorder`.
+"""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from types import CodeType
 from typing import Any
 
 import torch
@@ -13,16 +17,84 @@ from torch.nn.parameter import is_lazy
 
 from catalog.tracer import _torch
 from catalog.tracer._torch import DisableTorchFunction, unwrap_functorch
+from catalog.tracer.autograd import AutogradGraph
 from catalog.tracer.containers import Args, Kwargs, operand_tensors
-from catalog.tracer.dataflow import escapes, non_dispatch, sizes
-from catalog.tracer.dataflow.raw_writes import BlankWatch, CopyWatch, can_watch
+from catalog.tracer.dataflow import non_dispatch, sizes
+from catalog.tracer.dataflow.non_dispatch import BlankWatch, CopyWatch, can_watch
+from catalog.tracer.dataflow.sizes import DynamicSize
+from catalog.tracer.dataflow.values import ValueTable
 from catalog.tracer.ops import aten
+from catalog.tracer.ops.arguments import ArgumentCache
 from catalog.tracer.ops.aten import Effects, Quirk, operands
 from catalog.tracer.ops.flops import count_flops
 from catalog.tracer.ops.functions import Function, Kind
-from catalog.tracer.records import BlindSpotCandidate, CallRecord, OpRecord
+from catalog.tracer.records import (
+    BlindSpotCandidate,
+    CallRecord,
+    OpRecord,
+    OutputRecord,
+    UnwatchedCall,
+    Value,
+)
+from catalog.tracer.restore.rng import DrawTracker
+from catalog.tracer.restore.tensors import TensorSnapshot
 from catalog.tracer.source_lines import current_line
-from catalog.tracer.state import TraceState
+
+
+class TraceState:
+    def __init__(self, outermost: CallRecord, kept_modules: set[int], *, backward: bool) -> None:
+        # Holds the ops that run outside every forward.
+        self.outermost = outermost
+        self.kept_modules = kept_modules
+        self.is_closed = False
+        self.candidates: list[BlindSpotCandidate] = []
+        self.values = ValueTable(self.candidates)
+        self.autograd = AutogradGraph() if backward else None
+        self.arguments = ArgumentCache()
+        self.dynamic_sizes: dict[Value, DynamicSize] = {}
+        self.has_escaped_numbers = False
+        # Entered beneath the tracer's modes in each thread.
+        self.weightless: AbstractContextManager[Any] = nullcontext()
+
+        # The model's modules by id. A replica that DataParallel made maps to its original.
+        self.modules: dict[int, nn.Module] = {}
+        self.forward_codes: dict[int, CodeType] = {}
+        self.unwatched: dict[int, UnwatchedCall] = {}
+        # Whether a thread that the trace does not follow called one of the model's modules.
+        self.ran_elsewhere = False
+
+        # Only `trace` has these, since it puts things back and `record` does not.
+        self.saved: TensorSnapshot | None = None
+        self.draws: DrawTracker | None = None
+        # Only `record` fills these: what each outermost call returned, what `backward()` was
+        # called on, and the parameters that layers returned, with the values that they had.
+        self.returned: dict[CallRecord, list[OutputRecord]] = {}
+        self.losses: list[OutputRecord] = []
+        self.returned_parameters: dict[int, Value] = {}
+
+    @property
+    def only_watches(self) -> bool:
+        return self.saved is None
+
+    def before_write(self, tensor: Tensor) -> None:
+        """Check a tensor's bytes while that is possible, and save them if they are the user's."""
+        storage = self.values.current(tensor).storage
+        if storage.watch is not None and storage.watch.checks_writes:
+            self.values.check_watch(tensor, storage)
+        if self.saved is not None and storage.origin.op is None:
+            self.saved.before_write(tensor, id(tensor) in self.values.external)
+
+    def before_rebind(self, tensor: Tensor) -> None:
+        self.values.current(tensor)
+        if self.saved is not None and id(tensor) in self.values.external:
+            self.saved.before_rebind(tensor)
+
+    def output_of(self, name: str, tensor: Tensor) -> OutputRecord:
+        tensor = unwrap_functorch(tensor)
+        value = self.values.current(tensor)
+        self.values.check_watch(tensor, value.storage)
+        node = self.autograd.root_of(tensor, value) if self.autograd else None
+        return OutputRecord(name, value, self.values.sources(tensor, value), node)
 
 
 class _Current(threading.local):
@@ -265,13 +337,13 @@ class ThreadRecorder:
         else:
             results = operand_tensors((result,))
             if kind is Kind.POINTER:
-                self.state.candidates.append(escapes.of_address(values, op, inputs))
+                self.state.candidates.append(non_dispatch.address_escape(values, op, inputs))
                 return
             if kind is Kind.STORAGE and non_dispatch.is_being_pickled():
                 op.name, kind = "pickle", Kind.ESCAPES
             is_number = isinstance(result, int | float | complex)
             if kind is Kind.ESCAPES or kind is Kind.SHARES or (kernels and is_number):
-                self.state.candidates.append(escapes.of_values(values, op, inputs, result))
+                self.state.candidates.append(non_dispatch.value_escape(values, op, inputs, result))
                 self.state.has_escaped_numbers |= bool(op.escaped_numbers)
             elif not (results or kernels or op.written):
                 return

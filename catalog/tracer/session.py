@@ -11,17 +11,15 @@ from torch.nn.parameter import is_lazy
 from catalog.errors import TraceError, unknown
 from catalog.tracer import _torch
 from catalog.tracer.containers import Args, Kwargs, labelled_tensors
-from catalog.tracer.intercept.modes import observing
+from catalog.tracer.intercept.modes import following_threads, observing
 from catalog.tracer.intercept.modules import watching
-from catalog.tracer.intercept.threads import following_threads
-from catalog.tracer.recorder import ThreadRecorder, current
+from catalog.tracer.recorder import ThreadRecorder, TraceState, current
 from catalog.tracer.records import CallRecord, OutputRecord, Value
 from catalog.tracer.restore import Snapshot
 from catalog.tracer.restore.modules import ModuleState
 from catalog.tracer.restore.rng import same_random_state
 from catalog.tracer.shared_context import SharedContext
 from catalog.tracer.source_lines import run_model
-from catalog.tracer.state import TraceState
 
 Keep = bool | str | Iterable[str] | None
 

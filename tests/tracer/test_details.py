@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 import catalog
-from catalog.tracer.ops.argument_names import names_of
+from catalog.tracer.ops.signatures import names_of
 from catalog.tracer.weightless import Weightless
 from tests import cases
 from tests.tracer.models import Layer, edges, net, toy_transformer, traced

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from catalog.graph.document import DIMENSIONS, Document, Gap, Module, Op, Tensor
 from catalog.graph.format import canonical
 from catalog.graph.format.canonical import is_torch_quantized
+from catalog.redaction import HIDDEN
 
 # By name, a value in the first document and in the second.
 Differences = dict[str, tuple[Any, Any]]
@@ -49,8 +50,15 @@ class Comparison:
         """Compare two modules' settings, and their configs where both have one."""
         found = _differences(canonical.settings(before), canonical.settings(after))
         if before.config and after.config and before.config != after.config:
-            fields = _differences(canonical.config(before), canonical.config(after))
-            found |= {f"config.{key}": values for key, values in fields.items()}
+            old, new = canonical.config(before), canonical.config(after)
+            hidden = tuple(
+                f"{key}." for key, value in (*old.items(), *new.items()) if value == HIDDEN
+            )
+            found |= {
+                f"config.{key}": values
+                for key, values in _differences(old, new).items()
+                if not key.startswith(hidden)
+            }
         return canonical.without(found, before.volatile, after.volatile)
 
     def recorded_arguments(self, op: Op) -> dict[str, Any]:
@@ -179,8 +187,19 @@ def _differences(old: dict[str, Any], new: dict[str, Any]) -> Differences:
     return {
         key: (old.get(key), new.get(key))
         for key in {**old, **new}
-        if old.get(key, absent) != new.get(key, absent)
+        if not _agree(old.get(key, absent), new.get(key, absent))
     }
+
+
+def _agree(old: Any, new: Any) -> bool:
+    """Compare two JSON values. A hidden one is unknown, and so agrees with any other."""
+    if old == new or HIDDEN in (old, new):
+        return True
+    if isinstance(old, dict) and isinstance(new, dict):
+        return not _differences(old, new)
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(_agree, old, new))
+    return False
 
 
 def _known_to_both(own: Document, other: Document) -> Document:

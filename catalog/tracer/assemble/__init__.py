@@ -1,23 +1,27 @@
 """Turns a finished session into a graph: orders, numbers and names all that it recorded."""
 
-from typing import NamedTuple
+import sys
+from typing import Any, NamedTuple
 
 from catalog.graph import document as doc
 from catalog.graph.format.validation import validate
 from catalog.graph.graph import Graph
 from catalog.tracer._torch import DisableTorchFunction
-from catalog.tracer.assemble import blind_spots as spots
 from catalog.tracer.assemble.backward import backward_graph
+from catalog.tracer.assemble.blind_spots import find_blind_spots
 from catalog.tracer.assemble.calls import CallTree
-from catalog.tracer.assemble.environment import traced_with
-from catalog.tracer.assemble.lineage import Lineage
 from catalog.tracer.assemble.modules import ModuleTree
-from catalog.tracer.assemble.ops import add_totals, describe_op, settle_reads
-from catalog.tracer.assemble.ordering import ordered_calls, ordered_ops
-from catalog.tracer.assemble.outputs import named_outputs
-from catalog.tracer.assemble.tensors import TensorTable
-from catalog.tracer.assemble.unwatched import sort_unwatched
-from catalog.tracer.assemble.volatile import mark_sizes_read, mark_volatile
+from catalog.tracer.assemble.ops import (
+    add_totals,
+    describe_op,
+    mark_sizes_read,
+    mark_volatile,
+    ordered_calls,
+    ordered_ops,
+    settle_reads,
+)
+from catalog.tracer.assemble.tensors import TensorTable, named_outputs
+from catalog.tracer.roots import Holder
 from catalog.tracer.session import Session
 
 
@@ -60,16 +64,7 @@ def _assemble(session: Session, declared: Declared) -> Graph:
         for name, output in named_outputs(session.outputs, state.only_watches).items()
     ]
     backward = backward_graph(session, records, tree, tensors)
-
-    lineage = Lineage(records, call_tree, tensors)
-    copies, unregistered = sort_unwatched(session, tree, call_tree, lineage)
-    candidates = state.candidates + copies
-    if state.ran_elsewhere:
-        candidates += spots.reads_from_other_threads(records, tensors)
-    blind_spots = [
-        *spots.unseen_modules(session, tree, call_tree),
-        *spots.blind_spots(candidates, records, call_tree, lineage),
-    ]
+    blind_spots, unregistered = find_blind_spots(session, records, tree, call_tree, tensors)
 
     def by_tensor(dims: dict[str, list[int]] | None) -> dict[str, list[int]] | None:
         return dims and {tensors.get(session.labelled[k]).name: v for k, v in dims.items()}
@@ -83,7 +78,7 @@ def _assemble(session: Session, declared: Declared) -> Graph:
         ops=ops,
         outputs=list(dict.fromkeys(tensors.names(results))),
         output_reads=output_reads,
-        blind_spots=spots.in_order(blind_spots),
+        blind_spots=blind_spots,
         backward=backward,
         calls=call_tree.records(tensors),
         named_outputs=outputs,
@@ -97,3 +92,17 @@ def _assemble(session: Session, declared: Declared) -> Graph:
     graph = Graph(document, kept)
     graph.traced_with = traced_with(session, tree)
     return graph
+
+
+def traced_with(session: Session, tree: ModuleTree) -> dict[str, Any]:
+    """Return the device of the weights, and the version of each package that defines a module."""
+    tensors = [weight.tensor for weight in tree.weights.values()]
+    tensors = tensors or [tensor for tensor, _ in session.state.values.external.values()]
+    device = "meta" if session.is_weightless else str(tensors[0].device) if tensors else "cpu"
+    classes = {type(m) for m in session.state.modules.values() if not isinstance(m, Holder)}
+    packages = {"torch"} | {kind.__module__.partition(".")[0] for kind in classes}
+    versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in packages}
+    return {
+        "device": device,
+        "libraries": {name: str(versions[name]) for name in sorted(packages) if versions[name]},
+    }

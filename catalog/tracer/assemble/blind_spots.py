@@ -1,17 +1,81 @@
 """Decides which candidates could have cost the graph an edge."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from torch import Tensor, nn
 
 from catalog.graph import document as doc
+from catalog.tracer._torch import parameters_of
 from catalog.tracer.assemble.calls import CallTree
-from catalog.tracer.assemble.lineage import INPUT, LAYER_OUTPUT, PARAMETER, Lineage
 from catalog.tracer.assemble.modules import ModuleTree
 from catalog.tracer.assemble.tensors import TensorTable
-from catalog.tracer.records import BlindSpotCandidate, OpRecord
+from catalog.tracer.ops.aten import CHECKS
+from catalog.tracer.records import BlindSpotCandidate, CallRecord, OpRecord, Value
 from catalog.tracer.session import Session
 
+# Bits of an int, which are quicker than a Flag.
+INPUT, PARAMETER, LAYER_OUTPUT = 1, 2, 4
+_BY_ROLE = {"input": INPUT, "parameter": PARAMETER}
 
-def blind_spots(
+
+class Lineage:
+    """Whether a value depends on an input, on a parameter, or on a layer's output."""
+
+    def __init__(self, ops: list[OpRecord], call_tree: CallTree, tensors: TensorTable) -> None:
+        self._ops = ops
+        self._call_tree = call_tree
+        self._tensors = tensors.by_value
+
+    def of(self, values: Iterable[Value], reader: CallRecord) -> int:
+        """Return what `values` depend on. A layer's own work is no output to that layer."""
+        return self._combine(values, reader, self._by_op)
+
+    @cached_property
+    def _by_op(self) -> dict[OpRecord, int]:
+        found: dict[OpRecord, int] = {}
+        for op in self._ops:
+            found[op] = 0 if op.name in CHECKS else self._combine(op.reads, op.call, found)
+        return found
+
+    def _combine(
+        self, values: Iterable[Value], reader: CallRecord, by_op: dict[OpRecord, int]
+    ) -> int:
+        found = 0
+        for value in values:
+            op = value.op
+            if op is not None:
+                found |= by_op.get(op, 0)
+                if op.call is not reader and self._call_tree.in_layer(op.call):
+                    found |= LAYER_OUTPUT
+            elif tensor := self._tensors.get(value):
+                found |= _BY_ROLE.get(tensor.role, 0)
+        return found
+
+
+def find_blind_spots(
+    session: Session,
+    ops: list[OpRecord],
+    tree: ModuleTree,
+    call_tree: CallTree,
+    tensors: TensorTable,
+) -> tuple[list[doc.BlindSpot], list[doc.Unregistered]]:
+    """Return the run's blind spots, sorted and distinct, and its unregistered modules."""
+    lineage = Lineage(ops, call_tree, tensors)
+    copies, unregistered = _sort_unwatched(session, tree, call_tree, lineage)
+    candidates = session.state.candidates + copies
+    if session.state.ran_elsewhere:
+        candidates += _reads_from_other_threads(ops, tensors)
+    spots = [
+        *_unseen_modules(session, tree, call_tree),
+        *_that_matter(candidates, ops, call_tree, lineage),
+    ]
+    distinct = {(spot.module, spot.source or "", spot.kind, spot.detail): spot for spot in spots}
+    return [distinct[key] for key in sorted(distinct)], unregistered
+
+
+def _that_matter(
     candidates: list[BlindSpotCandidate],
     ops: list[OpRecord],
     call_tree: CallTree,
@@ -48,7 +112,7 @@ def blind_spots(
             yield doc.BlindSpot("escape", path, found.source, found.detail)
 
 
-def unseen_modules(
+def _unseen_modules(
     session: Session, tree: ModuleTree, call_tree: CallTree
 ) -> Iterator[doc.BlindSpot]:
     for key, module in tree.entries.items():
@@ -64,7 +128,9 @@ def unseen_modules(
             yield doc.BlindSpot("unseen_call", module.path, None, detail)
 
 
-def reads_from_other_threads(ops: list[OpRecord], tensors: TensorTable) -> list[BlindSpotCandidate]:
+def _reads_from_other_threads(
+    ops: list[OpRecord], tensors: TensorTable
+) -> list[BlindSpotCandidate]:
     """Report tensors that no op made, for a run in which an unfollowed thread took part."""
     unattributed = tensors.with_role("constant") - tensors.attributes
     detail = "reads the work of a thread that was started before the trace"
@@ -75,7 +141,45 @@ def reads_from_other_threads(ops: list[OpRecord], tensors: TensorTable) -> list[
     ]
 
 
-def in_order(spots: list[doc.BlindSpot]) -> list[doc.BlindSpot]:
-    """Sort blind spots, and keep one of those that a loop repeated."""
-    distinct = {(spot.module, spot.source or "", spot.kind, spot.detail): spot for spot in spots}
-    return [distinct[key] for key in sorted(distinct)]
+def _sort_unwatched(
+    session: Session, tree: ModuleTree, call_tree: CallTree, lineage: Lineage
+) -> tuple[list[BlindSpotCandidate], list[doc.Unregistered]]:
+    """Return a blind spot for each module in which a copy ran, and the unregistered modules."""
+    state = session.state
+    unwatched = [found for key, found in state.unwatched.items() if key not in tree.entries]
+    if not unwatched:
+        return [], []
+    idle = {
+        _signature(module, parameters_of(module).values())
+        for key, module in state.modules.items()
+        if key in tree.entries and not tree.entries[key].calls
+    }
+    nothing_ran = not any(module.calls for module in tree.entries.values() if module.path)
+    copies: dict[str, BlindSpotCandidate] = {}
+    unregistered = []
+    for module, call, source, weights in unwatched:
+        tensors = [tensor for tensor, _ in weights]
+        is_derived = lineage.of((value for _, value in weights), call) & PARAMETER
+        # A copy that was made before the trace can be known only by its likeness to an idle module.
+        is_alike = _signature(module, tensors) in idle and (weights or nothing_ran)
+        # A `record` block may run any other model, such as a teacher.
+        is_in_model = session.inputs is not None or call is not state.outermost
+        if is_derived or (is_alike and (is_in_model or nothing_ran)):
+            detail = "runs a copy of the model's modules, whose work shows as plain ops"
+            path = call_tree.places[call].module.path
+            copies.setdefault(path, BlindSpotCandidate("unseen_call", call, source, detail))
+        if weights and is_in_model and not is_derived:
+            unregistered.append(
+                doc.Unregistered(
+                    type(module).__name__,
+                    call_tree.places[call].module.path,
+                    source,
+                    sum(tensor.numel() for tensor in tensors),
+                    sum(tensor.numel() for tensor in tensors if tensor.requires_grad),
+                )
+            )
+    return list(copies.values()), unregistered
+
+
+def _signature(module: nn.Module, weights: Iterable[Tensor | None]) -> tuple[Any, ...]:
+    return type(module), *(tuple(weight.shape) for weight in weights if weight is not None)

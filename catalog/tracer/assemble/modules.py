@@ -1,21 +1,53 @@
 """A model's modules as the document lists them: names, settings, weights and totals."""
 
-from collections.abc import Iterator
-from functools import lru_cache
-from typing import Any
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from dataclasses import is_dataclass
+from functools import cache, lru_cache
+from inspect import isfunction
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 from torch.nn.utils import parametrize
 
 from catalog.graph.document import Module
+from catalog.redaction import HIDDEN, is_secret_name, looks_like_setting
 from catalog.tracer import _torch
-from catalog.tracer.assemble.settings import config_fields, config_object, settings_of
-from catalog.tracer.assemble.weights import Weight, packed_weights
+from catalog.tracer._torch import MODULE_ATTRIBUTES, packed_dtype, parameters_of
+from catalog.tracer.containers import attributes_of, inner_tensors
+from catalog.tracer.plain_values import MAX_DEPTH, MAX_ITEMS, OMIT, plain
 from catalog.tracer.restore.modules import ModuleState
 from catalog.tracer.roots import Holder
 from catalog.tracer.source_lines import forward_line
+
+# Part of the document format. Of a larger buffer, only this many evenly spaced values are summed.
+CHECKSUM_VALUES = 65_536
+
+_STORED_AS = {
+    torch.qint8: torch.int8,
+    torch.quint8: torch.uint8,
+    torch.qint32: torch.int32,
+}
+
+
+class Weight(NamedTuple):
+    # Its first name.
+    name: str
+    tensor: Tensor
+    is_parameter: bool
+    # Whether checkpoints hold it.
+    is_saved: bool = True
+
+
+_NOT_SETTINGS = MODULE_ATTRIBUTES | {"forward", "device", "name_or_path", "device_ids"}
+# They say who saved a configuration and from where, and not what the model is.
+_NOT_CONFIG = _NOT_SETTINGS | {"transformers_version", "peft_version", "base_model_name_or_path"}
+_CONFIG_ATTRIBUTES = ("config", "cfg")
+_AS_THEY_ARE = (bool, type(None))
 
 
 class ModuleTree:
@@ -143,3 +175,112 @@ def _class_names(kind: type) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
         if isinstance(namesake := getattr(nn, name, None), type) and not issubclass(kind, namesake)
     ]
     return kind.__name__, tuple(dict.fromkeys(bases)), tuple(lookalikes)
+
+
+def packed_weights(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
+    """Yield the weights of one of torch's quantized layers, which are not among its parameters."""
+    for accessor in _accessors(type(module)):  # type: ignore[arg-type]
+        found = getattr(module, accessor)()
+        for name, tensor in found.items() if isinstance(found, dict) else [(accessor, found)]:
+            if isinstance(tensor, Tensor):
+                # Half-precision weights are unpacked as float32.
+                is_half = packed_dtype(module) is torch.float16 and tensor.dim() > 1
+                yield name, tensor.detach().half() if is_half else tensor.detach()
+
+
+@lru_cache(maxsize=1024)
+def _accessors(kind: type) -> tuple[str, ...]:
+    if not any(base.__module__.startswith("torch.ao.nn.") for base in kind.__mro__):
+        return ()
+    names = ("weight", "bias", "get_weight", "get_bias")
+    return tuple(name for name in names if isfunction(getattr(kind, name, None)))
+
+
+def stored_dtype(weight: Tensor) -> torch.dtype:
+    """Return the dtype that a weight's values are kept in, which a quantized subclass hides."""
+    while inner := inner_tensors(weight):
+        weight = max(inner, key=Tensor.numel)
+    return _STORED_AS.get(weight.dtype, weight.dtype)
+
+
+@cache
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def checksum(buffer: Tensor) -> list[float] | None:
+    """Return sums that change with a buffer's values and their order, but hardly with rounding."""
+    is_plain = buffer.layout is torch.strided and not (buffer.is_quantized or buffer.is_nested)
+    if buffer.is_meta or not is_plain or inner_tensors(buffer):
+        return None
+    flat = buffer.detach().resolve_conj().flatten()
+    # An odd stride, so that the sample is not one column of a matrix.
+    sample = flat[:: len(flat) // CHECKSUM_VALUES | 1].cpu()
+    numbers = (
+        (torch.view_as_real(sample).flatten() if sample.is_complex() else sample).double().numpy()
+    )
+    finite = np.isfinite(numbers)
+    numbers = np.where(finite, numbers, 0.0)
+    # Signed sums could cancel, and leave little but rounding errors.
+    parts = (numbers.clip(min=0), -numbers.clip(max=0), ~finite)
+    places = 1.0 + np.arange(len(numbers)) % 251
+    sums = [float((part * places).sum()) + 0.0 for part in parts]
+    return sums if np.isfinite(sums).all() else None
+
+
+def settings_of(module: nn.Module) -> tuple[dict[str, Any], list[str]]:
+    """Return a module's public attributes that are plain values, and the names of its secrets."""
+    attributes = vars(module)
+    found, secrets = {}, []
+    for name in sorted(attributes.keys() - _NOT_SETTINGS):
+        if name[:1] in ("_", ""):
+            continue
+        held = attributes[name]
+        if type(held) in _AS_THEY_ARE:
+            found[name] = held
+        elif is_secret_name(name, held) or (value := plain(held)) is HIDDEN:
+            secrets.append(name)
+        elif value is not OMIT:
+            found[name] = value
+    parameters = parameters_of(module)
+    if "bias" in parameters:
+        found["bias"] = parameters["bias"] is not None
+    return found, secrets
+
+
+def config_object(module: nn.Module) -> Any:
+    """Return the object in which a module keeps its configuration, or None."""
+    attributes = vars(module)
+    for name in _CONFIG_ATTRIBUTES:
+        if name in attributes:
+            return attributes[name]
+    return getattr(module, "config", None) if _has_config_property(type(module)) else None  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=1024)
+def _has_config_property(kind: type) -> bool:
+    """Diffusers has one."""
+    return isinstance(getattr(kind, "config", None), property)
+
+
+def config_fields(config: Any, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """Yield a configuration's plain fields. Those of a nested one have dotted names."""
+    fields = attributes_of(config)
+    if isinstance(config, Mapping):
+        fields = [(key, held) for key, held in config.items() if looks_like_setting(str(key))]
+    for key, held in fields:
+        name = str(key)
+        if name[:1] in ("_", "") or name in _NOT_CONFIG or is_secret_name(name, held):
+            continue
+        if depth < MAX_DEPTH and _is_nested_config(held):
+            yield from config_fields(held, f"{prefix}{name}.", depth + 1)
+        elif (value := plain(held)) is not OMIT:
+            yield prefix + name, value
+
+
+def _is_nested_config(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        # Any other is data, such as the names of labels.
+        return len(value) <= MAX_ITEMS and all(looks_like_setting(str(key)) for key in value)
+    is_record = is_dataclass(value) or isinstance(value, SimpleNamespace | Namespace)
+    return not isinstance(value, type) and (is_record or hasattr(value, "to_dict"))

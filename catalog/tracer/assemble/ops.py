@@ -1,13 +1,67 @@
-"""Turns op records into the document's ops, and adds up each module's totals."""
+"""Turns op records into the document's ops, in an order that does not depend on timing."""
 
+import heapq
 import math
+import re
 from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
 
 from catalog.graph import document as doc
 from catalog.tracer.assemble.calls import CallTree
 from catalog.tracer.assemble.modules import ModuleTree
 from catalog.tracer.assemble.tensors import TensorTable
-from catalog.tracer.records import CallRecord, OpRecord, Value
+from catalog.tracer.dataflow.non_dispatch import numbers_in
+from catalog.tracer.dataflow.sizes import DynamicSize
+from catalog.tracer.recorder import ThreadRecorder
+from catalog.tracer.records import BlindSpotCandidate, CallRecord, OpRecord, Value
+from catalog.tracer.restore.modules import ModuleState
+
+_NONE: frozenset[float] = frozenset()
+_SLICE = re.compile(r"-?\d*:-?\d*(:-?\d+)?")
+
+
+def ordered_calls(recorders: list[ThreadRecorder]) -> list[CallRecord]:
+    """Return every call, each after the one that made it."""
+    if len(recorders) == 1:
+        return recorders[0].calls
+    keyed = [
+        ((*recorder.key, call.position - 0.75), call)
+        for recorder in recorders
+        for call in recorder.calls
+    ]
+    return [call for _, call in sorted(keyed, key=lambda pair: pair[0])]
+
+
+def ordered_ops(recorders: list[ThreadRecorder]) -> list[OpRecord]:
+    """Return every op. A thread's ops come where it was started, or once they can run."""
+    if len(recorders) == 1:
+        return recorders[0].ops
+    keys = {}
+    needs: dict[OpRecord, set[OpRecord]] = {}
+    for recorder in recorders:
+        ops = list(recorder.ops)
+        for position, op in enumerate(ops):
+            keys[op] = (*recorder.key, position)
+            producers = {value.op for value in (*op.inputs, *op.reads) if value.op}
+            needs[op] = (producers | set(ops[position - 1 : position])) - {op}
+    followers = defaultdict(list)
+    for op, needed in needs.items():
+        needed.intersection_update(keys)
+        for earlier in needed:
+            followers[earlier].append(op)
+
+    by_key = {key: op for op, key in keys.items()}
+    ready = sorted(keys[op] for op, needed in needs.items() if not needed)
+    order = []
+    while ready:
+        op = by_key[heapq.heappop(ready)]
+        order.append(op)
+        for follower in followers[op]:
+            needs[follower].remove(op)
+            if not needs[follower]:
+                heapq.heappush(ready, keys[follower])
+    return order
 
 
 def settle_reads(
@@ -101,3 +155,64 @@ def add_totals(ops: list[doc.Op], tree: ModuleTree) -> None:
             module.flops += flops
             module.uncounted_ops += uncounted
             module.output_bytes += output_bytes
+
+
+def mark_sizes_read(candidates: list[BlindSpotCandidate], sizes: dict[Value, DynamicSize]) -> None:
+    """Count a size that data decided, and that Python read, as an escape from its op."""
+    for value in {found.measured for found in candidates}:
+        if value is not None and value.op is not None:
+            lengths = [value.shape[dim] or 0 for dim in sizes[value].dims]
+            value.op.escapes = True
+            value.op.escaped_numbers += (*lengths, math.prod(n or 0 for n in value.shape))
+
+
+def mark_volatile(
+    records: list[OpRecord], ops: list[doc.Op], before: dict[int, ModuleState]
+) -> None:
+    """Mark the arguments that vary from run to run: numbers from tensors, and counters.
+
+    Python's arithmetic cannot be followed, so this goes by the numbers themselves. An argument is
+    volatile if it equals a number that escaped earlier, or a counter of its module. So is any float
+    in a call that has had an escape. A literal in the calling code and a fixed setting are not.
+    """
+    counters = {key: held.changed_numbers for key, held in before.items() if held.changed_numbers}
+    escaped: set[float] = set()
+    calls_with_escapes: set[CallRecord] = set()
+    for record, op in zip(records, ops, strict=True):
+        own_counters = counters.get(id(record.call.module), _NONE) if counters else _NONE
+        if op.arguments and (escaped or own_counters):
+            fixed = {*numbers_in(record.caller.co_consts)} if record.caller else set()
+            fixed |= {*numbers_in([*vars(record.call.module).values()])} - own_counters
+            may_be_derived = record.call in calls_with_escapes
+            given = {
+                number
+                for argument in op.arguments.values()
+                for number in _numbers(argument)
+                if number not in fixed
+                and (
+                    number in escaped
+                    or number in own_counters
+                    or (may_be_derived and isinstance(number, float))
+                )
+            }
+            arguments = [*op.arguments.items(), *(op.all_arguments or {}).items()] if given else []
+            op.volatile = sorted(
+                {
+                    k
+                    for k, v in arguments
+                    if k not in doc.DIMENSIONS and not given.isdisjoint(_numbers(v))
+                }
+            )
+        if record.escaped_numbers:
+            escaped.update(record.escaped_numbers)
+            calls_with_escapes.add(record.call)
+
+
+def _numbers(argument: Any) -> Iterator[float]:
+    if isinstance(argument, list):
+        for item in argument:
+            yield from _numbers(item)
+    elif isinstance(argument, str) and _SLICE.fullmatch(argument):
+        yield from map(int, filter(None, argument.split(":")))
+    else:
+        yield from numbers_in(argument)

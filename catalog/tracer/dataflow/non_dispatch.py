@@ -1,14 +1,119 @@
-"""Accounts for what a torch function reads and writes without the dispatcher showing it."""
+"""Accounts for what happens without the dispatcher showing it.
+
+Values escape to Python, torch's own C++ reads and fills tensors, and extensions write to memory.
+Those writes are found by looking at the bytes: of memory whose address was handed out, and of a
+fresh `empty`.
+"""
 
 import copy
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from catalog.tracer._torch import no_modes
+from catalog.tracer.dataflow.storage import unwritten_bytes, versions_in
 from catalog.tracer.dataflow.values import ValueTable
 from catalog.tracer.ops.functions import Kind
-from catalog.tracer.records import OpRecord
+from catalog.tracer.plain_values import MAX_ITEMS
+from catalog.tracer.records import BlindSpotCandidate, OpRecord, StorageState
 from catalog.tracer.source_lines import caller_of
+
+
+def value_escape(
+    values: ValueTable, op: OpRecord, inputs: list[Tensor], result: Any
+) -> BlindSpotCandidate:
+    """Note that `op` handed the values of its inputs to Python, as `result`."""
+    op.escapes = True
+    op.escaped_numbers = tuple(islice(numbers_in(result), MAX_ITEMS))
+    for tensor in inputs:
+        values.check_watch(tensor, values.current(tensor).storage)
+    return address_escape(values, op, inputs)._replace(kind="escape")
+
+
+def address_escape(values: ValueTable, op: OpRecord, inputs: list[Tensor]) -> BlindSpotCandidate:
+    op.only_views = False
+    for tensor in inputs:
+        op.reads.update(values.sources(tensor, values.current(tensor)))
+    return BlindSpotCandidate("pointer", op.call, op.source, op.name, frozenset(op.reads))
+
+
+def numbers_in(value: Any) -> Iterator[float]:
+    if isinstance(value, np.ndarray):
+        value = value.flat[:MAX_ITEMS].tolist()
+    if type(value) in (int, float):
+        yield value
+    elif isinstance(value, list | tuple | frozenset):
+        for item in value:
+            yield from numbers_in(item)
+
+
+# What `empty` is filled with: a tiny, finite number in every float format.
+_BLANK = 1
+
+
+def can_watch(tensor: Tensor) -> bool:
+    """Say whether the tensor has plain bytes of its own."""
+    return (
+        tensor.layout is torch.strided
+        and not (tensor.is_meta or tensor.is_nested or tensor.is_quantized)
+        and type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
+        and tensor.untyped_storage().nbytes() > 0
+    )
+
+
+class BlankWatch:
+    """Over the result of `empty`, whose contents are ours to choose."""
+
+    checks_writes = False
+
+    def __init__(self, tensor: Tensor, op: OpRecord) -> None:
+        self.candidate = _untracked_write(op)
+        self._size = tensor.untyped_storage().nbytes()
+        _bytes(tensor).fill_(_BLANK)
+
+    def changed(self, tensor: Tensor, storage: StorageState) -> bool:
+        if versions_in(storage, tensor)[0] != 0:
+            return False
+        differs = _bytes(tensor)[: self._size] != _BLANK
+        unwritten = unwritten_bytes(storage)
+        if unwritten is not None:
+            differs = differs.cpu() & torch.from_numpy(unwritten[: self._size])
+        return bool(differs.any())
+
+    def accept_write(self, tensor: Tensor) -> None:
+        """Do nothing: `last_writers` tells written bytes from blank ones."""
+
+
+class CopyWatch:
+    """Over memory whose address was handed out."""
+
+    checks_writes = True
+
+    def __init__(self, tensor: Tensor, op: OpRecord) -> None:
+        self.candidate = _untracked_write(op)
+        self._copy = _bytes(tensor).clone()
+
+    def changed(self, tensor: Tensor, storage: StorageState) -> bool:
+        return not torch.equal(_bytes(tensor), self._copy)
+
+    def accept_write(self, tensor: Tensor) -> None:
+        self._copy = _bytes(tensor).clone()
+
+
+def _untracked_write(op: OpRecord) -> BlindSpotCandidate:
+    return BlindSpotCandidate("untracked_write", op.call, op.source, op.name)
+
+
+def _bytes(tensor: Tensor) -> Tensor:
+    with no_modes():
+        return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(
+            tensor.untyped_storage()
+        )
+
 
 _SIZE_DTYPES = (torch.int64, torch.int32)
 

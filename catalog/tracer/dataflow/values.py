@@ -173,7 +173,15 @@ class ValueTable:
 
     @staticmethod
     def sources(tensor: Tensor, value: Value) -> list[Value]:
-        """Return the values that the elements of `tensor` came from."""
+        """Return the values that the elements of `tensor` came from.
+
+        Each write raises the storage's version, and each element knows the last that wrote it:
+
+            buffer = zeros(4)    # t1, version 0
+            buffer[:2] = a       # t2, version 1; the elements' versions are 1 1 0 0
+            buffer[:2]           # comes from [t2]
+            buffer[1:]           # comes from [t2, t1]
+        """
         storage, base = value.storage, value.alias_of or value
         if storage.version == base.version and base.view_base is None:
             return [base, *base.inner_values]

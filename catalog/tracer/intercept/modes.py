@@ -1,8 +1,10 @@
 """The two modes. They sort what torch shows them, and hand the ops to their thread's recorder."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -12,11 +14,12 @@ from catalog.tracer import _torch
 from catalog.tracer._torch import DisableTorchFunction, HigherOrderOperator, OpOverload
 from catalog.tracer.autograd import opens_checkpoint
 from catalog.tracer.containers import Args, Kwargs, operand_tensors
-from catalog.tracer.intercept.callers import check_caller
+from catalog.tracer.intercept.calls import check_caller
 from catalog.tracer.ops.aten import Effects, Quirk, effects_of
 from catalog.tracer.ops.functions import FUNCTIONS, Function, Kind, describe
 from catalog.tracer.recorder import ThreadRecorder, current
 from catalog.tracer.records import BlindSpotCandidate, OpRecord
+from catalog.tracer.shared_context import SharedContext
 from catalog.tracer.source_lines import current_line, line_of, model_frame
 
 _METADATA, _SIZE = Kind.METADATA, Kind.SIZE
@@ -189,3 +192,56 @@ def _are_dense(args: Args) -> bool:
         tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized
         for tensor in operand_tensors(args)
     )
+
+
+@SharedContext
+@contextmanager
+def following_threads() -> Iterator[None]:
+    """Follow a trace into the threads that the model starts, and the tasks given to pools."""
+    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+
+    def traced_start(thread: threading.Thread) -> None:
+        recorder = current.recorder
+        if recorder is not None and not recorder.paused:
+            run = _observed(recorder, thread.run)
+            previous = {name: value for name, value in vars(thread).items() if name == "run"}
+
+            def run_once() -> None:
+                del vars(thread)["run"]
+                vars(thread).update(previous)
+                run()
+
+            vars(thread)["run"] = run_once
+        start(thread)
+
+    def traced_submit(
+        pool: ThreadPoolExecutor, work: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Future[Any]:
+        recorder = current.recorder
+        if recorder is None or recorder.paused:
+            return submit(pool, work, *args, **kwargs)
+        # The task is followed and not the pool's threads, which may be older and serve others too.
+        with recorder.pause():
+            return submit(pool, _observed(recorder, work), *args, **kwargs)
+
+    with ExitStack() as stack:
+        for owner, name, plain, traced in (
+            (threading.Thread, "start", start, traced_start),
+            (ThreadPoolExecutor, "submit", submit, traced_submit),
+        ):
+            setattr(owner, name, traced)
+            stack.callback(setattr, owner, name, plain)
+        yield
+
+
+def _observed(parent: ThreadRecorder, work: Callable[..., Any]) -> Callable[..., Any]:
+    """Return `work` made ready to be recorded on another thread."""
+    if parent.state.is_closed:
+        return work
+    recorder = parent.fork()
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with observing(recorder):
+            return work(*args, **kwargs)
+
+    return run

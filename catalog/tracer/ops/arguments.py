@@ -11,9 +11,9 @@ from torch import Tensor
 
 from catalog.graph.document import DIMENSIONS
 from catalog.graph.format.validation import MAX_INTEGER
+from catalog.redaction import HIDDEN, is_secret_name
 from catalog.tracer.containers import SCALARS, Args, Kwargs, operand_tensors
-from catalog.tracer.ops.argument_names import names_of
-from catalog.tracer.ops.signatures import Formal, bind, canonical
+from catalog.tracer.ops.signatures import Formal, bind, canonical, names_of
 from catalog.tracer.plain_values import MAX_ITEMS, OMIT, plain
 from catalog.tracer.records import Arguments
 
@@ -75,7 +75,7 @@ def _convert(func: Any, name: str, args: Args, kwargs: Kwargs) -> Arguments:
         key: value
         for key, argument in given
         if argument is not None and (key != "device" or key not in kwargs)
-        if (value := plain(argument)) is not OMIT
+        if (value := _plain(key, argument)) is not OMIT
     }
     bound = bind(func, name, args, kwargs) or [(Formal(key), argument) for key, argument in given]
     in_order = operand_tensors(argument for _, argument in bound)
@@ -86,6 +86,9 @@ def _convert(func: Any, name: str, args: Args, kwargs: Kwargs) -> Arguments:
             argument = _from_the_front(argument, rank)
         if (value := _complete(formal, argument)) is not OMIT:
             complete[formal.name] = value
+    if name == "einsum" and args and isinstance(args[0], str):
+        # Its letters need not spell words, and torch refuses any text that is no equation.
+        written[given[0][0]] = complete["equation"] = args[0]
     index = _index(args[1]) if func in _SUBSCRIPTS else None
     return Arguments(written, complete, _input_order(bound, args, kwargs), index)
 
@@ -133,7 +136,11 @@ def _complete(formal: Formal, argument: Any) -> Any:
             return OMIT
         if len(argument) > MAX_ITEMS and SCALARS.issuperset(map(type, argument)):
             return f"{len(argument)} items, CRC {zlib.crc32(repr(list(argument)).encode()):08x}"
-    return plain(argument)
+    return _plain(formal.name, argument)
+
+
+def _plain(name: str, argument: Any) -> Any:
+    return HIDDEN if is_secret_name(name, argument) else plain(argument)
 
 
 def _from_the_front(dims: Any, rank: int) -> Any:

@@ -11,7 +11,7 @@ from torch import Tag, Tensor
 from catalog.tracer import _torch
 from catalog.tracer.containers import Args, Kwargs, operand_tensors
 from catalog.tracer.ops.flops import Formula, formula_for
-from catalog.tracer.ops.names import qualified
+from catalog.tracer.ops.free import qualified
 
 # An argument's position and keyword.
 Slot = tuple[int, str]

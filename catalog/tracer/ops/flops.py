@@ -11,8 +11,7 @@ from torch.utils.flop_counter import flop_registry
 
 from catalog.tracer import _torch
 from catalog.tracer.containers import Args, Kwargs
-from catalog.tracer.ops.free import is_free
-from catalog.tracer.ops.names import qualified
+from catalog.tracer.ops.free import is_free, qualified
 
 # Takes an op's arguments and result. None means that it does not cover them.
 Formula = Callable[[Args, Kwargs, Any], int | None]

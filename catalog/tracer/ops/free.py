@@ -10,7 +10,19 @@ from torch import Tag
 
 from catalog.tracer import _torch
 from catalog.tracer.ops.functions import overloads_of
-from catalog.tracer.ops.names import qualified
+
+
+def qualified(**names_by_namespace: str) -> frozenset[str]:
+    """Turn `aten="mm bmm"` into {"aten::mm", "aten::bmm"}.
+
+    Tables name their ops as the dispatcher does, so they hold for releases that lack some.
+    """
+    return frozenset(
+        f"{namespace}::{name}"
+        for namespace, names in names_by_namespace.items()
+        for name in names.split()
+    )
+
 
 _FREE_TAGS = {getattr(Tag, name, None) for name in ("pointwise", "reduction", "view_copy")}
 

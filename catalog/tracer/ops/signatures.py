@@ -214,3 +214,47 @@ def _fits(formal: Formal, value: Any) -> bool:
             return all(map(fits_item, value[:1]))
         return formal.length is not None and fits_item(value)
     return formal.type not in _CHECKS or _CHECKS[formal.type](value)
+
+
+Names = tuple[str, ...]
+
+_NAMES: dict[tuple[Any, int], Names] = {}
+# Their first parameters in Python are not those of their schemas.
+_REORDERED = {torch.where, torch.Tensor.where, torch.polygamma, torch.Tensor.polygamma}
+
+
+def names_of(func: Any, count: int) -> Names:
+    """Return a name for each of `count` arguments, or its position where that is in doubt.
+
+    These are the keys of `Op.arguments`, so that `softmax(x, 1)` reads as `dim=1` does.
+    """
+    names = _NAMES.get((func, count))
+    if names is None:
+        fitting = [signature for signature in _positional_names(func) if len(signature) >= count]
+        choices = [{signature[at] for signature in fitting} - {None} for at in range(count)]
+        names = _NAMES[func, count] = tuple(
+            str(found.pop() if len(found) == 1 else at) for at, found in enumerate(choices)
+        )
+    return names
+
+
+def _positional_names(func: Any) -> list[list[str | None]]:
+    """List the positional parameters of each overload, with None for a tensor."""
+    if isinstance(func, OpOverload):
+        return [_names_in_schema(func)]
+    name = getattr(func, "__name__", "_")
+    # Documents have always numbered the arguments of operators and of private functions.
+    if name.startswith("_") or func in _REORDERED:
+        return []
+    if isinstance(func, FunctionType):
+        return [[*func.__code__.co_varnames[: func.__code__.co_argcount]]]
+    packet = func if isinstance(func, OpOverloadPacket) else getattr(torch.ops.aten, name, None)
+    return [_names_in_schema(op) for op in overloads_of(packet)]
+
+
+def _names_in_schema(op: Any) -> list[str | None]:
+    return [
+        None if "Tensor" in str(argument.type) else argument.name
+        for argument in schema_of(op).arguments
+        if not argument.kwarg_only
+    ]

@@ -1,0 +1,109 @@
+"""Decides which text may be stored where readers and backups hold it.
+
+A secret can have any form, so this keeps only text that looks like a setting, under a name that
+does not sound like a credential's.
+"""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+# Stands for a value that was left out. It is unknown, so it differs from no other value.
+HIDDEN = "<hidden>"
+
+# Matched against a name in snake case. `pad_token` and `image_key` are ordinary settings.
+_SECRET_NAME = re.compile(
+    r"(^|_)(secrets?|passwords?|passwd|pwd|passphrase|credentials?|creds|auth|authorization|bearer"
+    r"|cookies?|dsn|apikey|pat|connection_string|webhook(_url)?"
+    r"|(api|access|account|private|license|licence|signing|encryption|subscription|service|openai"
+    r"|anthropic|wandb|aws)_?keys?)(_|$)"
+    r"|(^|_)tokens?$|^key$"
+)
+_VOCABULARY_TOKEN = re.compile(
+    r"(^|_)(bos|eos|pad|padding|unk|unknown|sep|cls|mask|start|end|stop|blank|special|class|image"
+    r"|img|video|audio|boi|eoi|placeholder|delimiter|prefix|pool|first|last)_tokens?$"
+)
+# Under the bare name `key`, shorter text is a dict's key, such as "image".
+_SHORTEST_KEY = 16
+
+# Names, as in "gelu_new", "[CLS]", "q_proj,v_proj" or "org/model-7b". No `=`, `:`, `@` or space.
+_NAMES = re.compile(r"[\w.,+*/|<>\[\]-]{1,100}")
+# A pattern of einsum or einops, as in "b c h w -> b (h w) c".
+_PATTERN = re.compile(r"[\w.,()* ]{0,100}->[\w.,()* ]{0,100}")
+_HEX = re.compile(r"[0-9a-f-]{16}", re.IGNORECASE)
+_WORD = re.compile(r"[^\W_]+")
+_PIECE = re.compile(r"\d+|[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
+_UNPRONOUNCEABLE = re.compile(
+    r"[b-df-hj-np-tv-xz]{5}|q[^uw]|j[^aeiou]|[xz][^aeiouytpc]", re.IGNORECASE
+)
+_MAX_DIGITS = 12
+# A word up to this long can be any abbreviation, such as "e4m3fn" or "bhwc".
+_SHORT_WORD = 8
+
+
+def is_harmless(name: str, value: Any) -> bool:
+    """Say whether a JSON value that is held under `name` may be stored."""
+    if is_secret_name(name, value):
+        return False
+    if isinstance(value, dict):
+        return all(looks_like_setting(str(k)) and is_harmless(str(k), v) for k, v in value.items())
+    if isinstance(value, list | tuple):
+        return all(is_harmless(name, item) for item in value)
+    return not isinstance(value, str) or looks_like_setting(value)
+
+
+@lru_cache(maxsize=4096)
+def looks_like_setting(text: str) -> bool:
+    """Say whether text is a name, a pattern or punctuation, and made of words that people write.
+
+    "bfloat16", "Qwen2ForCausalLM" and "bhid,bhjd->bhij" are. Prose, a URL, "user=ana" and
+    "9f86d081884c" are not.
+    """
+    words = _WORD.findall(text)
+    if not words:
+        return len(text) <= _SHORT_WORD
+    if not (_NAMES.fullmatch(text) or _PATTERN.fullmatch(text)) or _HEX.search(text):
+        return False
+    # Dashes can cut a key into words that are each short enough to pass.
+    capitals = [piece for piece in _PIECE.findall(text) if piece[0].isupper() and len(piece) < 3]
+    few_digits = sum(map(str.isdigit, text)) <= _MAX_DIGITS
+    return len(capitals) <= 3 and few_digits and all(map(_is_word, words))
+
+
+def is_secret_name(name: str, value: Any) -> bool:
+    """Say whether `value`, held under `name`, may be a credential. A number or a flag is none."""
+    if not _sounds_secret(name):
+        return False
+    if isinstance(value, dict):
+        value = list(value.values())
+    texts = value if isinstance(value, list | tuple) else [value]
+    shortest = _SHORTEST_KEY if name == "key" else 1
+    return any(isinstance(text, str) and len(text) >= shortest for text in texts)
+
+
+def _is_word(word: str) -> bool:
+    """Say whether letters and digits are mostly syllables, which random ones seldom are.
+
+    "Wav2Vec2ForCTC" has the pieces Wav, 2, Vec, 2, For and CTC, and 9 of its 14 characters can be
+    pronounced.
+    """
+    if len(word) <= _SHORT_WORD:
+        return True
+    pieces = _PIECE.findall(word.lower() if word.isupper() else word)
+    spoken = [piece for piece in pieces if _can_be_pronounced(piece)]
+    others = len(pieces) - len(spoken)
+    share = sum(map(len, spoken)) / len(word)
+    return others <= 4 and share >= (0.55 if len(word) > 14 else 0.35)
+
+
+def _can_be_pronounced(piece: str) -> bool:
+    if not piece.isascii():
+        return True
+    has_vowel = piece[1:].islower() and not set("aeiouy").isdisjoint(piece.lower())
+    return 3 <= len(piece) <= 18 and has_vowel and not _UNPRONOUNCEABLE.search(piece)
+
+
+@lru_cache(maxsize=4096)
+def _sounds_secret(name: str) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", name).lower()
+    return bool(_SECRET_NAME.search(words)) and not _VOCABULARY_TOKEN.search(words)
