@@ -30,7 +30,12 @@ _SHORTEST_KEY = 16
 _NAMES = re.compile(r"[\w.,+*/|<>\[\]-]{1,100}")
 # A pattern of einsum or einops, as in "b c h w -> b (h w) c".
 _PATTERN = re.compile(r"[\w.,()* ]{0,100}->[\w.,()* ]{0,100}")
-_HEX = re.compile(r"[0-9a-f-]{16}", re.IGNORECASE)
+# These are keys even where chance makes them read like words.
+_KEY = re.compile(
+    r"[0-9a-f-]{16}|\b(sk|pk|hf|gh[pousr]|github_pat|glpat|xox[abprs])[-_][\w-]*[a-z0-9]{16}"
+    r"|\b(AKIA|ASIA)[a-z0-9]{16}|\bAIza[\w-]{30}|\beyJ[\w-]+\.",
+    re.IGNORECASE,
+)
 _WORD = re.compile(r"[^\W_]+")
 _PIECE = re.compile(r"\d+|[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
 _UNPRONOUNCEABLE = re.compile(
@@ -39,6 +44,7 @@ _UNPRONOUNCEABLE = re.compile(
 _MAX_DIGITS = 12
 # A word up to this long can be any abbreviation, such as "e4m3fn" or "bhwc".
 _SHORT_WORD = 8
+_LONG_WORD = 18
 
 
 def is_harmless(name: str, value: Any) -> bool:
@@ -62,7 +68,7 @@ def looks_like_setting(text: str) -> bool:
     words = _WORD.findall(text)
     if not words:
         return len(text) <= _SHORT_WORD
-    if not (_NAMES.fullmatch(text) or _PATTERN.fullmatch(text)) or _HEX.search(text):
+    if not (_NAMES.fullmatch(text) or _PATTERN.fullmatch(text)) or _KEY.search(text):
         return False
     # Dashes can cut a key into words that are each short enough to pass.
     capitals = [piece for piece in _PIECE.findall(text) if piece[0].isupper() and len(piece) < 3]
@@ -89,7 +95,9 @@ def _is_word(word: str) -> bool:
     """
     if len(word) <= _SHORT_WORD:
         return True
-    pieces = _PIECE.findall(word.lower() if word.isupper() else word)
+    if len(word) > _LONG_WORD and (word.islower() or word.isupper()):
+        return False
+    pieces = _PIECE.findall(word.lower() if word.isupper() and word.isalpha() else word)
     spoken = [piece for piece in pieces if _can_be_pronounced(piece)]
     others = len(pieces) - len(spoken)
     share = sum(map(len, spoken)) / len(word)
@@ -100,7 +108,7 @@ def _can_be_pronounced(piece: str) -> bool:
     if not piece.isascii():
         return True
     has_vowel = piece[1:].islower() and not set("aeiouy").isdisjoint(piece.lower())
-    return 3 <= len(piece) <= 18 and has_vowel and not _UNPRONOUNCEABLE.search(piece)
+    return 3 <= len(piece) <= _LONG_WORD and has_vowel and not _UNPRONOUNCEABLE.search(piece)
 
 
 @lru_cache(maxsize=4096)
