@@ -324,10 +324,19 @@ class ChangedFindings(TypedDict):
 Sign = Literal["+", "-", "~", ">"]
 
 
+class ChangeSite(TypedDict):
+    """Where a change is: a module, or its `op`. If `removed`, these are the first version's."""
+
+    path: str
+    op: int | None
+    removed: bool
+
+
 class ReviewLine(TypedDict):
     """One change, or the same one in several `places`: added, removed, changed or renamed.
 
-    A `*` in `subject` stands for the block `numbers`. `paths` are the modules that it concerns.
+    A `*` in `subject` stands for the block `numbers`. `paths` are the modules that it concerns,
+    and `sites` has an entry for each place.
     """
 
     sign: Sign
@@ -336,6 +345,7 @@ class ReviewLine(TypedDict):
     places: int
     numbers: str | None
     paths: list[str]
+    sites: list[ChangeSite]
 
 
 class Diff(TypedDict):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 from catalog.errors import InvalidInput, NotFound, unknown
+from catalog.projection.cypher.guard import parameter_names
 from catalog.protocol.registry import Identity
 from catalog.protocol.search import QueryChanges, QueryToSave, SavedQuery
 from catalog.registry.access import require_manager
@@ -60,14 +61,29 @@ def save_query(
     check(_saved(row) if "query" in row["query"] else None)
     require_manager(actor, row["query"], "change the query")
     properties = query.model_dump() | {"parameters": json.dumps(query.parameters)}
-    return _saved(tx.run(_SET, name=name, properties=properties)[0])
+    return _runnable_if_pinned(_saved(tx.run(_SET, name=name, properties=properties)[0]))
 
 
 def change_query(
     tx: Transaction, name: str, actor: Identity, changes: QueryChanges, check: Check
 ) -> SavedQuery:
     require_manager(actor, _lock(tx, name, actor, check), "change the query")
-    return _saved(tx.run(_SET, name=name, properties=changes.model_dump(exclude_unset=True))[0])
+    changed = _saved(tx.run(_SET, name=name, properties=changes.model_dump(exclude_unset=True))[0])
+    return _runnable_if_pinned(changed) if changes.pinned else changed
+
+
+def used_model(query: str, model: str | None) -> str | None:
+    """A model that a query does not use would only break it, on the day that it is deleted."""
+    return model if "graph" in parameter_names(query) else None
+
+
+def _runnable_if_pinned(query: SavedQuery) -> SavedQuery:
+    """The overview runs a pinned query as it is saved."""
+    given = {*query.parameters, *(["graph"] if query.model else [])}
+    if query.pinned and (missing := sorted(parameter_names(query.query) - given)):
+        names = ", ".join("a model" if name == "graph" else f"${name}" for name in missing)
+        raise InvalidInput(f"A pinned query runs as it is saved, so save it with {names} first.")
+    return query
 
 
 def delete_query(tx: Transaction, name: str, actor: Identity, check: Check) -> None:
@@ -89,4 +105,6 @@ def _no_query(db: Reads, name: str) -> NotFound:
 
 def _saved(row: Record) -> SavedQuery:
     query = row["query"]
-    return SavedQuery.model_validate({**query, "parameters": json.loads(query["parameters"])})
+    model = used_model(query["query"], query.get("model"))
+    parameters = json.loads(query["parameters"])
+    return SavedQuery.model_validate({**query, "parameters": parameters, "model": model})

@@ -146,6 +146,11 @@ def test_each_listed_change_is_marked_and_can_be_opened_to(seed):
                 drawn = compare(a, b, [], reveal=path, removed=line["sign"] == "-")
                 marks = [n["change"] for n in drawn["nodes"] if n["id"] == drawn["selected"]]
                 assert any(marks) or "ran no op" in " ".join(drawn["notes"]), line
+            for site in (site for site in line["sites"] if site["op"] is not None):
+                drawn = compare(a, b, [], reveal=f"op:{site['op']}", removed=site["removed"])
+                (node,) = (n for n in drawn["nodes"] if n["id"] == drawn["selected"])
+                assert (node["op"], bool(node["change"])) == (site["op"], True), line
+                assert (node["change"] == "removed") == site["removed"], line
 
         opened = []
         while True:

@@ -6,6 +6,7 @@ from torch import nn
 
 import catalog
 from catalog.errors import InvalidInput, NotFound
+from catalog.graph.render.view import view
 
 PAUSE = 0.02
 
@@ -99,3 +100,16 @@ def test_on_a_gpu_times_are_the_kernels_and_the_peak_is_the_allocators():
         optimizer.zero_grad()
     real = torch.cuda.max_memory_allocated() - others
     assert found.peak_bytes(batch=20000) == pytest.approx(real, rel=0.05)
+
+
+def test_a_box_has_its_modules_time_and_calls_share_it():
+    pause = Pause(False)
+    profile = catalog.profile(nn.Sequential(model(), pause, nn.Tanh(), pause), torch.rand(2, 8))
+    boxes = view(profile.graph, reveal="0.1.0")["nodes"]
+    for path in ("0", "0.0", "0.1", "0.1.0", "1"):
+        costs = [profile.node_cost(b) for b in boxes if b["path"] == path and b["spans"]]
+        assert sum(c["forward_seconds"] for c in costs) == pytest.approx(
+            profile.seconds(path), abs=1e-8
+        )
+        assert sum(c["saved_bytes"] for c in costs) == profile.saved_bytes(path)
+    assert profile.seconds("1") > 2 * PAUSE  # None of which is an op's.

@@ -281,6 +281,21 @@ def test_teams_save_run_and_pin_queries(api, reader, resnet_name):
     refused(reader.get(route), 404)
 
 
+def test_a_pinned_query_runs_as_it_is_saved(http, resnet_name):
+    route = f"/queries/{unique()}"
+    unrelated = {"query": "RETURN '$graph' // $limit", "model": "deleted", "pinned": True}
+    assert ok(http.put(route, json=unrelated))["model"] is None
+    assert ok(http.post(f"{route}/run"))["rows"] == [["$graph"]]
+
+    lacking = {"query": "RETURN $graph, $`a b`"}
+    assert "$a b, a model" in refused(http.put(route, json={**lacking, "pinned": True}), 422)
+    ok(http.put(route, json={**lacking, "model": resnet_name}))
+    assert "with $a b first" in refused(http.patch(route, json={"pinned": True}), 422)
+    assert not ok(http.get(route))["pinned"]
+    http.delete(route).raise_for_status()
+    assert "is empty" in refused(http.post("/cypher", json={"query": " // Nothing\n;"}), 400)
+
+
 def test_only_queries_that_would_run_are_saved(http):
     route = f"/queries/{unique()}"
     assert "writes" in refused(http.put(route, json={"query": "CREATE ()"}), 400)

@@ -83,7 +83,8 @@ def save_query(
 ) -> SavedQuery:
     """Save a query for the token's team, or replace one. It must parse, and only read."""
     saved.check_name(name)
-    console.check(body.query, _bound(store, body.parameters, body.model))
+    model = saved.used_model(body.query, body.model)
+    console.check(body.query, _bound(store, body.parameters, model))
     query = store.db.transaction(
         lambda tx: saved.save_query(tx, name, actor, body, conditions.check)
     )

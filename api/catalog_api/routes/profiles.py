@@ -6,16 +6,25 @@ from anyio import to_thread
 from fastapi import APIRouter, Query, Request, Response
 
 from catalog.graph.analysis.cuts.answers import Balance, StagesAnswer
-from catalog.graph.profiles.answers import CostsAnswer, MemoryAnswer
-from catalog.graph.profiles.profile import Profile
+from catalog.graph.profiles.answers import CostsAnswer, MemoryAnswer, ViewCosts
+from catalog.graph.profiles.profile import Profile, costs_of_view
 from catalog.jobs.profiling import ProfileRequest, has_source, queue_profile
 from catalog.projection.documents import load_graph
+from catalog.projection.questions import from_document
 from catalog.protocol.jobs import Submitted
 from catalog.protocol.profiles import StoredProfile, StoredProfiles
 from catalog.registry import profiles
 from catalog_api.auth import PREFIX
-from catalog_api.deps import KnownFilters, ResolvedGraph, SettingsDep, StoreDep, Submitter
+from catalog_api.deps import (
+    Documents,
+    KnownFilters,
+    ResolvedGraph,
+    SettingsDep,
+    StoreDep,
+    Submitter,
+)
 from catalog_api.limits import check_nesting, read_body
+from catalog_api.routes.documents import Opened, Reveal
 from catalog_api.routes.submit import BrokerDep, MustIsolate
 
 router = APIRouter(prefix="/models/{name}/versions/{version}", tags=["profiles"])
@@ -116,6 +125,22 @@ def costs(store: StoreDep, resolved: ResolvedGraph, device: Device = None) -> Co
         answer["ops"] = []
         answer["notes"].append("The profile's ops are not this version's one for one.")
     return answer
+
+
+@router.get("/view/costs", response_model=ViewCosts)
+def view_costs(
+    store: StoreDep,
+    pool: Documents,
+    resolved: ResolvedGraph,
+    opened: Opened = None,
+    reveal: Reveal = None,
+    grad: bool = False,
+    device: Device = None,
+) -> Response:
+    """Give the time and the saved memory of each node of that view."""
+    options = profiles.read_profile(store, resolved, device), opened or [], reveal, grad
+    content = pool.run(from_document.as_json, [resolved.graph], *options, function=costs_of_view)
+    return Response(content, media_type="application/json")
 
 
 @router.get("/stages")

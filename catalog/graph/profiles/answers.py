@@ -110,6 +110,20 @@ class OpCost(TypedDict):
     saved_bytes: int | None
 
 
+class NodeCost(TypedDict):
+    """The figures of a view's node at the example's size. Null is not measured."""
+
+    forward_seconds: float | None
+    backward_seconds: float | None
+    saved_bytes: int | None
+
+
+class ViewCosts(TypedDict):
+    """Figures by node id. `nodes` is empty if the profile's ops are not the graph's one for one."""
+
+    nodes: dict[str, NodeCost]
+
+
 class ProfileSummary(TypedDict):
     """A profile's totals at the example's size. Null is not measured.
 

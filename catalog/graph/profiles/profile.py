@@ -10,13 +10,22 @@ from catalog.graph.analysis.cuts.answers import Balance, StagesAnswer
 from catalog.graph.analysis.cuts.places import tensor_bytes
 from catalog.graph.analysis.cuts.stages import Costs
 from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.answers import ViewNode
 from catalog.graph.graph import Graph
 from catalog.graph.profiles import codec
-from catalog.graph.profiles.answers import CostsAnswer, Fit, MemoryAnswer, ProfileSummary
+from catalog.graph.profiles.answers import (
+    CostsAnswer,
+    Fit,
+    MemoryAnswer,
+    NodeCost,
+    ProfileSummary,
+    ViewCosts,
+)
 from catalog.graph.profiles.document import Optimizer, ProfileDocument
 from catalog.graph.profiles.memory import Step
 from catalog.graph.profiles.sizes import parse_bytes
 from catalog.graph.profiles.totals import TimeTotals, Totals, seconds
+from catalog.graph.render.view import view
 
 Measure = Literal["seconds", "backward_seconds", "saved_bytes"]
 
@@ -199,6 +208,20 @@ class Profile:
             "notes": list(document.notes),
         }
 
+    def node_cost(self, node: ViewNode) -> NodeCost:
+        """Return the figures of a view's node, which for a module are those that `costs` gives."""
+        ops = [op for first, last in node["spans"] for op in range(first, last + 1)]
+        modules = {node["path"]} if node["kind"] == "module" else set(node["members"])
+
+        def time(totals: TimeTotals | None) -> float | None:
+            return round(totals.median.of_part(ops, modules), 9) if totals else None
+
+        return {
+            "forward_seconds": time(self._forward),
+            "backward_seconds": time(self._backward),
+            "saved_bytes": round(self._saved.of_part(ops, modules)) if self._saved else None,
+        }
+
     def costliest(self, by: Measure = "seconds", limit: int | None = None) -> dict[str, Any]:
         """Rank the layers as `Graph.costliest` does. Each item has the figure under its name."""
         figures: dict[str, Callable[[str], float]] = {
@@ -277,3 +300,13 @@ class Profile:
         except InvalidInput:
             return None
         return Totals(self.graph.structure, usage.saved())
+
+
+def costs_of_view(
+    graph: Graph, profile_json: bytes, opened: list[str], reveal: str | None, grad: bool
+) -> ViewCosts:
+    profile = Profile.from_json(profile_json)
+    if not profile.has_ops_of(graph.structure):
+        return {"nodes": {}}
+    nodes = view(graph, opened, reveal, grad)["nodes"]
+    return {"nodes": {node["id"]: profile.node_cost(node) for node in nodes if node["spans"]}}

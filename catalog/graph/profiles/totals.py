@@ -1,7 +1,9 @@
 """Adds a profile's figures up by op and by module."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable
+from functools import cached_property
+from itertools import dropwhile
 from typing import NamedTuple
 
 from catalog.graph.analysis.index import GraphIndex
@@ -31,17 +33,26 @@ class Totals:
             for path in scope:
                 self.modules[path] += amount
 
+    def of_part(self, ops: Iterable[int], modules: Container[str]) -> float:
+        """Return the figure of some ops, with their share of what is loose in and under `modules`.
+
+        For all of a module's ops that is the module's own figure, and its calls' figures add up
+        to that.
+        """
+        total = 0.0
+        for op in ops:
+            inside = dropwhile(lambda path: path not in modules, self._structure.scopes[op])
+            total += self.ops[op] + sum(self._loose_per_op[path] for path in inside)
+        return total
+
+    @cached_property
+    def _loose_per_op(self) -> dict[str, float]:
+        counts = Counter(path for scope in self._structure.scopes for path in scope)
+        return {path: self._loose.get(path, 0) / count for path, count in counts.items()}
+
     def spread_over_ops(self) -> list[float]:
         """Return each op's figure, with an even share of what its modules have besides."""
-        scopes = self._structure.scopes
-        counts: dict[str, int] = defaultdict(int)
-        for scope in scopes:
-            for path in scope:
-                counts[path] += 1
-        return [
-            own + sum(self._loose.get(path, 0) / counts[path] for path in scope)
-            for own, scope in zip(self.ops, scopes, strict=True)
-        ]
+        return [self.of_part([op], {""}) for op in range(len(self.ops))]
 
 
 class TimeTotals(NamedTuple):

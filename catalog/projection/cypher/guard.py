@@ -23,6 +23,18 @@ _REFUSED_OPERATORS = {
     "Transaction": "starts transactions of its own",
 }
 _POSITION = re.compile(r"\(line (\d+), column (\d+) \(offset: (\d+)\)\)")
+_COMMENT = r"//[^\n]*|/\*.*?\*/"
+_BLANK = re.compile(rf"(?:[\s;]|{_COMMENT})*+", re.DOTALL)
+# A comment, a string or a quoted name is matched whole, so that a `$` inside it is passed over.
+_PARAMETER = re.compile(
+    rf"""{_COMMENT}|'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|`[^`]*`|\$(?:(\w+)|`([^`]+)`)""",
+    re.DOTALL,
+)
+
+
+def parameter_names(query: str) -> set[str]:
+    """For `RETURN $a, '$b' // $c`, return {"a"}."""
+    return {plain or quoted for plain, quoted in _PARAMETER.findall(query)} - {""}
 
 
 def _spelled(word: str) -> str:
@@ -38,6 +50,8 @@ _LOAD_OR_CALL = re.compile(
 
 def check(tx: Transaction, query: str, parameters: dict[str, Any]) -> None:
     """Raise InvalidQuery unless the query parses and only reads. Nothing of it is run."""
+    if _BLANK.fullmatch(query):
+        raise InvalidQuery("The query is empty. Write one, such as MATCH (m:Model) RETURN m.name.")
     try:
         summary = tx.run(_EXPLAIN + query, parameters).consume()
     except ClientError as error:

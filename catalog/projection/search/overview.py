@@ -33,7 +33,7 @@ RETURN stamp, m.name AS model, m.team AS team, v.number AS version,
   [(m)-[:HAS_VERSION]->(each) | each.created_at.epochSeconds / 86400] AS version_days,
   COLLECT {{
     MATCH (u:Usage {{graph: v.graph, kind: 'type'}}) USING INDEX SEEK u:Usage(graph, kind, name)
-    WHERE u.name IS NOT NULL AND u.layers > 0 RETURN [u.name, u.layers]
+    WHERE u.name IS NOT NULL RETURN [u.name, u.layers]
   }} AS layer_types
 """
 # A change this recent may not have been seen whole, or another may share its millisecond.
@@ -151,11 +151,14 @@ def _over_time(shares: Collection[_Share], period: Period) -> list[Record]:
 
 
 def _layer_types(shares: Collection[_Share]) -> list[Record]:
+    """A model counts if a search for the type finds it, as it does for a subclass."""
     counts: dict[str, list[int]] = defaultdict(list)
     for share in shares:
         for name, layers in share.layer_types:
             counts[name].append(layers)
     types: list[Record] = [
-        {"type": name, "models": len(each), "layers": sum(each)} for name, each in counts.items()
+        {"type": name, "models": len(each), "layers": sum(each)}
+        for name, each in counts.items()
+        if any(each)
     ]
     return sorted(types, key=lambda row: (-row["models"], -row["layers"], row["type"]))

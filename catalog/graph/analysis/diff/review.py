@@ -41,6 +41,8 @@ class _Item(NamedTuple):
     # A module's type, and for an added or removed one its parameters.
     type: str = ""
     params: int | None = None
+    # The op at which it is, or the first of several.
+    op: int | None = None
 
 
 def review(body: Diff, match: OpMatch) -> list[ReviewLine]:
@@ -99,19 +101,23 @@ def _ops(body: Diff, match: OpMatch) -> Iterator[_Item]:
             names = Counter(entry["name"] for _, entry in sorted(entries, key=lambda e: -e[0]))
             detail = ", ".join(name + f" ×{n}" * (n > 1) for name, n in names.items())
             weight = _share(body, 0, sum(flops for flops, _ in entries))
-            yield _Item(rank, _SIGNS[change], f"ops in {place}", detail, path, weight)
+            first = entries[0][1]["index"]
+            yield _Item(rank, _SIGNS[change], f"ops in {place}", detail, path, weight, op=first)
             continue
         for flops, entry in entries:
             source = f" at {entry['source']}" if entry["source"] else ""
             detail = ", ".join(map(_change_text, entry["changes"]))
             subject = f"op {entry['name']} in {place}{source}"
-            yield _Item(rank, _SIGNS[change], subject, detail, path, _share(body, 0, flops))
+            weight = _share(body, 0, flops)
+            yield _Item(rank, _SIGNS[change], subject, detail, path, weight, op=entry["index"])
 
 
 def _wiring_and_names(body: Diff) -> Iterator[_Item]:
     for edge in body["rewired"]:
         subject = f"edge {edge['source']} → {edge['target']}"
-        yield _Item(_Rank.WIRING, _SIGNS[edge["change"]], subject, path=edge["module"])
+        yield _Item(
+            _Rank.WIRING, _SIGNS[edge["change"]], subject, path=edge["module"], op=edge["index"]
+        )
     for entry in body["renamed"]:
         old, new = entry["before"], entry["path"]
         more = f", and the next {entry['count'] - 1} likewise" if entry["count"] > 1 else ""
@@ -159,6 +165,15 @@ def _line(group: list[_Item]) -> ReviewLine:
         "places": len(group),
         "numbers": _ranges(numbers[0]) if len(numbers) == 1 else None,
         "paths": list(dict.fromkeys(item.path for item in group)),
+        # A removed edge is listed at the op that no longer has it.
+        "sites": [
+            {
+                "path": item.path,
+                "op": item.op,
+                "removed": item.sign == "-" and item.rank != _Rank.WIRING,
+            }
+            for item in group
+        ],
     }
 
 

@@ -109,7 +109,10 @@ def backward(index: GraphIndex) -> DiagramGraph:
             edges.append(Edge(port.id, op_id(last), port.tensor.shape))
     linked = {end for edge in edges for end in (edge.source, edge.target)}
     ports = [port for port in (*inputs, *outputs) if port.id in linked]
-    note = "What no gradient passes through is not drawn. Figures are the forward pass's."
+    note = (
+        "What no gradient passes through is not drawn. "
+        "Shapes, FLOPs and activations are the forward pass's."
+    )
     if not any(op.grad_names for op in ops):
         note = "No output of this run has a gradient."
     return DiagramGraph(

@@ -1,11 +1,16 @@
 """Finds the nodes of a tree that a name stands for, and those to open in a comparison."""
 
+import re
 from collections.abc import Callable
 
+from catalog.errors import NotFound
 from catalog.graph.render.view.folding import folded
 from catalog.graph.render.view.frames import Frame
 from catalog.graph.render.view.tree import NodeTree, TreeNode, descendants
 from catalog.graph.render.view.visible import VisibleSubgraph
+
+# An op's node. In a comparison, one that only the first version has is a former one.
+_OP_ID = re.compile(r"(?P<former>former-)?op:(?P<index>\d{1,9})")
 
 
 def _visits(
@@ -19,10 +24,23 @@ def _visits(
 
 
 def find_calls(tree: NodeTree, name: str, notes: list[str]) -> list[TreeNode]:
-    """Return the calls made through a name. For a module that is not drawn, return its members."""
+    """Return the calls made through a name, or the op with an id such as `op:12`.
+
+    For a module that is not drawn, return its members, and for such an op its module.
+    """
     if found := tree.modules.get(name) or _visits(tree, lambda frame: frame.name == name):
         return found
     index = tree.diagram.index
+    if name not in index.modules and (op := _OP_ID.fullmatch(name)):
+        if found := [node for node in descendants(tree.top) if node.id == name]:
+            return found
+        if op["former"] or int(op["index"]) >= len(index.document.ops):
+            raise NotFound(
+                f"There is no op {op['index']}. The graph has {len(index.document.ops)}."
+            )
+        notes.append(f"Op {op['index']} is not drawn in this view.")
+        holder = index.document.ops[int(op["index"])].module
+        return find_calls(tree, holder, []) if holder else []
     stem, _, number = name.rpartition("#")
     is_call = number.isdecimal() and name not in index.modules
     path = index.module(stem if is_call else name).path
@@ -36,7 +54,12 @@ def find_calls(tree: NodeTree, name: str, notes: list[str]) -> list[TreeNode]:
 
 
 def find_change(tree: NodeTree, path: str, *, removed: bool, notes: list[str]) -> TreeNode | None:
-    """Return the node that shows a change listed at `path`, of the first version if `removed`."""
+    """Return the node that shows a change listed at `path`, of the first version if `removed`.
+
+    `path` is a module's, or an op's id.
+    """
+    if path not in tree.diagram.index.modules and _OP_ID.fullmatch(path):
+        return next(iter(find_calls(tree, "former-" + path if removed else path, notes)), None)
     if removed:
         if gone := _visits(tree, lambda frame: frame.module.path == path, removed=True):
             return gone[0]
