@@ -31,6 +31,8 @@ def _check_files(store: Store, writes: bool, *, ask_neo4j: bool) -> None:
     if not writes:
         return
     store.files.check_writable()
+    if ask_neo4j:
+        store.require_own_files()
     # A new catalog has no folder either, until its first file.
     disk = store.files.disk
     if disk and not disk.path.exists() and ask_neo4j and store.db.read(_HAS_GRAPHS)[0]["found"]:

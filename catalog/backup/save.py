@@ -27,6 +27,7 @@ from catalog.backup.reading import check_backup, holds_file
 from catalog.backup.records import model_batches, read_models, read_rest
 from catalog.errors import Conflict, Damaged, InvalidInput, NotFound
 from catalog.registry.collector import PAUSE
+from catalog.storage.disk import Disk
 from catalog.storage.files import replace_durably
 from catalog.storage.leases import lease
 from catalog.storage.migrations import require_catalog
@@ -78,8 +79,7 @@ class _Writer:
         self._skip_damaged = skip_damaged
         self._copied: set[str] = set()
         # A backup must not fill a disk that the catalog itself is on.
-        device = draft.stat().st_dev
-        self._disks = [d for d in store.disks().values() if d.folder().stat().st_dev == device]
+        self._disks = list(filter(Disk("the backup", draft, 0).is_same, store.disks().values()))
         release = version("torch-catalog")
         self._manifest = Manifest(
             FORMAT, release, schema, uuid.uuid4().hex, datetime.now(UTC), 0, 0, 0

@@ -19,7 +19,7 @@ from catalog.registry.collector import DOCUMENT, FILE_REFERENCES, FileReference
 from catalog.storage.leases import lease
 from catalog.storage.store import Store
 
-Fault = Literal["missing", "damaged", "unreadable", "stale", "incomplete"]
+Fault = Literal["set-aside", "missing", "damaged", "unreadable", "stale", "incomplete"]
 
 _DETACHED = "MATCH (v:Version {graph: $graph}) WHERE NOT EXISTS { (v)-[:HAS_GRAPH]->() }"
 _ATTACH = f"{_DETACHED} MATCH (g:Graph {{id: $graph}}) CREATE (v)-[:HAS_GRAPH]->(g)"
@@ -38,7 +38,7 @@ class Harm:
 
 @dataclass(frozen=True)
 class Verifier:
-    """Files are repaired from `backup`, and projections from their documents."""
+    """Files come back from being set aside, or from `backup`. Projections are rebuilt."""
 
     store: Store
     repair: bool = True
@@ -60,7 +60,7 @@ class Verifier:
             f"MATCH (n:{reference.label}) WHERE n.{reference.property} IS NOT NULL "
             f"RETURN DISTINCT n.{reference.property} AS digest"
         )
-        return [row["digest"] for row in rows]
+        return [row["digest"] for row in rows if row["digest"]]
 
     def _owners(self, reference: FileReference, digest: str) -> list[str]:
         rows = self.store.db.read(
@@ -73,7 +73,11 @@ class Verifier:
     def _check(self, reference: FileReference, digest: str, owners: list[str]) -> Iterator[Harm]:
         files = reference.files(self.store)
         if not files.is_intact(digest):
-            fault: Fault = "damaged" if files.exists(digest) else "missing"
+            fault: Fault = "missing"
+            if files.exists(digest):
+                fault = "damaged"
+            elif files.stored_at(digest, aside=True):
+                fault = "set-aside"
             repaired = self._attempt(partial(self._copy_back, reference, digest))
             yield Harm(reference.kind, digest, fault, owners, repaired)
             if not repaired:
@@ -96,10 +100,14 @@ class Verifier:
         return False
 
     def _copy_back(self, reference: FileReference, digest: str) -> bool:
+        files = reference.files(self.store)
+        files.bring_back(digest)
+        if files.is_intact(digest):
+            return True
         if not (self.backup and holds_file(self.backup, digest)):
             return False
         with self.backup.open(file_name(digest)) as copy:
-            reference.files(self.store).put(copy)
+            files.put(copy)
         return True
 
     def _projection_fault(self, digest: str) -> Fault | None:

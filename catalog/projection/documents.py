@@ -3,7 +3,7 @@
 import threading
 from collections import OrderedDict
 
-from catalog.errors import NotFound
+from catalog.errors import Damaged, NotFound
 from catalog.graph.graph import Graph
 from catalog.settings.queries import GraphSettings
 from catalog.storage.store import Store
@@ -34,9 +34,10 @@ def read_document(store: Store, graph: str) -> bytes:
     try:
         return store.files.get(graph)
     except NotFound:
-        raise NotFound(
+        raise Damaged(
             f"The file store has no document for graph {graph}. Check that every service has the "
-            "same CATALOG_FILES_URL, or publish the model again."
+            "same CATALOG_FILES_URL. Otherwise publish the model again, or run "
+            "`catalog verify --from BACKUP` on the server."
         ) from None
 
 

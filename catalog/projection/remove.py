@@ -49,9 +49,11 @@ def delete_graph(store: Store, graph: str) -> bool:
 
 def sweep_unfinished(store: Store) -> None:
     """Delete the nodes of each incomplete graph that no process is working on."""
-    for row in store.db.read("MATCH (mark:Unfinished) RETURN mark.graph AS graph"):
-        with suppress(Busy), lease(store, row["graph"], wait=False):
-            erase_unfinished(store, row["graph"])
+    rows = store.db.read("MATCH (mark:Unfinished) RETURN mark.graph AS graph")
+    # A mark that is being deleted can be read without its properties.
+    for graph in filter(None, (row["graph"] for row in rows)):
+        with suppress(Busy), lease(store, graph, wait=False):
+            erase_unfinished(store, graph)
 
 
 def erase_unfinished(store: Store, graph: str) -> None:

@@ -1,12 +1,18 @@
 """Removes graphs and files that nothing refers to.
 
-Each is checked again, and deleted, under its lease. Writers hold that lease until their reference
+The database may be the wrong one, such as last week's copy. So a file that it does not know is only
+set aside, and weeks later the database is asked again. Only a job's model files, which are in no
+backup and were never meant to last, are deleted outright.
+
+Each is checked again, and removed, under its lease. Writers hold that lease until their reference
 is committed, so any number of collectors and writers can run at once.
 """
 
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from catalog.errors import Busy
@@ -67,7 +73,6 @@ FILE_REFERENCES = [
 _UNREFERENCED = " AND ".join(
     f"NOT EXISTS {{ (:{reference.label} {{{reference.property}: digest}}) }}"
     for reference in FILE_REFERENCES
-    if not reference.secret
 )
 _UNUSED_FILES = f"""
 OPTIONAL MATCH (j:Job) WHERE j.model_files IS NOT NULL
@@ -81,10 +86,10 @@ RETURN digest
 
 
 def collect_graph(store: Store, graph: str) -> None:
-    """Delete a graph and its document, unless a version has it or is about to."""
+    """Delete a graph and set its document aside, unless a version has it or is about to."""
     with suppress(Busy), lease(store, graph, wait=False):
         if not is_held(store, PAUSE) and delete_graph(store, graph):
-            store.files.delete(graph)
+            store.files.set_aside(graph)
             logger.info("deleted an unused graph", extra={"graph": graph})
 
 
@@ -92,38 +97,70 @@ def collect_graphs(store: Store) -> None:
     """Delete every unused graph, and whatever a killed writer left in Neo4j."""
     sweep_unfinished(store)
     for row in store.db.read(_UNUSED_GRAPHS):
-        collect_graph(store, row["id"])
+        if row["id"]:  # A node that is being deleted can be read without its properties.
+            collect_graph(store, row["id"])
     delete_expired(store)
 
 
 def collect_files(store: Store) -> None:
-    """Delete the files that have waited in vain for a version or a job to refer to them."""
+    """Set aside the files that nothing refers to, and settle those that were set aside before."""
+    store.claim_files()
     drop_model_files(store)
     cutoff = time.time() - store.settings.unused_file_seconds
-    # Files older than the database are not its own. Without this, pointing the catalog at an
-    # empty Neo4j by mistake would wipe the documents from which graphs can be rebuilt.
+    # Files older than the database are not its own: a catalog that it replaced may have left them.
     created = store.db.read(_DATABASE_CREATED)[0]["seconds"]
-    old = [digest for digest, stored in store.files.listing().items() if created < stored < cutoff]
-    for start in range(0, len(old), _BATCH):
-        for row in store.db.read(_UNUSED_FILES, digests=old[start : start + _BATCH]):
-            _collect_file(store, row["digest"], cutoff)
-    store.files.delete_partial(cutoff)
+    for files in (store.files, store.secrets):
+        _settle_set_aside(store, files)
+        old = [digest for digest, stored in files.listing().items() if created < stored < cutoff]
+        for digest in _unused(store, old):
+            if _remove_unused(store, digest, files.stored_at, cutoff, files.set_aside):
+                logger.info("set an unused file aside", extra={"digest": digest})
+        files.delete_partial(cutoff)
 
 
 def drop_model_files(store: Store) -> None:
     """Delete the saved models and weights of jobs that ended long enough ago."""
-    milliseconds = int(store.settings.model_file_seconds * 1000)
+    files, milliseconds = store.files, int(store.settings.model_file_seconds * 1000)
     for row in store.db.write(_RELEASE_MODEL_FILES, milliseconds=milliseconds):
         for digest in row["digests"] or ():
             # One that was uploaded again since then is waiting for its own submission.
-            _collect_file(store, digest, row["ended"])
+            if _remove_unused(store, digest, files.stored_at, row["ended"], files.delete):
+                logger.info("deleted a model file", extra={"digest": digest})
 
 
-def _collect_file(store: Store, digest: str, cutoff: float) -> None:
+def _settle_set_aside(store: Store, files: Files) -> None:
+    """Bring back each file that the database knows after all, and delete the expired ones."""
+    listing, cutoff = files.listing(aside=True), time.time() - store.settings.set_aside_seconds
+    unused = _unused(store, list(listing))
+    stored_at, delete = partial(files.stored_at, aside=True), partial(files.delete, aside=True)
+    for digest, stored in listing.items():
+        if digest not in unused:
+            with suppress(Busy), lease(store, digest, wait=False):
+                files.bring_back(digest)
+                logger.warning("brought back a file that was set aside", extra={"digest": digest})
+        elif stored < cutoff and _remove_unused(store, digest, stored_at, cutoff, delete):
+            logger.info("deleted a file that was set aside", extra={"digest": digest})
+
+
+def _unused(store: Store, digests: list[str]) -> set[str]:
+    return {
+        row["digest"]
+        for start in range(0, len(digests), _BATCH)
+        for row in store.db.read(_UNUSED_FILES, digests=digests[start : start + _BATCH])
+    }
+
+
+def _remove_unused(
+    store: Store,
+    digest: str,
+    stored_at: Callable[[str], float | None],
+    cutoff: float,
+    remove: Callable[[str], None],
+) -> bool:
+    """Remove a file if, under its lease, it is still unused and older than `cutoff`."""
     with suppress(Busy), lease(store, digest, wait=False):
-        if is_held(store, PAUSE):
-            return
-        stored = store.files.stored_at(digest)
-        if stored and stored < cutoff and store.db.read(_UNUSED_FILES, digests=[digest]):
-            store.files.delete(digest)
-            logger.info("deleted an unused file", extra={"digest": digest})
+        stored = stored_at(digest)
+        if stored and stored < cutoff and not is_held(store, PAUSE) and _unused(store, [digest]):
+            remove(digest)
+            return True
+    return False

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, lru_cache
 from typing import Any, cast
 
@@ -45,11 +45,11 @@ def load_profile(store: Store, version: Resolved, device: str | None = None) -> 
     return _recent()(store, _node(store.db, version, device)["file"])
 
 
-def load_profiles(store: Store, version: Resolved) -> list[Profile]:
-    """Return those that can be read. `catalog verify` reports any other."""
+def load_profiles(store: Store, version: Resolved, *, required: bool = False) -> list[Profile]:
+    """Unless they are `required`, leave out damaged ones. `catalog verify` reports those."""
     found = []
     for node in _nodes(store.db, version):
-        with suppress(NotFound, Damaged):
+        with nullcontext() if required else suppress(Damaged):
             found.append(_recent()(store, node["file"]))
     return found
 
@@ -134,7 +134,7 @@ def _read(store: Store, digest: str) -> bytes:
     try:
         return store.files.get(digest)
     except NotFound:
-        raise NotFound(
+        raise Damaged(
             f"The file store has lost the profile {digest}. Profile the version again, or run "
             "`catalog verify --from BACKUP` on the server."
         ) from None

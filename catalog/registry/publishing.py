@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from catalog.errors import Damaged, NotFound
+from catalog.errors import Damaged
 from catalog.graph.format import codec
 from catalog.graph.format.equivalence import same_graph
 from catalog.graph.graph import Graph
@@ -92,7 +92,7 @@ def _is_unchanged(store: Store, stored: str, graph: Graph) -> bool:
         return True
     try:
         return same_graph(read_graph(store, stored).document, graph.document)
-    except (NotFound, Damaged):
+    except Damaged:
         return _as_stored(graph, stored) is not None
 
 

@@ -30,6 +30,7 @@ def reindex(store: Store, *, every: bool = False) -> Iterator[Reindexed]:
     """Rebuild the stale graphs, or `every` one. A graph that fails does not stop the others."""
     db = store.db
     graphs = [row["id"] for row in db.read(_EVERY_GRAPH)] if every else stale_graphs(db)
+    graphs = list(filter(None, graphs))  # A node that is being deleted may have lost its id.
     for done, graph in enumerate(graphs, start=1):
         error = None
         try:

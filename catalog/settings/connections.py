@@ -24,7 +24,11 @@ class StoreSettings(Section):
     collect_files_seconds: PositiveFloat = 3600
     """How often the API looks for files that nothing refers to."""
     unused_file_seconds: PositiveFloat = 86_400
-    """How long an upload that no version refers to is kept."""
+    """How long a file that nothing refers to, such as an upload, waits before it is set aside."""
+    set_aside_seconds: PositiveFloat = 30 * 86_400
+    """How long a file that was set aside is kept, in case the database was the wrong one."""
+    take_over_store: str = ""
+    """The id of another catalog whose file store this one may take. The refusal gives the id."""
     model_file_seconds: PositiveFloat = 86_400
     """How long an uploaded saved model or weights file is kept after its job ends, for retries."""
     min_free_bytes: NonNegativeInt = 512 << 20

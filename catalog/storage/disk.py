@@ -1,11 +1,13 @@
 """Free space on a local disk. Neo4j needs some left to finish what it has accepted."""
 
+import errno
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from catalog.errors import DiskFull
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 RESUMES = "Free some space: writes resume by themselves."
 
 
@@ -21,6 +23,9 @@ class Disk:
         """Return `path`, or the nearest folder above it that exists."""
         return next(path for path in (self.path, *self.path.parents) if path.exists())
 
+    def is_same(self, other: "Disk") -> bool:
+        return self.folder().stat().st_dev == other.folder().stat().st_dev
+
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.folder()).free
 
@@ -28,7 +33,10 @@ class Disk:
         """Raise DiskFull unless `size` more bytes would leave the reserve free."""
         free = self.free_bytes()
         if free < self.min_free_bytes + size:
+            fault = "is nearly full"
+            if free >= self.min_free_bytes:
+                fault = f"has no room for {-(-size >> 20):,} MiB more"
             raise DiskFull(
-                f"The disk of {self.holds} is nearly full: {free >> 20:,} MiB is free, and writes "
+                f"The disk of {self.holds} {fault}: {free >> 20:,} MiB is free, and writes "
                 f"must leave {self.min_free_bytes >> 20:,} MiB (CATALOG_MIN_FREE_BYTES). {RESUMES}"
             )

@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 
 from neo4j.exceptions import ClientError
 
-from catalog.errors import Conflict, NotFound
+from catalog.errors import Conflict, NotFound, Unavailable
 from catalog.storage.database import Database
 from catalog.storage.leases import lease
 from catalog.storage.store import Store
@@ -116,11 +117,21 @@ MIGRATIONS: list[Migration] = [
 
 
 def migrate(store: Store) -> None:
-    """Bring the database up to this release's schema. Any number of processes can call it."""
-    if _supported_version(store.db) == len(MIGRATIONS):
-        return
+    """Bring the database up to this release's schema, and claim the file store for it.
+
+    Any number of processes can call this. It raises Conflict if the store is another catalog's.
+    """
+    if _supported_version(store.db) < len(MIGRATIONS):
+        _run_steps(store)
+    # Questions need no file store. The collector claims it too, before it deletes anything.
+    with suppress(Unavailable):
+        store.claim_files()
+
+
+def _run_steps(store: Store) -> None:
     _run(store.db, _unique("lease_key", "Lease", "key"))
     with lease(store, "schema"):
+        store.require_own_files()
         for number in range(_supported_version(store.db) + 1, len(MIGRATIONS) + 1):
             logger.info("migrating the database", extra={"schema": number})
             MIGRATIONS[number - 1](store)

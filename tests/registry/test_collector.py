@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from catalog.errors import Busy, InvalidInput, NotFound, Unavailable
+from catalog.errors import Busy, Conflict, InvalidInput, NotFound, Unavailable
 from catalog.graph.graph import Graph
 from catalog.projection import write_graph
 from catalog.registry import collector
@@ -31,6 +31,12 @@ def elsewhere(function, *arguments):
 
 def tuned(store, **settings):
     return replace(store, settings=store.settings.model_copy(update=settings))
+
+
+@pytest.fixture
+def own(store, tmp_path):
+    """The shared database, with a file store that no API's collector looks at."""
+    return replace(store, files=Files(str(tmp_path)), secrets=Files(str(tmp_path / "secrets")))
 
 
 def test_a_graph_that_its_writer_abandoned_is_collected_but_not_before(store):
@@ -61,9 +67,8 @@ def test_publishing_and_deleting_one_graph_at_once_never_breaks_a_version(http, 
         list(pool.map(churn, range(3)))
 
 
-def test_only_old_files_that_nothing_refers_to_are_collected(http, store, name, tmp_path):
+def test_only_old_files_that_nothing_refers_to_are_collected(http, store, own, name):
     graph = publish(http, name)["graph"]
-    own = replace(store, files=Files(str(tmp_path)))
     own.files.put(store.files.get(graph))
     unused, used, leased = (own.files.put(unique().encode()) for _ in range(3))
     store.db.write("CREATE (:Job {id: $id, upload: $upload})", id=name, upload=used)
@@ -77,12 +82,47 @@ def test_only_old_files_that_nothing_refers_to_are_collected(http, store, name, 
         store.db.write("MATCH (j:Job {id: $id}) DELETE j", id=name)
 
 
-def test_files_from_before_the_database_are_left_alone(store, tmp_path):
-    own = replace(store, files=Files(str(tmp_path)))
+def test_files_from_before_the_database_are_left_alone(own, tmp_path):
     digest = own.files.put(b"another database's")
     os.utime(next(tmp_path.rglob(digest)), (1e9, 1e9))
     collector.collect_files(own)
     assert own.files.exists(digest)
+
+
+def test_a_file_that_is_set_aside_is_read_brought_back_or_deleted_weeks_later(own, name, tmp_path):
+    known, recent, expired = (own.files.put(text) for text in (b"known", b"recent", b"expired"))
+    secret = own.secrets.put(b"secret")
+    collector.collect_files(tuned(own, unused_file_seconds=0))
+    assert own.files.listing() == own.secrets.listing() == {}
+    assert (own.files.get(known), own.secrets.get(secret)) == (b"known", b"secret")
+    for digest, days in ((known, 31), (recent, 29), (expired, 31)):
+        os.utime(next(tmp_path.rglob(digest)), (time.time() - days * 86_400,) * 2)
+    own.db.write("CREATE (:Job {id: $id, upload: $upload})", id=name, upload=known)
+    try:
+        collector.collect_files(own)
+    finally:
+        own.db.write("MATCH (j:Job {id: $id}) DELETE j", id=name)
+    assert (set(own.files.listing()), set(own.files.listing(aside=True))) == ({known}, {recent})
+
+
+def test_nothing_is_collected_from_a_store_that_another_catalog_took_over(own):
+    digest = own.files.put(b"theirs")
+    own.files.set_owner("2031-01-01T00:00Z")
+    with pytest.raises(Conflict, match="CATALOG_TAKE_OVER_STORE=2031-01-01T00:00Z"):
+        collector.collect_files(tuned(own, unused_file_seconds=0))
+    assert own.files.exists(digest)
+
+
+def test_a_node_that_is_half_deleted_does_not_stop_the_collector(store):
+    """A reader that meets a deletion sees the node with its label, and without its properties."""
+    store.db.write("CREATE (:Graph), (:Unfinished)")
+    try:
+        collector.collect_graphs(store)
+    finally:
+        left = store.db.write(
+            "MATCH (n:Graph|Unfinished) WHERE keys(n) = [] DELETE n RETURN count(n) AS n"
+        )
+    assert left == [{"n": 2}]
 
 
 def test_a_lease_has_one_holder_at_a_time(store):

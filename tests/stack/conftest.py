@@ -46,10 +46,16 @@ def users_servers(tmp_path_factory):
 
 
 @pytest.fixture
-def servers(users_servers):
-    """The variables of an existing Neo4j and Redis, emptied."""
+def wipe(users_servers):
+    """Empties that Neo4j, which then is a new catalog."""
     with Store.open(connection_settings(users_servers)) as store:
-        store.db.write("MATCH (n) DETACH DELETE n")
+        yield lambda: store.db.write("MATCH (n) DETACH DELETE n")
+
+
+@pytest.fixture
+def servers(users_servers, wipe):
+    """The variables of an existing Neo4j and Redis, emptied."""
+    wipe()
     with redis.from_url(users_servers["CATALOG_REDIS_URL"]) as client:
         client.flushall()
     return users_servers

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -17,6 +18,7 @@ from catalog.backup.restore import restore
 from catalog.backup.save import draft_of, save
 from catalog.cli import run
 from catalog.errors import Conflict, Damaged, DiskFull, InvalidInput, Unavailable
+from catalog.graph.profiles.profile import Profile
 from catalog.settings.connections import StoreSettings
 from catalog.stack.connect import connection_settings
 from catalog.storage.database import Database, NoSuchDatabase
@@ -81,6 +83,25 @@ def test_a_damaged_document_is_the_servers_error_until_it_is_published_again(htt
         assert digest in refused(http.get(f"/models/ranker/versions/1/{page}"), 500)
     assert publish(http, "ranker", graph, **fields)["created"] != bool(fields)
     assert http.get("/models/ranker/versions/1/export").content == stored
+
+
+def test_a_missing_document_and_a_harmed_profile_are_damaged(http, store):
+    def code(page):
+        refused(response := http.get(page), 500)
+        return response.json()["code"]
+
+    store.files.delete(publish(http, "lost")["graph"])
+    pages = ("export", "export?format=dot", "view", "stages?count=2")
+    assert {code(f"/models/lost/versions/1/{page}") for page in pages} == {"damaged"}
+
+    stored = (Path(__file__).parents[1] / "stored/profile-v1.json").read_text()
+    publish(http, "ranker", json.loads(Profile.from_json(stored).graph.to_json()))
+    ok(http.post("/models/ranker/versions/1/profiles", content=stored))
+    digest = store.db.read("MATCH (p:Profile) RETURN p.file AS file")[0]["file"]
+    for harm in (partial(damage, store), store.files.delete):
+        harm(digest)
+        assert code("/models/ranker/versions/1/memory") == "damaged"
+        assert ok(http.get("/diff?a=ranker&b=ranker&max=params=0"))["identical"]
 
 
 def test_a_latest_version_that_cannot_be_read_or_repaired_counts_as_changed(http, store):
@@ -224,6 +245,14 @@ def test_a_bucket_gets_a_whole_file_or_none(tmp_path, monkeypatch):
         assert files.get(files.put(b"")) == b""
         files.check_writable()
         assert len(bucket.find("models/catalog")) == 2
+        assert files.owner() is None
+        files.set_owner("a catalog")
+        files.set_aside(digest)
+        assert files.owner() == "a catalog"
+        assert (files.exists(digest), files.get(digest)) == (False, data)
+        assert list(files.listing(aside=True)) == [digest]
+        files.bring_back(digest)
+        assert (files.is_intact(digest), files.listing(aside=True)) == (True, {})
         with pytest.raises(Unavailable, match="bucket or folder does not exist"):
             Files("s3://absent/catalog").check_writable()
 

@@ -3,7 +3,8 @@
 import json
 import os
 import signal
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
 
@@ -11,13 +12,16 @@ import neo4j
 import pytest
 from neo4j.exceptions import DriverError, Neo4jError
 
-from tests.stack.disks import file_size_limit, small_disk
+from tests.stack.disks import DISK_BYTES, file_size_limit, small_disk
 from tests.stacks import private_stack, wait_until
+
+pytestmark = pytest.mark.slow
 
 DOCUMENT = json.loads((Path(__file__).parents[1] / "stored/graph-v1.json").read_text())
 SETTINGS = {
     "CATALOG_STACK_ROLES": "api",
     "CATALOG_MIN_FREE_BYTES": str(96 * 2**20),
+    "CATALOG_MODEL_FILE_BYTES": str(2**60),
     "CATALOG_NEO4J_SETTINGS": "db.checkpoint.interval.time=1s",
 }
 _numbers = count()
@@ -95,6 +99,28 @@ def test_writes_stop_before_the_disk_is_full_and_reads_go_on(own, disk, tmp_path
         assert "nearly full" in own.run("backup", disk.folder / "same.zip", check=False).stderr
         own.run("backup", tmp_path / "elsewhere.zip")
     assert own.http.get("/ready").is_success
+    publish(own)
+
+
+def test_an_upload_that_would_pass_the_reserve_is_refused_before_its_end(own, disk):
+    @contextmanager
+    def uploading(header, value):
+        with closing(HTTPConnection(own.url.removeprefix("http://"), timeout=60)) as connection:
+            headers = {"Authorization": f"Bearer {own.token}", header: value}
+            connection.putrequest("POST", "/api/v1/uploads?model=true")
+            for pair in headers.items():
+                connection.putheader(*pair)
+            connection.endheaders()
+            yield connection.sock
+            response = connection.getresponse()
+            assert (response.status, json.load(response)["code"]) == (507, "disk-full")
+
+    with uploading("Content-Length", 2**59):
+        pass
+    if disk.mounted:
+        with uploading("Transfer-Encoding", "chunked") as stream:
+            for _ in range(DISK_BYTES >> 20):
+                stream.sendall(b"100000\r\n%b\r\n" % bytes(2**20))
     publish(own)
 
 

@@ -8,13 +8,14 @@ from anyio import to_thread
 from fastapi import APIRouter, Depends, Query, Request, Response
 from starlette.requests import ClientDisconnect
 
-from catalog.errors import InvalidInput, TooLarge, Unavailable
+from catalog.errors import DiskFull, InvalidInput, TooLarge, Unavailable
 from catalog.jobs import uploads
 from catalog.jobs.broker import Broker
 from catalog.jobs.submission import JobSubmission, Submission, submission_of, submit
 from catalog.protocol.jobs import Submitted, Upload
 from catalog.settings.worker import UploadSettings
 from catalog.stack.ports import is_loopback
+from catalog.storage.disk import NO_ROOM
 from catalog.storage.files import digest_of
 from catalog.storage.leases import lease
 from catalog.storage.store import Store
@@ -99,28 +100,47 @@ async def upload(
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise InvalidInput("Send the file's bytes as the body, as `curl --data-binary @FILE` does.")
     with tempfile.TemporaryFile() as file:
-        await _receive(request, file, *limits.upload_limit(model))
+        await _receive(request, file, store, *limits.upload_limit(model))
         return await to_thread.run_sync(_keep, store, file, limits, model)
 
 
-async def _receive(request: Request, file: IO[bytes], limit: int, setting: str) -> None:
+async def _receive(
+    request: Request, file: IO[bytes], store: Store, limit: int, setting: str
+) -> None:
     too_large = TooLarge(
         f"The upload is over the limit of {limit:,} bytes ({setting}). Leave out large data, "
         "or use `catalog publish`."
     )
-    if int(request.headers.get("content-length", 0)) > limit:
+    declared = int(request.headers.get("content-length", 0))
+    if declared > limit:
         raise too_large
+    temporary, files = store.temporary_disk(), store.files.disk
+
+    def require_room(unwritten: int) -> None:
+        """The whole upload is copied into the file store, while the temporary file still exists."""
+        whole = file.tell() + unwritten
+        temporary.require_room(unwritten)
+        if files:
+            files.require_room(whole + unwritten if files.is_same(temporary) else whole)
+
+    def write(chunk: bytes) -> None:
+        require_room(len(chunk))
+        file.write(chunk)
+        file.flush()
+
+    require_room(declared)
     try:
         async for chunk in request.stream():
             if file.tell() + len(chunk) > limit:
                 raise too_large
-            await to_thread.run_sync(file.write, chunk)
+            await to_thread.run_sync(write, chunk)
     except ClientDisconnect:
         raise InvalidInput(
             "The connection closed before the upload ended. Send it again."
         ) from None
     except OSError as error:
-        raise Unavailable(f"The server cannot hold the upload: {error.strerror}.") from error
+        kind = DiskFull if error.errno in NO_ROOM else Unavailable
+        raise kind(f"The server cannot hold the upload: {error.strerror}.") from error
 
 
 def _keep(store: Store, file: IO[bytes], limits: UploadSettings, is_model: bool) -> Upload:
