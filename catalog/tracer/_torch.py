@@ -23,6 +23,8 @@ __all__ = ["HigherOrderOperator", "OpOverload", "OpOverloadPacket", "tree_leaves
 # Modes
 
 DisableTorchFunction = torch._C.DisableTorchFunction
+DisableTorchDispatch = torch._C._DisableTorchDispatch
+no_torch_function: Any = torch._C._disabled_torch_function_impl
 is_torch_function_disabled = torch._C._is_torch_function_all_disabled
 is_autocast_enabled = torch._C._is_any_autocast_enabled
 _MODES_SEE_HIGHER_ORDER_OPS = hasattr(TorchDispatchMode, "supports_higher_order_operators")
@@ -95,6 +97,18 @@ base_of: Callable[[Tensor], Tensor | None] = attrgetter("_base")
 has_storage = torch._C._has_storage
 # The dispatcher may hand over a new Python object for the same generator each time.
 generator_id: Callable[[torch.Generator], int] = attrgetter("_cdata")
+
+
+def without_memory(
+    kind: type[Tensor], shape: Any, strides: Any, dtype: torch.dtype, device: torch.device
+) -> Tensor:
+    """Return a tensor of a subclass, whose storage has a size and nothing behind it."""
+    return Tensor._make_wrapper_subclass(kind, shape, strides, dtype=dtype, device=device)
+
+
+def as_class(kind: type[Tensor], tensor: Tensor) -> Tensor:
+    """Return a tensor of a subclass in the same storage, unknown to autograd."""
+    return Tensor._make_subclass(kind, tensor)
 
 
 def unwrap_functorch(tensor: Tensor) -> Tensor:
