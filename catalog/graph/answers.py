@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, NotRequired
 # Before Python 3.12, pydantic reads only this TypedDict.
 from typing_extensions import TypedDict
 
-from catalog.graph.document import Mode, Role
+from catalog.graph.document import Invariant, Mode, Property, Role
 from catalog.graph.figures import COSTS, FIGURES, TOTALS
 
 Shape = list[int | None]
@@ -23,8 +23,22 @@ ExportFormat = Literal[
     "html",
 ]
 FindingKind = Literal[
-    "never_ran", "no_gradient", "unused_result", "tied_weights", "blind_spot", "unregistered_module"
+    "batch_leak",
+    "future_leak",
+    "padding_leak",
+    "non_finite",
+    "dropout_in_eval",
+    "scrambled_reshape",
+    "accidental_broadcast",
+    "double_softmax",
+    "never_ran",
+    "no_gradient",
+    "unused_result",
+    "tied_weights",
+    "blind_spot",
+    "unregistered_module",
 ]
+Severity = Literal["error", "note"]
 
 # These come from the table of figures, which a type checker cannot run.
 if TYPE_CHECKING:
@@ -214,23 +228,32 @@ class OpAnswer(Answer):
 class Finding(TypedDict):
     """Something to look at. `key` names it in a baseline, and holds no line number.
 
-    `names` are the modules, parameters or ops that it covers.
+    `names` are the modules, parameters or ops that it covers, and `op` is the index of the op at
+    fault, if there is one. Only an error fails `catalog check`.
     """
 
     key: str
     kind: FindingKind
+    severity: Severity
     module: str
+    op: int | None
     source: str | None
     message: str
     names: list[str]
 
 
 class FindingsAnswer(Listing):
-    """Findings hold for this `mode` and these `inputs`. `unchecked` says what was not tested."""
+    """Findings, errors first. They hold for this `mode` and these `inputs`.
+
+    Each of `invariants` held (true), is broken (false) or was not tested (null). `untested` gives
+    the reason for each null, and `unchecked` says which other findings could not be looked for.
+    """
 
     items: list[Finding]
     mode: Mode
     inputs: list[TensorItem]
+    invariants: dict[Invariant, bool | None]
+    untested: dict[Property, str]
     unchecked: list[str]
 
 
@@ -352,8 +375,8 @@ class Diff(TypedDict):
     """What changed between two graphs, in the facts that both hold and outside `ignored` modules.
 
     `review` gives the seven lists after it by importance, with repeats folded. `run` holds changes
-    to the mode, the inputs, the outputs and what gets a gradient. With `uncounted_ops`, `flops` is
-    partial.
+    to the invariants, the mode, the inputs, the outputs and what gets a gradient. With
+    `uncounted_ops`, `flops` is partial.
     """
 
     identical: bool

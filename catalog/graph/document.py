@@ -7,7 +7,7 @@ A field marked "since 2" or "since 3" is None in a document of an earlier versio
 record it. None means unknown, and never empty or zero.
 """
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
@@ -16,6 +16,9 @@ VERSION = 3
 
 Role = Literal["input", "parameter", "buffer", "constant", "activation", "output"]
 Mode = Literal["train", "eval"]
+# What `check=True` tests: three invariants, and that the outputs have no NaN or infinity.
+Invariant = Literal["batch", "causal", "padding"]
+Property = Literal[Invariant, "finite"]
 # What an earlier tracer recorded only in part, or by other rules:
 # - "arguments": only those that were written out, with the inputs in the order of the call;
 # - "inputs" and "outputs": not the tensors inside some kinds of object;
@@ -234,6 +237,20 @@ class BlindSpot(_Record):
     detail: str = ""
 
 
+class Verdict(_Record):
+    """What the experiments showed of one property."""
+
+    # None where it was not tested, or the result was inconclusive.
+    held: bool | None = None
+    # Why it was not tested, or what depends on what.
+    reason: str = ""
+    # The op at fault. It has no index if the traced run, unlike the experiments, did not run it.
+    op: int | None = None
+    op_name: str = ""
+    module: str = ""
+    source: str | None = None
+
+
 class Document(_Record):
     """A traced run of a model."""
 
@@ -262,5 +279,13 @@ class Document(_Record):
     length_dims: dict[str, list[int]] | None = None
     # Since 3. Whether the user said that no position may depend on a later one.
     causal: bool | None = None
+    # Since 3. None where it was traced without `check=True`.
+    checks: dict[Property, Verdict] | None = None
     # Set by the reader of an older version, and never stored.
     gaps: frozenset[Gap] = frozenset()
+
+    @property
+    def invariants(self) -> dict[Invariant, bool | None]:
+        """Whether each invariant held. None stands for not tested."""
+        checks = self.checks or {}
+        return {name: checks.get(name, Verdict()).held for name in get_args(Invariant)}

@@ -29,6 +29,8 @@ class SourceSettings(Section):
     weightless_value_bytes: PositiveInt = 32 * 2**20
     """A weightless trace computes tensors that depend on no weight, such as masks, up to this
     size each. A branch on a larger one is an error."""
+    check_seconds: PositiveFloat = 120
+    """How long the checks of one model may take. What is left by then is not tested."""
     restore_array_bytes: PositiveInt = 256 * 2**20
     """`trace` copies each numpy array that a model or its inputs hold, up to this size, to put it
     back afterwards. A write to a larger one stays."""

@@ -15,7 +15,7 @@ from catalog.tracer.assemble.calls import parameter_name, parameter_names
 from catalog.tracer.assemble.tensors import recorded_outputs
 from catalog.tracer.containers import labelled_tensors, replace_tensors
 from catalog.tracer.roots import holder_of, unwrapped
-from catalog.tracer.session import Keep, Session
+from catalog.tracer.session import Keep, ModelCall, Session
 from catalog.tracer.shared_context import SharedContext
 
 # For each input by its name, the position of a dimension, or several as in a square mask.
@@ -42,16 +42,19 @@ def trace(
     batch_dims: Dims | None = None,
     length_dims: Dims | None = None,
     causal: bool | None = None,
+    check: bool = False,
+    on_check: Callable[[], None] | None = None,
 ) -> Graph:
     """Run `model` once and return its graph. Its weights and inputs are put back afterwards.
 
     `model` is a module, a mapping of names to modules, or an object whose attributes are modules.
     `args` is a tensor or a tuple. `backward=False` leaves out the backward graph. `method` names
     the method to run, or is a function to run in its place. `keep` is True, or the paths of the
-    modules whose tensors `Graph.value` should return. `batch_dims` and `length_dims` name those
-    dimensions of the inputs, as in `{"src": 1}`. `causal` says whether a position's result must not
-    depend on later positions. An exception from the model is raised as it is. docs/tracing.md says
-    exactly what is put back.
+    modules whose tensors `Graph.value` should return, or a function that makes what is kept of
+    every tensor. `batch_dims` and `length_dims` name those dimensions of the inputs, as in
+    `{"src": 1}`. `causal` says whether a position's result must not depend on later positions.
+    `check=True` then calls `on_check`, and runs the experiments of docs/checks.md. An exception
+    from the model is raised as it is. docs/tracing.md says exactly what is put back.
     """
     if kwargs is not None and not isinstance(kwargs, Mapping):
         raise InvalidInput(
@@ -67,7 +70,7 @@ def trace(
     names = parameter_names(function)
     named = {parameter_name(names, at): argument for at, argument in enumerate(args)} | kwargs
     declared = _declared(named, batch_dims, length_dims, causal)
-    keep = keep if keep is None or isinstance(keep, bool | str) else list(keep)
+    keep = list(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else keep
     backward = backward and not torch.is_inference_mode_enabled()
 
     def run(*args: Any, **kwargs: Any) -> Any:
@@ -75,13 +78,33 @@ def trace(
         is_call = method == "forward" and owner is root
         return (root if is_call else _function_to_run(owner, method))(*args, **kwargs)
 
+    call = ModelCall(root, owner, run, args, kwargs, named)
+    if not check:
+        return _trace(call, declared, backward, keep)
+    from catalog.tracer import checks  # Loads the settings, which is slow.
+
+    finite = []
+
+    def run_and_look(*args: Any, **kwargs: Any) -> Any:
+        result = run(*args, **kwargs)
+        finite.append(checks.is_finite(result))
+        return result
+
+    graph = _trace(call._replace(run=run_and_look), declared, backward, keep)
+    if on_check:
+        on_check()
+    with _fewer_collections:
+        return checks.checked(graph, call, was_finite=finite[-1])
+
+
+def _trace(call: ModelCall, declared: Declared, backward: bool, keep: Keep) -> Graph:
     def attempt(session: Session, autograd: AbstractContextManager[Any]) -> Graph:
         with autograd:
-            session.run(run, args, kwargs, named, owner)
+            session.run(call)
         return assemble(session, declared)
 
     with _fewer_collections:
-        first = Session(root, backward=backward, keep=keep)
+        first = Session(call.root, backward=backward, keep=keep)
         try:
             graph = attempt(first, _structure_only() if backward else torch.no_grad())
         except RuntimeError as error:
@@ -95,7 +118,7 @@ def trace(
             return graph
         first.snapshot.restore_attributes()  # The second run starts from where the first did.
         return attempt(
-            Session(root, backward=backward and needs_autograd, keep=keep), nullcontext()
+            Session(call.root, backward=backward and needs_autograd, keep=keep), nullcontext()
         )
 
 

@@ -6,7 +6,7 @@ The threads of a trace share one `TraceState`, and each has a `ThreadRecorder`.
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import CodeType
 from typing import Any
@@ -46,6 +46,8 @@ class TraceState:
         # Holds the ops that run outside every forward.
         self.outermost = outermost
         self.kept_modules = kept_modules
+        # Makes what is kept of a tensor in those modules.
+        self.keep: Callable[[Tensor], Any] = lambda tensor: tensor.detach().clone()
         self.is_closed = False
         self.candidates: list[BlindSpotCandidate] = []
         self.values = ValueTable(self.candidates)
@@ -263,7 +265,7 @@ class ThreadRecorder:
             if autograd is not None:
                 autograd.record_input(tensor, value)
             if op.call.keeps and value.kept is None:
-                value.kept = tensor.detach().clone()
+                value.kept = self.state.keep(tensor)
         return inputs
 
     def record_outputs(
@@ -297,7 +299,7 @@ class ThreadRecorder:
             if autograd is not None and has_nodes:
                 autograd.record_output(tensor, value)
             if op.call.keeps:
-                value.kept = tensor.detach().clone()
+                value.kept = self.state.keep(tensor)
         if views:
             values.finalize_views(views, op)
         if op.sized_by or self.state.dynamic_sizes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -21,7 +21,7 @@ from catalog.tracer.restore.rng import same_random_state
 from catalog.tracer.shared_context import SharedContext
 from catalog.tracer.source_lines import run_model
 
-Keep = bool | str | Iterable[str] | None
+Keep = bool | str | Iterable[str] | Callable[[torch.Tensor], Any] | None
 
 # Runs compiled code as it was written. If the compiler is not loaded, nothing is compiled.
 _eager = SharedContext(
@@ -31,12 +31,27 @@ _eager = SharedContext(
 )
 
 
+class ModelCall(NamedTuple):
+    """A model with its arguments, ready to run as `run(*args, **kwargs)`."""
+
+    root: nn.Module
+    # The model, or the object that holds its modules.
+    owner: Any
+    run: Callable[..., Any]
+    args: Args
+    kwargs: Kwargs
+    # The same arguments by name, which labels the inputs.
+    named: dict[str, Any]
+
+
 class Session:
     def __init__(self, model: nn.Module, *, backward: bool, keep: Keep) -> None:
         self.model = model
         kept = _kept_modules(model, keep)
-        outermost = CallRecord(model, None, 0, keep is True or id(model) in kept)
+        outermost = CallRecord(model, None, 0, keep is True or callable(keep) or id(model) in kept)
         self.state = TraceState(outermost, kept, backward=backward)
+        if callable(keep):
+            self.state.keep = keep
         self.recorder = ThreadRecorder(self.state, outermost)
         # What each module held at the start, by id.
         self.before = {id(module): ModuleState(module) for module in model.modules()}
@@ -56,15 +71,10 @@ class Session:
 
             self.state.weightless = Weightless()
 
-    def run(
-        self, run: Callable[..., Any], args: Args, kwargs: Kwargs, named: dict[str, Any], owner: Any
-    ) -> None:
-        """Record `run(*args, **kwargs)`, and undo what it changed.
-
-        `named` labels the inputs. `owner` is the model, or the object that holds its modules.
-        """
+    def run(self, call: ModelCall) -> None:
+        """Record the call, and undo what it changed."""
         state = self.state
-        self.snapshot = Snapshot(self.before.values(), (named, owner))
+        self.snapshot = Snapshot(self.before.values(), (call.named, call.owner))
         state.saved = self.snapshot.tensors
         with ExitStack() as stack:
             state.draws = stack.enter_context(same_random_state)
@@ -72,13 +82,13 @@ class Session:
             stack.enter_context(self.observing())
             with self.recorder.pause(), _torch.DisableTorchFunction():
                 self.inputs = {}
-                for label, tensor in labelled_tensors(named):
+                for label, tensor in labelled_tensors(call.named):
                     value = state.values.known(tensor) or state.values.register_external(tensor)
                     self.inputs.setdefault(value, label)
                     self.labelled[label] = value
                     if state.outermost.keeps:
-                        value.kept = tensor.detach().clone()
-            result = run_model(run, args, kwargs)
+                        value.kept = state.keep(tensor)
+            result = run_model(call.run, call.args, call.kwargs)
             with self.recorder.pause(), _torch.DisableTorchFunction():
                 found = labelled_tensors(result, closures=True)
                 self.outputs = [state.output_of(label, tensor) for label, tensor in found]
@@ -116,7 +126,7 @@ class Session:
 
 
 def _kept_modules(model: nn.Module, keep: Keep) -> set[int]:
-    if keep is None or isinstance(keep, bool):
+    if keep is None or isinstance(keep, bool) or callable(keep):
         return set()
     modules = dict(model.named_modules(remove_duplicate=False))
     kept: set[int] = set()

@@ -15,13 +15,17 @@ from catalog.graph.answers import Finding, FindingKind
 from catalog.graph.document import FORMAT as GRAPH_FORMAT
 from catalog.textfiles import read_text
 
-# Version 1 was written before these kinds existed, so it does not judge them.
-SINCE_VERSION_2 = frozenset({"unregistered_module"})
+# The kinds that each version added. An earlier baseline does not judge them.
+_ADDED_IN = {
+    2: {"unregistered_module"},
+    3: {"batch_leak", "future_leak", "padding_leak", "non_finite", "dropout_in_eval"}
+    | {"scrambled_reshape", "accidental_broadcast", "double_softmax"},
+}
 
 
 class _Baseline(msgspec.Struct, forbid_unknown_fields=True):
     format: Literal["torch-catalog-baseline"]
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
     accepted: dict[FindingKind, list[str]]
 
 
@@ -36,7 +40,7 @@ def read_baseline(path: str | Path) -> set[str]:
             f"{path} is not a baseline: {error}. Write one with `catalog check --write-baseline`."
         ) from None
     entries = {f"{kind}:{name}" for kind, names in baseline.accepted.items() for name in names}
-    return entries | SINCE_VERSION_2 if baseline.version == 1 else entries
+    return entries.union(*(kinds for since, kinds in _ADDED_IN.items() if since > baseline.version))
 
 
 def write_baseline(path: str | Path, findings: Iterable[Finding]) -> None:
@@ -45,7 +49,7 @@ def write_baseline(path: str | Path, findings: Iterable[Finding]) -> None:
     for finding in findings:
         names.setdefault(finding["kind"], set()).update(finding["names"])
     accepted = {kind: sorted(names[kind]) for kind in sorted(names)}
-    text = msgspec.json.encode(_Baseline("torch-catalog-baseline", 2, accepted))
+    text = msgspec.json.encode(_Baseline("torch-catalog-baseline", 3, accepted))
     try:
         if Path(path).is_file() and f'"{GRAPH_FORMAT}"' in read_text(Path(path)):
             raise InvalidInput(f"That would replace the saved graph {path}. Name another file.")
@@ -55,10 +59,11 @@ def write_baseline(path: str | Path, findings: Iterable[Finding]) -> None:
 
 
 def unaccepted(findings: Iterable[Finding], accepted: Set[str]) -> list[Finding]:
-    """Return the findings that cover anything the baseline does not."""
+    """Return the errors that cover anything the baseline does not."""
     return [
         finding
         for finding in findings
+        if finding["severity"] == "error"
         if finding["kind"] not in accepted and not _entries(finding) <= accepted
     ]
 
@@ -70,7 +75,7 @@ def unjudged(findings: Iterable[Finding], accepted: Set[str]) -> list[Finding]:
 
 def stale(findings: Iterable[Finding], accepted: Set[str]) -> list[str]:
     """Return the entries that no finding needs any more."""
-    return sorted(set(accepted).difference(SINCE_VERSION_2, *map(_entries, findings)))
+    return sorted(set(accepted).difference(*_ADDED_IN.values(), *map(_entries, findings)))
 
 
 def _entries(finding: Finding) -> set[str]:

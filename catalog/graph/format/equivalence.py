@@ -107,6 +107,13 @@ class Comparison:
         old, new = _declared(self.first), _declared(self.second)
         return {key: (old[key], new[key]) for key in old if new.get(key, old[key]) != old[key]}
 
+    def invariants(self) -> Differences:
+        """Compare the invariants that were tested in both."""
+        old, new = self.first.invariants, self.second.invariants
+        return {
+            name: (old[name], new[name]) for name in old if {old[name], new[name]} == {True, False}
+        }
+
     def unreached(self) -> tuple[set[str], set[str]]:
         """Return each document's parameters without a gradient, if both judged that alike."""
         old, new = self.first.backward, self.second.backward
@@ -124,6 +131,7 @@ class Comparison:
             and eq(*self.unreached())
             and eq(*self.output_names())
             and not self.declared()
+            and not self.invariants()
             and not any(map(self.settings, first.modules, second.modules))
             and not any(values_differ(tensor, b[name]) for name, tensor in a.items() if name in b)
             and all(map(self._same_op, old.ops, new.ops))

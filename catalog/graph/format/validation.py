@@ -54,6 +54,10 @@ def _faults(document: Document) -> Iterator[str]:
     for output in document.named_outputs or ():
         yield from _missing([output.tensor, *output.reads], tensors, f"output {output.name!r}")
     yield from _named_dimension_faults(document)
+    for name, verdict in (document.checks or {}).items():
+        yield from _missing([verdict.module], paths, f"the {name} check")
+        if verdict.op is not None and not 0 <= verdict.op < len(document.ops):
+            yield f"the {name} check names an op that is not there"
     if document.backward is not None:
         yield from _backward_faults(document.backward, len(document.ops), tensors)
 

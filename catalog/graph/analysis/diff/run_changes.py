@@ -10,11 +10,11 @@ from catalog.graph.analysis.diff.module_changes import differing
 from catalog.graph.analysis.diff.module_match import ComparedGraph
 from catalog.graph.analysis.diff.op_changes import reordered
 from catalog.graph.analysis.diff.op_match import OpMatch
-from catalog.graph.analysis.findings import findings_by_kind
+from catalog.graph.analysis.findings import TESTED, findings_by_kind
 from catalog.graph.analysis.findings.liveness import Liveness
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.answers import Change, ChangedFindings, Finding, FindingKind, Total
-from catalog.graph.document import Document, Op, Tensor
+from catalog.graph.document import Document, Op, Tensor, Verdict
 from catalog.graph.format import canonical
 from catalog.graph.format.canonical import is_torch_quantized
 from catalog.graph.formatting import module_name, shape_text
@@ -86,6 +86,9 @@ def changed_findings(match: OpMatch) -> ChangedFindings:
 
 def _findings(index: GraphIndex, match: OpMatch) -> dict[FindingKind, list[Finding]]:
     found = findings_by_kind(Liveness(index))
+    for kind, name in TESTED.items():
+        if (index.document.checks or {}).get(name, Verdict()).held is None:
+            del found[kind]
     gaps = match.a.document.gaps ^ match.b.document.gaps
     if "blind_spots" in gaps:
         del found["blind_spot"], found["unregistered_module"]
@@ -139,10 +142,13 @@ def _total(before: int, after: int) -> Total:
 
 # The parameters in `before` have gained a gradient, and those in `after` have lost theirs.
 NO_GRADIENT = "without a gradient"
+_VERDICTS = {True: "held", False: "broken"}
 
 
 def run_changes(match: OpMatch) -> Iterator[Change]:
     a, b = match.a.document, match.b.document
+    for name, (before, after) in match.comparison.invariants().items():
+        yield from differing(f"{name} invariant", _VERDICTS[before], _VERDICTS[after])
     yield from differing("mode", a.mode, b.mode)
     yield from _inputs(match)
     if len(a.outputs) != len(b.outputs):

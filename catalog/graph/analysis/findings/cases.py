@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
 from catalog.graph.analysis.index import GraphIndex
-from catalog.graph.answers import Finding, FindingKind
+from catalog.graph.answers import Finding, FindingKind, Severity
 from catalog.graph.formatting import counted, module_name, some
 
 
@@ -17,6 +17,8 @@ class Case(NamedTuple):
     source: str | None
     message: str
     names: list[str]
+    severity: Severity = "error"
+    op: int | None = None
 
 
 class UniqueNames:
@@ -35,7 +37,7 @@ def report(kind: FindingKind, cases: Iterable[Case]) -> list[Finding]:
     groups: dict[tuple[str | None, ...], list[Case]] = {}
     for case in cases:
         pattern = (re.sub(r"(?<![^._])\d+(?![^./])", "*", name) for name in case.names)
-        groups.setdefault((case.source, *pattern), []).append(case)
+        groups.setdefault((case.source, case.severity, *pattern), []).append(case)
     found: list[Finding] = []
     for first, *rest in groups.values():
         message = first.message
@@ -47,7 +49,9 @@ def report(kind: FindingKind, cases: Iterable[Case]) -> list[Finding]:
             {
                 "key": f"{kind}:{names[0]}",
                 "kind": kind,
+                "severity": first.severity,
                 "module": first.module,
+                "op": first.op,
                 "source": first.source,
                 "message": message,
                 "names": names,

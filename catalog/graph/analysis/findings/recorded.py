@@ -20,7 +20,7 @@ def tied_weights(liveness: Liveness) -> Iterator[Case]:
     for name, names in owners.items():
         if len(names) > 1:
             text = f"{some(names)} are one and the same parameter."
-            yield Case(index.parent(names[-1]), sources.get(name), text, names)
+            yield Case(index.parent(names[-1]), sources.get(name), text, names, "note")
     for module in modules:
         # The children of a shared module have other names too, which say nothing new.
         above = index.modules[index.parent(module.path)].path
@@ -34,7 +34,7 @@ def tied_weights(liveness: Liveness) -> Iterator[Case]:
             names = [module.path, *aliases]
             text = f"{some(names)} are one and the same {module.type}, and so share weights."
             first = next((sources[name] for name in module.owns.values() if name in sources), None)
-            yield Case(module.path, first or module.source, text, names)
+            yield Case(module.path, first or module.source, text, names, "note")
 
 
 _BLIND = {
@@ -50,7 +50,8 @@ def blind_spots(liveness: Liveness) -> Iterator[Case]:
         place = module_name(spot.module)
         detail = f" ({spot.detail})" if spot.detail else ""
         text = f"{_BLIND[spot.kind]} in {place}{detail}, so edges may be missing."
-        yield Case(spot.module, spot.source, text, [unique(f"{place}/{spot.kind}/{spot.detail}")])
+        name = unique(f"{place}/{spot.kind}/{spot.detail}")
+        yield Case(spot.module, spot.source, text, [name], "note")
 
 
 def unregistered_modules(liveness: Liveness) -> Iterator[Case]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from catalog.graph.analysis.findings.cases import Case, UniqueNames, connected
 from catalog.graph.analysis.findings.liveness import Liveness
 from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.answers import Severity
 from catalog.graph.document import Module
 from catalog.graph.formatting import module_name, some
 
@@ -40,7 +41,10 @@ def never_ran(liveness: Liveness) -> Iterator[Case]:
                 liveness.index.modules[path] for path in liveness.index.scope(module.path)[-2::-1]
             )
             source = next((m.source for m in above if m.calls and m.source), module.source)
-            yield Case(module.path, source, text, [module.path])
+            # An auxiliary head, such as Inception's, is meant to run only in training.
+            is_spare = liveness.document.mode == "eval" and "aux" in module.path.lower()
+            severity: Severity = "error" if module.trainable_params and not is_spare else "note"
+            yield Case(module.path, source, text, [module.path], severity)
 
 
 def _is_excused(
@@ -116,7 +120,7 @@ def no_gradient(liveness: Liveness) -> Iterator[Case]:
     for path, names in unread.items():
         sources = (index.modules[above].source for above in reversed(index.scope(path)))
         text = f"No gradient reaches {some(names)}, which no op uses. {_DDP}"
-        yield Case(path, next(filter(None, sources), None), text, names)
+        yield Case(path, next(filter(None, sources), None), text, names, _in_training(index))
 
 
 def _cut_off(
@@ -152,7 +156,7 @@ def _cut_off(
         else:
             cause = "no_grad, an op without a derivative or a step outside torch is in the way"
         text = f"No gradient reaches {some(names)}: {cause}. {_DDP}"
-        yield Case(owners.get(names[0], ""), place.source, text, names)
+        yield Case(owners.get(names[0], ""), place.source, text, names, _in_training(index))
 
 
 def why_results_unchecked(liveness: Liveness) -> str | None:
@@ -183,4 +187,9 @@ def unused_results(liveness: Liveness) -> Iterator[Case]:
         weights = unreached.intersection(name for at in group for name in document.ops[at].used)
         lost = sum(math.prod(filter(None, index.tensors[name].shape)) for name in weights)
         text = f"The result of {subject} reaches no output.{liveness.lost_gradients(lost)}"
-        yield Case(module, last.source, text, names)
+        yield Case(module, last.source, text, names, _in_training(index), group[-1])
+
+
+def _in_training(index: GraphIndex) -> Severity:
+    """In eval mode a sound model may drop what its training uses, as a VAE does its variance."""
+    return "error" if index.document.mode == "train" else "note"
