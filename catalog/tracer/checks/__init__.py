@@ -100,7 +100,7 @@ def checked(graph: Graph, call: ModelCall, was_finite: bool) -> Graph:
         except _Untested as untested:
             verdicts = dict.fromkeys(get_args(Property), Verdict(reason=str(untested))) | verdicts
     checks = {name: verdicts[name] for name in get_args(Property)}
-    made = Graph(replace(graph.document, checks=checks), graph.kept)
+    made = Graph(replace(graph.document, checks=checks), graph._values)
     made.traced_with = graph.traced_with
     return made
 

@@ -118,7 +118,7 @@ def op_keys(document: Document) -> Iterator[OpKey]:
 
 
 def _kept(graph: Graph, name: str) -> Sums | None:
-    return graph.kept.get(name)
+    return graph._values.get(name)
 
 
 def start_of_leak(

@@ -35,6 +35,8 @@ _NOT_CHECKED = Verdict(reason="The model was traced without checks.")
 CHECKS: dict[FindingKind, Check] = {
     **{kind: Check(partial(behaviour.broken, name)) for kind, name in TESTED.items()},
     "dropout_in_eval": Check(behaviour.dropout_in_eval),
+    "scrambled_reshape": Check(behaviour.scrambled_reshape),
+    "accidental_broadcast": Check(behaviour.accidental_broadcast),
     "double_softmax": Check(behaviour.double_softmax),
     "never_ran": Check(unused.never_ran),
     "unused_result": Check(unused.unused_results, unused.why_results_unchecked),

@@ -7,23 +7,25 @@ from catalog.graph.analysis import effects
 from catalog.graph.analysis.findings.cases import Case, UniqueNames
 from catalog.graph.analysis.findings.liveness import Liveness
 from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.axes import Axes
 from catalog.graph.document import Document, Op, Property
 from catalog.graph.formatting import module_name
 
 # XLNet's `LMHeadModel` and XLM's `WithLMHeadModel` are also trained to see both ways.
 _CAUSAL_CLASS = re.compile(r"(?!XLNet).*(ForCausalLM|(?<!With)LMHeadModel)")
+_TRANSPOSE = "Move dimensions with transpose or permute, which a reshape cannot do."
 _ATTENTION = "attention|matmul|bmm|einsum|^mm$"
 _RECURRENCE = "^(lstm|gru|rnn_)"
 # The likely fix, by a pattern for the name of the op at fault. The first that matches is given.
 _FIXES: dict[Property, dict[str, str]] = {
     "batch": {
         f"multi_head|{_RECURRENCE}": "Set batch_first=True, or transpose the layer's input.",
-        "view|reshape": "Move dimensions with transpose or permute, which a reshape cannot do.",
+        "view|reshape": _TRANSPOSE,
         "batch_norm": "Normalise with running statistics in eval mode.",
         "": "Check the dimensions that this op works along: one of them is the batch.",
     },
     "causal": {
-        "view|reshape": "Move dimensions with transpose or permute, which a reshape cannot do.",
+        "view|reshape": _TRANSPOSE,
         "conv|pool": "Pad on the left only.",
         _RECURRENCE: "Run it in one direction only.",
         _ATTENTION: "Mask all above the diagonal before the softmax, or pass is_causal=True.",
@@ -105,6 +107,17 @@ def _fix(dropout: Op) -> str:
     if (dropout.source or "").startswith("torch/") or "dropout" not in dropout.name:
         return "Register the module, so that eval() reaches it."
     return "Pass training=self.training, or use an nn.Dropout that is made in __init__."
+
+
+def scrambled_reshape(liveness: Liveness) -> Iterator[Case]:
+    views = Axes(liveness.document, liveness.index.tensors).scrambled
+    return _at_ops(liveness.index, ((at, f"{text}. {_TRANSPOSE}") for at, text in views))
+
+
+def accidental_broadcast(liveness: Liveness) -> Iterator[Case]:
+    broadcasts = Axes(liveness.document, liveness.index.tensors).broadcasts
+    fix = "Give both one shape, with squeeze(-1) or unsqueeze(-1)."
+    return _at_ops(liveness.index, ((at, f"{text}. {fix}") for at, text in broadcasts))
 
 
 def double_softmax(liveness: Liveness) -> Iterator[Case]:
