@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from catalog.errors import InvalidInput, NotFound, unknown
 from catalog.graph import answers
-from catalog.graph.analysis import listings, questions, walks
-from catalog.graph.analysis.flow import Flow, Question
+from catalog.graph.analysis import listings, walks
+from catalog.graph.analysis.flow import Flow, Relation
 from catalog.graph.analysis.index import GraphIndex, Types, type_list
 from catalog.graph.answers import By
 from catalog.graph.document import BlindSpot, Document, GradOp, Module, Op, Tensor
@@ -97,8 +97,9 @@ class Graph:
 
     def ask(self, question: str, /, *values: Any, limit: int | None = None, **named: Any) -> Any:
         """Answer any question in the table by its name, with the body that HTTP gives."""
-        asked = questions.question(question)
-        return asked.answer(self.structure, asked.bind(values, named), limit)
+        from catalog.graph.analysis.questions import answer, bind
+
+        return answer(self.structure, question, bind(question, values, named), limit)
 
     def edges(
         self, depth: int | None = None, types: Types | None = None, *, by: By = "module"
@@ -169,7 +170,7 @@ class Graph:
 
     def related(
         self,
-        question: Question,
+        question: Relation,
         layer: str,
         depth: int | None = None,
         *,
@@ -178,7 +179,7 @@ class Graph:
         by: By = "module",
     ) -> answers.RelatedAnswer:
         """Answer "feeders", "consumers", "upstream" or "downstream" in full, as HTTP does."""
-        return walks.related(self.structure, question, layer, depth, types, by, grad)
+        return walks.related(question, self.structure, layer, depth, types, by, grad)
 
     def route(
         self, a: str, b: str, *, grad: bool = False, by: By = "module"
@@ -281,6 +282,3 @@ class Graph:
         from catalog.graph.render.exports.svg import write_to_fit
 
         return write_to_fit(self.structure)
-
-
-questions.add_methods(Graph)

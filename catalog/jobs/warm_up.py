@@ -8,7 +8,7 @@ import uuid
 from datetime import UTC, datetime
 from typing import cast, get_args
 
-from catalog.graph.analysis.flow import Question
+from catalog.graph.analysis.flow import Relation
 from catalog.graph.document import FORMAT, VERSION, Document, Module, Op, Tensor
 from catalog.graph.graph import Graph
 from catalog.jobs import attempts, reading
@@ -42,7 +42,7 @@ def warm_up(store: Store) -> None:
     with dry_run(store) as uncommitted:
         _run_job(uncommitted, name)
         version = StoredVersion(uncommitted.db, name, LATEST)
-        for question in get_args(Question):
+        for question in get_args(Relation):
             version.related(question, "1", None, grad=False)
 
 

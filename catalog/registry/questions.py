@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from catalog.graph.analysis.flow import Question
+from catalog.graph.analysis.flow import Relation
 from catalog.graph.answers import By
 from catalog.projection.questions.stored import StoredGraph, Window, related_in_one_trip
 from catalog.registry.lookup import resolve, version_match
@@ -23,7 +23,7 @@ class StoredVersion(NamedTuple):
 
     def related(
         self,
-        question: Question,
+        question: Relation,
         layer: str,
         depth: int | None = None,
         types: Sequence[str] | None = None,

@@ -168,7 +168,7 @@ def test_a_childs_name_may_hold_dots():
         (lambda g: g.feeders("cell", by="calls"), InvalidInput, "module, call"),
         (lambda g: g.feeders("cell", 1, types="Linear"), InvalidInput, "not both"),
         (lambda g: g.tree("input:mask"), InvalidInput, "holds no modules"),
-        (lambda g: g.ask("feeders"), InvalidInput, "needs layer"),
+        (lambda g: g.ask("feeders"), InvalidInput, "argument: 'layer'"),
         (lambda g: g.ask("feeders", "cell", deep=1), InvalidInput, "layer, depth"),
     ],
 )

@@ -12,14 +12,6 @@ from tests.questions.support import residual_net, stored
 from tests.registry.support import all_pages, ok, refused, running_api
 
 
-@pytest.mark.parametrize("units", ["", "depth=2", "types=Conv2d,Linear", "by=call"])
-def test_the_query_beside_edges_gives_the_same_rows(http, resnet_name, units):
-    answer = ok(http.get(f"/models/{resnet_name}/versions/1/edges?{units}"))
-    asked = {"query": answer["cypher"], "parameters": answer["parameters"]}
-    assert len(answer["items"]) > 10
-    assert ok(http.post("/cypher", json=asked))["rows"][0][0] == answer["items"]
-
-
 def test_edges_name_a_misspelt_type(http, resnet_name):
     answer = ok(http.get(f"/models/{resnet_name}/versions/1/edges?types=Conv2D,Linear"))
     assert ["Nearest: Conv2d" in warning for warning in answer["warnings"]] == [True]
@@ -46,16 +38,6 @@ def test_a_graph_with_stale_nodes_is_answered_from_its_document(http, store):
     assert ok(http.get(f"{base}/ops/1"))["op"] == graph.op(1)["op"]
 
 
-def test_a_large_graph_is_asked_by_call_in_its_document(services, store, tmp_path):
-    graph = residual_net(11)
-    route = f"/models/{stored(store, graph)}/versions/1/feeders?of=head&by=call"
-    store.db.write("MATCH (c:Call {graph: $id}) SET c.name = '?'", id=graph.id)
-    with running_api(tmp_path, **services.env, CATALOG_CYPHER_CALL_OPS="5") as api:
-        answer = ok(api.http.get(route))
-    assert answer["items"] == graph.related("feeders", "head", by="call")["items"]
-    assert answer["parameters"]["graph"] == graph.id
-
-
 def test_work_over_a_limit_is_refused_with_its_setting(services, store, tmp_path):
     base = f"/models/{stored(store, residual_net(8))}/versions/1"
     limits = {"CATALOG_DOCUMENT_LINKS": "35", "CATALOG_DOCUMENT_HTML_OPS": "10"}
@@ -75,19 +57,10 @@ class Unregistered(nn.Module):
         return self.layers[0](x)
 
 
-@pytest.mark.parametrize("is_stale", [False, True])
-def test_the_first_client_gets_a_newer_finding_as_a_note(api, http, store, is_stale):
-    graph = catalog.trace(Unregistered().eval(), torch.ones(2 + is_stale, 2))
-    name = stored(store, graph)
-    if is_stale:
-        store.db.write("MATCH (g:Graph {id: $id}) SET g.layout = 1", id=graph.id)
-    route = f"/models/{name}/versions/1/findings"
-
-    first = ok(http.get(f"{route}?limit=1000"))
-    assert [item["kind"] for item in first["items"]] == ["never_ran"]
-    assert "unregistered_module" in first["unchecked"][-1]
-    for body in (ok(http.get(route)), catalog.Client(api.url, api.token).findings(name)):
-        assert {item["kind"] for item in body["items"]} == {"never_ran", "unregistered_module"}
+def test_any_http_client_gets_every_finding(http, store):
+    name = stored(store, catalog.trace(Unregistered().eval(), torch.ones(2, 2)))
+    body = ok(http.get(f"/models/{name}/versions/1/findings?limit=1000"))
+    assert {item["kind"] for item in body["items"]} == {"never_ran", "unregistered_module"}
 
 
 def test_a_process_that_outgrows_its_memory_is_ended():

@@ -4,7 +4,7 @@ from typing import get_args
 
 import pytest
 
-from catalog.graph.analysis.flow import Question
+from catalog.graph.analysis.flow import Relation
 from catalog.projection.questions.stored import StoredGraph
 from catalog.registry.questions import StoredVersion
 from tests.questions.support import profile, recurrent_net, residual_net, stored
@@ -16,7 +16,7 @@ SLOW = ("Scan", "ShortestPath", "Repeat", "Trail", "VarLengthExpand(All", "VarLe
 
 def walks(graph, first, middle, last):
     for grad in (False, True):
-        for question in get_args(Question):
+        for question in get_args(Relation):
             yield graph.related(question, middle, None, grad=grad)
             yield graph.related(question, last, 1, grad=grad)
         yield graph.path(*((last, first) if grad else (first, last)), grad=grad)
@@ -68,7 +68,7 @@ class Overheard:
 
 
 @pytest.mark.parametrize("version", ["latest", "1"])
-@pytest.mark.parametrize("question", get_args(Question))
+@pytest.mark.parametrize("question", get_args(Relation))
 def test_a_version_is_found_and_walked_in_one_query(store, question, version):
     graph, db = residual_net(4), Overheard(store.db)
     answer = StoredVersion(db, stored(store, graph), version).related(

@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 
 import catalog
-from catalog.graph.analysis.flow import Question
+from catalog.graph.analysis.flow import Relation
 from catalog.graph.answers import By, Cost
 from catalog.projection.questions.stored import StoredGraph
 from tests import cases
@@ -24,7 +24,7 @@ def compare(store, graph, depths, types, paths):
     there = StoredGraph(store.db, graph.id)
     names = list(graph.structure.modules)
     passes = (False, True) if graph.document.backward else (False,)
-    for name, question, grad in product(names, get_args(Question), passes):
+    for name, question, grad in product(names, get_args(Relation), passes):
         for depth in depths(name):
             expected = graph.related(question, name, depth, grad=grad)
             answer = there.related(question, name, depth, grad=grad)
@@ -53,7 +53,7 @@ def compare_calls_and_ports(store, graph, types, samples):
     there, index, rng = StoredGraph(store.db, graph.id), graph.structure, random.Random(0)
     calls = [f"{call.path}#{call.number}" for call in index.calls.calls]
     kinds = [list(index.modules), calls, list(index.ports)]
-    questions = cycle(get_args(Question))
+    questions = cycle(get_args(Relation))
     for number, (names, by, _) in enumerate(product(kinds, get_args(By), range(2))):
         question, grad = next(questions), number % 5 == 4
         if number % 4 == 3:

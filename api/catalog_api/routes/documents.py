@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
 
 from catalog.graph import answers
 from catalog.graph.analysis.diff.budgets import read_limits
@@ -16,7 +16,6 @@ from catalog.projection.questions import from_document
 from catalog.registry.lookup import resolve
 from catalog.registry.profiles import load_profiles
 from catalog.storage.store import Store
-from catalog_api import first_client
 from catalog_api.deps import Documents, ResolvedGraph, StoreDep
 from catalog_api.routes.questions import Depth, Grad, Types, type_names
 
@@ -35,7 +34,6 @@ Opened = Annotated[
     responses={200: {"content": {kind.media_type: {} for kind in FORMATS.values()}}},
 )
 def export(
-    request: Request,
     store: StoreDep,
     pool: Documents,
     resolved: ResolvedGraph,
@@ -43,16 +41,11 @@ def export(
     depth: Depth = None,
     types: Types = None,
     by: answers.By = "module",
-    document_version: Annotated[
-        int | None, Query(ge=1, description="The newest document version that you can read.")
-    ] = None,
 ) -> Response:
     """Give a version's graph document, or a file for another tool."""
     if format != "json" or depth is not None or types is not None:
         units = depth, type_names(types), by
         content = pool.run(from_document.export, [resolved.graph], format, *units)
-    elif document_version == 1 or first_client.asks_for_document(request):
-        content = pool.run(from_document.version_1, [resolved.graph])
     else:
         content = read_document(store, resolved.graph)
     kind = FORMATS[format]

@@ -1,57 +1,189 @@
-"""A route for each row in the table of questions."""
+"""Questions about one version's graph."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from catalog.errors import Busy, InvalidInput, TooLarge
-from catalog.graph.analysis.questions import (
-    DEPTH,
-    GRAD,
-    QUESTIONS,
-    REQUIRED,
-    TYPES,
-    Parameter,
-    QuestionSpec,
-    set_signature,
-)
-from catalog.graph.figures import MEASURES
+from catalog.errors import InvalidInput
+from catalog.graph import answers
+from catalog.graph.analysis.cuts.answers import CutsAnswer
+from catalog.graph.analysis.flow import Relation
+from catalog.graph.analysis.questions import QUESTIONS
+from catalog.graph.answers import By
+from catalog.graph.figures import COSTS, MEASURES
 from catalog.projection.pool import DocumentPool
 from catalog.projection.questions import from_document
 from catalog.projection.questions.names import StaleProjection
 from catalog.projection.questions.stored import StoredGraph, Window
 from catalog.registry.lookup import resolve
 from catalog.registry.profiles import load_profile
-from catalog.registry.questions import StoredVersion
-from catalog.settings.api import ApiSettings
-from catalog.storage.database import Record
-from catalog_api import first_client
 from catalog_api.deps import VersionPath
 from catalog_api.paging import Paging, encode_cursor
 
+# These routes are the busiest, so each is one trip to a thread and has no dependencies.
 router = APIRouter(prefix="/models/{name}/versions/{version}", tags=["questions"])
 
 _LARGEST = 2**31
-Depth = Annotated[int | None, Query(le=_LARGEST, description=DEPTH.help)]
-Types = Annotated[list[str] | None, Query(description=TYPES.help)]
-Grad = Annotated[bool, Query(description=GRAD.help)]
-_Limit = Annotated[
+_NAME = "A module's path, a call such as relu#1, input:NAME or output:NAME."
+Layer = Annotated[str, Query(alias="of", description=_NAME)]
+Module = Annotated[str, Query(description="Only what is inside this module.")]
+Depth = Annotated[
+    int | None,
+    Query(le=_LARGEST, description="Answer with the modules this many levels below the root."),
+]
+Types = Annotated[
+    list[str] | None, Query(description="Answer with the outermost modules of these classes.")
+]
+Grad = Annotated[bool, Query(description="Follow gradients, from the outputs back.")]
+Limit = Annotated[
     int | None, Query(ge=1, description="The most items to return; by default, all that fit.")
 ]
-_Cursor = Annotated[str | None, Query(description="`next` from the page before.")]
+Cursor = Annotated[str | None, Query(description="`next` from the page before.")]
+Ranking = Literal[(*COSTS, *MEASURES)]  # type: ignore[valid-type]
 
 
-def _annotation(parameter: Parameter, *, in_route: bool) -> Any:
-    kind: Any = list[str] if parameter.kind is list else parameter.kind
-    if parameter.choices:
-        kind = Literal[parameter.choices]
-    if in_route:
-        return Annotated[kind, Path(ge=-_LARGEST, le=_LARGEST) if kind is int else Path()]
-    largest = _LARGEST if kind is int else None
-    query = Query(alias=parameter.query, description=parameter.help, le=largest)
-    return Annotated[kind | None if parameter.default is None else kind, query]
+def _related(relation: Relation) -> Callable[..., Response]:
+    def related(
+        request: Request,
+        name: str,
+        version: VersionPath,
+        layer: Layer,
+        depth: Depth = None,
+        types: Types = None,
+        by: By = "module",
+        grad: Grad = False,
+        limit: Limit = None,
+        cursor: Cursor = None,
+    ) -> Response:
+        """List what feeds a layer or what it feeds: directly, or by any route."""
+        units = {"depth": depth, "types": type_names(types), "by": by}
+        return _ask(request, relation, limit, cursor, layer=layer, grad=grad, **units)
+
+    return related
+
+
+for _name in get_args(Relation):
+    router.get(f"/{_name}", name=_name, response_model=answers.RelatedAnswer)(_related(_name))
+
+
+@router.get("/path", response_model=answers.ModulesAnswer)
+def path(
+    request: Request,
+    name: str,
+    version: VersionPath,
+    a: Annotated[str, Query(description=f"Where to start. {_NAME}")],
+    b: Annotated[str, Query(description="Where to end.")],
+    by: By = "module",
+    grad: Grad = False,
+    limit: Limit = None,
+    cursor: Cursor = None,
+) -> Response:
+    """List the layers on a shortest route from one to another, ends included."""
+    return _ask(request, "path", limit, cursor, a=a, b=b, by=by, grad=grad)
+
+
+@router.get("/edges", response_model=answers.EdgesAnswer)
+def edges(
+    request: Request,
+    name: str,
+    version: VersionPath,
+    depth: Depth = None,
+    types: Types = None,
+    by: By = "module",
+    grad: Grad = False,
+    limit: Limit = None,
+    cursor: Cursor = None,
+) -> Response:
+    """List every edge between layers, or between larger units."""
+    units = {"depth": depth, "types": type_names(types), "by": by}
+    return _ask(request, "edges", limit, cursor, grad=grad, **units)
+
+
+@router.get("/tree", response_model=answers.TreeAnswer)
+def tree(
+    request: Request,
+    name: str,
+    version: VersionPath,
+    module: Module = "",
+    depth: Annotated[
+        int | None, Query(le=_LARGEST, description="Only this many levels below the module.")
+    ] = None,
+    limit: Limit = None,
+    cursor: Cursor = None,
+) -> Response:
+    """Give the module tree, with parameters, FLOPs and activation bytes."""
+    return _ask(request, "tree", limit, cursor, module=module, depth=depth)
+
+
+@router.get("/ops", response_model=answers.OpsAnswer)
+def ops(
+    request: Request,
+    name: str,
+    version: VersionPath,
+    module: Module = "",
+    reverse: Annotated[bool, Query(description="Start from the last op.")] = False,
+    limit: Limit = None,
+    cursor: Cursor = None,
+) -> Response:
+    """List the ops in execution order."""
+    return _ask(request, "ops", limit, cursor, module=module, reverse=reverse)
+
+
+@router.get("/ops/{index}", response_model=answers.OpAnswer)
+def op(
+    request: Request,
+    name: str,
+    version: VersionPath,
+    index: Annotated[int, Path(ge=-_LARGEST, le=_LARGEST)],
+) -> Response:
+    """Give one op with its tensors and aten ops."""
+    return _ask(request, "op", index=index)
+
+
+@router.get("/costliest", response_model=answers.ModulesAnswer)
+def costliest(
+    request: Request,
+    name: str,
+    version: VersionPath,
+    by: Ranking = "flops",
+    limit: Limit = None,
+    cursor: Cursor = None,
+) -> Response:
+    """List the layers with the most FLOPs, parameters or bytes, or by a profile, time."""
+    if by not in MEASURES:
+        return _ask(request, "costliest", limit, cursor, by=by)
+    store = request.app.state.store
+    ranked = load_profile(store, resolve(store.db, name, version)).costliest(by)
+    ranked["items"], ranked["next"] = _page(request, "costliest", limit, cursor).slice(
+        ranked["items"]
+    )
+    return _json(ranked)
+
+
+@router.get("/cuts", response_model=CutsAnswer)
+def cuts(
+    request: Request,
+    name: str,
+    version: VersionPath,
+    max_tensors: Annotated[
+        int | None, Query(le=_LARGEST, description="The most tensors that may cross.")
+    ] = None,
+    limit: Limit = None,
+    cursor: Cursor = None,
+) -> Response:
+    """List the places between modules that few tensors cross."""
+    return _ask(request, "cuts", limit, cursor, max_tensors=max_tensors)
+
+
+@router.get("/findings", response_model=answers.FindingsAnswer)
+def findings(
+    request: Request, name: str, version: VersionPath, limit: Limit = None, cursor: Cursor = None
+) -> Response:
+    """List what never ran, gets no gradient, is thrown away, is tied or cannot be seen."""
+    return _ask(request, "findings", limit, cursor)
 
 
 def type_names(types: list[str] | None) -> list[str] | None:
@@ -64,93 +196,40 @@ def type_names(types: list[str] | None) -> list[str] | None:
     return names
 
 
-def _answer(
-    question: QuestionSpec, state: Any, version: StoredVersion, page: Paging, arguments: Record
-) -> Record:
-    """Ask Neo4j where it has a query that is the quicker way, and otherwise the document."""
-    method = question.function.partition(":")[2]
-    if method == "costliest" and arguments["by"] in MEASURES:
-        resolved = resolve(version.db, version.name, version.version)
-        ranked: Record = load_profile(state.store, resolved).costliest(arguments["by"])
-        ranked["items"], ranked["next"] = page.slice(ranked["items"])
-        return ranked
-    has_cypher = hasattr(StoredGraph, method)
-    if has_cypher:
-        # TooLarge and Busy: the walk does not fit in Neo4j's memory.
-        with suppress(StaleProjection, TooLarge, Busy):
-            if not _is_slow_in_cypher(question, state.settings, version, page, arguments):
-                target = version if hasattr(version, method) else version.graph()
-                answer: Record = getattr(target, method)(*question.leading, **arguments)
-                if question.is_list:
-                    answer["items"], answer["next"] = page.cut_at_offset(answer["items"])
-                return answer
-    graph = version.graph()
+def _ask(
+    request: Request,
+    question: str,
+    limit: int | None = None,
+    cursor: str | None = None,
+    /,
+    **arguments: Any,
+) -> Response:
+    """Answer one page of a question about the version in the request's path."""
+    state, page = request.app.state, _page(request, question, limit, cursor)
+    db = state.store.db
+    graph = resolve(db, request.path_params["name"], request.path_params["version"]).graph
+    if QUESTIONS[question].has_query(arguments):
+        stored = StoredGraph(db, graph, Window(page.offset, page.limit + 1))
+        query = {"tree": stored.tree, "ops": stored.ops}.get(question)
+        with suppress(StaleProjection):
+            body = query(**arguments) if query else stored.related(question, **arguments)
+            body["items"], body["next"] = page.cut_at_offset(body["items"])
+            return _json(body)
     documents: DocumentPool = state.documents
     body, items, has_more = documents.run(
-        from_document.page, [graph.graph], question.name, arguments, page.offset, page.limit
+        from_document.page, [graph], question, arguments, page.offset, page.limit
     )
     if items is not None:
         body["items"] = msgspec.Raw(items)
         body["next"] = encode_cursor(page.offset + page.limit) if has_more else None
-    if has_cypher:
-        with suppress(StaleProjection):
-            query = getattr(graph._replace(is_dry_run=True), method)(*question.leading, **arguments)
-            body |= {name: query[name] for name in ("cypher", "parameters")}
-    return body
+    return _json(body | {"cypher": None, "parameters": {"graph": graph, **arguments}})
 
 
-def _is_slow_in_cypher(
-    question: QuestionSpec,
-    settings: ApiSettings,
-    version: StoredVersion,
-    page: Paging,
-    arguments: Record,
-) -> bool:
-    # Neo4j would walk the graph again for each page, and for edges once for each unit.
-    if question.name == "edges" or page.offset >= settings.max_page_size:
-        return True
-    # A walk from all of a layer's calls grows with the square of their number.
-    by_call = arguments.get("by") == "call"
-    return by_call and version.graph().names.op_count() > settings.cypher_call_ops
+def _page(request: Request, question: str, limit: int | None, cursor: str | None) -> Paging:
+    settings = request.app.state.settings
+    most = settings.max_edges_page_size if question == "edges" else settings.max_page_size
+    return Paging(min(limit or most, most), cursor)
 
 
-def _add_route(question: QuestionSpec) -> None:
-    # These routes are the busiest, so each is one trip to a thread and has no dependencies.
-    def endpoint(
-        request: Request,
-        name: str,
-        version: str,
-        limit: int | None = None,
-        cursor: str | None = None,
-        **arguments: Any,
-    ) -> Response:
-        state, settings = request.app.state, request.app.state.settings
-        arguments |= {p.name: type_names(arguments[p.name]) for p in lists}
-        most = settings.max_edges_page_size if question.name == "edges" else settings.max_page_size
-        page = Paging(min(limit or most, most), cursor)
-        stored = StoredVersion(state.store.db, name, version, Window(page.offset, page.limit + 1))
-        body = _answer(question, state, stored, page, arguments)
-        if question.name == "findings" and first_client.asks_for_findings(request):
-            # Items from a document are already JSON.
-            body = first_client.known_findings(msgspec.json.decode(msgspec.json.encode(body)))
-        return Response(msgspec.json.encode(body), media_type="application/json")
-
-    lists = [parameter for parameter in question.parameters if parameter.kind is list]
-    fields: list[tuple[str, Any, Any]] = [("request", Request, REQUIRED), ("name", str, REQUIRED)]
-    fields.append(("version", VersionPath, REQUIRED))
-    for p in question.parameters:
-        fields.append((p.name, _annotation(p, in_route=question.is_in_route(p)), p.default))
-    if question.is_list:
-        fields += [("limit", _Limit, None), ("cursor", _Cursor, None)]
-    set_signature(endpoint, fields)
-    router.add_api_route(
-        f"/{question.route or question.name}",
-        endpoint,
-        name=question.name,
-        description=question.help,
-        response_model=get_type_hints(question.load())["return"],
-    )
-
-
-for _question in QUESTIONS.values():
-    _add_route(_question)
+def _json(body: object) -> Response:
+    return Response(msgspec.json.encode(body), media_type="application/json")

@@ -11,7 +11,7 @@ from catalog.graph.analysis.index import GraphIndex, Types, check_units
 from catalog.graph.analysis.ports import Port
 from catalog.graph.answers import By
 
-Question = Literal["feeders", "consumers", "upstream", "downstream"]
+Relation = Literal["feeders", "consumers", "upstream", "downstream"]
 # A module's path, or a call's position.
 Unit = str | int
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from typing import cast, get_args
 
 from catalog.graph.analysis import items
 from catalog.graph.analysis.carry import carry
-from catalog.graph.analysis.flow import Flow, Question, Unit, group
+from catalog.graph.analysis.flow import Flow, Relation, Unit, group
 from catalog.graph.analysis.index import GraphIndex, Types, check_choice, check_units, type_list
 from catalog.graph.analysis.subjects import Subject, resolve
 from catalog.graph.answers import (
@@ -30,14 +30,14 @@ class Walk:
     def __init__(
         self,
         index: GraphIndex,
-        question: Question,
+        question: Relation,
         layer: str,
         depth: int | None = None,
         types: Types | None = None,
         by: By = "module",
         grad: bool = False,
     ) -> None:
-        check_choice("question", question, get_args(Question))
+        check_choice("question", question, get_args(Relation))
         check_units(depth, types, by)
         self.flow = flow = Flow.of(index, grad=grad)
         self.subject = subject = resolve(index, layer, by)
@@ -114,8 +114,8 @@ class Walk:
 
 
 def related(
+    question: Relation,
     index: GraphIndex,
-    question: Question,
     layer: str,
     depth: int | None = None,
     types: Types | None = None,

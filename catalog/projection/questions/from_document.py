@@ -4,13 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from catalog.errors import TooLarge
 from catalog.graph.analysis.flow import Flow
-from catalog.graph.analysis.questions import QUESTIONS
+from catalog.graph.analysis.questions import answer
 from catalog.graph.answers import By, Diff, ExportFormat
-from catalog.graph.format import codec
 from catalog.graph.graph import Graph
 from catalog.graph.profiles.comparison import diff_with_profiles
 from catalog.graph.profiles.profile import Profile
@@ -30,9 +28,9 @@ def page(
         _last.clear()
         if question == "edges":
             _check_links(graph, **arguments)
-        _last[key] = QUESTIONS[question].answer(graph.structure, arguments)
+        _last[key] = answer(graph.structure, question, arguments)
     body = dict(_last[key])
-    if not QUESTIONS[question].is_list:
+    if "items" not in body:
         return body, None, False
     items = body.pop("items")
     return body, msgspec.json.encode(items[skip : skip + limit]), len(items) > skip + limit
@@ -52,11 +50,6 @@ def diff(a: Graph, b: Graph, profiles: list[list[str]], *options: Any) -> Diff:
     """`profiles` holds the JSON of each side's."""
     before, after = ([Profile.from_json(text) for text in side] for side in profiles)
     return diff_with_profiles((a, b), (before, after), *options)
-
-
-def version_1(graph: Graph) -> bytes:
-    """Return the part of a document that a reader of version 1 knows."""
-    return codec.encode(replace(graph.document, version=1))
 
 
 def as_json(*arguments: Any, function: Callable[..., Any], **named: Any) -> bytes:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from catalog.graph.analysis.flow import Question
+from catalog.graph.analysis.flow import Relation
 from catalog.graph.analysis.index import (
     absent_types,
     check_choice,
@@ -59,7 +59,7 @@ class StoredGraph(NamedTuple):
 
     def related(
         self,
-        question: Question,
+        question: Relation,
         layer: str,
         depth: int | None = None,
         types: Types = None,
@@ -164,7 +164,7 @@ def related_in_one_trip(
     db: Reads,
     version: tuple[str, Record],
     window: Window,
-    question: Question,
+    question: Relation,
     layer: str,
     depth: int | None,
     grad: bool,
@@ -181,7 +181,7 @@ def related_in_one_trip(
 
 
 def _walk(
-    question: Question, of: Subject, depth: int | None, types: Types, by: By, grad: bool
+    question: Relation, of: Subject, depth: int | None, types: Types, by: By, grad: bool
 ) -> Query:
     cypher = walks.related(
         _pass(grad),

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from catalog.errors import CatalogError, Unavailable
+from catalog.graph.analysis import listings
 from catalog.graph.analysis.index import GraphIndex
-from catalog.graph.analysis.questions import QUESTIONS
 from catalog.graph.formatting import printable
 from catalog.graph.render.exports.svg import write_to_fit
 from catalog.graph.render.view import full_view
@@ -88,12 +88,11 @@ def graph_data(index: GraphIndex) -> dict[str, Any]:
         backward = _pass(index, grad=True)
     except CatalogError as error:  # It was traced without one.
         backward = str(error)
-    op = QUESTIONS["op"].load()
-    answers = (op(index, at) for at in range(len(index.document.ops)))
+    answers = (listings.op(index, at) for at in range(len(index.document.ops)))
     return {
         "forward": _pass(index, grad=False),
         "backward": backward,
-        "modules": QUESTIONS["tree"].load()(index, "", None)["items"],
+        "modules": listings.tree(index)["items"],
         "ops": [{key: answer[key] for key in ("op", "inputs", "outputs")} for answer in answers],
         "unknown": index.unknowns(),
         "mode": index.document.mode,
