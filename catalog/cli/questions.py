@@ -1,91 +1,326 @@
-"""A command for each row in the table of questions."""
+"""The commands that ask about one model's graph, and export it."""
 
+import sys
 from collections.abc import Callable
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any, cast
 
 import typer
 
-from catalog.cli import contents, flow
-from catalog.cli.options import Json, Model, ShowCypher, split_commas
-from catalog.cli.output import Asked, Body, note, show, show_fields, show_table
+from catalog.cli.options import Depth, Json, Model, ShowCypher, Types, split_commas
+from catalog.cli.output import Body, cell, count, duration, note, say, show, show_fields, show_table, size, tensor, warn_of_blind_spots, write_file
 from catalog.client import Client
-from catalog.graph.analysis.questions import (
-    QUESTIONS,
-    REQUIRED,
-    Parameter,
-    QuestionSpec,
-    set_signature,
-)
-
-# How to print an answer, by the name of its function. Any other is printed as a plain table.
-_PRINTERS: dict[str, Callable[[Asked, Body], None]] = {
-    "related": flow.show_related,
-    "path": flow.show_path,
-    "edges": flow.show_edges,
-    "tree": contents.show_tree,
-    "ops": contents.show_ops,
-    "op": contents.show_op,
-    "costliest": contents.show_costliest,
-}
-# Flags that change only what is printed.
-_PRINTING_FLAGS = {
-    "tree": [Parameter("settings", bool, "Add modules' settings.", False)],
-    "ops": [Parameter("aten", bool, "Add the aten ops under each.", False)],
-}
-_ENVELOPE = ("blind_spots", "cypher", "parameters")
+from catalog.graph.figures import COSTS, FIGURES, MEASURES, SUMMED, Figure
+from catalog.graph.formatting import module_name, shape_text, some
 
 
-def __getattr__(name: str) -> Callable[..., None]:
-    if name not in QUESTIONS:
-        raise AttributeError(name)
-    return _command(QUESTIONS[name])
+class Units(StrEnum):
+    module = "module"
+    call = "call"
 
 
-def _command(question: QuestionSpec) -> Callable[..., None]:
-    def command(model: str, json: bool = False, cypher: bool = False, **options: Any) -> None:
-        arguments = {p.name: _value(p, options.get(p.name, p.default)) for p in question.parameters}
-        client = Client()
-        body = client.ask(model, question.name, limit=options.get("limit"), **arguments)
-        asked = Asked(client, model, question.name, options | arguments)
-        printer = _PRINTERS.get(question.function.partition(":")[2], _show_plainly)
-        show(body, lambda body: printer(asked, body), json, cypher)
+_NAME = "A module's path, a call such as relu#1, input:NAME or output:NAME."
+Layer = Annotated[str, typer.Argument(metavar="LAYER", help=_NAME)]
+By = Annotated[Units, typer.Option("--by", help="Make each module a unit, or each call.")]
+Grad = Annotated[bool, typer.Option("--grad", help="Follow gradients, from the outputs back.")]
+Inside = Annotated[
+    str, typer.Option("--module", "-m", help="Only what is inside this module. The root's path is empty.")
+]
+_HEADINGS = {"output_bytes": "ACTIVATIONS"}
+_COSTS = [">PARAMS", *(f">{_HEADINGS.get(f.name, f.label.upper())}" for f in SUMMED.values())]
 
-    fields: list[tuple[str, Any, Any]] = [("model", Model, REQUIRED)]
-    for parameter in (*question.parameters, *_PRINTING_FLAGS.get(question.name, ())):
-        fields.append((parameter.name, _annotation(parameter), parameter.default))
-    if question.top:
-        limit = typer.Option("--limit", "-n", min=1, help="Show only this many.")
-        fields.append(("limit", Annotated[int, limit], question.top))
-    fields += [("json", Json, False), ("cypher", ShowCypher, False)]
-    set_signature(command, fields)
-    command.__doc__ = question.help
+
+
+def _related(question: str, summary: str, nothing: str) -> Callable[..., None]:
+    def command(
+        model: Model,
+        layer: Layer,
+        depth: Depth = None,
+        types: Types = None,
+        by: By = Units.module,
+        grad: Grad = False,
+        json: Json = False,
+        cypher: ShowCypher = False,
+    ) -> None:
+        client, names = Client(), split_commas(types) or None
+
+        def as_text(body: Body) -> None:
+            if body["items"]:
+                _show_units(body["items"])
+            else:
+                empty = f"{nothing} {cell(module_name(layer))}{' by gradients' if grad else ''}."
+                if not client.ask(model, "ops", module=layer, limit=1)["items"]:
+                    empty += " It ran no op in this trace."
+                note(empty)
+            _show_ports(body, layer, is_upstream=question in ("feeders", "upstream") and not grad)
+            _note_unknowns(body, by, layer)
+
+        options = {"depth": depth, "types": names, "by": by.value, "grad": grad}
+        show(client.ask(model, question, layer=layer, **options), as_text, json, cypher)
+
+    command.__doc__ = summary
     return command
 
 
-def _annotation(parameter: Parameter) -> Any:
-    kind: Any = list[str] if parameter.kind is list else parameter.kind
-    if parameter.choices:
-        kind = cast(Any, StrEnum)(parameter.name, {choice: choice for choice in parameter.choices})
-    if parameter.default is REQUIRED:
-        return Annotated[kind, typer.Argument(metavar=parameter.name.upper(), help=parameter.help)]
-    flags = parameter.flags or (f"--{parameter.name.replace('_', '-')}",)
-    kind = kind | None if parameter.default is None else kind
-    return Annotated[kind, typer.Option(*flags, help=parameter.help)]
+feeders = _related("feeders", "List what feeds a layer directly.", "No layer feeds")
+consumers = _related("consumers", "List what a layer feeds directly.", "No layer is fed by")
+upstream = _related("upstream", "List all that a layer depends on.", "No layer is upstream of")
+downstream = _related("downstream", "List all that depends on a layer.", "No layer is downstream of")
 
 
-def _value(parameter: Parameter, given: Any) -> Any:
-    if parameter.kind is list:
-        return split_commas(given) or None
-    return str(given) if parameter.choices else given
+def path(
+    model: Model,
+    a: Annotated[str, typer.Argument(metavar="A", help=f"Where to start. {_NAME}")],
+    b: Annotated[str, typer.Argument(metavar="B", help="Where to end.")],
+    by: By = Units.module,
+    grad: Grad = False,
+    json: Json = False,
+    cypher: ShowCypher = False,
+) -> None:
+    """List the layers on a shortest route from one to another, ends included."""
+
+    def as_text(body: Body) -> None:
+        if body["items"]:
+            _show_units(body["items"])
+        else:
+            note(f"No path leads from {cell(a)} to {cell(b)}.")
+        _note_unknowns(body, by, a, b)
+
+    show(Client().path(model, a, b, grad=grad, by=by.value), as_text, json, cypher)
 
 
-def _show_plainly(_: Asked, body: Body) -> None:
-    if "items" not in body:
-        show_fields({name: value for name, value in body.items() if name not in _ENVELOPE})
-    elif body["items"]:
-        names = list(body["items"][0])
-        rows = ([item.get(name) for name in names] for item in body["items"])
-        show_table([name.upper() for name in names], rows)
+def edges(
+    model: Model,
+    depth: Depth = None,
+    types: Types = None,
+    by: By = Units.module,
+    grad: Grad = False,
+    json: Json = False,
+    cypher: ShowCypher = False,
+) -> None:
+    """List every edge between layers, or between larger units."""
+
+    def as_text(body: Body) -> None:
+        if body["items"]:
+            show_table(["SOURCE", "TARGET"], ((e["source"], e["target"]) for e in body["items"]))
+        else:
+            note("No edges.")
+        _note_unknowns(body, by)
+
+    names = split_commas(types) or None
+    show(Client().edges(model, depth, names, grad=grad, by=by.value), as_text, json, cypher)
+
+
+def tree(
+    model: Model,
+    module: Inside = "",
+    depth: Annotated[
+        int | None, typer.Option("--depth", "-d", help="Only this many levels below the module.")
+    ] = None,
+    settings: Annotated[bool, typer.Option("--settings", help="Add modules' settings.")] = False,
+    json: Json = False,
+    cypher: ShowCypher = False,
+) -> None:
+    """Show the module tree, with parameters, FLOPs and activation bytes."""
+    show(Client().tree(model, module, depth), lambda body: _show_tree(body, settings), json, cypher)
+
+
+def ops(
+    model: Model,
+    module: Inside = "",
+    reverse: Annotated[bool, typer.Option("--reverse", help="Start from the last op.")] = False,
+    aten: Annotated[bool, typer.Option("--aten", help="Add the aten ops under each.")] = False,
+    json: Json = False,
+    cypher: ShowCypher = False,
+) -> None:
+    """List the ops in execution order."""
+    answer = Client().ops(model, module, reverse=reverse)
+    show(answer, lambda body: _show_ops(body, aten), json, cypher)
+
+
+def op(
+    model: Model,
+    index: Annotated[int, typer.Argument(metavar="INDEX", help="Its place among the ops, from 0.")],
+    json: Json = False,
+    cypher: ShowCypher = False,
+) -> None:
+    """Show one op with its tensors and aten ops."""
+    show(Client().op(model, index), _show_op, json, cypher)
+
+
+def costliest(
+    model: Model,
+    by: Annotated[
+        str, typer.Option(metavar="|".join((*COSTS, *MEASURES)), help="What to rank by.")
+    ] = "flops",
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="Show only this many.")] = 10,
+    json: Json = False,
+    cypher: ShowCypher = False,
+) -> None:
+    """List the layers with the most FLOPs, parameters or bytes, or by a profile, time."""
+    show(Client().costliest(model, by, limit), lambda body: _show_costliest(body, by), json, cypher)
+
+
+def export(
+    model: Model,
+    format: Annotated[
+        str | None,
+        typer.Option(
+            "--format",
+            "-f",
+            help="json, layers, networkx, graphml, dot, mermaid, model-explorer, text, svg or "
+            "html. By default it goes by the output's name, or is json.",
+        ),
+    ] = None,
+    depth: Depth = None,
+    types: Types = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write this file, and print nothing.")
+    ] = None,
+    by: By = Units.module,
+) -> None:
+    """Write a graph in another tool's format."""
+    from catalog.graph.analysis.items import blind_spot_items
+    from catalog.graph.render.exports import format_of
+
+    graph, names = Client().graph(model), split_commas(types) or None
+    format = format.lower() if format else format_of(output.name if output else "")
+    text = graph.export(cast(Any, format), depth, names, by=cast(Any, by.value))
+    for warning in graph.structure.absent_types(names):
+        note(warning)
+    if output:
+        write_file(output, text)
+    elif sys.stdout.isatty() or format == "text":
+        say(text.rstrip("\n"))
     else:
-        note("Nothing was found.")
+        sys.stdout.buffer.write(text.encode())
+    warn_of_blind_spots(blind_spot_items(graph.document))
+
+
+def draw(model: Model, depth: Depth = None, types: Types = None, by: By = Units.module) -> None:
+    """Draw a graph in the terminal."""
+    export(model, "text", depth, types, by=by)
+
+
+
+def _show_units(items: list[Body]) -> None:
+    rows = [(module_name(m["path"]), m["type"], m.get("through"), _calls(m)) for m in items]
+    show_table(["MODULE", "TYPE", "THROUGH", "CALLS"], rows)
+
+
+def _calls(item: Body) -> str:
+    """Name the calls that count, where they say more than the path."""
+    names = item.get("call_names", [])
+    return "" if names == [item["path"]] else some(names, 4)
+
+
+def _show_ports(body: Body, layer: str, *, is_upstream: bool) -> None:
+    for item in body["inputs"]:
+        say(f"Model input: {tensor(item)}")
+    if outputs := [cell(item["name"]) for item in body.get("outputs", ())]:
+        say(f"Model output: {some(outputs, 8)}")
+    for item in body.get("steering_inputs") or ():
+        if is_upstream or layer == f"input:{item['label'] or item['name']}":
+            note(f"The input {tensor(item)} only steered Python: its values reach no output.")
+
+
+def _note_unknowns(body: Body, by: Units, *names: str) -> None:
+    if by == Units.call or any(name.startswith("output:") for name in names):
+        for text in body.get("unknown", ()):
+            note(text)
+
+
+def _show_tree(body: Body, settings: bool) -> None:
+    top = body["items"][0]["depth"] if body["items"] else 0
+    rows = [
+        (
+            "  " * (item["depth"] - top) + module_name(item["path"]),
+            item["type"],
+            item["calls"],
+            *_costs(item),
+            item["settings"] if settings else None,
+        )
+        for item in body["items"]
+    ]
+    show_table(["MODULE", "TYPE", ">CALLS", *_COSTS, "SETTINGS"], rows)
+    _explain_uncounted(body)
+
+
+def _show_ops(body: Body, aten: bool) -> None:
+    rows = [
+        (
+            op["index"],
+            op["name"],
+            module_name(op["module"]),
+            None if op.get("call_name") == op["module"] else op.get("call_name"),
+            [shape_text(dimensions) for dimensions in op["shapes"]],
+            count(op["flops"]),
+            count(op["backward_flops"]) if op.get("backward_flops") else None,
+            op["outputs"],
+            op["inputs"],
+            op["aten"] if aten else None,
+        )
+        for op in body["items"]
+    ]
+    headings = [
+        ">#",
+        "OP",
+        "MODULE",
+        "CALL",
+        "SHAPE",
+        ">FLOPS",
+        ">BACKWARD",
+        "MAKES",
+        "FROM",
+        "ATEN",
+    ]
+    show_table(headings, rows)
+
+
+def _show_op(body: Body) -> None:
+    found = body["op"]
+    show_fields(
+        {
+            "Op": f"{found['index']} {found['name']}",
+            "Module": f"{module_name(found['module'])}, call {found['call']}",
+            "Call": found.get("call_name"),
+            "Source": found["source"],
+            "Arguments": found["arguments"],
+            "All arguments": found.get("all_arguments"),
+            "Inputs": [tensor(item) for item in body["inputs"]],
+            "Outputs": [tensor(item) for item in body["outputs"]],
+            "Aten": found["aten"],
+            **{figure.label: _amount(figure, found) for figure in FIGURES},
+            "Fed by ops": body["feeders"],
+            "Feeds ops": body["consumers"],
+        }
+    )
+
+
+def _show_costliest(body: Body, by: str) -> None:
+    if by in MEASURES:
+        title, text = (">SAVED", size) if by == "saved_bytes" else (">TIME", duration)
+        ranked = [(module_name(i["path"]), i["type"], text(i[by])) for i in body["items"]]
+        show_table(["MODULE", "TYPE", title], ranked)
+        return
+    rows = [(module_name(item["path"]), item["type"], *_costs(item)) for item in body["items"]]
+    show_table(["MODULE", "TYPE", *_COSTS], rows)
+    _explain_uncounted(body)
+    shown = {item["path"] for item in body["items"]}
+    if hidden := [module_name(p) for p in body.get("uncounted_layers", ()) if p not in shown]:
+        note(f"The count is partly unknown for {some(hidden)}, which may belong in this list.")
+
+
+def _costs(item: Body) -> list[str]:
+    return [count(item["params"]), *(_amount(figure, item) for figure in SUMMED.values())]
+
+
+def _amount(figure: Figure, item: Body) -> str:
+    text = (size if figure.unit == "bytes" else count)(item.get(figure.name))
+    return f"{text}+" if figure.unknown and item.get(figure.unknown) else text
+
+
+def _explain_uncounted(body: Body) -> None:
+    if any(item["uncounted_ops"] for item in body["items"]):
+        note("A + marks FLOPs that leave out ops whose count is unknown.")
