@@ -12,7 +12,8 @@ from contextlib import suppress
 
 from catalog.errors import Busy, CatalogError, Unavailable
 from catalog.home import catalog_home
-from catalog.jobs.warm_up import warm_up
+from catalog.projection.stored import plan_questions
+from catalog.projection.write import plan_write
 from catalog.registry import collector, tokens
 from catalog.registry.reindex import reindex
 from catalog.settings.api import ApiSettings
@@ -61,8 +62,10 @@ class Upkeep:
             on_failure()
             return
         if self._wants_warm_up:
-            self._attempt(warm_up)
+            self._attempt(plan_questions)
         self.warmed_up.set()
+        if self._wants_warm_up:
+            self._attempt(plan_write)
         threading.Thread(target=self._keep_current, name="reindex", daemon=True).start()
         settings, files_due = self._store.settings, 0.0
         while not self._stopping.is_set():

@@ -13,7 +13,6 @@ from typer.core import TyperGroup
 from catalog.cli import (
     access,
     adding,
-    contents,
     cypher,
     imports,
     jobs,
@@ -47,9 +46,9 @@ SECTIONS: dict[str, dict[str, Callable[..., Any] | typer.Typer]] = {
         "ops": questions.ops,
         "op": questions.op,
         "costliest": questions.costliest,
-        "draw": contents.draw,
+        "draw": questions.draw,
         "view": view.view,
-        "export": contents.export,
+        "export": questions.export,
     },
     "Review a change": {
         "findings": review.findings,

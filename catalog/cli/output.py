@@ -12,7 +12,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from catalog.errors import InvalidInput
 from catalog.graph.formatting import counted, module_name, shape_text
@@ -136,19 +136,7 @@ def _width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in letters)
 
 
-if TYPE_CHECKING:
-    from catalog.client import Client
-
 Body = dict[str, Any]
-
-
-class Asked(NamedTuple):
-    """A question as it was put, for the function that prints its answer."""
-
-    client: "Client"
-    model: str
-    question: str
-    options: dict[str, Any]
 
 
 def show(body: Body, as_text: Callable[[Body], None], json: bool, cypher: bool = False) -> None:

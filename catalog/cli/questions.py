@@ -9,7 +9,21 @@ from typing import Annotated, Any, cast
 import typer
 
 from catalog.cli.options import Depth, Json, Model, ShowCypher, Types, split_commas
-from catalog.cli.output import Body, cell, count, duration, note, say, show, show_fields, show_table, size, tensor, warn_of_blind_spots, write_file
+from catalog.cli.output import (
+    Body,
+    cell,
+    count,
+    duration,
+    note,
+    say,
+    show,
+    show_fields,
+    show_table,
+    size,
+    tensor,
+    warn_of_blind_spots,
+    write_file,
+)
 from catalog.client import Client
 from catalog.graph.figures import COSTS, FIGURES, MEASURES, SUMMED, Figure
 from catalog.graph.formatting import module_name, shape_text, some
@@ -25,14 +39,16 @@ Layer = Annotated[str, typer.Argument(metavar="LAYER", help=_NAME)]
 By = Annotated[Units, typer.Option("--by", help="Make each module a unit, or each call.")]
 Grad = Annotated[bool, typer.Option("--grad", help="Follow gradients, from the outputs back.")]
 Inside = Annotated[
-    str, typer.Option("--module", "-m", help="Only what is inside this module. The root's path is empty.")
+    str,
+    typer.Option(
+        "--module", "-m", help="Only what is inside this module. The root's path is empty."
+    ),
 ]
 _HEADINGS = {"output_bytes": "ACTIVATIONS"}
 _COSTS = [">PARAMS", *(f">{_HEADINGS.get(f.name, f.label.upper())}" for f in SUMMED.values())]
 
 
-
-def _related(question: str, summary: str, nothing: str) -> Callable[..., None]:
+def _related(ask: Callable[..., Body], summary: str, nothing: str) -> Callable[..., None]:
     def command(
         model: Model,
         layer: Layer,
@@ -53,20 +69,24 @@ def _related(question: str, summary: str, nothing: str) -> Callable[..., None]:
                 if not client.ask(model, "ops", module=layer, limit=1)["items"]:
                     empty += " It ran no op in this trace."
                 note(empty)
-            _show_ports(body, layer, is_upstream=question in ("feeders", "upstream") and not grad)
+            _show_ports(
+                body, layer, is_upstream=ask in (Client.feeders, Client.upstream) and not grad
+            )
             _note_unknowns(body, by, layer)
 
-        options = {"depth": depth, "types": names, "by": by.value, "grad": grad}
-        show(client.ask(model, question, layer=layer, **options), as_text, json, cypher)
+        answer = ask(client, model, layer, depth, grad=grad, types=names, by=by.value)
+        show(answer, as_text, json, cypher)
 
     command.__doc__ = summary
     return command
 
 
-feeders = _related("feeders", "List what feeds a layer directly.", "No layer feeds")
-consumers = _related("consumers", "List what a layer feeds directly.", "No layer is fed by")
-upstream = _related("upstream", "List all that a layer depends on.", "No layer is upstream of")
-downstream = _related("downstream", "List all that depends on a layer.", "No layer is downstream of")
+feeders = _related(Client.feeders, "List what feeds a layer directly.", "No layer feeds")
+consumers = _related(Client.consumers, "List what a layer feeds directly.", "No layer is fed by")
+upstream = _related(Client.upstream, "List all that a layer depends on.", "No layer is upstream of")
+downstream = _related(
+    Client.downstream, "List all that depends on a layer.", "No layer is downstream of"
+)
 
 
 def path(
@@ -201,7 +221,6 @@ def export(
 def draw(model: Model, depth: Depth = None, types: Types = None, by: By = Units.module) -> None:
     """Draw a graph in the terminal."""
     export(model, "text", depth, types, by=by)
-
 
 
 def _show_units(items: list[Body]) -> None:

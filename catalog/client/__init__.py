@@ -30,7 +30,6 @@ from catalog.client.submissions import (
     wait_for_submission,
 )
 from catalog.errors import InvalidInput
-from catalog.graph.analysis import questions
 from catalog.graph.figures import MEASURES
 from catalog.names import check_alias, is_version_number, parse_reference
 
@@ -238,22 +237,22 @@ class Client:
         self, model: Model, question: str, /, *values: Any, limit: int | None = None, **named: Any
     ) -> Body:
         """Answer any question in the table by its name, with all of its items or `limit`."""
-        asked = questions.question(question)
-        arguments = asked.bind(values, named)
+        from catalog.graph.analysis.questions import bind
+
+        return self._ask(model, question, limit, **bind(question, values, named))
+
+    def _ask(
+        self, model: Model, question: str, limit: int | None = None, /, **arguments: Any
+    ) -> Body:
         if "types" in arguments:
             arguments["types"] = type_names(arguments["types"])
         is_measured = question == "costliest" and arguments["by"] in MEASURES
         if is_measured and (profile := local_profile(model)):
             return profile.costliest(arguments["by"], limit)
         if graph := local_graph(model):
-            return _body(asked.answer(graph.structure, arguments, limit))
-        route = (asked.route or asked.name).format_map(arguments).split("/")
-        query = {
-            parameter.query or parameter.name: arguments[parameter.name]
-            for parameter in asked.parameters
-            if not asked.is_in_route(parameter)
-        }
-        questions.check_limit(limit)
+            return _body(graph.ask(question, limit=limit, **arguments))
+        route = ["ops", str(arguments.pop("index"))] if question == "op" else [question]
+        query = {"of" if name == "layer" else name: value for name, value in arguments.items()}
         body = self._connection.get(version_route(model, *route), limit=limit, **query)
         if not body.get("next") or len(body["items"]) == limit:
             return body
@@ -279,7 +278,7 @@ class Client:
         by: "By" = "module",
     ) -> Body:
         """Return what feeds `layer` directly; with `grad`, what hands it gradients."""
-        return self.ask(model, "feeders", layer, depth, types, by, grad)
+        return self._ask(model, "feeders", layer=layer, depth=depth, types=types, by=by, grad=grad)
 
     def consumers(
         self,
@@ -292,7 +291,9 @@ class Client:
         by: "By" = "module",
     ) -> Body:
         """Return what `layer` feeds directly."""
-        return self.ask(model, "consumers", layer, depth, types, by, grad)
+        return self._ask(
+            model, "consumers", layer=layer, depth=depth, types=types, by=by, grad=grad
+        )
 
     def upstream(
         self,
@@ -305,7 +306,7 @@ class Client:
         by: "By" = "module",
     ) -> Body:
         """Return all that `layer` depends on."""
-        return self.ask(model, "upstream", layer, depth, types, by, grad)
+        return self._ask(model, "upstream", layer=layer, depth=depth, types=types, by=by, grad=grad)
 
     def downstream(
         self,
@@ -318,13 +319,15 @@ class Client:
         by: "By" = "module",
     ) -> Body:
         """Return all that depends on `layer`."""
-        return self.ask(model, "downstream", layer, depth, types, by, grad)
+        return self._ask(
+            model, "downstream", layer=layer, depth=depth, types=types, by=by, grad=grad
+        )
 
     def path(
         self, model: Model, a: str, b: str, *, grad: bool = False, by: "By" = "module"
     ) -> Body:
         """The layers on a shortest route from `a` to `b`, ends included."""
-        return self.ask(model, "path", a, b, by, grad)
+        return self._ask(model, "path", a=a, b=b, by=by, grad=grad)
 
     def edges(
         self,
@@ -336,31 +339,31 @@ class Client:
         by: "By" = "module",
     ) -> Body:
         """Every edge between layers, modules at `depth` or the outermost modules of `types`."""
-        return self.ask(model, "edges", depth, types, by, grad)
+        return self._ask(model, "edges", depth=depth, types=types, by=by, grad=grad)
 
     def tree(self, model: Model, module: str = "", depth: int | None = None) -> Body:
         """`module` and all below it, or only `depth` levels of that, with totals."""
-        return self.ask(model, "tree", module, depth)
+        return self._ask(model, "tree", module=module, depth=depth)
 
     def ops(self, model: Model, module: str = "", *, reverse: bool = False) -> Body:
         """The ops that ran inside `module`, in execution order or reversed."""
-        return self.ask(model, "ops", module, reverse)
+        return self._ask(model, "ops", module=module, reverse=reverse)
 
     def op(self, model: Model, index: int) -> Body:
         """One op with its tensors, its aten ops and its neighbours."""
-        return self.ask(model, "op", index)
+        return self._ask(model, "op", index=index)
 
     def costliest(self, model: Model, by: "Cost" = "flops", limit: int | None = None) -> Body:
         """The layers with the most "params", "flops" or "output_bytes", or "seconds" measured."""
-        return self.ask(model, "costliest", by, limit=limit)
+        return self._ask(model, "costliest", limit, by=by)
 
     def cuts(self, model: Model, max_tensors: int | None = None) -> Body:
         """The places between modules that few tensors cross, with those tensors."""
-        return self.ask(model, "cuts", max_tensors)
+        return self._ask(model, "cuts", max_tensors=max_tensors)
 
     def findings(self, model: Model) -> Body:
         """What never ran, gets no gradient, is thrown away, is tied or cannot be seen."""
-        return self.ask(model, "findings")
+        return self._ask(model, "findings")
 
     def check(self, model: Model, baseline: str | os.PathLike[str] | None = None) -> Body:
         """`findings`, with those `unaccepted` by a baseline file, and its `stale` entries."""
@@ -404,13 +407,10 @@ class Client:
         by: "By" = "module",
     ) -> str:
         """The graph as text in another tool's format, or drawn as "text" or "svg"."""
-        from catalog.graph.document import VERSION
-
         names = type_names(types)
         if graph := local_graph(model):
             return graph.export(format, depth, names, by=by)
         query: Body = {"format": format, "depth": depth, "types": names, "by": by}
-        query["document_version"] = VERSION
         return self._connection.send("GET", version_route(model, "export"), query=query).text
 
     # Profiles. `device` picks among a version's: "cpu", "cuda", or part of a GPU's name.

@@ -90,7 +90,7 @@ class DocumentPool:
 
 
 def _serve(pipe: Connection) -> None:
-    import_module("catalog.projection.questions.from_document")
+    import_module("catalog.projection.from_document")
     store = Store.open()
     os.nice(_NICENESS)
     while True:

@@ -1,20 +1,29 @@
 """Turns a graph into the rows of its nodes and relationships."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from catalog.graph.analysis.flow import Flow
-from catalog.graph.analysis.items import blind_spot_items, steering_items
+from catalog.graph.analysis.flow import Flow, Unit
+from catalog.graph.analysis.items import blind_spot_items, input_items, output_items, steering_items
 from catalog.graph.analysis.summary import SUMMARY_VERSION, summarize
 from catalog.graph.document import Backward
 from catalog.graph.figures import op_figures
 from catalog.graph.format.validation import MAX_NAME_LENGTH
 from catalog.graph.graph import Graph
-from catalog.projection.schema import BACKWARD, FORWARD, LAYOUT, LINKS, NODES, Link, Pass
+from catalog.projection import edges
+from catalog.projection.schema import (
+    LAYOUT,
+    LINKS,
+    NODES,
+    SETTING_PREFIX,
+    Link,
+    json_text,
+    setting_property,
+    stored_shape,
+)
 from catalog.projection.search.chains import class_names, op_names, summarize_links
 from catalog.projection.search.settings import modules_by_term
-from catalog.projection.values import SETTING_PREFIX, json_text, setting_property, stored_shape
 
 Row = Sequence[Any]
 
@@ -27,32 +36,38 @@ class Rows:
         self._document = document = graph.document
         self._modules = {module.path: index for index, module in enumerate(document.modules)}
         self._tensors = {tensor.name: index for index, tensor in enumerate(document.tensors)}
-        self._layers = structure.units()
         self._scopes = [[self._modules[path] for path in scope] for scope in structure.scopes]
-        self._open_properties: list[dict[str, Any]] = [
-            {SETTING_PREFIX + key: setting_property(value) for key, value in m.settings.items()}
-            for m in document.modules
-        ]
-
+        # The model inputs that feed each module or call directly, and the outputs that it feeds.
+        self._inputs: dict[Unit, list[str]] = {}
+        self._outputs: dict[Unit, list[str]] = {}
+        # The kinds of relationship that give exact answers, and those that are too many to write.
+        self._readable: list[str] = []
+        self._left_out: list[str] = []
         self.nodes: dict[str, list[Row]] = {label: [] for label in NODES}
         self.links: dict[Link, list[Row]] = {link: [] for link in LINKS}
         self._add_ops()
         self._add_tensors()
-        self._add_calls()
         self._add_ports()
-        edges = self._add_flow(Flow.forward(structure), FORWARD)
+        flow = Flow.forward(structure)
+        self.links["Op", "FEEDS", "Op"] = [
+            (source, op) for op, sources in enumerate(flow.op_sources) for source in sources
+        ]
+        layer_pairs = self._add_edges(flow)
         if document.backward is not None:
             self._add_backward(document.backward)
+        self._add_calls()
         self._add_modules()
         self.nodes["Usage"] = list(self._usage())
+        vector = summarize(document).vector
+        self.nodes["Summary"] = [(SUMMARY_VERSION, vector, *summarize_links(flow, layer_pairs))]
 
-        summary, findings, root = summarize(document), graph.findings(), document.modules[0]
-        self.nodes["Summary"] = [
-            (
-                *(SUMMARY_VERSION, summary.vector),
-                *(*summarize_links(structure, edges), json_text(findings)),
-            )
-        ]
+        root = document.modules[0]
+        about = {
+            "inputs": input_items(document),
+            "outputs": output_items(structure),
+            "steering_inputs": steering_items(structure),
+            "unknown": structure.unknowns(),
+        }
         self.graph = {
             "layout": LAYOUT,
             "fingerprint": graph.fingerprint,
@@ -64,10 +79,13 @@ class Rows:
             "layers": sum(module.is_layer for module in document.modules),
             "ops": len(document.ops),
             "has_backward": document.backward is not None,
-            "findings": len(findings["items"]),
+            "findings": len(graph.findings()["items"]),
             "blind_spots": json_text(blind_spot_items(document)),
-            "steering_inputs": json_text(steering_items(structure)),
-            "unknown": structure.unknowns(),
+            "left_out": self._left_out,
+            # The rest is private, for `catalog.projection.stored`.
+            "readable": self._readable,
+            "overlapping": sorted(set(edges.overlapping_modules(flow))),
+            "about": json_text(about),
         }
 
     def whole(self) -> dict[str, Any]:
@@ -77,20 +95,14 @@ class Rows:
     def __len__(self) -> int:
         return sum(map(len, (*self.nodes.values(), *self.links.values())))
 
-    def _place(self, op: int | None) -> tuple[list[int], int | None, Sequence[int]]:
-        """Return the `scope`, `layer` and `stack` of a node that belongs to a forward op."""
-        if op is None:
-            return [], None, []
-        layer, stack = self._layers[op], self._structure.calls.stacks[op]
-        return self._scopes[op], None if layer is None else self._modules[layer], stack
-
     def _add_ops(self) -> None:
         ops, tensors = self._document.ops, self._structure.tensors
+        stacks = self._structure.calls.stacks
         self.nodes["Op"] = [
             (
                 *(index, op.name, op.module, op.call, op.aten, op.source, json_text(op.arguments)),
                 None if op.all_arguments is None else json_text(op.all_arguments),
-                *(*op_figures(op, tensors).values(), *self._place(index)),
+                *(*op_figures(op, tensors).values(), self._scopes[index], stacks[index]),
             )
             for index, op in enumerate(ops)
         ]
@@ -119,7 +131,7 @@ class Rows:
 
     def _add_backward(self, backward: Backward) -> None:
         nodes = list(enumerate(backward.ops))
-        self.nodes["GradOp"] = [(index, node.name, *self._place(node.op)) for index, node in nodes]
+        self.nodes["GradOp"] = [(index, node.name) for index, node in nodes]
         self.links["GradOp", "GRAD_OF", "Op"] = [
             (index, node.op) for index, node in nodes if node.op is not None
         ]
@@ -128,64 +140,77 @@ class Rows:
             for index, node in nodes
             for name in dict.fromkeys(node.leaves)
         ]
-        self._add_flow(Flow.backward(self._structure), BACKWARD)
-
-    def _add_flow(self, flow: Flow, names: Pass) -> set[tuple[str, str]]:
-        """Add the relationships of one pass, and return its layer edges."""
-        label, modules, edges = names.label, self._modules, flow.edges()
-        self.links[label, names.feeds, label] = [
-            (source, target)
-            for source, targets in enumerate(flow.targets)
-            for target in dict.fromkeys(targets)
+        self.links["GradOp", "GRAD_FEEDS", "GradOp"] = [
+            (index, target) for index, node in nodes for target in dict.fromkeys(node.feeds)
         ]
-        self.links["Module", names.feeds, "Module"] = [
-            (modules[source], modules[target]) for source, target in sorted(edges)
-        ]
-        # The nodes next to the ports where this pass starts, and where it ends.
-        first: set[int] = set()
-        last: set[int] = set()
-        for index, port in enumerate(self._structure.ports.values()):
-            nodes = flow.nodes_at(port)
-            if flow.starts_at(port):
-                self.links["Port", names.exits, label] += [(index, node) for node in nodes]
-            else:
-                self.links[label, names.enters, "Port"] += [(node, index) for node in nodes]
-            (first if flow.starts_at(port) else last).update(nodes)
-        self.links[label, names.enters, "Module"] = list(self._borders(flow, flow.sources, first))
-        self.links["Module", names.exits, label] = [
-            (module, node) for node, module in self._borders(flow, flow.targets, last)
-        ]
-        for path, sides in flow.loops().items():
-            for side, nodes in zip(("source", "target"), sides, strict=True):
-                self._open_properties[modules[path]] |= {
-                    f"{names.loop}_{side}": min(nodes),
-                    f"{names.loop}_{side}_calls": flow.calls_of(path, nodes),
-                }
-        return edges
+        self._add_edges(Flow.backward(self._structure))
 
-    def _borders(
-        self, flow: Flow, neighbours: Sequence[Sequence[int]], outermost: set[int]
-    ) -> Iterator[tuple[int, int]]:
-        """Pair each node with the modules around it that one of its neighbours is not in.
+    def _add_edges(self, flow: Flow) -> set[tuple[str, str]]:
+        """Add what feeds what in one pass, and return the pairs of layers."""
+        feeds = "GRAD_FEEDS" if flow.is_backward else "FEEDS"
+        self._add_container_edges(flow, f"CONTAINER_{feeds}")
+        self._add_call_edges(flow, feeds)
+        link = "Module", feeds, "Module"
+        if (found := edges.layer_edges(flow)) is None:
+            # Users' queries rely on these, so they are written even so, without their properties.
+            pairs = flow.edges()
+            self.links[link] = [(self._modules[a], self._modules[b]) for a, b in sorted(pairs)]
+            self._left_out.append(f"{feeds}.through")
+            return pairs
+        self.links[link] = [self._module_edge(pair, edge) for pair, edge in found.items()]
+        self._note_ports(flow, flow.units(), self._is_layer)
+        self._note_readable("layers", flow)
+        return {(str(source), str(target)) for source, target in found}
 
-        A node with no neighbours, or in `outermost`, is on the border of all of them. A shared
-        module counts as another one in each container and in each call, and a node is always on
-        the border of its innermost module if a neighbour's is a different one.
-        """
-        calls = self._structure.calls
-        scopes = [[] if op is None else self._scopes[op] for op in flow.ops]
-        stacks = [() if op is None else calls.stacks[op] for op in flow.ops]
-        called = [self._modules[call.module.path] for call in calls.calls]
-        for node, (scope, stack, others) in enumerate(zip(scopes, stacks, neighbours, strict=True)):
-            is_inner = others and node not in outermost
-            modules, running = (len(scope), len(stack)) if is_inner else (0, 0)
-            for other in others:
-                if scopes[other] != scope:
-                    modules = min(modules, len(scope) - 1, _common_length(scope, scopes[other]))
-                if stacks[other] != stack:
-                    running = min(running, _common_length(stack, stacks[other]))
-            left = (*scope[modules:], *(called[call] for call in stack[running:]))
-            yield from ((node, module) for module in dict.fromkeys(left))
+    def _add_container_edges(self, flow: Flow, kind: str) -> None:
+        """At each depth, link every container with its neighbours: containers, or layers."""
+        structure, rows = self._structure, []
+        depths = {structure.depth(m.path) for m in self._document.modules if not m.is_layer}
+        for depth in sorted(depths):
+            units = flow.units(depth)
+            if (found := edges.find_edges(flow, units)) is None:
+                self._left_out.append(kind)
+                return
+            rows += [
+                self._module_edge((a, b), edge)
+                for (a, b), edge in found.items()
+                if a != b and not (self._is_layer(a) and self._is_layer(b))
+            ]
+            self._note_ports(flow, units, lambda unit: not self._is_layer(unit))
+        self.links["Module", kind, "Module"] = rows
+        self._note_readable("containers", flow)
+
+    def _add_call_edges(self, flow: Flow, kind: str) -> None:
+        units = flow.units(by="call")
+        if (found := edges.find_edges(flow, units)) is None:
+            self._left_out.append(f"Call.{kind}")
+            return
+        self.links["Call", kind, "Call"] = [
+            (a, b, edge.through()) for (a, b), edge in found.items() if a != b
+        ]
+        self._note_ports(flow, units, lambda _: True)
+        if edges.calls_are_plain(flow, units, found):
+            self._note_readable("calls", flow)
+            if edges.calls_can_be_walked(flow, units, found):
+                self._note_readable("walks", flow)
+
+    def _module_edge(self, pair: tuple[Unit, Unit], edge: edges.Edge) -> Row:
+        source, target = edge.route.source, edge.target
+        ends = self._modules[str(pair[0])], self._modules[str(pair[1])]
+        return *ends, edge.through(), source.step, target.step, source.calls(), target.calls()
+
+    def _note_ports(
+        self, flow: Flow, units: Sequence[Unit | None], is_wanted: Callable[[Unit], bool]
+    ) -> None:
+        inputs, outputs = edges.port_neighbours(flow, units)
+        self._inputs |= {unit: names for unit, names in inputs.items() if is_wanted(unit)}
+        self._outputs |= {unit: names for unit, names in outputs.items() if is_wanted(unit)}
+
+    def _note_readable(self, kind: str, flow: Flow) -> None:
+        self._readable.append(f"{kind} grad" if flow.is_backward else kind)
+
+    def _is_layer(self, unit: Unit) -> bool:
+        return self._structure.modules[str(unit)].is_layer
 
     def _add_calls(self) -> None:
         structure, modules = self._structure, self._modules
@@ -194,8 +219,8 @@ class Rows:
             (
                 *(index, c.name, c.path, c.number, c.stack[-2] if c.stack[:-1] else None),
                 *(structure.depth(c.path), c.first_op, c.last_op),
-                *(*structure.call_totals[index].values(), c.module.is_layer),
-                [modules[path] for path in structure.scope(c.path)],
+                *structure.call_totals[index].values(),
+                *(self._inputs.get(index), self._outputs.get(index)),
             )
             for index, c in calls
         ]
@@ -207,7 +232,7 @@ class Rows:
         for index, (name, port) in enumerate(self._structure.ports.items()):
             is_known = steering is not None and port.kind == "input"
             only_steers = names.issuperset(port.values) if is_known else None
-            self.nodes["Port"].append((index, name, port.kind, port.name, port.tensor, only_steers))
+            self.nodes["Port"].append((index, name, port.kind, port.tensor, only_steers))
             self.links["Port", "HOLDS", "Tensor"] += [
                 (index, self._tensors[value]) for value in dict.fromkeys(port.values)
             ]
@@ -225,7 +250,8 @@ class Rows:
                 *(index, m.path, m.type, m.bases, m.aliases, structure.depth(m.path), m.is_layer),
                 *(m.calls, m.params, m.trainable_params, *structure.module_totals[m.path].values()),
                 *(m.source, json_text(m.settings), first.get(index), last.get(index)),
-                self._open_properties[index],
+                *(self._inputs.get(m.path), self._outputs.get(m.path)),
+                {SETTING_PREFIX + key: setting_property(v) for key, v in m.settings.items()},
             )
             for index, m in enumerate(modules)
         ]
@@ -267,12 +293,3 @@ def _gradients(backward: Backward | None) -> dict[str, str]:
     reached = {name: "reached" for node in backward.ops for name in node.leaves}
     hidden = dict.fromkeys(backward.hidden, "hidden")
     return hidden | reached | dict.fromkeys(backward.unreached, "unreached")
-
-
-def _common_length(first: Sequence[int], second: Sequence[int]) -> int:
-    length = 0
-    for a, b in zip(first, second, strict=False):
-        if a != b:
-            break
-        length += 1
-    return length

@@ -1,31 +1,34 @@
 """The nodes and relationships of one graph, declared once for writing and removal."""
 
-from typing import NamedTuple
+from typing import Any
+
+import msgspec
 
 from catalog.graph.figures import FIGURES, TOTALS
 
 # The version of the code that makes projections: nodes, findings, summaries and fingerprints. It
 # is stamped on each Graph node, and a graph with a lower one is rebuilt from its document.
-LAYOUT = 2
+LAYOUT = 3
 
 # Each label's properties besides `graph`, in the order of a row's values.
 NODES: dict[str, tuple[str, ...]] = {
     "Op": (
         *("index", "name", "module", "call", "aten", "source", "arguments", "all_arguments"),
-        *(*(figure.name for figure in FIGURES), "scope", "layer", "stack"),
+        *(*(figure.name for figure in FIGURES), "scope", "stack"),
     ),
-    "GradOp": ("index", "name", "scope", "layer", "stack"),
+    "GradOp": ("index", "name"),
     "Tensor": ("index", "name", "shape", "dtype", "role", "label", "trainable", "gradient"),
     "Call": (
         *("index", "name", "path", "number", "parent", "depth", "first_op", "last_op", *TOTALS),
-        *("is_layer", "scope"),
+        *("inputs", "outputs"),
     ),
-    "Port": ("index", "name", "kind", "place", "tensor", "only_steers"),
+    "Port": ("index", "name", "kind", "tensor", "only_steers"),
     "Usage": ("kind", "name", "count", "layers", "places"),
-    "Summary": ("version", "vector", "links", "containers", "findings"),
+    "Summary": ("version", "vector", "links", "containers"),
     "Module": (
         *("index", "path", "type", "bases", "aliases", "depth", "is_layer", "calls", "params"),
         *("trainable_params", *TOTALS, "source", "settings", "first_op", "last_op"),
+        *("inputs", "outputs"),
     ),
 }
 # A row of this label ends with a map of properties whose names vary.
@@ -33,6 +36,7 @@ OPEN_LABEL = "Module"
 
 # A relationship's start label, type and end label.
 Link = tuple[str, str, str]
+_BETWEEN_MODULES = ("through", "source_step", "target_step", "source_calls", "target_calls")
 # Each kind of relationship's properties, in the order of a row's values after its two ends.
 LINKS: dict[Link, tuple[str, ...]] = {
     ("Module", "HAS_CHILD", "Module"): (),
@@ -43,39 +47,41 @@ LINKS: dict[Link, tuple[str, ...]] = {
     ("Op", "PRODUCES", "Tensor"): ("position",),
     ("Tensor", "INPUT_TO", "Op"): ("position", "used"),
     ("Op", "FEEDS", "Op"): (),
-    ("Module", "FEEDS", "Module"): (),
-    ("Op", "ENTERS", "Module"): (),
-    ("Module", "EXITS", "Op"): (),
     ("GradOp", "GRAD_OF", "Op"): (),
     ("GradOp", "GRAD_FEEDS", "Tensor"): (),
     ("GradOp", "GRAD_FEEDS", "GradOp"): (),
-    ("Module", "GRAD_FEEDS", "Module"): (),
-    ("GradOp", "GRAD_ENTERS", "Module"): (),
-    ("Module", "GRAD_EXITS", "GradOp"): (),
-    ("Op", "ENTERS", "Port"): (),
-    ("Port", "EXITS", "Op"): (),
-    ("GradOp", "GRAD_ENTERS", "Port"): (),
-    ("Port", "GRAD_EXITS", "GradOp"): (),
+    ("Module", "FEEDS", "Module"): _BETWEEN_MODULES,
+    ("Module", "GRAD_FEEDS", "Module"): _BETWEEN_MODULES,
+    ("Module", "CONTAINER_FEEDS", "Module"): _BETWEEN_MODULES,
+    ("Module", "CONTAINER_GRAD_FEEDS", "Module"): _BETWEEN_MODULES,
+    ("Call", "FEEDS", "Call"): ("through",),
+    ("Call", "GRAD_FEEDS", "Call"): ("through",),
 }
-
-
-class Pass(NamedTuple):
-    """The label and the relationship types of the forward pass, or of the backward one.
-
-    `enters` and `exits` are private. They join a module or a port to the nodes where values come
-    into it and leave it, so that one breadth-first walk from there covers any of its calls.
-    """
-
-    label: str
-    feeds: str
-    enters: str
-    exits: str
-    # Starts the names of the Module properties that place a layer among its own neighbours.
-    loop: str
-
-
-FORWARD = Pass("Op", "FEEDS", "ENTERS", "EXITS", "loop")
-BACKWARD = Pass("GradOp", "GRAD_FEEDS", "GRAD_ENTERS", "GRAD_EXITS", "grad_loop")
 
 # The one label of a node that no one should see yet.
 DRAFT = "Draft"
+
+SETTING_PREFIX = "cfg_"
+# Stands for a dimension with no one size: a stored list cannot hold null.
+RAGGED = -1
+
+
+def json_text(value: Any) -> str:
+    return msgspec.json.encode(value, order="deterministic").decode()
+
+
+def setting_property(value: Any) -> Any:
+    """A property holds only a scalar or a list of one kind, so anything else becomes JSON text."""
+    if isinstance(value, list | tuple):
+        kinds = {type(item) for item in value}
+        uniform = len(kinds) <= 1 and kinds <= {bool, int, float, str}
+        return list(value) if uniform else json_text(value)
+    return json_text(value) if isinstance(value, dict) else value
+
+
+def stored_shape(shape: list[int | None]) -> list[int]:
+    return [RAGGED if size is None else size for size in shape]
+
+
+def read_shape(shape: list[int]) -> list[int | None]:
+    return [None if size == RAGGED else size for size in shape]

@@ -48,6 +48,11 @@ def write_graph(store: Store, graph: Graph) -> str:
     return graph.id
 
 
+def plan_write(store: Store) -> None:
+    """Have Neo4j plan the write, which takes it longer than writing an ordinary graph."""
+    store.db.write(f"EXPLAIN {statements.WHOLE}", graph="", batch={})
+
+
 def _write_in_batches(store: Store, graph: str, rows: Rows) -> None:
     drafts = Drafts(store, graph, rows)
 

@@ -122,8 +122,6 @@ class ApiSettings(Section):
     """The largest body of a publish request, which is nearly all graph document."""
     json_nesting: PositiveInt = 32
     """How deep arrays and objects can be nested in a request body."""
-    cypher_call_ops: PositiveInt = 20_000
-    """Ops in the largest graph whose questions by call are answered in Cypher."""
     publish_slots: PositiveInt = 4
     """How many published graphs one API process checks and writes at once. Others wait."""
     page_size: PositiveInt = 100
@@ -133,7 +131,7 @@ class ApiSettings(Section):
     max_edges_page_size: PositiveInt = 100_000
     """The same for `edges`, whose items are small and many."""
     warm_up: bool = True
-    """Have Neo4j plan a job's statements before `/ready` passes, so that the first job is quick."""
+    """Have Neo4j plan the questions before `/ready` passes, so that the first answer is quick."""
     api_threads: PositiveInt = 64
     """How many requests one API process works on at once. Others wait."""
 

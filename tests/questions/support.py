@@ -103,19 +103,6 @@ def residual_net(blocks):
     return net.graph(net.mirrored())
 
 
-def recurrent_net(steps):
-    """`cell` and `gate` take turns, and `head` reads a running sum of every step."""
-    net = Builder()
-    state = total = net.layer("stem", net.input)
-    for path in ("cell", "gate", "head"):
-        net.module(path)
-    for _ in range(steps):
-        state = net.op("linear", "gate", net.op("linear", "cell", state, total))
-        total = net.op("add", "", total, state)
-    net.op("linear", "head", total)
-    return net.graph(net.mirrored())
-
-
 def random_net(seed):
     """A tangle of nested, shared and repeated modules, with a backward graph of its own."""
     rng = random.Random(seed)
@@ -150,6 +137,35 @@ def random_net(seed):
         op = None if rng.random() < 0.1 else rng.randrange(len(net.ops))
         nodes.append(GradOp("Backward0", op, feeds))
     return net.graph(Backward(nodes))
+
+
+class Tangle(nn.Module):
+    """Runs random steps on earlier values: layers and blocks, some of them again, and bare ops."""
+
+    def __init__(self, rng, depth=2):
+        super().__init__()
+        kinds = [lambda: nn.Linear(4, 4), nn.Tanh, nn.Identity, lambda: nn.Bilinear(4, 4, 4)]
+        kinds += [lambda: Tangle(rng, depth - 1)] * depth
+        self.parts = nn.ModuleList([rng.choice(kinds)() for _ in range(4)])
+        steps = [0, 1, 2, 3, *rng.choices([0, 3, "add", "add", "mul", "sin", "detach"], k=6)]
+        rng.shuffle(steps)
+        self.steps = [(step, rng.randint(1, 2), rng.randint(1, 4)) for step in steps]
+        self.is_top = depth == 2
+
+    def forward(self, x, y):
+        values = [x, x, x, y]
+        for step, near, far in self.steps:
+            run = getattr(torch, step) if isinstance(step, str) else self.parts[step]
+            takes_two = step in ("add", "mul") or isinstance(run, nn.Bilinear | Tangle)
+            values.append(run(values[-near], values[-far]) if takes_two else run(values[-near]))
+        return (
+            {"last": values[-1], "some": values[-5:-2]} if self.is_top else values[-1] + values[-3]
+        )
+
+
+def random_model(seed):
+    inputs = torch.ones(2, 4, requires_grad=True), torch.ones(2, 4)
+    return Tangle(random.Random(seed)), inputs
 
 
 def as_version_1(graph):

@@ -17,7 +17,7 @@ def test_edges_name_a_misspelt_type(http, resnet_name):
     assert ["Nearest: Conv2d" in warning for warning in answer["warnings"]] == [True]
 
 
-def test_a_long_list_goes_on_from_the_document(http, store):
+def test_a_long_list_comes_in_pages(http, store):
     graph = residual_net(340)
     route = f"/models/{stored(store, graph)}/versions/1/ops"
     assert all_pages(http, route, limit=1000) == graph.list_ops()["items"]

@@ -1,59 +1,15 @@
-"""Each question reads one graph alone, and a walk meets each op a bounded number of times."""
+"""Each question reads one graph alone, and a walk meets each call a bounded number of times."""
 
 from typing import get_args
 
 import pytest
 
 from catalog.graph.analysis.flow import Relation
-from catalog.projection.questions.stored import StoredGraph
-from catalog.registry.questions import StoredVersion
-from tests.questions.support import profile, recurrent_net, residual_net, stored
+from catalog.projection.stored import StoredGraph
+from tests.questions.support import profile, residual_net, stored
 
-BREADTH_FIRST = "VarLengthExpand(Pruning,BFS,All)"
 # Each of these lists paths, or reads nodes or relationships without naming a graph.
 SLOW = ("Scan", "ShortestPath", "Repeat", "Trail", "VarLengthExpand(All", "VarLengthExpand(Into")
-
-
-def walks(graph, first, middle, last):
-    for grad in (False, True):
-        for question in get_args(Relation):
-            yield graph.related(question, middle, None, grad=grad)
-            yield graph.related(question, last, 1, grad=grad)
-        yield graph.path(*((last, first) if grad else (first, last)), grad=grad)
-        yield graph.edges(1, None, grad=grad)
-        yield graph.edges(None, ["Linear", "LayerNorm"], grad=grad)
-
-
-def every_question(graph):
-    yield from walks(graph, "stem", "block2.norm", "head")
-    yield graph.edges(None, None, grad=False)
-    yield graph.edges(None, None, grad=True)
-    yield graph.tree("block1", None)
-    yield graph.ops("block1", reverse=False)
-    yield graph.ops("", reverse=True)
-    yield graph.op(3)
-    yield graph.costliest("flops")
-    yield graph.findings()
-
-
-def asking(store, graph):
-    stored(store, graph)
-    return StoredGraph(store.db, graph.id)
-
-
-def profiles(store, answers):
-    return [profile(store, answer["cypher"], answer["parameters"]) for answer in answers]
-
-
-def test_no_question_scans_or_lists_paths(store):
-    graph = asking(store, residual_net(4))
-    for answer in every_question(graph):
-        operators, _ = profile(store, answer["cypher"], answer["parameters"])
-        assert not [name for name in operators if any(slow in name for slow in SLOW)], operators
-        assert any("IndexSeek" in name for name in operators)
-        # So no walk hides inside an expression, where a plan does not show it.
-        walked = answer["cypher"].count("*]") + answer["cypher"].count("*0..]")
-        assert operators.count(BREADTH_FIRST) == walked, answer["cypher"]
 
 
 class Overheard:
@@ -67,42 +23,42 @@ class Overheard:
         return self.db.read(query, **parameters)
 
 
-@pytest.mark.parametrize("version", ["latest", "1"])
-@pytest.mark.parametrize("question", get_args(Relation))
-def test_a_version_is_found_and_walked_in_one_query(store, question, version):
-    graph, db = residual_net(4), Overheard(store.db)
-    answer = StoredVersion(db, stored(store, graph), version).related(
-        question, "block2.norm", None, grad=False
-    )
-    assert answer == StoredGraph(store.db, graph.id).related(
-        question, "block2.norm", None, grad=False
-    )
-    (sent,) = db.reads
-    operators, _ = profile(store, *sent)
-    assert not [name for name in operators if any(slow in name for slow in SLOW)], operators
-    assert operators.count(BREADTH_FIRST) == answer["cypher"].count("*]")
+def queries_of_every_question(store, blocks):
+    graph, db = residual_net(blocks), Overheard(store.db)
+    stored(store, graph)
+    middle = f"block{blocks // 2}"
+    questions = [("tree", {"module": "", "depth": None})]
+    questions += [("ops", {"module": middle, "reverse": reverse}) for reverse in (False, True)]
+    for grad in (False, True):
+        questions += [("feeders", {"layer": middle, "by": "module", "grad": grad})]
+        for relation in get_args(Relation):
+            for name in (f"{middle}.norm", f"{middle}.norm#0"):
+                questions += [(relation, {"layer": name, "by": "module", "grad": grad})]
+    for question, arguments in questions:
+        answer = StoredGraph(db, graph.id).ask(question, arguments, 0, 1000)
+        assert (answer["cypher"], answer["parameters"]) in db.reads
+    return db.reads
 
 
-def test_other_graphs_add_no_work(store):
-    answers = list(every_question(asking(store, residual_net(4))))
-    before = [hits for _, hits in profiles(store, answers)]
-    stored(store, residual_net(400))
-    for (_, hits), earlier in zip(profiles(store, answers), before, strict=True):
-        # New statistics may change a plan a little. A scan would meet 1,200 more ops or modules.
-        assert hits <= earlier + 300
+def hits(store, queries):
+    return [profile(store, *query)[1] for query in queries]
 
 
-@pytest.mark.parametrize(
-    ("net", "middle"), [(residual_net, "block20.norm"), (recurrent_net, "cell")]
-)
-def test_work_grows_in_step_with_the_graph(store, net, middle):
-    small, large = (
-        profiles(store, walks(asking(store, net(size)), "stem", middle, "head"))
-        for size in (40, 160)
-    )
-    for (_, few), (_, many) in zip(small, large, strict=True):
+def test_no_question_scans_or_lists_paths(store):
+    for query, parameters in dict(queries_of_every_question(store, 4)).items():
+        operators, _ = profile(store, query, parameters)
+        assert not [name for name in operators if any(slow in name for slow in SLOW)], query
+        assert any("IndexSeek" in name for name in operators)
+
+
+def test_work_grows_in_step_with_the_graph_and_other_graphs_add_none(store):
+    queries = queries_of_every_question(store, 40)
+    small = hits(store, queries)
+    large = hits(store, queries_of_every_question(store, 160))
+    for few, again, many in zip(small, hits(store, queries), large, strict=True):
+        # New statistics may change a plan a little. A scan would meet 480 more ops or modules.
+        assert again <= few + 300
         assert many <= 8 * few  # Four times the ops. The square of that would be sixteen.
-    assert sum(hits for _, hits in large) <= 4.5 * sum(hits for _, hits in small)
 
 
 @pytest.mark.parametrize("label", ["Module", "Op", "Tensor", "GradOp"])

@@ -41,6 +41,7 @@ def test_resnet(http, base):
     ("route", "in_memory"),
     [
         ("feeders?of=layer1.1.relu", lambda g: g.related("feeders", "layer1.1.relu")),
+        ("upstream?of=layer2.0.bn1", lambda g: g.related("upstream", "layer2.0.bn1")),
         ("downstream?of=layer3&depth=2", lambda g: g.related("downstream", "layer3", 2)),
         ("path?a=fc&b=layer2&grad=true", lambda g: g.route("fc", "layer2", grad=True)),
         ("tree?module=layer2&depth=2", lambda g: g.tree("layer2", 2)),
@@ -54,10 +55,14 @@ def test_bodies_are_those_of_a_graph_with_a_query_that_runs(http, base, resnet, 
     answer = ok(http.get(f"{base}/{route}"))
     asked = {"query": answer["cypher"], "parameters": answer.pop("parameters")}
     assert answer | {"cypher": None} == in_memory(resnet)
-    result = ok(http.post("/cypher", json=asked))
-    [row] = [dict(zip(result["columns"], row, strict=True)) for row in result["rows"]]
-    if route.startswith(("feeders", "downstream", "path", "costliest")):
-        assert row["items"] == answer["items"]
+    assert asked["parameters"]["graph"] == resnet.id
+    assert bool(asked["query"]) == route.startswith(("feeders", "upstream", "tree", "ops?"))
+    if asked["query"]:
+        firsts = [row[0] for row in ok(http.post("/cypher", json=asked))["rows"]]
+        if route.startswith("ops"):
+            assert [op["index"] for op in firsts] == [op["index"] for op in answer["items"]]
+        else:
+            assert list(dict.fromkeys(firsts)) == paths(answer)
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from torch import nn
 import catalog
 from catalog.errors import Busy, TooLarge
 from catalog.projection import delete_graph, load_graph, sweep_unfinished, write_graph
-from catalog.projection.questions.stored import StoredGraph
 from catalog.projection.schema import DRAFT
+from catalog.projection.stored import StoredGraph
 from catalog.projection.unfinished import Unfinished
 from catalog.storage.leases import lease
 from tests.questions.support import Builder, node_counts, random_net, residual_net, stored
@@ -109,9 +109,9 @@ def test_names_and_settings_stay_data(store):
         "cfg_map": '{"a":1}',
         "cfg_holes": "[1,null]",
     }
-    there = StoredGraph(store.db, graph.id)
-    assert there.tree(hostile, None)["items"][0]["settings"] == settings
-    assert there.op(0)["outputs"][0]["shape"] == [2, None]
+    ask = StoredGraph(store.db, graph.id).ask
+    assert ask("tree", {"module": hostile, "depth": None}, 0, 9)["items"][0]["settings"] == settings
+    assert ask("ops", {"module": "", "reverse": False}, 0, 9)["items"][0]["shapes"] == [[2, None]]
 
 
 def test_a_known_graph_writes_nothing(store):

@@ -8,7 +8,8 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from catalog.errors import Conflict, Unavailable
-from catalog.jobs.warm_up import warm_up
+from catalog.projection.stored import plan_questions
+from catalog.projection.write import plan_write
 from catalog.settings.connections import ConnectionSettings, StoreSettings
 from catalog.storage import migrations
 from catalog.storage.database import Database
@@ -148,11 +149,10 @@ def test_each_request_is_one_json_line_in_the_log(api, http):
     assert (line["status"], line["actor"], line["service"]) == (404, "admin", "api")
 
 
-def test_the_warm_up_runs_a_whole_job_and_leaves_nothing(store):
-    warm_up(store)  # Its questions raise unless the job's version became ready.
-    left = """MATCH (n:Counter|Model|Version|Job|Event|Module)
-    WHERE coalesce(n.name, n.model, n.type) STARTS WITH 'warm-up-' RETURN n"""
-    assert store.db.read(left) == []
+def test_the_warm_up_changes_nothing(store):
+    plan_questions(store)
+    plan_write(store)
+    assert store.db.read("MATCH (n:Graph|Module {graph: ''}) RETURN n") == []
 
 
 def test_a_read_that_meets_a_half_deleted_record_is_run_again():

@@ -10,9 +10,9 @@ from catalog.graph.analysis.diff.budgets import read_limits
 from catalog.graph.render.exports import FORMATS
 from catalog.graph.render.view import compare, lighting, view
 from catalog.names import parse_reference
+from catalog.projection import from_document
 from catalog.projection.documents import read_document
 from catalog.projection.pool import DocumentPool
-from catalog.projection.questions import from_document
 from catalog.registry.lookup import resolve
 from catalog.registry.profiles import load_profiles
 from catalog.storage.store import Store

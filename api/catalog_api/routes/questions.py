@@ -1,7 +1,6 @@
 """Questions about one version's graph."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
@@ -14,10 +13,9 @@ from catalog.graph.analysis.flow import Relation
 from catalog.graph.analysis.questions import QUESTIONS
 from catalog.graph.answers import By
 from catalog.graph.figures import COSTS, MEASURES
+from catalog.projection import from_document
 from catalog.projection.pool import DocumentPool
-from catalog.projection.questions import from_document
-from catalog.projection.questions.names import StaleProjection
-from catalog.projection.questions.stored import StoredGraph, Window
+from catalog.projection.stored import StoredGraph
 from catalog.registry.lookup import resolve
 from catalog.registry.profiles import load_profile
 from catalog_api.deps import VersionPath
@@ -209,10 +207,8 @@ def _ask(
     db = state.store.db
     graph = resolve(db, request.path_params["name"], request.path_params["version"]).graph
     if QUESTIONS[question].has_query(arguments):
-        stored = StoredGraph(db, graph, Window(page.offset, page.limit + 1))
-        query = {"tree": stored.tree, "ops": stored.ops}.get(question)
-        with suppress(StaleProjection):
-            body = query(**arguments) if query else stored.related(question, **arguments)
+        body = StoredGraph(db, graph).ask(question, arguments, page.offset, page.limit + 1)
+        if body is not None:
             body["items"], body["next"] = page.cut_at_offset(body["items"])
             return _json(body)
     documents: DocumentPool = state.documents

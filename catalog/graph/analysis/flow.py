@@ -1,7 +1,7 @@
 """One pass of a model as a graph of nodes, and the edges between its units."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import or_
 from typing import Literal, TypeVar
@@ -117,6 +117,46 @@ class Flow:
             return sorted({node for op in makers for node in self._grad_nodes(op)})
         return sorted(makers)
 
+    @cached_property
+    def input_nodes(self) -> dict[str, list[int]]:
+        """The nodes that read each model input, by its tensor's name. Gradients have none."""
+        ports = () if self.is_backward else self.structure.ports.values()
+        return {
+            port.tensor: self.nodes_at(replace(port, values=[port.tensor]))
+            for port in ports
+            if port.kind == "input" and port.tensor
+        }
+
+    @cached_property
+    def output_nodes(self) -> dict[str, list[int]]:
+        """The nodes that make each model output, by its name. Gradients have none."""
+        ports = () if self.is_backward else self.structure.ports.values()
+        return {p.name: self.nodes_at(p) for p in ports if p.kind == "output" and p.tensor}
+
+    @cached_property
+    def op_sources(self) -> list[list[int]]:
+        """For each op, the other ops that feed any of its nodes directly."""
+        found: list[set[int]] = [set() for _ in self.structure.document.ops]
+        for op, sources in zip(self.ops, self.sources, strict=True):
+            if op is not None:
+                found[op].update(o for s in sources if (o := self.ops[s]) is not None and o != op)
+        return [sorted(ops) for ops in found]
+
+    @staticmethod
+    def reach(
+        starts: Iterable[int], step: Sequence[Sequence[int]], goes_on: Callable[[int], bool]
+    ) -> set[int]:
+        """Return `starts`, and each node that is one `step` from a reached one that `goes_on`."""
+        reached = set(starts)
+        pending = list(filter(goes_on, reached))
+        while pending:
+            for node in step[pending.pop()]:
+                if node not in reached:
+                    reached.add(node)
+                    if goes_on(node):
+                        pending.append(node)
+        return reached
+
     def _grad_nodes(self, index: int) -> list[int]:
         """A layer that hands back its input has no autograd node, so look before it."""
         while index not in self._op_nodes:
@@ -157,24 +197,6 @@ class Flow:
                         passed.add(call)
                         pending.append((node, call))
         return met
-
-    def loops(self) -> dict[str, tuple[list[int], list[int]]]:
-        """For each layer that feeds itself: its nodes that feed, and those that are fed."""
-        structure, units = self.structure, self.units()
-        own: dict[str, list[int]] = {}
-        calls: dict[str, set[int]] = {}
-        for node, op in enumerate(self.ops):
-            if op is not None:
-                for path in structure.scopes[op]:
-                    if structure.modules[path].is_layer:
-                        own.setdefault(path, []).append(node)
-                        calls.setdefault(path, set()).add(structure.document.ops[op].call)
-        return {
-            path: (sources, self.met_by_another_call(nodes, self.targets, units))
-            for path, nodes in own.items()
-            if len(calls[path]) > 1
-            and (sources := self.met_by_another_call(nodes, self.sources, units))
-        }
 
     def calls_of(self, unit: Unit, nodes: Sequence[int]) -> list[int]:
         """Return the calls that these nodes of a unit ran in, in the order that they began."""

@@ -7,7 +7,6 @@ from typing import get_args
 from catalog.errors import InvalidInput, unknown
 from catalog.graph.analysis.calls import CallIndex
 from catalog.graph.analysis.ports import Port, find_ports, steering_inputs
-from catalog.graph.analysis.subjects import NamedModule, check_name
 from catalog.graph.answers import By
 from catalog.graph.document import Backward, Document, Module, Tensor
 from catalog.graph.figures import TOTALS, add_op
@@ -40,17 +39,19 @@ def check_choice(kind: str, given: str, choices: Sequence[str]) -> None:
         raise InvalidInput(f"There is no {kind} {given!r}. Use one of: {', '.join(choices)}.")
 
 
+def check_name(name: str) -> str:
+    if not isinstance(name, str):
+        raise InvalidInput(
+            f"Name a module by its path in named_modules(), not by a {type(name).__name__}."
+        )
+    return name
+
+
 def type_list(types: Types | None) -> list[str | type] | None:
     """Return `types` in a form that can be read twice."""
     if types is None:
         return None
     return [types] if isinstance(types, str | type) else list(types)
-
-
-def no_backward_pass() -> InvalidInput:
-    return InvalidInput(
-        "This graph has no backward pass. Trace it with backward=True, outside inference mode."
-    )
 
 
 class GraphIndex:
@@ -182,7 +183,10 @@ class GraphIndex:
 
     def backward(self) -> Backward:
         if self.document.backward is None:
-            raise no_backward_pass()
+            raise InvalidInput(
+                "This graph has no backward pass. Trace it with backward=True, outside inference "
+                "mode."
+            )
         return self.document.backward
 
     def module(self, name: str) -> Module:
@@ -190,25 +194,6 @@ class GraphIndex:
         if check_name(name) not in self.modules:
             raise unknown("layer", name, self.modules)
         return self.modules[name]
-
-    def find_module(self, name: str) -> NamedModule | None:
-        if (module := self.modules.get(name)) is None:
-            return None
-        calls, by_path = self.calls.calls, self.calls.by_path
-        return NamedModule(
-            module.path,
-            self.depth(module.path),
-            module.is_layer,
-            has_calls=any(path in by_path for path in (module.path, *module.aliases)),
-            calls={calls[position].number: position for position in by_path.get(name, ())},
-            call_depth=self.depth(name),
-        )
-
-    def module_names(self) -> Iterable[str]:
-        return self.modules
-
-    def port_names(self) -> Iterable[str]:
-        return self.ports
 
     def unknowns(self) -> list[str]:
         """Say what an older document cannot tell about calls, inputs and outputs."""
@@ -255,16 +240,12 @@ class GraphIndex:
             kind if isinstance(kind, str) else kind.__name__ for kind in type_list(types) or ()
         ]
         modules = self.document.modules if kinds else []
-        return absent_types(kinds, {name for m in modules for name in (m.type, *m.bases)})
+        present = sorted({name for m in modules for name in (m.type, *m.bases)})
+        return [str(unknown("module of the type", k, present)) for k in kinds if k not in present]
 
     def _of_types(self, types: Types) -> set[str]:
         kinds = type_list(types) or []
         return {m.path for m in self.document.modules if any(_is_a(m, kind) for kind in kinds)}
-
-
-def absent_types(names: Iterable[str], present: set[str]) -> list[str]:
-    missing = (name for name in names if name not in present)
-    return [str(unknown("module of the type", name, sorted(present))) for name in missing]
 
 
 def _is_a(module: Module, kind: str | type) -> bool:

@@ -8,6 +8,7 @@ from catalog.graph.answers import (
     Listing,
     ModuleItem,
     OpItem,
+    OutputItem,
     RelatedItem,
     TensorItem,
     UnitItem,
@@ -74,6 +75,11 @@ def tensor_item(tensor: Tensor) -> TensorItem:
 
 def input_items(document: Document) -> list[TensorItem]:
     return [tensor_item(tensor) for tensor in document.tensors if tensor.role == "input"]
+
+
+def output_items(index: GraphIndex) -> list[OutputItem]:
+    ports = index.ports.values()
+    return [{"name": p.name, "tensor": p.tensor} for p in ports if p.kind == "output" and p.tensor]
 
 
 def steering_items(index: GraphIndex) -> list[TensorItem] | None:

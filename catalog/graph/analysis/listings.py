@@ -7,14 +7,17 @@ from catalog.errors import InvalidInput, NotFound
 from catalog.graph.analysis import items
 from catalog.graph.analysis.flow import Flow
 from catalog.graph.analysis.index import GraphIndex, check_choice, check_depth
-from catalog.graph.analysis.subjects import Subject, resolve
+from catalog.graph.analysis.selection import select
 from catalog.graph.answers import Cost, ModulesAnswer, OpAnswer, OpsAnswer, TreeAnswer
 from catalog.graph.figures import COSTS, SUMMED
 
 
 def tree(index: GraphIndex, module: str = "", depth: int | None = None) -> TreeAnswer:
     check_depth(depth, "the module")
-    top = tree_root(resolve(index, module))
+    asked = select(index, module)
+    if asked.kind == "port":
+        raise InvalidInput(f"{asked.path} holds no modules. Ask for its upstream or downstream.")
+    top = asked.path
     return {
         "items": [
             {
@@ -31,21 +34,17 @@ def tree(index: GraphIndex, module: str = "", depth: int | None = None) -> TreeA
     }
 
 
-def tree_root(subject: Subject) -> str:
-    if subject.kind == "port":
-        raise InvalidInput(f"{subject.path} holds no modules. Ask for its upstream or downstream.")
-    return subject.path
-
-
 def ops(index: GraphIndex, module: str = "", reverse: bool = False) -> OpsAnswer:
-    subject = resolve(index, module)
+    asked = select(index, module)
     positions: Iterable[int]
-    if subject.kind == "port":
-        positions = Flow.forward(index).nodes_at(index.ports[subject.path])
-    elif subject.kind == "calls":
-        positions = (at for at, stack in enumerate(index.calls.stacks) if subject.calls[0] in stack)
+    if asked.kind == "port":
+        flow = Flow.forward(index)
+        ops = {flow.ops[node] for node in flow.nodes_at(index.ports[asked.path])}
+        positions = sorted(op for op in ops if op is not None)
+    elif asked.kind == "calls":
+        positions = (at for at, stack in enumerate(index.calls.stacks) if asked.calls[0] in stack)
     else:
-        positions = (at for at, scope in enumerate(index.scopes) if subject.path in scope)
+        positions = (at for at, scope in enumerate(index.scopes) if asked.path in scope)
     found = [items.op_item(index, position) for position in positions]
     return {"items": found[::-1] if reverse else found, **items.listing(index.document)}
 
@@ -53,21 +52,24 @@ def ops(index: GraphIndex, module: str = "", reverse: bool = False) -> OpsAnswer
 def op(graph: GraphIndex, index: int) -> OpAnswer:
     count = len(graph.document.ops)
     if not 0 <= index < count:
-        raise no_op(index, count)
-    found = graph.document.ops[index]
-    return {
-        "op": items.op_item(graph, index),
-        "inputs": [items.tensor_item(graph.tensors[name]) for name in found.inputs],
-        "outputs": [items.tensor_item(graph.tensors[name]) for name in found.outputs],
-        "feeders": sorted(graph.predecessors[index]),
-        "consumers": sorted(graph.successors[index]),
+        raise NotFound(f"There is no op {index}. This graph has {count}, numbered from 0.")
+    sources = Flow.forward(graph).op_sources
+    body = op_with_tensors(graph, index) | {
+        "feeders": sources[index],
+        "consumers": [at for at, feeders in enumerate(sources) if index in feeders],
         "blind_spots": items.blind_spot_items(graph.document),
         "cypher": None,
     }
+    return cast(OpAnswer, body)
 
 
-def no_op(index: int, count: int) -> NotFound:
-    return NotFound(f"There is no op {index}. This graph has {count}, numbered from 0.")
+def op_with_tensors(index: GraphIndex, position: int) -> dict[str, object]:
+    found = index.document.ops[position]
+    return {
+        "op": items.op_item(index, position),
+        "inputs": [items.tensor_item(index.tensors[name]) for name in found.inputs],
+        "outputs": [items.tensor_item(index.tensors[name]) for name in found.outputs],
+    }
 
 
 def costliest(index: GraphIndex, by: Cost = "flops") -> ModulesAnswer:

@@ -9,7 +9,7 @@ from catalog.graph.analysis import items
 from catalog.graph.analysis.carry import carry
 from catalog.graph.analysis.flow import Flow, Relation, Unit, group
 from catalog.graph.analysis.index import GraphIndex, Types, check_choice, check_units, type_list
-from catalog.graph.analysis.subjects import Subject, resolve
+from catalog.graph.analysis.selection import Selection, select
 from catalog.graph.answers import (
     By,
     EdgesAnswer,
@@ -40,23 +40,24 @@ class Walk:
         check_choice("question", question, get_args(Relation))
         check_units(depth, types, by)
         self.flow = flow = Flow.of(index, grad=grad)
-        self.subject = subject = resolve(index, layer, by)
+        self.asked = asked = select(index, layer, by)
         self.backwards = question in ("feeders", "upstream")
         self.is_direct = question in ("feeders", "consumers")
         self.step = flow.sources if self.backwards else flow.targets
 
-        self.units = flow.units(subject.level(depth) if types is None else None, types, by)
-        is_alike = (subject.kind == "calls") == (by == "call")
-        self.own = _own_units(flow, subject)
+        self.units = flow.units(asked.level(depth) if types is None else None, types, by)
+        # What was asked about is a unit like the others, unless it is a call among modules.
+        is_a_unit = (asked.kind == "calls") == (by == "call")
+        self.own = _own_units(flow, asked)
         for node, unit in self.own.items():
-            self.units[node] = unit if is_alike else _ASKED
+            self.units[node] = unit if is_a_unit else _ASKED
         self.reached = self._walk()
 
         found = [n for n in self.reached if self.units[n] is not None and n not in self.own]
-        if len(subject.calls) > 1:
+        if len(asked.calls) > 1:
             found += self._met_by_another_asked_call()
-        is_layer = subject.kind == "module" and not subject.is_container
-        if is_layer and is_alike and self.is_direct and depth is None and types is None:
+        is_layer = asked.kind == "module" and not asked.is_container
+        if is_layer and is_a_unit and self.is_direct and depth is None and types is None:
             found += flow.met_by_another_call(list(self.own), self.step, self.units)
         # Each unit of the answer, in execution order, with its nodes that count.
         self.found = group((n, u) for n in sorted(found) if (u := self.units[n]) is not None)
@@ -97,15 +98,9 @@ class Walk:
         return not self.is_direct or self.units[node] is None
 
     def _walk(self) -> set[int]:
-        reached = set(_nodes_at(self.flow, self.subject, starts=not self.backwards))
-        pending = [*self.own, *filter(self._goes_on, reached)]
-        while pending:
-            for node in self.step[pending.pop()]:
-                if node not in reached:
-                    reached.add(node)
-                    if self._goes_on(node):
-                        pending.append(node)
-        return reached
+        starts = _nodes_at(self.flow, self.asked, starts=not self.backwards)
+        starts += [node for own in self.own for node in self.step[own]]
+        return self.flow.reach(starts, self.step, self._goes_on)
 
     def _met_by_another_asked_call(self) -> Iterable[int]:
         own, units = self.own, self.units
@@ -143,7 +138,7 @@ def path(index: GraphIndex, a: str, b: str, by: By = "module", grad: bool = Fals
     """List the units on a route with the fewest nodes, taking the earliest node at each step."""
     flow = Flow.of(index, grad=grad)
     units = flow.units(by=by)
-    first, last = resolve(index, a, by), resolve(index, b, by)
+    first, last = select(index, a, by), select(index, b, by)
     starts, ends = _own_units(flow, first), _own_units(flow, last)
     for node in starts.keys() & ends.keys() if first != last else ():
         del (ends if _is_inner(flow, node, first, last) else starts)[node]
@@ -184,41 +179,37 @@ def edges(
     }
 
 
-def _own_units(flow: Flow, subject: Subject) -> dict[int, Unit]:
-    """Return the nodes inside a subject, each with its module or its call."""
+def _own_units(flow: Flow, asked: Selection) -> dict[int, Unit]:
+    """Return the nodes inside what was asked about, each with its module or its call."""
     index = flow.structure
     own: Sequence[Unit | None]
-    if subject.kind == "port":
+    if asked.kind == "port":
         return {}
-    if subject.kind == "module":
-        own = [subject.path if subject.path in scope else None for scope in index.scopes]
+    if asked.kind == "module":
+        own = [asked.path if asked.path in scope else None for scope in index.scopes]
     else:
-        asked = set(subject.calls)
-        own = [next((c for c in stack if c in asked), None) for stack in index.calls.stacks]
+        calls = set(asked.calls)
+        own = [next((c for c in stack if c in calls), None) for stack in index.calls.stacks]
     ops = enumerate(flow.ops)
     return {node: unit for node, op in ops if op is not None and (unit := own[op]) is not None}
 
 
-def _nodes_at(flow: Flow, subject: Subject, *, starts: bool) -> list[int]:
+def _nodes_at(flow: Flow, asked: Selection, *, starts: bool) -> list[int]:
     """Return the nodes next to a port, if the flow starts there or ends there as asked."""
-    port = flow.structure.ports[subject.path] if subject.kind == "port" else None
+    port = flow.structure.ports[asked.path] if asked.kind == "port" else None
     return flow.nodes_at(port) if port and flow.starts_at(port) == starts else []
 
 
-def _is_inner(flow: Flow, node: int, first: Subject, last: Subject) -> bool:
+def _is_inner(flow: Flow, node: int, first: Selection, last: Selection) -> bool:
     """Say whether a node that both ends of a path hold counts as the first one's."""
     if first.kind == last.kind == "module":
         scope = flow.structure.scopes[flow.ops[node] or 0]
         return next(p for p in reversed(scope) if p in (first.path, last.path)) == first.path
-    return is_inside(first, last)
-
-
-def is_inside(first: Subject, last: Subject) -> bool:
-    """Of two ends that overlap, the deeper is inside the other, and a call inside its module."""
+    # Of two ends that overlap, the deeper is inside the other, and a call inside its module.
     return (first.depth, first.kind == "calls") >= (last.depth, last.kind == "calls")
 
 
-def _is_returned_as_it_came(flow: Flow, first: Subject, last: Subject) -> bool:
+def _is_returned_as_it_came(flow: Flow, first: Selection, last: Selection) -> bool:
     if flow.is_backward or not first.kind == last.kind == "port":
         return False
     given, returned = flow.structure.ports[first.path], flow.structure.ports[last.path]
@@ -244,26 +235,26 @@ def _shortest_route(flow: Flow, starts: list[int], ends: set[int]) -> list[int]:
 
 
 def _inputs(walk: Walk) -> list[TensorItem]:
-    index = walk.flow.structure
-    read = {name for node in walk.passed() for name in index.document.ops[node].used}
+    passed = walk.passed()
+    read = {name for name, nodes in walk.flow.input_nodes.items() if not passed.isdisjoint(nodes)}
     read.update(_values_at(walk, "output"))
-    return [item for item in items.input_items(index.document) if item["name"] in read]
+    inputs = items.input_items(walk.flow.structure.document)
+    return [item for item in inputs if item["name"] in read]
 
 
 def _outputs(walk: Walk) -> list[OutputItem]:
-    index = walk.flow.structure
-    made = {name for node in walk.passed() for name in index.document.ops[node].outputs}
-    made.update(_values_at(walk, "input"))
+    index, passed, given = walk.flow.structure, walk.passed(), set(_values_at(walk, "input"))
     return [
-        {"name": port.name, "tensor": port.tensor}
-        for port in index.ports.values()
-        if port.kind == "output" and port.tensor and not made.isdisjoint(port.values)
+        item
+        for item in items.output_items(index)
+        if not passed.isdisjoint(walk.flow.output_nodes[item["name"]])
+        or not given.isdisjoint(index.ports[f"output:{item['name']}"].values)
     ]
 
 
 def _values_at(walk: Walk, kind: str) -> list[str]:
     """An input may be returned with no op in between."""
-    port = walk.flow.structure.ports[walk.subject.path] if walk.subject.kind == "port" else None
+    port = walk.flow.structure.ports[walk.asked.path] if walk.asked.kind == "port" else None
     return port.values if port and port.kind == kind else []
 
 

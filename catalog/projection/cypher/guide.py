@@ -18,22 +18,22 @@ _LABELS = {
     "Graph": (
         "A traced run, shared by equal versions",
         "id fingerprint type mode params trainable_params flops layers ops has_backward findings "
-        "blind_spots",
+        "blind_spots left_out",
     ),
     "Module": (
         "A named module, with totals that include its descendants",
         "graph index path type bases aliases depth is_layer calls params trainable_params flops "
-        "uncounted_ops output_bytes source settings",
+        "uncounted_ops output_bytes source settings first_op last_op inputs outputs",
     ),
     "Op": (
         "One torch call",
         "graph index name module call aten flops output_bytes backward_flops source arguments "
-        "all_arguments stack",
+        "all_arguments scope stack",
     ),
     "Call": (
         "One run of a module, with totals that include the calls that it made",
         "graph index name path number parent depth first_op last_op flops uncounted_ops "
-        "output_bytes",
+        "output_bytes inputs outputs",
     ),
     "Port": (
         "A model input or output, or a group of them",
@@ -53,6 +53,10 @@ _RELATIONSHIPS = [
     ("Module", "HAS_CHILD", "Module", "The module tree"),
     ("Module", "FEEDS", "Module", "Between layers: values flow this way"),
     ("Module", "GRAD_FEEDS", "Module", "Between layers: gradients flow this way"),
+    ("Module", "CONTAINER_FEEDS", "Module", "Values, between a container and its neighbours"),
+    ("Module", "CONTAINER_GRAD_FEEDS", "Module", "The same for gradients"),
+    ("Call", "FEEDS", "Call", "Between calls of layers: values flow this way"),
+    ("Call", "GRAD_FEEDS", "Call", "Between calls of layers: gradients flow this way"),
     ("Module", "OWNS", "Tensor", "A parameter or buffer, by its attribute's name"),
     ("Module", "HAS_CALL", "Call", "Each of its calls, through any of its names"),
     ("Port", "HOLDS", "Tensor", "Each tensor whose values are in it"),

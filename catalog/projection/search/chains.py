@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from catalog.errors import InvalidInput
 from catalog.graph.analysis.carry import carry
+from catalog.graph.analysis.flow import Flow
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.document import Module
 from catalog.protocol.search import Place
@@ -57,19 +58,19 @@ def link(source: str, target: str) -> str:
 
 
 def summarize_links(
-    index: GraphIndex, edges: Iterable[tuple[str, str]]
+    flow: Flow, edges: Iterable[tuple[str, str]]
 ) -> tuple[list[str] | None, list[str]]:
     """Return each pair of names that a chain can have here, and the names that it leaves out.
 
     Those are the containers' classes. The pairs are None if there are too many to be of use.
     """
-    modules = index.modules
+    index, modules = flow.structure, flow.structure.modules
     classes = {path: frozenset(class_names(module)) for path, module in modules.items()}
     kinds = [
         (op.name, classes[op.module] if modules[op.module].is_layer else frozenset())
         for op in index.document.ops
     ]
-    fed = {(kinds[s], kinds[t]) for t, sources in enumerate(index.predecessors) for s in sources}
+    fed = {(kinds[s], kinds[t]) for t, sources in enumerate(flow.op_sources) for s in sources}
     pairs = {(a[1] | op_names(a[0]), b[1] | op_names(b[0])) for a, b in fed}
     pairs |= {(classes[source], classes[target]) for source, target in edges}
     holders = {path for scope in set(index.scopes) for path in scope[:-1]}
@@ -82,11 +83,12 @@ def summarize_links(
 
 def find_chain(index: GraphIndex, names: Sequence[str]) -> list[Place]:
     """Return one place for each op or call at which the chain starts, in execution order."""
-    steps = [_steps(index, name) for name in names]
+    flow = Flow.forward(index)
+    steps = [flow.on_nodes(_steps(index, name)) for name in names]
     # Working back from the end: for each step that can finish the chain, the rest of it.
     tails: dict[_Step, tuple[_Step, ...]] = {step: (step,) for step in steps[-1] if step}
     for here, after in reversed(list(pairwise(steps))):
-        following = _following(index, here, after, tails)
+        following = _following(flow, here, after, tails)
         tails = {step: (step, *tails[following[step]]) for step in following}
     ops = index.document.ops
     return [
@@ -132,7 +134,7 @@ def _steps(index: GraphIndex, name: str) -> list[_Step | None]:
 
 
 def _following(
-    index: GraphIndex,
+    flow: Flow,
     here: Sequence[_Step | None],
     after: Sequence[_Step | None],
     wanted: dict[_Step, tuple[_Step, ...]],
@@ -141,7 +143,7 @@ def _following(
 
     Between two modules, ops outside every layer are passed through, as in a layer edge.
     """
-    layers, successors = index.units(), index.successors
+    layers, successors = flow.units(), flow.targets
     passable = [all(each is None for each in op) for op in zip(here, after, layers, strict=True)]
 
     def gives(at: int, _: list[_Step]) -> list[_Step] | None:

@@ -14,7 +14,7 @@ from typing import Any
 from catalog.errors import InvalidInput
 from catalog.graph.document import Module
 from catalog.graph.format.canonical import whole_numbers
-from catalog.projection.values import SETTING_PREFIX
+from catalog.projection.schema import SETTING_PREFIX
 
 # An index's key is limited, so a longer term is hashed.
 _LONGEST_TERM = 200

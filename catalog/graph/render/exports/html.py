@@ -88,12 +88,11 @@ def graph_data(index: GraphIndex) -> dict[str, Any]:
         backward = _pass(index, grad=True)
     except CatalogError as error:  # It was traced without one.
         backward = str(error)
-    answers = (listings.op(index, at) for at in range(len(index.document.ops)))
     return {
         "forward": _pass(index, grad=False),
         "backward": backward,
         "modules": listings.tree(index)["items"],
-        "ops": [{key: answer[key] for key in ("op", "inputs", "outputs")} for answer in answers],
+        "ops": [listings.op_with_tensors(index, at) for at in range(len(index.document.ops))],
         "unknown": index.unknowns(),
         "mode": index.document.mode,
     }

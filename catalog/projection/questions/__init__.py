@@ -1,1 +1,0 @@
-"""Questions about one stored graph, each answered by one Cypher query."""
