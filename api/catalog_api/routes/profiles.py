@@ -9,8 +9,8 @@ from catalog.graph.analysis.cuts.answers import Balance, StagesAnswer
 from catalog.graph.profiles.answers import CostsAnswer, MemoryAnswer, ViewCosts
 from catalog.graph.profiles.profile import Profile, costs_of_view
 from catalog.jobs.profiling import ProfileRequest, has_source, queue_profile
+from catalog.projection import from_document
 from catalog.projection.documents import load_graph
-from catalog.projection.questions import from_document
 from catalog.protocol.jobs import Submitted
 from catalog.protocol.profiles import StoredProfile, StoredProfiles
 from catalog.registry import profiles

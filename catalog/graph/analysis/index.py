@@ -8,6 +8,7 @@ from catalog.errors import InvalidInput, unknown
 from catalog.graph.analysis.calls import CallIndex
 from catalog.graph.analysis.ports import Port, find_ports, steering_inputs
 from catalog.graph.answers import By
+from catalog.graph.axes import Axes
 from catalog.graph.document import Backward, Document, Module, Tensor
 from catalog.graph.figures import TOTALS, add_op
 
@@ -114,6 +115,10 @@ class GraphIndex:
     @cached_property
     def calls(self) -> CallIndex:
         return CallIndex(self.document, self.modules, self.names_along)
+
+    @cached_property
+    def axes(self) -> Axes:
+        return Axes(self.document, self.tensors)
 
     @cached_property
     def ports(self) -> dict[str, Port]:
