@@ -1,5 +1,6 @@
 """The application, put together."""
 
+import asyncio
 import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -22,10 +23,12 @@ from catalog_api.dashboard import Dashboard
 from catalog_api.limits import BodyLimits
 from catalog_api.metrics import Metrics
 from catalog_api.observe import Observation
+from catalog_api.oidc import Provider
 from catalog_api.openapi import describe
 from catalog_api.problems import add_problem_handlers
 from catalog_api.reread import Reread
 from catalog_api.routes import (
+    access,
     aliases,
     cypher,
     documents,
@@ -33,15 +36,12 @@ from catalog_api.routes import (
     history,
     jobs,
     models,
-    people,
     profiles,
     publish,
     questions,
     search,
-    session,
     sso,
     submit,
-    tokens,
     versions,
     webhooks,
 )
@@ -62,10 +62,8 @@ ROUTERS = [
     jobs.router,
     aliases.router,
     history.router,
-    tokens.router,
-    people.router,
+    access.router,
     webhooks.router,
-    session.router,
     health.router,
 ]
 
@@ -104,13 +102,19 @@ def create_app(store: Store, settings: ApiSettings, upkeep: Upkeep, host: str) -
     app.state.console = Console(store.db, ConnectionSettings.load(), CypherSettings.load())
     app.state.documents = DocumentPool(DocumentSettings.load())
     app.state.upkeep = upkeep
-    app.state.sso_settings = SsoSettings.load()
+    sso_settings = SsoSettings.load()
+    app.state.provider = Provider(sso_settings, settings.admin_token.get_secret_value().strip())
     app.state.webhook_sender = Sender(store, WebhookSettings.load(), settings.public_url)
     app.state.metrics = Metrics(store, app.state.broker)
     # The last one added is the first to see a request.
     app.add_middleware(Reread)
     app.add_middleware(BodyLimits, settings=settings)
-    app.add_middleware(Authentication, store=store, prepared=upkeep.prepared)
+    app.add_middleware(
+        Authentication,
+        store=store,
+        prepared=upkeep.prepared,
+        trust_hours=sso_settings.oidc_trust_hours,
+    )
     app.add_middleware(Observation, metrics=app.state.metrics)
     return app
 
@@ -123,7 +127,11 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     gc.freeze()
     app.state.documents.start()
     app.state.webhook_sender.start(app.state.upkeep.prepared)
+    checking = asyncio.create_task(
+        app.state.provider.keep_checking(app.state.store.db, app.state.upkeep.prepared)
+    )
     yield
+    checking.cancel()
     app.state.webhook_sender.stop()
     app.state.console.close()
     app.state.documents.close()

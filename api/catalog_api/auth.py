@@ -28,10 +28,13 @@ _NO_TOKEN = (
 class Authentication:
     """Refuses every API request without a live token or session."""
 
-    def __init__(self, app: ASGIApp, store: Store, prepared: threading.Event) -> None:
+    def __init__(
+        self, app: ASGIApp, store: Store, prepared: threading.Event, trust_hours: float
+    ) -> None:
         self._app = app
         self._store = store
         self._prepared = prepared
+        self._trust_hours = trust_hours
         self._trusted: dict[tuple[str, bool], tuple[float, Holder]] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -49,18 +52,27 @@ class Authentication:
             if scheme.lower() != "bearer":
                 raise Unauthorized(_NO_TOKEN)
             if holder := await self._look_up(secret.strip(), session=False):
-                return holder
+                if self._is_confirmed(holder):
+                    return holder
+                raise Unauthorized(
+                    f"This token is on hold until the sign-in provider confirms {holder.me.name}'s "
+                    "role again. Use single sign-on in the dashboard, and then it works as before."
+                )
             raise Unauthorized(
                 "This token is unknown, expired or revoked. Check CATALOG_TOKEN, or get a new one."
             )
         cookie = request.cookies.get(cookie_name(request))
-        if cookie and (holder := await self._look_up(cookie, session=True)):
+        holder = await self._look_up(cookie, session=True) if cookie else None
+        if holder and self._is_confirmed(holder):
             if request.scope["method"] not in _SAFE_METHODS:
                 _require_same_origin(request)
             return holder
         if (request.scope["method"], request.scope["path"]) == _WHO_AM_I:
             return None
         raise Unauthorized("This session has ended. Sign in again." if cookie else _NO_TOKEN)
+
+    def _is_confirmed(self, holder: Holder) -> bool:
+        return holder.unconfirmed_seconds < self._trust_hours * 3600
 
     async def _look_up(self, secret: str, *, session: bool) -> Holder | None:
         if not self._prepared.is_set():

@@ -99,7 +99,7 @@ def whoami(json: Json = False) -> None:
 
 @people.command("list")
 def list_people(json: Json = False) -> None:
-    """List everyone who has signed in, with their role at that time."""
+    """List everyone who has signed in, with the role that the provider last confirmed."""
     show_list(
         Client().people(),
         {
@@ -108,6 +108,7 @@ def list_people(json: Json = False) -> None:
             "TEAM": lambda person: person["team"],
             ">TOKENS": lambda person: person["tokens"],
             "LAST SIGN-IN": lambda person: moment(person["signed_in_at"]),
+            "CONFIRMED": lambda person: moment(person["confirmed_at"]),
             "REVOKED": lambda person: moment(person["revoked_at"]),
         },
         "Nobody has used single sign-on.",

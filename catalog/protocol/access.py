@@ -97,15 +97,24 @@ class Person(Answer):
 
     name: str
     role: AccessRole | None = None
-    """As of their last sign-in. Null if none of their groups had a role then."""
+    """As of `confirmed_at`. Null if none of their groups had a role then."""
     team: str | None = None
     created_at: Time
     signed_in_at: Time
+    confirmed_at: Time
+    """When the provider last vouched for them. Their access lasts only for a time from then."""
     revoked_at: Time | None = None
     tokens: int
     """How many live tokens of their own they have."""
     shared_tokens: list[str]
     """The live tokens that they made for others, as an admin. Revoking them leaves these."""
+
+
+class NewToken(Request):
+    name: Label
+    """Who uses it, as the history will show. No two live tokens share a name."""
+    role: AccessRole = "reader"
+    team: Label | None = None
 
 
 class NewPersonalToken(Request):

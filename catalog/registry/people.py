@@ -11,7 +11,7 @@ from typing import NamedTuple
 from catalog.errors import Conflict, Forbidden, InvalidInput, NotFound, unknown
 from catalog.protocol.access import CreatedToken, NewPersonalToken, Person
 from catalog.protocol.registry import AccessRole, Action, Identity
-from catalog.registry import history, sessions, tokens
+from catalog.registry import history, tokens
 from catalog.registry.access import ROLES, outranks
 from catalog.settings.api import SsoSettings
 from catalog.storage.database import Database, Reads, Record, Transaction
@@ -19,11 +19,35 @@ from catalog.storage.database import Database, Reads, Record, Transaction
 _LOCK = "MATCH (p:Person {{{key}: $value}}) SET p.locked = true RETURN properties(p) AS person"
 _CREATE = "CREATE (:Person {id: $id, name: $name, created_at: datetime()})"
 _UPDATE = """
-MATCH (p:Person {id: $id}) SET p.role = $role, p.team = $team, p.signed_in_at = datetime()
+MATCH (p:Person {id: $id})
+SET p.role = $role, p.team = $team, p.confirmed_at = datetime(), p.checked_at = datetime()
+WITH p MATCH (t:Token {person: p.name}) WHERE t.revoked_at IS NULL SET t.team = $team
+"""
+# Google gives a refresh token at the first sign-in only.
+_SIGNED_IN = """
+MATCH (p:Person {id: $id})
+SET p.signed_in_at = datetime(), p.refresh_token = coalesce($refresh_token, p.refresh_token)
+"""
+# The time is tested again under the lock: two processes must not spend one refresh token.
+_IS_DUE = "p.checked_at < datetime() - duration({seconds: $seconds})"
+_CLAIM_RECHECK = f"""
+MATCH (p:Person) WHERE p.refresh_token IS NOT NULL AND {_IS_DUE} AND (
+    EXISTS {{ MATCH (t:Token {{person: p.name}}) WHERE {tokens.IS_LIVE} }}
+    OR EXISTS {{ MATCH (s:Session)-[:OF]->(p) WHERE s.expires_at > datetime() }}
+)
+WITH p ORDER BY p.checked_at LIMIT 1
+SET p.locked = true
+WITH p WHERE {_IS_DUE}
+SET p.checked_at = datetime()
+RETURN p.id AS id, p.refresh_token AS refresh_token
+"""
+_REPLACE_REFRESH_TOKEN = """
+MATCH (p:Person {id: $id}) SET p.locked = true
+WITH p WHERE p.refresh_token = $old SET p.refresh_token = $new
 """
 _LIMIT_TOKENS = """
-MATCH (t:Token {person: $name}) WHERE t.revoked_at IS NULL
-SET t.team = $team, t.role = CASE WHEN t.role IN $higher THEN $role ELSE t.role END
+MATCH (t:Token {person: $name}) WHERE t.revoked_at IS NULL AND t.role IN $higher
+SET t.role = $role
 """
 _LIST = f"""
 MATCH (p:Person) WHERE $name IS NULL OR p.name = $name
@@ -31,6 +55,7 @@ WITH p ORDER BY p.name
 RETURN p {{
     .name, .role, .team, created_at: toString(p.created_at),
     signed_in_at: toString(p.signed_in_at), revoked_at: toString(p.revoked_at),
+    confirmed_at: toString(coalesce(p.confirmed_at, p.signed_in_at)),
     tokens: COUNT {{ MATCH (t:Token {{person: p.name}}) WHERE {tokens.IS_LIVE} }},
     shared_tokens: COLLECT {{
         MATCH (t:Token {{created_by: p.name}}) WHERE t.person IS NULL AND {tokens.IS_LIVE}
@@ -47,14 +72,17 @@ class Account(NamedTuple):
     subject: str
     name: str
     groups: list[str]
+    # Encrypted.
+    refresh_token: str | None = None
+
+    @property
+    def person_id(self) -> str:
+        return tokens.digest(f"{self.issuer}\n{self.subject}")
 
 
 def sign_in(db: Database, account: Account, settings: SsoSettings) -> str:
     """Give the person the role and team of their groups, and return a new session's secret."""
-    granted = {role for group, role in settings.oidc_roles.items() if group in account.groups}
-    role = next((role for role in reversed(ROLES) if role in granted), None)
-    team = next((t for group, t in settings.oidc_teams.items() if group in account.groups), None)
-    person_id = tokens.digest(f"{account.issuer}\n{account.subject}")
+    (role, team), person_id = _role_and_team(account, settings), account.person_id
 
     def admit(tx: Transaction) -> str | None:
         tokens.lock_names(tx)
@@ -64,21 +92,52 @@ def sign_in(db: Database, account: Account, settings: SsoSettings) -> str:
         person = person or _create(tx, person_id, account.name)
         if "revoked_at" in person:
             raise Forbidden(f"An admin has ended the access of {person['name']}. Ask one about it.")
-        _update(tx, person, role, team if role else None)
-        seconds = settings.oidc_session_hours * 3600
-        return sessions.open_for_person(tx, person_id, seconds) if role else None
+        tx.run(_SIGNED_IN, id=person_id, refresh_token=account.refresh_token)
+        _update(tx, person, role, team)
+        if role is None:
+            _end_access(tx, person["name"], person["name"])
+            return None
+        higher = [other for other in ROLES if outranks(other, role)]
+        tx.run(_LIMIT_TOKENS, name=person["name"], role=role, higher=higher)
+        return tokens.open_person_session(tx, person_id, settings.oidc_session_hours * 3600)
 
-    sessions.delete_expired(db)
+    tokens.delete_expired_sessions(db)
     # The refusal comes after the commit, which takes away what a former member still had.
     if (secret := db.transaction(admit)) is None:
         why = (
             "none of their groups has a role here. Ask an admin to add one to CATALOG_OIDC_ROLES"
             if account.groups
-            else f"the provider listed no groups in the claim {settings.oidc_groups_claim!r}. "
-            "Ask an admin to check CATALOG_OIDC_GROUPS_CLAIM and CATALOG_OIDC_SCOPES"
+            else f"the claim {settings.oidc_groups_claim!r} lists no groups. "
+            "Ask an admin to add them to one, or to check CATALOG_OIDC_GROUPS_CLAIM"
         )
         raise Forbidden(f"{account.name} has no access: {why}.")
     return secret
+
+
+def claim_recheck(db: Database, seconds: float) -> tuple[str, str] | None:
+    """Take a person who was last asked about `seconds` ago. Return the id and refresh token."""
+    rows = db.write(_CLAIM_RECHECK, seconds=seconds)
+    return next(((row["id"], row["refresh_token"]) for row in rows), None)
+
+
+def replace_refresh_token(db: Database, person_id: str, old: str, new: str | None) -> None:
+    """One from a sign-in that came in between stays."""
+    db.write(_REPLACE_REFRESH_TOKEN, id=person_id, old=old, new=new)
+
+
+def confirm(db: Database, person_id: str, account: Account, settings: SsoSettings) -> None:
+    """Record the role and team that the provider gives a person now, which bound their tokens.
+
+    Unlike a sign-in, this revokes nothing, or a slip in CATALOG_OIDC_ROLES would cost everyone
+    their tokens within the hour.
+    """
+
+    def work(tx: Transaction) -> None:
+        person = _lock(tx, "id", person_id)
+        if person and "revoked_at" not in person and account.person_id == person_id:
+            _update(tx, person, *_role_and_team(account, settings))
+
+    db.transaction(work)
 
 
 def list_people(db: Reads, name: str | None = None) -> list[Person]:
@@ -145,6 +204,13 @@ def revoke_token(db: Database, name: str, name_or_id: str) -> None:
     raise unknown("live token of yours", name_or_id, [token.name for token in own])
 
 
+def _role_and_team(account: Account, settings: SsoSettings) -> tuple[AccessRole | None, str | None]:
+    granted = {role for group, role in settings.oidc_roles.items() if group in account.groups}
+    role = next((role for role in reversed(ROLES) if role in granted), None)
+    team = next((t for group, t in settings.oidc_teams.items() if group in account.groups), None)
+    return role, team if role else None
+
+
 def _lock(tx: Transaction, key: str, value: str) -> Record | None:
     return next((row["person"] for row in tx.run(_LOCK.format(key=key), value=value)), None)
 
@@ -174,11 +240,6 @@ def _create(tx: Transaction, person_id: str, name: str) -> Record:
 def _update(tx: Transaction, person: Record, role: AccessRole | None, team: str | None) -> None:
     name = person["name"]
     tx.run(_UPDATE, id=person["id"], role=role, team=team)
-    if role is None:
-        _end_access(tx, name, name)
-    else:
-        higher = [other for other in ROLES if outranks(other, role)]
-        tx.run(_LIMIT_TOKENS, name=name, role=role, team=team, higher=higher)
     now = {"role": role, "team": team}
     if changes := {key: (person.get(key), now[key]) for key in now if person.get(key) != now[key]}:
         action: Action = "person-changed" if "signed_in_at" in person else "person-added"
@@ -186,6 +247,7 @@ def _update(tx: Transaction, person: Record, role: AccessRole | None, team: str 
 
 
 def _end_access(tx: Transaction, name: str, actor: str) -> None:
+    tx.run("MATCH (p:Person {name: $name}) SET p.refresh_token = null", name=name)
     tx.run("MATCH (s:Session)-[:OF]->(:Person {name: $name}) DETACH DELETE s", name=name)
     for token in tokens.list_tokens(tx, revoked=False, person=name):
         tokens.revoke(tx, token.id, token.name, actor)

@@ -1,9 +1,11 @@
-"""Tokens, and who a secret stands for.
+"""Tokens, browser sessions, and who a secret stands for.
 
 Any reader can read all of Neo4j, so it holds only the SHA-256 digests of random 256-bit secrets.
+A session stands for a token, or for a person who signed in at the provider.
 """
 
 import hashlib
+import math
 import secrets
 import time
 from typing import NamedTuple
@@ -12,6 +14,7 @@ from catalog.errors import Conflict, InvalidInput, unknown
 from catalog.protocol.access import CreatedToken, Me
 from catalog.protocol.registry import Identity, Token
 from catalog.registry import history
+from catalog.registry.access import outranks
 from catalog.storage.database import Database, Reads, Transaction
 
 # The name of the token in CATALOG_ADMIN_TOKEN.
@@ -53,9 +56,11 @@ FOREACH (session IN [(s:Session)-[:OF]->(t) | s] | DETACH DELETE session)
 """
 # `t` is a token or, for a session, possibly a person.
 _HOLDER = """
+OPTIONAL MATCH (p:Person {name: CASE WHEN t:Person THEN t.name ELSE t.person END})
 RETURN CASE WHEN t:Token THEN t.id END AS token_id, CASE WHEN t:Token THEN t.name END AS token,
-    coalesce(t.person, t.name) AS name, t.role AS role, t.team AS team,
-    t:Person OR t.person IS NOT NULL AS person, toString(expires_at) AS expires_at
+    coalesce(t.person, t.name) AS name, t.role AS role, t.team AS team, p.role AS person_role,
+    t:Person OR t.person IS NOT NULL AS person, toString(expires_at) AS expires_at,
+    duration.inSeconds(coalesce(p.confirmed_at, p.signed_in_at), datetime()).seconds AS unconfirmed
 """
 _BY_TOKEN = f"""
 MATCH (t:Token {{digest: $digest}}) WHERE {IS_LIVE}
@@ -76,6 +81,8 @@ class Holder(NamedTuple):
     token_id: str | None
     identity: Identity
     me: Me
+    # Since the provider last gave the person a role. 0 for a token that an admin made.
+    unconfirmed_seconds: float
 
 
 def digest(secret: str) -> str:
@@ -84,7 +91,13 @@ def digest(secret: str) -> str:
 
 def authenticate(db: Reads, secret_digest: str, *, session: bool) -> Holder | None:
     for row in db.read(_BY_SESSION if session else _BY_TOKEN, digest=secret_digest):
-        return Holder(row["token_id"], Identity.model_validate(row), Me.model_validate(row))
+        unconfirmed = row["unconfirmed"] or 0
+        if row["person"] and row["person_role"] is None:
+            unconfirmed = math.inf
+        elif row["person"] and outranks(row["role"], row["person_role"]):
+            row["role"] = row["person_role"]
+        identity, me = Identity.model_validate(row), Me.model_validate(row)
+        return Holder(row["token_id"], identity, me, unconfirmed)
     return None
 
 
@@ -203,3 +216,35 @@ def _create(
     changes = {field: (None, value) for field, value in fields.items() if value is not None}
     history.record(tx, "token-created", actor, changes=changes)
     return Token.model_validate(created)
+
+
+_OPEN_SESSION = """
+MATCH (holder:{label} {{id: $id}})
+CREATE (:Session {{digest: $digest, expires_at: datetime() + duration({{seconds: $seconds}})}})
+    -[:OF]->(holder)
+"""
+
+
+def open_token_session(db: Database, token_id: str, seconds: int) -> str:
+    """Return a secret that stands for the token until it expires or the token ends."""
+    delete_expired_sessions(db)
+    return db.transaction(lambda tx: _open_session(tx, "Token", token_id, seconds))
+
+
+def open_person_session(tx: Transaction, person_id: str, seconds: int) -> str:
+    return _open_session(tx, "Person", person_id, seconds)
+
+
+def close_session(db: Database, secret: str) -> None:
+    db.write("MATCH (s:Session {digest: $digest}) DETACH DELETE s", digest=digest(secret))
+    time.sleep(TRUST_SECONDS)
+
+
+def delete_expired_sessions(db: Database) -> None:
+    db.write("MATCH (s:Session) WHERE s.expires_at < datetime() DETACH DELETE s")
+
+
+def _open_session(tx: Transaction, label: str, holder_id: str, seconds: int) -> str:
+    secret = secrets.token_urlsafe(32)
+    tx.run(_OPEN_SESSION.format(label=label), id=holder_id, digest=digest(secret), seconds=seconds)
+    return secret

@@ -33,12 +33,12 @@ class SsoSettings(Section):
     """The catalog's client id at the provider."""
     oidc_client_secret: SecretStr = SecretStr("")
     """The client's secret. A public client has none."""
-    oidc_scopes: str = "openid profile email"
-    """The scopes to ask for. Some providers send groups only for the scope `groups`."""
+    oidc_scopes: str = "openid profile email offline_access"
+    """The scopes to ask for. `offline_access` lets the catalog ask about a person again."""
     oidc_name_claim: str = "email"
     """The claim that names a person in the history. Pick one that people cannot edit."""
     oidc_groups_claim: str = "groups"
-    """The claim that lists a person's groups."""
+    """The claim that lists a person's groups. A dot goes into an object."""
     oidc_roles: Annotated[
         dict[str, Literal["reader", "submitter", "admin"]], NoDecode, _FROM_JSON
     ] = {}
@@ -46,7 +46,11 @@ class SsoSettings(Section):
     oidc_teams: Annotated[dict[str, _Team], NoDecode, _FROM_JSON] = {}
     """A JSON object from group to team. A person gets the first that matches, or no team."""
     oidc_session_hours: PositiveInt = 12
-    """How long a single sign-on lasts. Groups are read again at each one."""
+    """How long a single sign-on lasts."""
+    oidc_recheck_seconds: PositiveFloat = 3600
+    """How often the provider is asked about a person who has a live token or session."""
+    oidc_trust_hours: PositiveFloat = 24
+    """How long a person's tokens and sessions work after the provider last vouched for them."""
     oidc_sign_in_seconds: PositiveInt = 600
     """How long a person has to finish signing in at the provider."""
     oidc_timeout_seconds: PositiveFloat = 10

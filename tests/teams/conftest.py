@@ -56,6 +56,10 @@ class Provider:
         self.set(accounts=self._accounts)
         return subject
 
+    def remove(self, subject):
+        del self._accounts[subject]
+        self.set(accounts=self._accounts)
+
 
 @pytest.fixture(scope="session")
 def api(services, tmp_path_factory):
@@ -68,6 +72,7 @@ def api(services, tmp_path_factory):
         "CATALOG_OIDC_ROLES": json.dumps({"ops": "admin", "staff": "reader", "ml": "submitter"}),
         "CATALOG_OIDC_TEAMS": json.dumps({"ads-eng": "ads", "search-eng": "search"}),
         "CATALOG_OIDC_TIMEOUT_SECONDS": "60",
+        "CATALOG_OIDC_RECHECK_SECONDS": "120",
         "CATALOG_WEBHOOK_POLL_SECONDS": "0.2",
     }
     with running_api(tmp_path_factory.mktemp("api"), **services.env, **settings) as running:
@@ -86,7 +91,7 @@ def running_provider(api):
 @pytest.fixture
 def provider(running_provider):
     yield running_provider
-    running_provider.set(claims={}, unpublishedKey=False, down=False)
+    running_provider.set(claims={}, accessClaims=None, unpublishedKey=False, down=False)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Single sign-on, in a browser and against a real provider."""
 
+import asyncio
 import json
 import time
 from urllib.parse import parse_qs, urlsplit
@@ -7,16 +8,18 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from catalog.errors import InvalidInput
+from catalog.errors import Forbidden, InvalidInput
 from catalog.settings.api import SsoSettings
+from catalog_api import oidc
 from tests.registry.support import all_pages, ok, publish, refused, unique
+from tests.stacks import wait_until
 
 OWN_PAGE = {"Sec-Fetch-Site": "same-origin"}
 
 
-def reach_callback(client, subject, next="/"):
+def reach_callback(client, subject, next="/", start=None):
     """Sign in at the provider without a browser, and return the address that it sends us to."""
-    response = client.get(client.base_url.join("/sso/login"), params={"next": next})
+    response = client.get(start or client.base_url.join("/sso/login").copy_set_param("next", next))
     while "/sso/callback?" not in (target := str(response.url.join(response.headers["location"]))):
         is_form = "/interaction/" in target
         response = client.post(target, data={"account": subject}) if is_form else client.get(target)
@@ -211,6 +214,161 @@ def test_a_token_expires_and_never_outranks_its_person(api, provider, signed_in,
         refused(holder.get("/me"), 401)
 
 
+def with_token(session):
+    return ok(session.post("/me/tokens", json={"name": unique()}))["token"]
+
+
+def let_time_pass(store, subject, hours):
+    """Move a person's times back, and wait until the API has taken them up for a check."""
+    person = "MATCH (p:Person {name: $name})"
+    moved = ", ".join(
+        f"p.{time} = p.{time} - duration({{hours: $hours}})"
+        for time in ("signed_in_at", "confirmed_at", "checked_at")
+    )
+    name = f"{subject}@example.com"
+    store.db.write(f"{person} SET {moved}", name=name, hours=hours)
+    due = "p.refresh_token IS NOT NULL AND p.checked_at < datetime() - duration('PT1H')"
+    wait_until(
+        lambda: not store.db.read(f"{person} WHERE {due} RETURN 1", name=name), 60, "a check"
+    )
+
+
+def answers(client, status, **fields):
+    def matches():
+        response = client.get("/me")
+        return response.status_code == status and fields.items() <= response.json().items()
+
+    wait_until(matches, 60, f"{status} with {fields}")
+
+
+def test_tokens_follow_the_provider_with_no_sign_in(api, provider, signed_in, store):
+    subject = provider.account("ml", "ads-eng")
+    token = api.client(with_token(signed_in(subject)))
+    # Each check spends the refresh token that the one before it got.
+    for groups, role, team in (
+        (["ml", "search-eng"], "submitter", "search"),
+        (["staff"], "reader", None),
+    ):
+        provider.account(*groups, subject=subject)
+        let_time_pass(store, subject, 25)
+        answers(token, 200, role=role, team=team)
+    provider.account("alumni", subject=subject)
+    let_time_pass(store, subject, 2)
+    answers(token, 401)
+    provider.account("ops", subject=subject)
+    let_time_pass(store, subject, 2)
+    answers(token, 200, role="submitter")
+
+
+def test_someone_removed_at_the_provider_loses_access_within_a_day(api, provider, signed_in, store):
+    subject = provider.account("ops")
+    session, from_token = signed_in(subject), api.client()
+    secret = with_token(session)
+    token, shared = api.client(secret), ok(session.post("/tokens", json={"name": unique()}))
+    ok(from_token.post("/session", headers={"Authorization": f"Bearer {secret}"}))
+    provider.remove(subject)
+    let_time_pass(store, subject, 24)
+    for holder in (token, session, from_token):
+        answers(holder, 401)
+    assert "single sign-on" in refused(token.get("/me"), 401)
+    assert ok(session.get("/session")) == {"identity": None}
+    ok(api.client(shared["token"]).get("/me"))
+
+    provider.account("ops", subject=subject)
+    signed_in(subject)
+    answers(token, 200)
+
+
+def test_an_outage_of_the_provider_stops_no_token(api, provider, signed_in, store):
+    subject = provider.account("ml")
+    token = api.client(with_token(signed_in(subject)))
+    failures = str(api.log()).count("not confirmed")
+    provider.set(down=True)
+    let_time_pass(store, subject, 23)
+    wait_until(lambda: str(api.log()).count("not confirmed") > failures, 60, "the failed check")
+    ok(token.get("/me"))
+
+    provider.set(down=False)
+    provider.account("staff", subject=subject)
+    let_time_pass(store, subject, 2)
+    answers(token, 200, role="reader")
+
+
+@pytest.mark.parametrize(
+    ("claims", "cause"),
+    [
+        ({"_claim_names": {"groups": "src1"}, "_claim_sources": {"src1": {}}}, "too many groups"),
+        ({"hasgroups": True}, "too many groups"),
+        ({}, "no list of groups"),
+    ],
+    ids=["entra-overage", "entra-hasgroups", "no-claim"],
+)
+def test_unknown_groups_refuse_a_sign_in_and_revoke_nothing(
+    api, provider, signed_in, attempt, claims, cause
+):
+    subject = provider.account("ml")
+    session = signed_in(subject)
+    with_token(session)
+    provider.account(subject=subject, groups=None)
+    provider.set(claims=claims)
+    assert cause in refused(attempt(subject)[0], 403)
+    (person,) = (each for each in all_pages(api.http, "/people") if subject in each["name"])
+    assert (person["role"], person["tokens"]) == ("submitter", 1)
+
+
+def test_an_address_that_only_userinfo_calls_unverified_is_refused(provider, attempt):
+    subject = provider.account("ops", email_verified=False)
+    # Okta's ID token is like this: it has the address, and leaves the verdict to userinfo.
+    provider.set(claims={"email": f"{subject}@example.com", "groups": ["ops"]})
+    assert "not verified" in refused(attempt(subject)[0], 403)
+
+
+@pytest.fixture
+def account_of(api, provider):
+    """Sign in at the provider with other settings than the API's, and return what it vouches."""
+
+    def ask(subject, **settings):
+        common = {"oidc_client_id": "catalog", "oidc_client_secret": "shh"}
+        settings = SsoSettings(
+            oidc_issuer=provider.url, oidc_timeout_seconds=60, **common, **settings
+        )
+        client = oidc.Provider(settings, api.token)
+        url, started = asyncio.run(client.begin(f"{api.url}/sso/callback", "/"))
+        (code,) = parse_qs(urlsplit(reach_callback(api.client(), subject, start=url)).query)["code"]
+        return asyncio.run(client.finish(started, code))
+
+    return ask
+
+
+def test_an_unverified_address_is_no_group(provider, account_of):
+    claims = {"oidc_name_claim": "name", "oidc_groups_claim": "email"}
+    subject = provider.account(name="Ana", email_verified=True)
+    assert account_of(subject, **claims).groups == [f"{subject}@example.com"]
+    for verdict in (False, "false"):
+        with pytest.raises(Forbidden, match="not verified"):
+            account_of(provider.account(name="Ana", email_verified=verdict), **claims)
+
+
+@pytest.mark.parametrize(
+    ("claim", "where", "claims"),
+    [
+        ("realm_access.roles", "accessClaims", {"realm_access": {"roles": ["ml"]}}),
+        ("realm_access.roles", "claims", {"realm_access": {"roles": ["ml"]}}),
+        (
+            "resource_access.a.b.roles",
+            "accessClaims",
+            {"resource_access": {"a.b": {"roles": ["ml"]}}},
+        ),
+        ("https://example.com/roles", "claims", {"https://example.com/roles": ["ml"]}),
+        ("hd", "claims", {"hd": "ml"}),
+    ],
+    ids=["keycloak", "keycloak-with-a-mapper", "keycloak-client", "dotted-name", "google"],
+)
+def test_groups_are_found_where_each_provider_puts_them(provider, account_of, claim, where, claims):
+    provider.set(**{where: claims})
+    assert account_of(provider.account("ops"), oidc_groups_claim=claim).groups == ["ml"]
+
+
 def test_an_admin_ends_all_of_a_persons_access(api, provider, signed_in, attempt, served):
     subject = provider.account("ops")
     email, sessions = f"{subject}@example.com", [signed_in(subject), signed_in(subject)]
@@ -256,6 +414,8 @@ def test_neither_the_database_nor_the_log_has_anything_to_sign_in_with(api, prov
     rows = store.db.read("MATCH (n:Person|Token|Session|Event) RETURN properties(n) AS properties")
     visible = json.dumps([rows, api.log()], default=str)
     cookies = [c.value for c in client.cookies.jar if c.name.startswith("catalog_session")]
+    kept = [row["properties"].get("refresh_token") for row in rows]
+    assert any(kept) and all(each.startswith("gAAAA") for each in filter(None, kept))  # Fernet's.
     for secret in (token, *cookies, *query["code"], *query["state"], '"shh"', "eyJhbGci"):
         assert secret not in visible
 

@@ -17,7 +17,6 @@ from fastapi.responses import RedirectResponse
 from catalog.errors import CatalogError, NotFound, Unauthorized, Unavailable
 from catalog.protocol.registry import Answer
 from catalog.registry import people
-from catalog.settings.api import SsoSettings
 from catalog_api import oidc
 from catalog_api.auth import cookie_name, is_secure, set_session_cookie
 from catalog_api.problems import problem_of
@@ -44,7 +43,7 @@ async def sign_in_options(request: Request, response: Response) -> SignInOptions
     response.headers.update(_NOT_STORED)
     if error := request.cookies.get(_cookie(request, "error")):
         response.delete_cookie(_cookie(request, "error"), path=_PATH)
-    is_on = request.app.state.sso_settings.oidc_issuer
+    is_on = request.app.state.provider.settings.oidc_issuer
     url = f"{request.app.state.settings.public_url}{_PATH}/login"
     return SignInOptions(login_url=url if is_on else None, error=error and unquote(error))
 
@@ -54,8 +53,7 @@ async def sso_login(request: Request, next: str = "/") -> Response:
     next = next if _OWN_PAGE.fullmatch(next) else "/"
     origin = request.app.state.settings.public_url or str(request.base_url).rstrip("/")
     try:
-        settings = _settings(request)
-        url, attempt = await oidc.begin(settings, f"{origin}{_PATH}/callback", next)
+        url, attempt = await _provider(request).begin(f"{origin}{_PATH}/callback", next)
     except CatalogError as error:
         return _failure(request, error, next)
     response = RedirectResponse(url, 303, _NOT_STORED)
@@ -70,7 +68,8 @@ async def sso_callback(
 ) -> Response:
     attempt = _attempt(request, state)
     try:
-        settings = _settings(request)
+        provider = _provider(request)
+        settings = provider.settings
         if attempt is None:
             raise Unauthorized(
                 "This sign-in was not started in this browser, or took too long. Start again."
@@ -79,7 +78,7 @@ async def sso_callback(
             raise Unauthorized(f"The provider did not sign you in ({error[:80] or 'no code'}).")
         if not request.app.state.upkeep.prepared.is_set():
             raise Unavailable("The catalog is waiting for Neo4j. Try again shortly.")
-        account = await oidc.finish(settings, attempt, code)
+        account = await provider.finish(attempt, code)
         db = request.app.state.store.db
         secret = await to_thread.run_sync(people.sign_in, db, account, settings)
     except CatalogError as refusal:
@@ -92,11 +91,11 @@ async def sso_callback(
     return response
 
 
-def _settings(request: Request) -> SsoSettings:
-    settings: SsoSettings = request.app.state.sso_settings
-    if not settings.oidc_issuer:
+def _provider(request: Request) -> oidc.Provider:
+    provider: oidc.Provider = request.app.state.provider
+    if not provider.settings.oidc_issuer:
         raise NotFound("Single sign-on is not set up here. It needs CATALOG_OIDC_ISSUER.")
-    return settings
+    return provider
 
 
 def _attempt(request: Request, state: str) -> oidc.Attempt | None:
@@ -126,7 +125,7 @@ def _set_cookie(request: Request, response: Response, suffix: str, value: str) -
     response.set_cookie(
         _cookie(request, suffix),
         value,
-        max_age=request.app.state.sso_settings.oidc_sign_in_seconds,
+        max_age=request.app.state.provider.settings.oidc_sign_in_seconds,
         path=_PATH,
         secure=is_secure(request),
         httponly=True,
