@@ -12,7 +12,7 @@ from catalog.logs import configure_logging
 from catalog.settings.api import ApiSettings
 from catalog.storage.store import Store
 from catalog_api.app import create_app, create_routes
-from catalog_api.protocol import bounded_protocol
+from catalog_api.limits import bounded_protocol
 from catalog_api.upkeep import Upkeep
 
 logger = logging.getLogger("catalog_api")

@@ -21,28 +21,23 @@ from catalog.storage.store import Store
 from catalog_api.auth import PREFIX, Authentication
 from catalog_api.dashboard import Dashboard
 from catalog_api.limits import BodyLimits
-from catalog_api.metrics import Metrics
-from catalog_api.observe import Observation
+from catalog_api.monitoring import Metrics, Observation
 from catalog_api.oidc import Provider
 from catalog_api.openapi import describe
-from catalog_api.problems import add_problem_handlers
-from catalog_api.reread import Reread
+from catalog_api.problems import Reread, add_problem_handlers
 from catalog_api.routes import (
     access,
-    aliases,
     cypher,
     documents,
     health,
-    history,
     jobs,
-    models,
     profiles,
     publish,
     questions,
+    registry,
     search,
     sso,
     submit,
-    versions,
     webhooks,
 )
 from catalog_api.upkeep import Upkeep
@@ -54,14 +49,11 @@ ROUTERS = [
     documents.router,
     search.router,
     cypher.router,
-    models.router,
-    versions.router,
+    registry.router,
     profiles.router,
     publish.router,
     submit.router,
     jobs.router,
-    aliases.router,
-    history.router,
     access.router,
     webhooks.router,
     health.router,

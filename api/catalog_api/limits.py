@@ -1,17 +1,20 @@
-"""Limits on request bodies, applied before anything parses them."""
+"""Limits on a request's headers and body, applied before anything parses them."""
 
+import asyncio
 import re
+from http import HTTPStatus
 from itertools import accumulate
 from typing import Any
 
 import msgspec
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from catalog.errors import CatalogError, InvalidInput, TooLarge
 from catalog.settings.api import ApiSettings
 from catalog_api.auth import PREFIX
-from catalog_api.problems import problem_of
+from catalog_api.problems import problem, problem_of
 
 # These routes read their own bodies, under larger limits, once the sender's role is known.
 _OWN_LIMIT = re.compile(rf"{PREFIX}/(uploads|models/[^/]+/(publish|versions/[^/]+/profiles))")
@@ -87,3 +90,38 @@ def parse_json(body: bytes | msgspec.Raw, kind: Any) -> Any:
         return msgspec.json.decode(body, type=kind)
     except (msgspec.MsgspecError, UnicodeError) as error:
         raise InvalidInput(f"The request body is not a JSON object in UTF-8: {error}.") from None
+
+
+def bounded_protocol(settings: ApiSettings) -> type[asyncio.Protocol]:
+    """Uvicorn's fast parser, with the limit that it lacks: a header may otherwise never end."""
+
+    class Bounded(HttpToolsProtocol):
+        # Bytes that the parser holds and has not yet passed on.
+        _held = 0
+
+        def data_received(self, data: bytes) -> None:
+            self._held += len(data)
+            super().data_received(data)
+            if self._held > settings.header_bytes and not self.transport.is_closing():
+                detail = f"The headers are over {settings.header_bytes:,} bytes"
+                self._refuse(431, "too-large", f"{detail} (CATALOG_HEADER_BYTES).")
+
+        def on_headers_complete(self) -> None:
+            self._held = 0
+            super().on_headers_complete()
+
+        def on_body(self, body: bytes) -> None:
+            self._held = 0
+            super().on_body(body)
+
+        def send_400_response(self, msg: str) -> None:
+            self._refuse(400, "bad-request", "This is not plain HTTP, or its URL is too long.")
+
+        def _refuse(self, status: int, code: str, detail: str) -> None:
+            response = problem(status, code, detail, {"Connection": "close"})
+            lines = [f"HTTP/1.1 {status} {HTTPStatus(status).phrase}".encode()]
+            lines += [b": ".join(header) for header in response.raw_headers]
+            self.transport.write(b"\r\n".join([*lines, b"", response.body]))
+            self.transport.close()
+
+    return Bounded

@@ -27,8 +27,8 @@ class Paged(Answer, Generic[T]):
 class Paging:
     """The page that was asked for.
 
-    A list that can change between pages goes by position: fetch `limit + 1` rows that follow
-    `after(...)`, and `cut` them. One that cannot goes by `offset`, or is `slice`d.
+    Fetch `limit + 1` rows, and `cut` them. A list that can change between pages starts `after` a
+    row's position, such as its name. One that cannot, or is short, starts at `offset`.
     """
 
     limit: int
@@ -45,23 +45,17 @@ class Paging:
                 "This cursor is not from this list. Pass `next` as it came, with the same sort."
             ) from None
 
-    def cut(self, rows: Sequence[T], position: Callable[[T], Any]) -> tuple[list[T], str | None]:
-        """Return the page's items and the next cursor, given up to `limit + 1` rows."""
-        items = list(rows[: self.limit])
-        return items, encode_cursor(position(items[-1])) if len(rows) > self.limit else None
-
     @property
     def offset(self) -> int:
         return int(self.after(Count) or 0)
 
-    def cut_at_offset(self, rows: Sequence[T]) -> tuple[list[T], str | None]:
-        """The same as `cut`, given up to `limit + 1` rows that start at `offset`."""
-        return self.cut(rows, lambda _: self.offset + self.limit)
-
-    def slice(self, everything: Sequence[T]) -> tuple[list[T], str | None]:
-        """The same as `cut`, given the whole list."""
-        start = self.offset
-        return self.cut_at_offset(everything[start : start + self.limit + 1])
+    def cut(self, rows: Sequence[T], position: Callable[[T], Any] | None = None) -> Paged[T]:
+        """Return the page, given up to `limit + 1` rows. With no `position`, it goes by offset."""
+        items = list(rows[: self.limit])
+        if len(rows) <= self.limit:
+            return Paged(items=items)
+        last = position(items[-1]) if position else self.offset + self.limit
+        return Paged(items=items, next=encode_cursor(last))
 
 
 def encode_cursor(position: Any) -> str:

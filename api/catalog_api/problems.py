@@ -1,17 +1,25 @@
 """Every error, as an RFC 9457 problem document."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
+import anyio
 import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from catalog.errors import CatalogError, InvalidInput
 from catalog.protocol.registry import Answer
+
+logger = logging.getLogger(__name__)
+
+_REREAD_PAUSES_SECONDS = (0.01, 0.1)
+
 
 MEDIA_TYPE = "application/problem+json"
 _FAULTS_SHOWN = 5
@@ -107,3 +115,34 @@ def _methods_of(request: Request) -> list[str]:
         return any(route.matches(dict(scope))[0] is Match.FULL for route in request.app.routes)
 
     return [method for method in ("DELETE", "GET", "PATCH", "POST", "PUT") if is_routed(method)]
+
+
+class Reread:
+    """Runs a GET again when it has read a record that was being deleted.
+
+    Neo4j's readers take no locks, so one can get a node that has lost some of its properties, or
+    fail inside the server. That can break any route, in any way, and a moment later the node is
+    gone.
+    """
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answering = False
+
+        async def send_noted(message: Message) -> None:
+            nonlocal answering
+            answering = True
+            await send(message)
+
+        for pause in _REREAD_PAUSES_SECONDS if scope.get("method") == "GET" else ():
+            try:
+                await self._app(scope, receive, send_noted)
+                return
+            except Exception as error:  # A CatalogError has become a response before it gets here.
+                if answering:
+                    raise
+                logger.info("reading again", extra={"reason": type(error).__name__})
+                await anyio.sleep(pause)
+        await self._app(scope, receive, send)

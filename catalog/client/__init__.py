@@ -259,13 +259,7 @@ class Client:
         # `latest` or an alias may move between two pages, which would mix two graphs.
         version = self._connection.get(version_route(model))
         path = version_route(f"{version['model']}:{version['number']}", *route)
-        body = self._connection.get(path, limit=limit, **query)
-        while body["next"] and len(body["items"]) != limit:
-            left = limit and limit - len(body["items"])
-            page = self._connection.get(path, limit=left, cursor=body["next"], **query)
-            body["items"] += page["items"]
-            body["next"] = page["next"]
-        return body
+        return self._connection.pages(path, limit=limit, **query)
 
     def feeders(
         self,

@@ -20,7 +20,7 @@ Body = dict[str, Any]
 Progress = Callable[[str], None]
 
 # A server with a smaller cap sends what it allows, and a cursor.
-_PAGE_SIZE = 1000
+_PAGE_SIZE = 100_000
 # Enough to get past a dropped keep-alive connection, and too short to keep anyone waiting.
 _BRIEF_SECONDS = 0.5
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from catalog.registry.lookup import resolve
-from catalog_api.times import period
+from catalog_api.routes.registry import period
 from tests.registry.support import all_pages, document, ok, publish, refused
 
 

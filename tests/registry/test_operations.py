@@ -13,7 +13,7 @@ from catalog.projection.write import plan_write
 from catalog.settings.connections import ConnectionSettings, StoreSettings
 from catalog.storage import migrations
 from catalog.storage.database import Database
-from catalog_api.reread import Reread
+from catalog_api.problems import Reread
 from tests.registry.support import Relay, document, ok, publish, refused, running_api
 from tests.stacks import wait_until
 

@@ -83,8 +83,7 @@ def create_token(body: NewToken, actor: Admin, store: StoreDep) -> CreatedToken:
 @router.get("/tokens")
 def list_tokens(_: Admin, store: StoreDep, page: Page, revoked: bool = False) -> Paged[Token]:
     """List the live tokens; with `revoked`, also those that have ended."""
-    items, cursor = page.slice(tokens.list_tokens(store.db, revoked=revoked))
-    return Paged(items=items, next=cursor)
+    return page.cut(tokens.list_tokens(store.db, revoked=revoked)[page.offset :])
 
 
 @router.delete("/tokens/{token:path}", status_code=204)
@@ -132,8 +131,7 @@ def create_own_token(
 @router.get("/me/tokens")
 def list_own_tokens(me: Myself, store: StoreDep, page: Page, revoked: bool = False) -> Paged[Token]:
     """List your live tokens; with `revoked`, also those that have ended."""
-    items, cursor = page.slice(tokens.list_tokens(store.db, revoked=revoked, person=me.name))
-    return Paged(items=items, next=cursor)
+    return page.cut(tokens.list_tokens(store.db, revoked=revoked, person=me.name)[page.offset :])
 
 
 @router.delete("/me/tokens/{token:path}", status_code=204)
@@ -147,8 +145,7 @@ def revoke_own_token(
 @router.get("/people")
 def list_people(_: Admin, store: StoreDep, page: Page) -> Paged[Person]:
     """List everyone who has signed in through the provider."""
-    items, cursor = page.slice(people.list_people(store.db))
-    return Paged(items=items, next=cursor)
+    return page.cut(people.list_people(store.db)[page.offset :])
 
 
 @router.post("/people/{person:path}/revoke")

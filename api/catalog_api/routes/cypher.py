@@ -59,10 +59,9 @@ def list_queries(
 ) -> Paged[SavedQuery]:
     """List saved queries by name. With `permissions`, each has `can_manage`."""
     found = saved.list_queries(store.db, pinned, team, page.after(str), page.limit + 1)
-    items, cursor = page.cut(found, lambda query: query.name)
     if permissions:
-        items = [q.model_copy(update={"can_manage": manages(reader, vars(q))}) for q in items]
-    return Paged(items=items, next=cursor)
+        found = [q.model_copy(update={"can_manage": manages(reader, vars(q))}) for q in found]
+    return page.cut(found, lambda query: query.name)
 
 
 @router.get("/queries/{name}")

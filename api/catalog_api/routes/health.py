@@ -8,7 +8,7 @@ from prometheus_client.exposition import choose_encoder
 from catalog.errors import Unavailable
 from catalog.protocol.registry import Answer
 from catalog_api.deps import StoreDep, UpkeepDep
-from catalog_api.readiness import service_faults
+from catalog_api.monitoring import service_faults
 
 router = APIRouter(tags=["operations"])
 

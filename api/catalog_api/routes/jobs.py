@@ -23,8 +23,9 @@ def list_jobs(
 ) -> Paged[Job]:
     """Jobs, the newest first."""
     rows = reading.list_jobs(store.db, status or [], model, page.after(str), page.limit + 1)
-    rows, cursor = page.cut(rows, lambda row: row[0])
-    return Paged(items=control.for_caller(store.db, reader, [job for _, job in rows]), next=cursor)
+    found = page.cut(rows, lambda row: row[0])
+    jobs = control.for_caller(store.db, reader, [job for _, job in found.items])
+    return Paged(items=jobs, next=found.next)
 
 
 @router.get("/jobs/{job}")

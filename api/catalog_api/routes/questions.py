@@ -155,10 +155,8 @@ def costliest(
         return _ask(request, "costliest", limit, cursor, by=by)
     store = request.app.state.store
     ranked = load_profile(store, resolve(store.db, name, version)).costliest(by)
-    ranked["items"], ranked["next"] = _page(request, "costliest", limit, cursor).slice(
-        ranked["items"]
-    )
-    return _json(ranked)
+    page = _page(request, "costliest", limit, cursor)
+    return _json(ranked | dict(page.cut(ranked["items"][page.offset :])))
 
 
 @router.get("/cuts", response_model=CutsAnswer)
@@ -209,8 +207,7 @@ def _ask(
     if QUESTIONS[question].has_query(arguments):
         body = StoredGraph(db, graph).ask(question, arguments, page.offset, page.limit + 1)
         if body is not None:
-            body["items"], body["next"] = page.cut_at_offset(body["items"])
-            return _json(body)
+            return _json(body | dict(page.cut(body["items"])))
     documents: DocumentPool = state.documents
     body, items, has_more = documents.run(
         from_document.page, [graph], question, arguments, page.offset, page.limit

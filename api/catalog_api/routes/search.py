@@ -85,8 +85,7 @@ def search(
 def similar(store: StoreDep, resolved: ResolvedGraph, page: Page) -> Paged[SimilarModel]:
     """List the other models, those most like this version in structure first."""
     rows = similar_models(store.db, resolved.model, resolved.graph, page.offset, page.limit + 1)
-    items, cursor = page.cut_at_offset(rows)
-    return Paged(items=items, next=cursor)
+    return page.cut(rows)
 
 
 @router.get("/overview", response_model_exclude_defaults=True)

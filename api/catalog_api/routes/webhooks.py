@@ -32,8 +32,7 @@ def create_webhook(
 @router.get("")
 def list_webhooks(_: Admin, store: StoreDep, page: Page) -> Paged[Webhook]:
     """List the webhooks, without their secrets."""
-    items, cursor = page.slice(webhooks.list_webhooks(store))
-    return Paged(items=items, next=cursor)
+    return page.cut(webhooks.list_webhooks(store)[page.offset :])
 
 
 @router.delete("/{webhook}", status_code=204)
@@ -69,8 +68,7 @@ def list_deliveries(
     """List a webhook's deliveries, the newest first."""
     webhooks.find(store.db, webhook)
     rows = deliveries.list_deliveries(store.db, webhook, status, page.after(str), page.limit + 1)
-    items, cursor = page.cut(rows, lambda delivery: delivery.id)
-    return Paged(items=items, next=cursor)
+    return page.cut(rows, lambda delivery: delivery.id)
 
 
 @router.post("/{webhook}/deliveries/{delivery}/retry", status_code=202)
