@@ -12,13 +12,16 @@ import typer
 from catalog.cli.options import (
     Arguments,
     Autocast,
+    Checkpointing,
     Commit,
     Description,
     Device,
+    Dtype,
     Here,
     Inputs,
     Json,
     Key,
+    Lora,
     Method,
     Mode,
     Name,
@@ -27,12 +30,14 @@ from catalog.cli.options import (
     Parent,
     Pretrained,
     Profiled,
+    Quantize,
     Queue,
     Tags,
     Team,
     Trust,
     Weights,
     WeightsUri,
+    hf_options,
     registry_options,
     tracing_options,
 )
@@ -68,6 +73,10 @@ def trace(
     trust: Trust = False,
     profile: Profiled = False,
     autocast: Autocast = None,
+    dtype: Dtype = None,
+    checkpointing: Checkpointing = False,
+    lora: Lora = None,
+    quantize: Quantize = None,
     device: Here = None,
 ) -> None:
     """Trace a model into a file, with no server."""
@@ -78,21 +87,10 @@ def trace(
     check_writable(output)
     if profile and str(output) == "-":
         raise InvalidInput("A profile is written beside its graph, so name a file with -o.")
-    request = trace_request(
-        source,
-        tracing_options(
-            inputs,
-            arguments,
-            method,
-            mode,
-            no_backward,
-            pretrained,
-            weights,
-            trust,
-            profile,
-            autocast,
-        ),
+    options = tracing_options(
+        inputs, arguments, method, mode, no_backward, pretrained, weights, trust, profile, autocast
     )
+    request = trace_request(source, options | hf_options(dtype, checkpointing, lora, quantize))
     with prints_to_stderr():
         graph, _, made = trace_here(request, device or "cpu", note)
     if str(output) == "-":
@@ -124,6 +122,10 @@ def submit(
     trust: Trust = False,
     profile: Profiled = False,
     autocast: Autocast = None,
+    dtype: Dtype = None,
+    checkpointing: Checkpointing = False,
+    lora: Lora = None,
+    quantize: Quantize = None,
     device: Device = None,
     queue: Queue = None,
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Return once it is accepted.")] = False,
@@ -145,6 +147,7 @@ def submit(
     options = tracing_options(
         inputs, arguments, method, mode, no_backward, pretrained, weights, trust, profile, autocast
     )
+    options |= hf_options(dtype, checkpointing, lora, quantize)
     options |= registry_options(
         description, tags, owner, team, git_commit, weights_uri, parent, idempotency_key
     )
@@ -186,6 +189,10 @@ def publish(
     trust: Trust = False,
     profile: Profiled = False,
     autocast: Autocast = None,
+    dtype: Dtype = None,
+    checkpointing: Checkpointing = False,
+    lora: Lora = None,
+    quantize: Quantize = None,
     device: Here = None,
     description: Description = None,
     tags: Tags = None,
@@ -202,6 +209,7 @@ def publish(
     options = tracing_options(
         inputs, arguments, method, mode, no_backward, pretrained, weights, trust, profile, autocast
     )
+    options |= hf_options(dtype, checkpointing, lora, quantize)
     options |= registry_options(
         description, tags, owner, team, git_commit, weights_uri, parent, idempotency_key
     )

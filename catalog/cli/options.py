@@ -118,6 +118,21 @@ Autocast = Annotated[
     str | None,
     typer.Option("--autocast", metavar="bfloat16|float16", help="Profile in mixed precision."),
 ]
+Dtype = Annotated[
+    str | None,
+    typer.Option("--dtype", metavar="float32|bfloat16|float16", help="For hf:, the weights' type."),
+]
+Checkpointing = Annotated[
+    bool, typer.Option("--checkpointing", help="For hf:, recompute activations in training.")
+]
+Lora = Annotated[
+    int | None,
+    typer.Option("--lora", metavar="RANK", help="For hf:, add LoRA to every linear layer."),
+]
+Quantize = Annotated[
+    str | None,
+    typer.Option("--quantize", metavar="int8|int4", help="For hf:, quantize the linear layers."),
+]
 Here = Annotated[
     str | None, typer.Option("--device", help="cpu (the default), cuda:N, or meta for no weights.")
 ]
@@ -174,6 +189,17 @@ def tracing_options(
         "trust": trust or None,
         "profile": profile or None,
         "autocast": autocast,
+    }
+
+
+def hf_options(
+    dtype: str | None, checkpointing: bool, lora: int | None, quantize: str | None
+) -> dict[str, Any]:
+    return {
+        "dtype": dtype,
+        "checkpointing": checkpointing or None,
+        "lora": lora,
+        "quantize": quantize,
     }
 
 

@@ -235,7 +235,11 @@ def pack(
     else:
         return None
     if traits.layout:
-        found = FileSelection(traits.layout.files(path, weights=weights))
+        found = FileSelection({})
+        for name, file in traits.layout.files(path, weights=weights).items():
+            found.files[name] = file if isinstance(file, Path) else scratch / name
+            if isinstance(file, bytes):
+                found.files[name].write_bytes(file)
     elif not path.exists():
         beside = path.parent.iterdir() if path.parent.is_dir() else ()
         raise unknown("file or folder", str(path), map(str, beside))

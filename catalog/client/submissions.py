@@ -53,6 +53,10 @@ class Tracing(TypedDict, total=False):
     # True to make a profile. `publish` of a graph takes one that is made already.
     profile: "bool | Profile | None"
     autocast: Literal["bfloat16", "float16"] | None
+    dtype: Literal["float32", "bfloat16", "float16"] | None
+    checkpointing: bool | None
+    lora: int | None
+    quantize: Literal["int8", "int4"] | None
 
 
 class Details(TypedDict, total=False):

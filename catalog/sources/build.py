@@ -144,6 +144,7 @@ def _prepared(
             model = example.model
             if request.weights:
                 load_weights(model, checkpoint)
+            example.quantize()
             if request.mode or not request.spec.traits.runs_code:
                 model.train(request.mode == "train")
         # Seeded anew, so that inputs and dropout do not depend on how the weights were made.

@@ -12,6 +12,7 @@ from catalog.errors import InvalidInput, unknown
 from catalog.sources.example import Example
 from catalog.sources.extras import import_extra
 from catalog.sources.input_specs import Inputs, TensorSpec
+from catalog.sources.request import TraceRequest
 
 _TOKENS = 16
 _SIDE = 32
@@ -30,14 +31,18 @@ def model_class(fields: dict[str, Any]) -> Any:
     raise unknown("model class in diffusers", name, dir(diffusers), hint)
 
 
-def load(
-    built: Any, folder: Path, fields: dict[str, Any], arguments: dict[str, Any], pretrained: bool
-) -> Example:
+def load(built: Any, folder: Path, fields: dict[str, Any], request: TraceRequest) -> Example:
+    arguments = request.arguments
     allowed = inspect.signature(built.__init__).parameters
     for name in sorted(arguments.keys() - allowed.keys()):
         raise InvalidInput(str(unknown("config field", name, allowed)))
-    if pretrained:
+    if request.pretrained:
         model = built.from_pretrained(folder, use_safetensors=True, **arguments)
+    elif fields.get("quantization_config"):
+        raise InvalidInput(
+            "A quantized diffusers model cannot be built from its config. Add --pretrained, with "
+            "its quantization library installed."
+        )
     else:
         model = built.from_config(fields | arguments)
     return Example(model, partial(_inputs, model))

@@ -24,6 +24,10 @@ class Example:
     inputs: Callable[[], Inputs] = lambda: Inputs((), {})
     # Adds to the traced document what the source knows, and the running model does not show.
     annotate: Callable[[Document], None] | None = None
+    # Quantizes the model in place, once it has its weights or has lost them.
+    quantize: Callable[[], None] = lambda: None
+    # The commit of the hub's repository that it came from.
+    revision: str | None = None
 
 
 def bind(inputs: Inputs, method: Callable[..., Any]) -> Inputs:

@@ -13,6 +13,6 @@ def import_extra(module: str, extra: str) -> Any:
         if error.name != module:
             raise
         raise TraceError(
-            f"{extra}: sources need {module}, which is not installed where the model is built. "
+            f"This source needs {module}, which is not installed where the model is built. "
             f"Run `pip install {module}` there, or install torch-catalog with its [{extra}] extra."
         ) from None

@@ -1,7 +1,7 @@
 """The kinds of source and how each is written. `build` has the function that loads each kind."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -26,7 +26,8 @@ class FolderLayout:
     # File names, one of which marks such a folder.
     markers: tuple[str, ...]
     # Takes the folder and `weights=`. Returns the files that a trace reads, by their names in it.
-    files: Callable[..., dict[str, Path]]
+    # One that was changed on the way is given as bytes.
+    files: Callable[..., Mapping[str, Path | bytes]]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Tells what a saved model file holds from its bytes, without running it or loading torch."""
 
+import json
+import os
 import pickletools
 import re
 import zipfile
@@ -12,7 +14,9 @@ from typing import IO, Literal, NamedTuple
 
 from catalog.errors import InvalidInput, unknown
 
-Format = Literal["exported", "torch", "pickle", "safetensors", "torchscript", "compiled", "onnx"]
+Format = Literal[
+    "exported", "torch", "pickle", "safetensors", "torchscript", "compiled", "onnx", "package"
+]
 
 EXPORTED_SUFFIX = ".pt2"
 MODEL_SUFFIXES = (EXPORTED_SUFFIX, ".pt", ".pth", ".pth.tar", ".pkl")
@@ -23,11 +27,14 @@ _UNSUPPORTED: dict[Format | None, str] = {
     "onnx": "is an ONNX model, which keeps neither PyTorch's modules nor its ops",
     "torchscript": "is a TorchScript archive, whose layers' calls cannot be seen",
     "compiled": "is compiled by AOTInductor, and holds machine code in place of a graph",
+    "package": "is a torch.package archive, which only torch.package.PackageImporter opens",
 }
 # How torch.save marked its files before it wrote zips.
 _LEGACY_MAGIC = bytes.fromhex("6cfc9c46f9206aa85019")
 # A pickle names its classes near its start. One that embeds its tensors may go on for gigabytes.
 _SCANNED_BYTES = 4 * 2**20
+# safetensors' own limit.
+_HEADER_BYTES = 100_000_000
 
 
 class PickleSummary(NamedTuple):
@@ -85,6 +92,8 @@ def check_supported(file: IO[bytes], name: str) -> Format:
     found = identify(file, name)
     if found in _UNSUPPORTED:
         raise InvalidInput(unsupported_advice(name, found))
+    if found == "safetensors":
+        safetensors_shapes(file, name)
     if found is not None:
         return found
     if _head(file, 64).startswith(b"version https://git-lfs"):
@@ -122,6 +131,25 @@ def scan(file: IO[bytes], name: str) -> PickleSummary:
         return summary._replace(has_module="_parameters" in texts or None)
     # Every nn.Module pickles these attributes, and no state dict has such keys.
     return summary._replace(has_module={"_parameters", "_modules"} <= texts)
+
+
+def safetensors_shapes(file: IO[bytes], name: str) -> dict[str, list[int]]:
+    """Read the header, and check that the file is as long as that says."""
+    length = int.from_bytes(_head(file, 8), "little")
+    try:
+        header = json.loads(_head(file, 8 + min(length, _HEADER_BYTES))[8:])
+        tensors = {key: entry for key, entry in header.items() if key != "__metadata__"}
+        whole = (
+            8 + length + max((entry["data_offsets"][1] for entry in tensors.values()), default=0)
+        )
+        shapes = {key: list(entry["shape"]) for key, entry in tensors.items()}
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise damaged(name, "its header cannot be read") from None
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    if size != whole:
+        raise damaged(name, f"it has {size:,} bytes, and its header says {whole:,}")
+    return shapes
 
 
 def script_defining(name: str, folders: Iterable[Path]) -> Path | None:
@@ -207,6 +235,8 @@ def _zip_format(paths: list[str]) -> Format | None:
     records = {path.partition("/")[2] for path in paths}
     if records.isdisjoint(("version", ".data/version")):
         return None
+    if ".data/extern_modules" in records:
+        return "package"
     if "archive_format" in records:
         return "exported" if any(path.startswith("models/") for path in records) else "compiled"
     if "data.pkl" in records:

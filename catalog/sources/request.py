@@ -44,6 +44,14 @@ class TraceRequest(BaseModel):
     """Whether to measure memory and time too."""
     autocast: Literal["bfloat16", "float16"] | None = None
     """The mixed precision to profile with."""
+    dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    """For `hf:`, the type of the weights, in place of the config's."""
+    checkpointing: bool = False
+    """For `hf:`, whether training recomputes each block's activations."""
+    lora: int | None = Field(default=None, ge=1, le=4096)
+    """For `hf:`, the rank of a LoRA adapter on every linear layer but the head."""
+    quantize: Literal["int8", "int4"] | None = None
+    """For `hf:`, torchao's weight-only format for every linear layer but the head."""
 
     @classmethod
     def checked(cls, **fields: Any) -> Self:
@@ -83,6 +91,9 @@ class TraceRequest(BaseModel):
         if self.spec.traits.is_saved_model and (self.arguments or self.pretrained):
             unused = "arguments" if self.arguments else "pretrained"
             raise InvalidInput(f"A saved model is built already, so leave out `{unused}`.")
+        for name in ("dtype", "checkpointing", "lora", "quantize"):
+            if getattr(self, name) and self.spec.traits.prefix != "hf:":
+                raise InvalidInput(f"`{name}` is for hf: sources. For others, do it in a factory.")
         return self
 
     @field_validator("source")

@@ -1,55 +1,92 @@
 """A model of transformers' own code, built from its config."""
 
+import warnings
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from catalog.errors import InvalidInput, TraceError, unknown
-from catalog.sources import hub
+from catalog.sources import hub, quantization
 from catalog.sources.example import Example
 from catalog.sources.extras import import_extra
+from catalog.sources.request import TraceRequest
 from catalog.sources.transformers_inputs import example_inputs
 
 _KERNEL_CHOICES = ("attn_implementation", "experts_implementation")
+# Quantized checkpoints that transformers loads and runs on any device, with these packages.
+_LOADED_WITH = {"bitsandbytes": ("accelerate", "bitsandbytes"), "torchao": ("torchao",)}
 
 
 def load(
     folder: Path,
     fields: dict[str, Any],
-    arguments: dict[str, Any],
-    pretrained: bool,
-    head: str | None = None,
+    request: TraceRequest,
+    classes: Mapping[type, Any] | None = None,
 ) -> Example:
-    """`head` names a table of auto classes, which overrules the config's own class."""
+    """`classes` maps a config's class to the model's, and overrules the one that it names."""
     transformers = import_extra("transformers", "hf")
     config_class = _config_class(transformers, fields)
-    if arguments:
+    changes = request.arguments | ({"dtype": request.dtype} if request.dtype else {})
+    if changes:
         known = config_class.from_dict(_offline(fields)).to_dict()
-        fields = _changed(fields, arguments, known, config_class.attribute_map)
+        fields = _changed(fields, changes, known, config_class.attribute_map)
     fields = _offline(fields)
-    kernels = {name: fields.pop(name) for name in _KERNEL_CHOICES if name in fields}
+    options = {name: fields.pop(name) for name in _KERNEL_CHOICES if name in fields}
+    if request.dtype:
+        options["dtype"] = request.dtype  # Or the parts of a composite config keep their own.
     config = config_class.from_dict(fields)
-    heads = getattr(transformers, head) if head else {}
-    model_class = (
-        heads[type(config)] if type(config) in heads else _model_class(transformers, config)
-    )
+    saved = _saved_quantization(fields)
+    if classes is not None and type(config) in classes:
+        model_class = classes[type(config)]
+    else:
+        model_class = _model_class(transformers, config)
     if model_class.config_class is config.sub_configs.get("text_config", False):
         config = config.get_text_config()
-    if pretrained:
-        model = model_class.from_pretrained(folder, config=config, use_safetensors=True, **kernels)
+    if request.pretrained:
+        _check_loadable(saved, request)
+        if "num_labels" in changes:
+            options["ignore_mismatched_sizes"] = True
+        model = model_class.from_pretrained(folder, config=config, use_safetensors=True, **options)
     else:
-        model = model_class._from_config(config, **kernels)
-    return Example(model, partial(example_inputs, model))
+        model = model_class._from_config(config, **options)
+    if request.checkpointing:
+        model.gradient_checkpointing_enable({"use_reentrant": False})
+    inputs = partial(example_inputs, model)
+    wanted = quantization.OPTIONS[request.quantize] if request.quantize else saved
+    if not wanted or (saved and request.pretrained):
+        return Example(model, inputs)
+    keep_values = request.pretrained or bool(request.weights)
+    quantize = quantization.quantizer(model, wanted, keep_values=keep_values)
+    model.config.quantization_config = wanted
+    return Example(model, inputs, quantize=quantize)
+
+
+def _saved_quantization(fields: dict[str, Any]) -> dict[str, Any] | None:
+    text = fields.get("text_config") or {}
+    saved = fields.get("quantization_config", text.get("quantization_config"))
+    if saved and not isinstance(saved, dict):
+        raise InvalidInput(f"quantization_config must be a JSON object, and is {saved!r:.80}.")
+    return None if not saved or saved.get("dequantize") else saved
+
+
+def _check_loadable(saved: dict[str, Any] | None, request: TraceRequest) -> None:
+    if saved is None:
+        return
+    if request.quantize:
+        raise InvalidInput("These weights are quantized already. Leave out --quantize.")
+    if (method := quantization.method_of(saved)) not in _LOADED_WITH:
+        raise quantization.needs_kernels(saved)
+    for package in _LOADED_WITH[method]:
+        import_extra(package, "quantized")
 
 
 def _config_class(transformers: Any, fields: dict[str, Any]) -> Any:
     model_type = fields.get("model_type")
-    if model_type is None and "pretrained_cfg" in fields:
-        raise InvalidInput(f"This is a timm model. Use timm:{fields.get('architecture', 'NAME')}.")
     if isinstance(model_type, str) and model_type in transformers.CONFIG_MAPPING:
         return transformers.CONFIG_MAPPING[model_type]
     if "auto_map" in fields:
-        raise _needs_hub_code(f"The model type {model_type!r}")
+        raise needs_hub_code(f"The model type {model_type!r}")
     hint = f"Check model_type in {hub.CONFIG}, or upgrade transformers {transformers.__version__}."
     raise unknown("model type", str(model_type), transformers.CONFIG_MAPPING.keys(), hint)
 
@@ -60,7 +97,7 @@ def _model_class(transformers: Any, config: Any) -> Any:
         if isinstance(found, type) and issubclass(found, transformers.PreTrainedModel):
             return found
     if config.architectures and getattr(config, "auto_map", None):
-        raise _needs_hub_code(config.architectures[0])
+        raise needs_hub_code(config.architectures[0])
     # Old configs name classes that have since been renamed, or none.
     from transformers.models.auto import modeling_auto
 
@@ -74,7 +111,7 @@ def _model_class(transformers: Any, config: Any) -> Any:
     return base[0] if isinstance(base, tuple | list) else base
 
 
-def _needs_hub_code(what: str) -> TraceError:
+def needs_hub_code(what: str) -> TraceError:
     return TraceError(
         f"{what} needs code from the hub, which never runs here. If you trust it, build the model "
         "in a factory with trust_remote_code=True, and use `catalog publish`."
@@ -86,7 +123,7 @@ def _changed(
 ) -> dict[str, Any]:
     """Apply the user's arguments to the saved fields, so that derived ones follow them."""
     fields = dict(fields)
-    allowed = [*known, *aliases, *_KERNEL_CHOICES, "num_labels", "dtype"]
+    allowed = [*known, *aliases, *_KERNEL_CHOICES, "num_labels", "dtype", "quantization_config"]
     for name, value in changes.items():
         if name not in allowed:
             raise InvalidInput(str(unknown("config field", name, allowed)))
@@ -112,8 +149,15 @@ def _offline(fields: dict[str, Any]) -> dict[str, Any]:
     result = {}
     for name, value in fields.items():
         if "_implementation" in name and "/" in str(value):
-            raise _needs_hub_code(f"The kernel {value!r}")
-        result[name] = _offline(value) if isinstance(value, dict) else value
+            raise needs_hub_code(f"The kernel {value!r}")
+        if name.endswith("attn_implementation") and "flash_attention" in str(value):
+            warnings.warn(
+                f"{value} needs a GPU and a kernel that may come from the hub, so the model is "
+                "built with transformers' default attention.",
+                stacklevel=1,
+            )
+        elif value is not None or name != "quantization_config":
+            result[name] = _offline(value) if isinstance(value, dict) else value
     if "use_pretrained_backbone" in result:
         result["use_pretrained_backbone"] = False
     return result

@@ -97,18 +97,20 @@ def _detection_target(name: str) -> dict[str, Any]:
 @contextmanager
 def open_timm(request: TraceRequest, folder: Path | None) -> Iterator[Callable[[], Example]]:
     timm = import_extra("timm", "timm")
-    yield partial(_timm_model, timm, request.spec.location, request.arguments, request.pretrained)
-
-
-def _timm_model(timm: Any, name: str, arguments: dict[str, Any], pretrained: bool) -> Example:
+    name = request.spec.location
     architecture, _, tag = name.partition(".")
     if not timm.is_model(architecture):
         raise unknown("timm model", architecture, timm.list_models())
     if tag and name not in (tagged := timm.list_models(f"{architecture}.*", include_tags=True)):
         raise unknown("timm model", name, [architecture, *tagged])
+    yield partial(timm_model, timm, name, request)
+
+
+def timm_model(timm: Any, name: str, request: TraceRequest) -> Example:
+    arguments = request.arguments
     for argument in sorted(_LOADING_ARGUMENTS & arguments.keys()):
         raise InvalidInput(f"A timm: source takes no {argument}. Load weights in a factory.")
-    model = timm.create_model(name, **{"pretrained": pretrained} | arguments)
+    model = timm.create_model(name, **{"pretrained": request.pretrained} | arguments)
     return Example(model, partial(_timm_inputs, model, arguments))
 
 

@@ -123,7 +123,7 @@ def test_weights_are_loaded_only_when_asked_for(tmp_path):
 
 def test_a_hub_name_fetches_the_config_alone(tmp_path):
     hub.fetch("distilbert/distilgpt2", tmp_path)
-    assert [file.name for file in tmp_path.iterdir()] == ["config.json"]
+    assert {file.name for file in tmp_path.iterdir()} == {"config.json", "revision.txt"}
     handed_over = trace_source(TraceRequest(source="hf:any/name"), "meta", folder=tmp_path).graph
     assert handed_over.modules[0].params == 81_912_576
     assert traced("hf:distilbert/distilgpt2").graph.id == handed_over.id
