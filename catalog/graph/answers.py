@@ -9,6 +9,8 @@ from catalog.graph.document import Invariant, Mode, Property, Role
 from catalog.graph.figures import COSTS, FIGURES, TOTALS
 
 Shape = list[int | None]
+# Each size is a number, an expression such as "batch*length", or None where it is not known.
+SymbolicShape = list[int | str | None]
 By = Literal["module", "call"]
 ExportFormat = Literal[
     "json",
@@ -223,6 +225,47 @@ class OpAnswer(Answer):
     outputs: list[TensorItem]
     feeders: list[int]
     consumers: list[int]
+
+
+class ShapeAnswer(Answer):
+    """A tensor's sizes in the example, and at any batch and length. `unknown` explains a null."""
+
+    tensor: str
+    shape: Shape
+    symbolic_shape: SymbolicShape
+    unknown: list[str]
+
+
+class WeightSlice(TypedDict):
+    """Some indices, sorted, along one dimension of a parameter or a buffer."""
+
+    tensor: str
+    dim: int
+    indices: list[int]
+
+
+class CoupledAnswer(Listing):
+    """The slices that must go with some channels. If they cannot go, `fixed` says why."""
+
+    items: list[WeightSlice]
+    fixed: str | None
+
+
+class ChannelGroup(TypedDict):
+    """The modules whose weights share `size` units, each a channel or a whole head.
+
+    Unit `i` holds output channel `start + i * step` of `layer`.
+    """
+
+    layers: list[str]
+    size: int
+    layer: str
+    start: int
+    step: int
+
+
+class ChannelGroupsAnswer(Listing):
+    items: list[ChannelGroup]
 
 
 class Finding(TypedDict):

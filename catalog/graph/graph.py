@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from catalog.errors import InvalidInput, NotFound, unknown
 from catalog.graph import answers
-from catalog.graph.analysis import listings, walks
+from catalog.graph.analysis import dimensions, listings, walks
 from catalog.graph.analysis.flow import Flow, Relation
 from catalog.graph.analysis.index import GraphIndex, Types, type_list
 from catalog.graph.answers import By
@@ -204,6 +204,18 @@ class Graph:
     ) -> answers.ModulesAnswer:
         """Return the layers that have any "params", "flops" or "output_bytes", most first."""
         return cast(answers.ModulesAnswer, self.ask("costliest", by, limit=limit))
+
+    def shape(self, name: str) -> answers.SymbolicShape:
+        """Return a tensor's shape, or a layer's or call's first result's: `["batch", 64]`."""
+        return dimensions.shape(self.structure, name)["symbolic_shape"]
+
+    def coupled(self, layer: str, channels: Iterable[int]) -> answers.CoupledAnswer:
+        """Return each slice of a parameter or buffer that must go with these output channels."""
+        return dimensions.coupled(self.structure, layer, channels)
+
+    def channel_groups(self, layer: str | None = None) -> answers.ChannelGroupsAnswer:
+        """Return each set of layers whose channels go together, or those of one layer's result."""
+        return dimensions.channel_groups(self.structure, layer)
 
     def cuts(self, max_tensors: int | None = None) -> "CutsAnswer":
         """Return the places between modules that few tensors cross, with those tensors."""

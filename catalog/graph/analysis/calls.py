@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 
-from catalog.graph.document import Document, Module
+from catalog.graph.document import Call, Document, Module
 
 # Positions in `CallIndex.calls`, outermost first.
 Stack = tuple[int, ...]
@@ -23,6 +23,8 @@ class NamedCall:
     stack: Stack
     first_op: int | None = None
     last_op: int | None = None
+    # None for a container that only counts as called, and in a version 1 document.
+    recorded: Call | None = None
 
 
 class CallIndex:
@@ -83,6 +85,7 @@ class CallIndex:
             caller = () if call.parent is None else stacks[call.parent]
             stacks.append(self._enter(caller, call.via or call.module, call.number))
             by_number[call.module, call.number] = stacks[-1]
+            self.calls[stacks[-1][-1]].recorded = call
         found: list[Stack] = []
         outermost = 0
         for op in self._document.ops:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from catalog.errors import InvalidInput, unknown
-from catalog.graph.analysis import listings, walks
+from catalog.graph.analysis import dimensions, listings, walks
 from catalog.graph.analysis.cuts.places import cuts
 from catalog.graph.analysis.findings import findings
 from catalog.graph.analysis.index import GraphIndex
@@ -38,6 +38,9 @@ QUESTIONS = {
     "edges": Question(walks.edges),
     "op": Question(listings.op),
     "costliest": Question(listings.costliest),
+    "shape": Question(dimensions.shape),
+    "coupled": Question(dimensions.coupled),
+    "channel_groups": Question(dimensions.channel_groups),
     "cuts": Question(cuts),
     "findings": Question(findings),
 }

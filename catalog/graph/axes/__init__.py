@@ -11,15 +11,13 @@ An op with no rule makes new axes of unknown size, and fixes the order of all th
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
+from catalog.graph.answers import SymbolicShape
 from catalog.graph.axes.algebra import Axis, meets, size_of, within
 from catalog.graph.axes.batch import find_layout
 from catalog.graph.axes.channels import Channels
 from catalog.graph.axes.mistakes import Mistake, accidental_broadcasts, scrambled_views
 from catalog.graph.axes.sizes import Size, Sizes, batch_degree, multiply, variable
 from catalog.graph.document import Document, Tensor
-
-# A number, an expression such as "batch*length", or None where the size is not known.
-SymbolicShape = list[int | str | None]
 
 
 class Axes:
@@ -29,6 +27,7 @@ class Axes:
         self._axes = self._layout.axes
         # For each input tensor by its name, the dimensions that are the batch, and the length.
         self.batch_dims, self.length_dims = self._layout.batch_dims, self._layout.length_dims
+        self.describe = self._axes.describe
 
     def shape(self, tensor: str) -> SymbolicShape:
         return [s if s is None or isinstance(s, int) else str(s) for s in self._sizes_of(tensor)]

@@ -52,15 +52,11 @@ class Channels:
                 yield dim, f"They reach the model's output {name}."
         for op, dims in axes.unknown.items():
             for dim in dims:
-                yield dim, f"They reach {self._describe(op)}, for which there is no rule."
+                yield dim, f"They reach {axes.describe(op)}, for which there is no rule."
         for dim, op in axes.fixed:
-            yield dim, f"Their order matters to {self._describe(op)}."
+            yield dim, f"Their order matters to {axes.describe(op)}."
 
-    def _describe(self, at: int) -> str:
-        op = self._axes.document.ops[at]
-        return f"{op.name} (op {at}{f', at {op.source}' if op.source else ''})"
-
-    def channel_dim(self, tensor: str, own_weights: Iterable[str]) -> int | None:
+    def channel_dim(self, tensor: str, own_weights: Iterable[str]) -> Dim | None:
         """Return the dimension of a layer's result along which its own weights, or most, lie."""
         own = set(own_weights)
         scores = []
@@ -69,7 +65,14 @@ class Channels:
             if weights:
                 firsts = sum(weight.tensor in own and weight.dim == 0 for weight in weights)
                 scores.append((firsts, sum(w.tensor in own for w in weights), len(weights), at))
-        return max(scores)[-1] if scores else None
+        return self.dim(tensor, max(scores)[-1]) if scores else None
+
+    def why_no_channels(self, tensor: str) -> str:
+        """Explain a result along which no weight lies, as after an op with no rule."""
+        axes = [axis for dim in self._axes.dims_of(tensor) for axis in within(dim, set())]
+        reasons = [self._fixed[axis] for axis in axes if axis in self._fixed]
+        unknown = (reason for reason in reasons if reason.endswith("no rule."))
+        return next(unknown, "No weight has more than one entry along its result's dimensions.")
 
     def dim(self, tensor: str, at: int) -> Dim:
         return self._axes.dims_of(tensor)[at]
@@ -111,6 +114,12 @@ class Channels:
                 found.append(axis)
                 break
         return list(dict.fromkeys(found))
+
+    def first_channels(self, dim: Dim, axis: Axis) -> tuple[int, int]:
+        """Return an entry of a dimension that lies in an axis's first unit, and the step."""
+        first, second = (_indices(dim, {axis: {index}}) for index in (0, 1))
+        start = next(at for at in sorted(first) if self.unit(dim, at) == (axis, 0))
+        return start, next(at for at in sorted(second) if self.unit(dim, at) == (axis, 1)) - start
 
     def slices(self, units: Iterable[Unit]) -> dict[WeightDim, list[int]]:
         """Return the indices of each weight that lie in any of these units."""

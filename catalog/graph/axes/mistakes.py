@@ -29,8 +29,9 @@ def scrambled_views(axes: Propagation) -> list[Mistake]:
     ops, tensors = axes.document.ops, axes.tensors
     makers = {name: op for op in ops for name in op.outputs}
     weighted: set[Axis] = set()
-    for dim in axes.weighted if axes.splitting_views else ():
-        weighted.update(within(dim, weighted))
+    for tensor in tensors.values() if axes.splitting_views else ():
+        for dim in axes.dims[tensor.name] if tensor.role == "parameter" else ():
+            weighted.update(within(dim, weighted))
     found = []
     for at in axes.splitting_views:
         direct, result = ops[at].inputs[0], ops[at].outputs[0]

@@ -25,7 +25,7 @@ class Operands:
 
     def __init__(self, op: Op, tensors: Mapping[str, Tensor]) -> None:
         self.op, self.tensors = op, tensors
-        self.name = op.name.rstrip("_")
+        self.name = op.name.strip("_")
         self.inputs = [op.inputs[at] for at in op.input_order] if op.input_order else op.inputs
         # A write also makes new values of the other tensors in that memory. They come later.
         self.outputs = op.outputs[:1] if op.writes else op.outputs

@@ -73,6 +73,10 @@ class Propagation(Algebra):
             self.fix(*self.dims[name])
         return self.dims[name]
 
+    def describe(self, at: int) -> str:
+        op = self.document.ops[at]
+        return f"{op.name} (op {at}{f', at {op.source}' if op.source else ''})"
+
     def _apply(self, op: Operands, given: list[Dims]) -> None:
         try:
             op.check()

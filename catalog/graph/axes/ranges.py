@@ -124,7 +124,7 @@ def _count(tensor: Tensor) -> int:
 
 
 def _can_follow(op: Op, tensors: Mapping[str, Tensor]) -> bool:
-    name = op.name.rstrip("_")
+    name = op.name.strip("_")
     if name not in _FOLLOWED or op.reads is not None or not op.outputs or not op.inputs:
         return False
     # What a product with a weight makes is its layer's own, so ranges end there.

@@ -97,6 +97,8 @@ def _expand(axes: Propagation, op: Operands, given: list[Dims]) -> list[Dims]:
         if len(given) == 2:
             dims[at] = axes.join([(dims[at], op.inputs[0]), (given[1][at], op.inputs[1])], True)
         elif size != size_of(dims[at]):
+            if varies(dims[at]):
+                raise NoRule  # That 1 was not the batch, which a view has put elsewhere.
             dims[at] = axes.new_dim(size)
         elif dims[at] == ONE and sizes[at] == 1 and may_gain_batch and at < 2:
             dims[at] = axes.new_dim(1)

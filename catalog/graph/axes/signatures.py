@@ -98,7 +98,8 @@ def _resized_along(op: Operands) -> Signature:
     labels = range(len(op.shapes[0]))
     (dim,) = op.dims(default=-1)
     result = ["new" if at == dim else at for at in labels]
-    return Signature([labels], [result] * len(op.outputs), ordered=[dim, "new"])
+    given = [labels, *([(at, "edge") if at == dim else at for at in labels] for _ in op.inputs[1:])]
+    return Signature(given, [result] * len(op.outputs), ordered=[dim, "new"])
 
 
 def _permute(op: Operands) -> Signature:
@@ -152,6 +153,25 @@ def _matmul(op: Operands) -> Signature:
         [*_trailing(right[:-2], rank), "inner", *column],
     ]
     return Signature(inputs, [result], exact=["inner", 0] if op.name == "bmm" else ["inner"])
+
+
+def _grouped_matmul(op: Operands) -> Signature:
+    """Experts: the rows are sorted by expert, and offsets say where each one's end."""
+    inputs = [["row", "in"], ["expert", "in", "out"], ["expert"]]
+    return Signature(inputs, [["row", "out"]], ordered=["row", "expert"])
+
+
+def _solve(op: Operands) -> Signature:
+    rank = max(map(len, op.shapes)) - 2
+    left, right = (_trailing(shape[:-2], rank) for shape in op.shapes)
+    if not op.argument("left", True):
+        raise NoRule
+    inputs = [[*left, "row", "row"], [*right, "row", "column"]]
+    return Signature(inputs, [[*range(rank), "row", "column"]], ["row"], ["row"])
+
+
+def _histogram(op: Operands) -> Signature:
+    return Signature([range(len(op.shapes[0]))], [["bin"]], ordered=["bin"])
 
 
 def _outer(op: Operands) -> Signature:
@@ -354,12 +374,15 @@ _NAMES: dict[Callable[[Operands], Signature], str] = {
     _reduction: _REDUCTIONS,
     _max: "max min",
     _pairwise_reduction: "cosine_similarity linalg_vecdot",
-    _resized_along: "topk multinomial",
+    _resized_along: "topk multinomial diff",
     _permute: "permute transpose swapaxes swapdims movedim moveaxis t T H mT mH adjoint",
     _unsqueeze: "unsqueeze",
     _linear: "linear",
     _bilinear: "bilinear",
     _matmul: "matmul linalg_matmul mm bmm mv dot addmm baddbmm addmv",
+    _grouped_matmul: "grouped_mm",
+    _solve: "linalg_solve_triangular linalg_solve",
+    _histogram: "histc",
     _outer: "outer ger",
     _meshgrid: "meshgrid",
     _einsum: "einsum",

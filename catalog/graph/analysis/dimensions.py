@@ -1,0 +1,112 @@
+"""Questions about dimensions: a tensor's symbolic shape, and the channels that go together."""
+
+from collections.abc import Iterable
+from numbers import Integral
+
+from catalog.errors import InvalidInput, NotFound
+from catalog.graph.analysis import items
+from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.analysis.selection import select
+from catalog.graph.answers import ChannelGroup, ChannelGroupsAnswer, CoupledAnswer, ShapeAnswer
+from catalog.graph.axes.algebra import Axis, Dim, size_of
+from catalog.graph.axes.channels import Unit
+
+
+def first_result(index: GraphIndex, position: int) -> str | None:
+    """Return the first tensor that a call returned, or None if none is known."""
+    call, ops = index.calls.calls[position], index.document.ops
+    if call.recorded is not None:
+        return next(iter(call.recorded.outputs.values()), None)
+    # A version 1 document has no results of calls. A layer's last op makes its own.
+    if call.module.is_layer and call.last_op is not None:
+        return next(iter(ops[call.last_op].outputs), None)
+    return None
+
+
+def _tensor_of(index: GraphIndex, name: str) -> str:
+    """Return a tensor by its name, an input or output, or a layer's or a call's first result."""
+    if name in index.tensors and name not in index.modules:
+        return name
+    asked = select(index, name, "call")
+    if asked.kind == "port":
+        if tensor := index.ports[asked.path].tensor:
+            return tensor
+        raise InvalidInput(f"{name} holds several tensors. Name one of them.")
+    if asked.calls and (tensor := first_result(index, asked.calls[0])):
+        return tensor
+    why = "returned no tensor that the graph knows" if asked.calls else "was not called"
+    raise NotFound(f"{name!r} {why}, so it has no shape. Ask about a layer that ran.")
+
+
+def shape(index: GraphIndex, layer: str) -> ShapeAnswer:
+    tensor, axes = _tensor_of(index, layer), index.axes
+    sizes = axes.shape(tensor)
+    unknown = [f"There is no rule for {axes.describe(op)}." for op in axes.unknown_ops(tensor)]
+    if None in sizes and not unknown:
+        unknown = ["A size came from the data, or from a number that Python code worked out."]
+    return {
+        "tensor": tensor,
+        "shape": list(index.tensors[tensor].shape),
+        "symbolic_shape": sizes,
+        "unknown": unknown,
+        "blind_spots": items.blind_spot_items(index.document),
+        "cypher": None,
+    }
+
+
+def _channel_dim(index: GraphIndex, tensor: str, layer: str) -> Dim | None:
+    module = index.modules.get(layer) or index.modules.get(layer.rpartition("#")[0])
+    return index.axes.channels.channel_dim(tensor, module.owns.values() if module else ())
+
+
+def coupled(index: GraphIndex, layer: str, channels: Iterable[int]) -> CoupledAnswer:
+    known, chosen = index.axes.channels, list(channels) if isinstance(channels, Iterable) else []
+    if not chosen or not all(isinstance(channel, Integral) for channel in chosen):
+        raise InvalidInput("Give the channels as a list of one or more numbers, such as [0, 5].")
+    tensor = _tensor_of(index, layer)
+    dim = _channel_dim(index, tensor, layer)
+    units: list[Unit | str] = [known.why_no_channels(tensor)]
+    if dim is not None:
+        if outside := [channel for channel in chosen if not 0 <= channel < size_of(dim)]:
+            count = f"{size_of(dim):,} channels, numbered from 0"
+            raise InvalidInput(f"{layer!r} has {count}, so it has no channel {outside[0]}.")
+        units = [known.unit(dim, int(channel)) for channel in chosen]
+    fixed = next((unit for unit in units if isinstance(unit, str)), None)
+    slices = {} if fixed else known.slices(unit for unit in units if isinstance(unit, Unit))
+    return {
+        "items": [
+            {"tensor": weight.tensor, "dim": weight.dim, "indices": indices}
+            for weight, indices in slices.items()
+        ],
+        "fixed": fixed,
+        **items.listing(index.document),
+    }
+
+
+def channel_groups(index: GraphIndex, layer: str | None = None) -> ChannelGroupsAnswer:
+    """List every group, in the order in which they are first made, or those of one layer."""
+    known = index.axes.channels
+    owners: dict[str, list[str]] = {}
+    for module in index.document.modules:
+        for tensor in module.owns.values():
+            owners.setdefault(tensor, []).append(module.path)
+    if layer is None:
+        calls = sorted(enumerate(index.calls.calls), key=lambda pair: not pair[1].module.is_layer)
+        results = [(call.name, first_result(index, at)) for at, call in calls]
+    else:
+        results = [(layer, _tensor_of(index, layer))]
+    groups: dict[Axis, ChannelGroup] = {}
+    for name, result in results:
+        dim = _channel_dim(index, result, name) if result else None
+        for axis in known.movable_axes(dim or ()):
+            if dim and axis not in groups and (weights := known.weights.get(axis)):
+                start, step = known.first_channels(dim, axis)
+                layers = (path for weight in weights for path in owners.get(weight.tensor, ()))
+                groups[axis] = {
+                    "layers": list(dict.fromkeys(layers)),
+                    "size": axis.size,
+                    "layer": name,
+                    "start": start,
+                    "step": step,
+                }
+    return {"items": list(groups.values()), **items.listing(index.document)}
