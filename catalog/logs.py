@@ -7,6 +7,7 @@ import json
 import logging
 from datetime import UTC, datetime
 
+from catalog.redaction import mask
 from catalog.settings.connections import LogSettings
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
@@ -29,7 +30,12 @@ class JsonFormatter(logging.Formatter):
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)
         # ASCII escapes keep users' newlines and terminal codes from forging a line.
-        return json.dumps(entry, default=str)
+        return json.dumps({key: _masked(value) for key, value in entry.items()}, default=str)
+
+
+def _masked(value: object) -> object:
+    """A library may log a URL with its password."""
+    return mask(value) if isinstance(value, str) else value
 
 
 def configure_logging(service: str) -> None:

@@ -4,9 +4,12 @@ A secret can have any form, so this keeps only text that looks like a setting, u
 does not sound like a credential's.
 """
 
+import hashlib
 import re
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
+from urllib.parse import unquote
 
 # Stands for a value that was left out. It is unknown, so it differs from no other value.
 HIDDEN = "<hidden>"
@@ -45,6 +48,22 @@ _MAX_DIGITS = 12
 # A word up to this long can be any abbreviation, such as "e4m3fn" or "bhwc".
 _SHORT_WORD = 8
 _LONG_WORD = 18
+
+# The login before a URL's host. On the web a name alone can be a token, while in
+# `abfss://container@account` it is none. A password may hold a bare `/`, and a port is no password.
+_LOGIN = re.compile(
+    r"(?:(?<=http://)|(?<=https://)|(?<=ftp://))[^\s/?#]*@"
+    r"|(?<=://)[^\s/:@\[]*:(?:[^\s/?#]*@|(?!\d*[/?#])[^\s@]{1,200}@)"
+    r"|^[^\s/:@]+:[^\s/@]+@(?=[^\s/:]+[:/])",
+    re.IGNORECASE,
+)
+_QUERY_PARAMETER = re.compile(r"(?<=[?&;#])([^?&;#=]+=)?([^?&;#]+)")
+_PAIR = re.compile(r"(?<![^\s;&])(\w+)=[^\s;&]+")
+# The parts of a signature in S3, Google Cloud, Azure and CloudFront.
+_SIGNING = re.compile(r"x-(amz|goog)-.*|s(ig|e|t|kt|ke)|.*signature|expires|policy", re.IGNORECASE)
+_MARKED = re.compile(r"<hidden(:[0-9a-f]{12})?>")
+# Shorter text would be found all over a log.
+_SHORTEST_MASKED = 4
 
 
 def is_harmless(name: str, value: Any) -> bool:
@@ -115,3 +134,68 @@ def _can_be_pronounced(piece: str) -> bool:
 def _sounds_secret(name: str) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", name).lower()
     return bool(_SECRET_NAME.search(words)) and not _VOCABULARY_TOKEN.search(words)
+
+
+def split_arguments(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the arguments as anyone may read them, and the values that were hidden there.
+
+    `{"act": "gelu", "api_key": "abc"}` gives `{"act": "gelu", "api_key": "<hidden>"}` and
+    `{"api_key": "abc"}`.
+    """
+    hidden = {name: value for name, value in arguments.items() if any(_secrets(name, value))}
+    return {**arguments, **dict.fromkeys(hidden, HIDDEN)}, hidden
+
+
+def secrets_in(arguments: Mapping[str, Any]) -> list[str]:
+    """Return the forms in which hidden arguments could be printed, the longest first."""
+    texts = {text for name, value in arguments.items() for text in _secrets(name, value)}
+    forms = {form for text in texts for form in (text, repr(text)[1:-1])}
+    return sorted((form for form in forms if len(form) >= _SHORTEST_MASKED), key=len, reverse=True)
+
+
+def mask(text: str, secrets: Iterable[str] = ()) -> str:
+    """Hide these secrets in a message or a log, and drop the login of any URL in it."""
+    for secret in secrets:
+        text = text.replace(secret, HIDDEN)
+    return _LOGIN.sub("", text)
+
+
+def public_uri(uri: str) -> str:
+    """Return a URI without its login, and with only harmless values in its query.
+
+    `https://ana:pw@host/w.pt?rev=7&sig=abc` gives `https://host/w.pt?rev=7&sig=<hidden>`. A value
+    that may name the file, such as a commit, leaves a digest, so that two files stay different.
+    """
+    place, *query = re.split(r"(?=[?#])", mask(uri), maxsplit=1)
+    place = _PAIR.sub(lambda m: f"{m[1]}={HIDDEN}" if _sounds_secret(m[1]) else m[0], place)
+    return place + _QUERY_PARAMETER.sub(_public_parameter, "".join(query))
+
+
+def _public_parameter(match: re.Match[str]) -> str:
+    prefix, value = match[1] or "", match[2]
+    name = prefix.removesuffix("=")
+    # `key` is as often an object's key as an API's.
+    if _SIGNING.fullmatch(name) or (_sounds_secret(name) and name != "key"):
+        return f"{prefix}{HIDDEN}"
+    is_plain = value.isdigit() or looks_like_setting(unquote(value))
+    if _MARKED.fullmatch(value) or (is_plain and name != "key"):
+        return match[0]
+    return f"{prefix}<hidden:{hashlib.sha256(value.encode()).hexdigest()[:12]}>"
+
+
+def _secrets(name: str, value: Any) -> Iterator[str]:
+    """Yield each text within a value that is not known to be harmless."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _secrets("", key)
+            yield from _secrets(name if _sounds_secret(name) else key, item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _secrets(name, item)
+    elif isinstance(value, str):
+        # Hiding an argument costs little, so here any name that ends in "key" counts.
+        if value and (not is_harmless(name, value) or name.lower().endswith(("key", "pass"))):
+            yield value
+    # `--arg password=123456` arrives as a number.
+    elif type(value) is int and value >= 1000 and _sounds_secret(name) and name[-6:] != "tokens":
+        yield str(value)

@@ -48,6 +48,7 @@ MATCH (m:Model {name: $name})-[:HAS_VERSION]->(v {number: $number})
 SET v.status = 'failed', v.error = $error, v.graph = null, v.fingerprint = null
 FOREACH (job IN [(j:Job)-[:BUILDS]->(v) | j] | SET job.status = 'failed', job.error = $error)
 """
+_PAUSED = "It was restored from a backup."
 _LOST = "Its graph document was lost or damaged, and was left out when the catalog was restored."
 
 
@@ -66,6 +67,11 @@ def restore(store: Store, path: Path, manifest: Manifest, report: Callable[[str]
         for statement in LINKS_BETWEEN_MODELS:
             store.db.write(statement)
         store.db.write("MATCH (mark:Restore) DELETE mark")
+    for row in store.db.read("MATCH (hook:Webhook) RETURN hook.id AS id ORDER BY hook.created_at"):
+        report(
+            f"The webhook {row['id']} is paused, and sends nothing until an admin runs "
+            f"`catalog webhook resume {row['id']}`."
+        )
 
 
 def _parts_done(db: Database, manifest: Manifest) -> int:
@@ -82,6 +88,9 @@ def _parts_done(db: Database, manifest: Manifest) -> int:
 
 def _load(store: Store, archive: ZipFile, number: int, lost: Collection[str]) -> None:
     part = read_part(archive, number)
+    # The backup may be on trial, while the real catalog goes on sending.
+    for hook in part.having("Webhook"):
+        hook.setdefault("paused", _PAUSED)
     graphs = set()
     for digest, reference in {(file.digest, file.reference) for file in part.files()}:
         if digest in lost:

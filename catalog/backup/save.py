@@ -30,12 +30,13 @@ from catalog.registry.collector import PAUSE
 from catalog.storage.disk import Disk
 from catalog.storage.files import replace_durably
 from catalog.storage.leases import lease
-from catalog.storage.migrations import require_catalog
+from catalog.storage.migrations import redact_record, require_catalog
 from catalog.storage.store import Store
 
 _PREFIX, _SUFFIX = ".catalog-backup-", ".draft"
 
 
+_LAST_SCHEMA_WITH_SECRETS = 7
 _NOT_WRITTEN = (
     "so no backup was written. `catalog verify` names all that is harmed and how to repair it, and "
     "--skip-damaged backs up all the rest."
@@ -96,6 +97,8 @@ class _Writer:
         return self._manifest
 
     def _add(self, part: Part) -> None:
+        if self._manifest.schema <= _LAST_SCHEMA_WITH_SECRETS:
+            _redact(part)
         self._archive.writestr(part_name(self._manifest.parts), msgspec.json.encode(part))
         for file in part.files():
             if file.digest in self._manifest.lost:
@@ -122,6 +125,19 @@ class _Writer:
         with source, self._archive.open(file_name(file.digest), "w", force_zip64=True) as target:
             shutil.copyfileobj(source, target)
         self._copied.add(file.digest)
+
+
+def _redact(part: Part) -> None:
+    """Leave out of a backup what the next migration will take out of the database."""
+    errors = {}
+    for job in part.having("Job"):
+        error = job.get("error")
+        job |= redact_record(job)[0]
+        errors[error] = job.get("error")
+    for record in (*part.having("Version"), *part.having("Event")):
+        if "error" in record:
+            record["error"] = errors.get(record["error"], record["error"])
+        record |= redact_record(record)[0]
 
 
 def _check_draft(draft: Path, path: Path) -> None:

@@ -140,10 +140,14 @@ def profile_to_publish(
 ) -> "Profile | None":
     """Return what was given; or with True, the model's own; or the model, if it is a profile."""
     from catalog.graph.format.equivalence import same_graph
+    from catalog.graph.profiles import codec
     from catalog.graph.profiles.profile import Profile
 
     if wanted is None:
-        return model if isinstance(model, Profile) else None
+        is_file = isinstance(model, str | os.PathLike) and is_saved(model)
+        wanted = isinstance(model, Profile) or (
+            is_file and read_saved(Path(str(model)).expanduser(), codec.is_profile)
+        )
     if isinstance(wanted, bool):
         return local_profile(model) if wanted else None
     if not isinstance(wanted, Profile):

@@ -13,7 +13,7 @@ from catalog.errors import NotFound
 from catalog.graph.graph import Graph
 from catalog.jobs.reading import FIELDS, UNFINISHED, job_row, needs_of, no_job
 from catalog.jobs.routing import Needs
-from catalog.protocol.jobs import JobKind, JobStatus, Stage, Worker
+from catalog.protocol.jobs import JobKind, JobStatus, Worker
 from catalog.protocol.registry import Environment
 from catalog.registry import profiles
 from catalog.registry.lifecycle import mark_ready, set_status
@@ -35,13 +35,14 @@ _START = """
 MATCH (j:Job {id: $id})
 SET j.started_at = timestamp(), j.lease = timestamp() + $milliseconds
 RETURN j.request AS request, coalesce(j.upload, j.model_upload) AS upload, j.sent AS sent,
-    size(j.log) AS logged
+    size(j.log) AS logged, j.arguments_file AS arguments_file, j.losses AS losses,
+    coalesce(j.may_replace_profiles, false) AS may_replace_profiles
 """
 # Cutting at the offset makes it safe to repeat a write whose answer was lost.
 _RENEW = """
 MATCH (j:Job {id: $id}) SET j.locked = true
 WITH j WHERE j.status = 'running' AND j.attempts = $attempt
-SET j.lease = timestamp() + $milliseconds, j.stage = $stage, j.notes = $notes
+SET j.lease = timestamp() + $milliseconds, j += $progress
 FOREACH (_ IN CASE $text WHEN '' THEN [] ELSE [1] END | SET j.log = left(j.log, $offset) + $text)
 RETURN true AS held
 """
@@ -66,7 +67,7 @@ def move(
     **changes: Any,
 ) -> None:
     """Change a locked job. A version is made ready by `mark_ready`, which needs its graph."""
-    changes.update(status=status, stage=_STAGES.get(status, "done"), error=error)
+    changes.update(status=status, stage=_STAGES.get(status, "done"), error=error, waiting=None)
     tx.run(_MOVE, id=job["id"], changes=changes, finished=status not in UNFINISHED)
     if status != "ready" and job["kind"] == "trace":
         set_status(tx, job["model"], job["version"], status, error, actor)
@@ -77,13 +78,17 @@ class Claim:
     job: str
     attempt: int
     needs: Needs
-    # A TraceRequest, as JSON.
+    # For `read_request`.
     request: str
+    arguments_file: str | None
     upload: str | None
     notes: list[str]
     # When its message was last sent, and how long its log was.
     sent: int
     logged: int
+    # How many earlier attempts were cut short.
+    losses: int
+    may_replace_profiles: bool
     kind: JobKind = "trace"
 
 
@@ -103,23 +108,19 @@ def claim(db: Database, job: str, worker: Worker, seconds: float) -> Claim | Non
 
 
 def renew(
-    db: Database,
-    held: Claim,
-    seconds: float,
-    stage: Stage,
-    notes: list[str],
-    offset: int,
-    text: str,
+    db: Database, held: Claim, seconds: float, progress: Record, offset: int, text: str
 ) -> bool:
-    """Extend the lease and record progress. False once the job is cancelled or someone else's."""
+    """Extend the lease, and record `progress` and the log's new `text`.
+
+    False once the job is cancelled or someone else's.
+    """
     return bool(
         db.write(
             _RENEW,
             id=held.job,
             attempt=held.attempt,
             milliseconds=int(seconds * 1000),
-            stage=stage,
-            notes=notes,
+            progress=progress,
             offset=offset,
             text=text,
         )
@@ -140,7 +141,14 @@ def succeed(
             if held.kind == "trace":
                 mark_ready(tx, row["model"], row["version"], graph, environment)
             if profile:
-                profiles.attach(tx, row["model"], row["version"], profile, row["submitted_by"])
+                profiles.attach(
+                    tx,
+                    row["model"],
+                    row["version"],
+                    profile,
+                    row["submitted_by"],
+                    may_replace=held.may_replace_profiles,
+                )
             move(tx, row, "ready", ran_on=environment.device)
         return row is not None
 

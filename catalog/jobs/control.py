@@ -4,7 +4,7 @@ from catalog.errors import Conflict
 from catalog.jobs.attempts import lock_job, move
 from catalog.jobs.broker import Broker, dispatch
 from catalog.jobs.reading import UNFINISHED, get_job
-from catalog.jobs.submission import model_digests, needs_isolation, submission_of
+from catalog.jobs.submission import model_digests, needs_isolation, require_arguments, submission_of
 from catalog.jobs.uploads import NOT_KEPT
 from catalog.protocol.jobs import Job
 from catalog.protocol.registry import Identity, Metadata
@@ -47,6 +47,7 @@ def retry(store: Store, broker: Broker, job: str, actor: Identity, *, must_isola
         check_may_add(actor, model_properties(tx, row["model"]), Metadata())
         if not submitted.files_kept:
             raise Conflict(NOT_KEPT)
+        require_arguments(submitted.submission)
         move(
             tx,
             row,

@@ -16,6 +16,7 @@ from catalog.jobs.submission import (
     create_job,
     needs_isolation,
     request_text,
+    require_arguments,
     submission_of,
 )
 from catalog.projection.documents import load_graph
@@ -31,7 +32,7 @@ from catalog.storage.store import Store
 _SAME_JOB = """
 MATCH (:Version {model: $model, number: $number})<-[:BUILDS]-(j:Job {kind: 'profile'})
 WHERE j.status = 'queued' AND j.request = $request
-    AND [j.queue, j.device, j.needs_isolation] = $needs
+    AND [j.queue, j.device, j.needs_isolation] = $needs AND j.submitted_by = $actor
 RETURN j.id AS id
 """
 
@@ -74,6 +75,7 @@ def queue_profile(
         )
     changes = {"profile": True, "autocast": wanted.autocast}
     submission = submission_of(store, first).submission.model_copy(update=changes)
+    require_arguments(submission)
     queue = wanted.queue or submission.queue
     needs = Needs(queue, wanted.device, needs_isolation(submission, must_isolate))
     check_isolation(store, needs, must_isolate)
@@ -83,10 +85,10 @@ def queue_profile(
     def accept(tx: Transaction) -> str:
         check_may_add(actor, lock_model(tx, name), Metadata())
         _first_job(tx, version)  # The version may have been deleted meanwhile.
-        same = {"request": request_text(submission), "needs": list(needs)}
+        same = {"request": request_text(submission), "needs": list(needs), "actor": actor.name}
         for row in tx.run(_SAME_JOB, model=name, number=number, **same):
             return str(row["id"])
-        create_job(tx, new, name, number, submission, needs, actor, "profile")
+        create_job(store, tx, new, name, number, submission, needs, actor, "profile")
         return new
 
     with ExitStack() as leases:

@@ -13,7 +13,7 @@ UNFINISHED = ("queued", "running")
 FIELDS = """j {
     .id, .model, .version, .source, .status, .stage, .error, .notes, .device, .ran_on, .queue,
     .needs_isolation, .attempts, .losses, .worker, .isolation, .submitted_by, .position,
-    .is_code, .created_at, .started_at, .finished_at, expired: j.lease < timestamp(),
+    .is_code, .waiting, .created_at, .started_at, .finished_at, expired: j.lease < timestamp(),
     kind: coalesce(j.kind, 'trace')
 }"""
 _LOG = """
@@ -90,4 +90,7 @@ def _waiting(row: Record, workers: list[Worker]) -> str | None:
             f"Its worker {row['worker']} is gone, or has stopped answering. Any live worker will "
             "queue the job again; if `catalog workers` lists none, start one."
         )
-    return needs_of(row).why_waiting(workers) if row["status"] == "queued" else None
+    if row["status"] == "queued":
+        return needs_of(row).why_waiting(workers)
+    reason: str | None = row["waiting"]
+    return reason

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
 
-from catalog.errors import Forbidden, InvalidInput
+from catalog.errors import Conflict, Forbidden, InvalidInput
 from catalog.jobs import uploads
 from catalog.jobs.broker import Broker, dispatch
 from catalog.jobs.reading import no_job
@@ -16,7 +16,10 @@ from catalog.jobs.uploads import UploadKind, kind_of
 from catalog.names import check_model_name
 from catalog.protocol.jobs import JobKind, Submitted
 from catalog.protocol.registry import Identity, Metadata
+from catalog.redaction import HIDDEN, split_arguments
+from catalog.registry import access
 from catalog.registry.lifecycle import Accepted, Idempotency, accept_version, replay
+from catalog.registry.lookup import model_properties
 from catalog.settings.worker import UploadSettings
 from catalog.sources import model_files
 from catalog.sources.request import TraceRequest
@@ -27,7 +30,7 @@ from catalog.storage.store import Store
 
 _SUBMISSION = """
 MATCH (j:Job {id: $id})-[:BUILDS]->(v:Version)
-RETURN j.model AS model, j.request AS request, {
+RETURN j {.model, .request, .arguments_file} AS job, v.created_by AS created_by, {
     upload: coalesce(j.upload, j.model_upload), device: j.device, queue: j.queue,
     description: v.description, tags: v.tags, git_commit: v.git_commit, weights_uri: v.weights_uri,
     parent: v.parent
@@ -36,7 +39,11 @@ RETURN j.model AS model, j.request AS request, {
 
 
 # The version of what a Job node holds.
-_FORMAT = 1
+_FORMAT = 2
+_FIRST_FIELDS = (
+    *("source", "arguments", "inputs", "method", "mode", "backward", "pretrained", "upload"),
+    *("device", "queue", "description", "tags", "owner", "team", "git_commit", "weights_uri"),
+)
 _CREATE = """
 MATCH (v:Version {model: $properties.model, number: $properties.version})
 CREATE (j:Job {
@@ -81,11 +88,13 @@ def submit(
 ) -> Submitted:
     """Accept a submission. From the commit on, nothing that fails can lose it."""
     check_model_name(name)
-    idempotency = Idempotency.of(key, actor, name, _dump(submission))
+    idempotency = Idempotency.of(key, actor, name, _identity(submission, key))
     if earlier := replay(store.db, idempotency):
         return _submitted(name, earlier)
     spec = submission.spec
     _check_source(spec, submission.upload)
+    if unknown := hidden_names(submission):
+        raise InvalidInput(f"The argument {unknown[0]!r} is {HIDDEN}. Give its value again.")
     needs = Needs(submission.queue, submission.device, needs_isolation(submission, must_isolate))
     check_isolation(store, needs, must_isolate)
     broker.check()
@@ -96,7 +105,7 @@ def submit(
             tx, name, actor, submission, source=submission.source, job=job, idempotency=idempotency
         )
         if accepted.created:
-            create_job(tx, job, name, accepted.number, submission, needs, actor)
+            create_job(store, tx, job, name, accepted.number, submission, needs, actor)
         return accepted
 
     with ExitStack() as leases:
@@ -111,6 +120,7 @@ def submit(
 
 
 def create_job(
+    store: Store,
     tx: Transaction,
     job: str,
     name: str,
@@ -128,6 +138,7 @@ def create_job(
         "version": number,
         "source": submission.source,
         "request": request_text(submission),
+        "arguments_file": store.keep_arguments(split_arguments(submission.arguments)[1]),
         "model_upload" if submission.uploads_weights else "upload": submission.upload,
         "model_files": model_digests(submission),
         "device": needs.device,
@@ -135,12 +146,37 @@ def create_job(
         "is_code": _chooses_code(submission),
         "needs_isolation": needs.isolation,
         "submitted_by": actor.name,
+        "may_replace_profiles": access.manages(actor, model_properties(tx, name)),
     }
     tx.run(_CREATE, properties=properties)
 
 
 def request_text(submission: Submission) -> str:
-    return json.dumps(_dump(submission, set(TraceRequest.model_fields)))
+    """Return the request as Neo4j holds it, where any reader can see it."""
+    request = submission.model_dump(mode="json", include=set(TraceRequest.model_fields))
+    request["arguments"], hidden = split_arguments(request["arguments"])
+    return json.dumps({**request, "hidden": list(hidden)})
+
+
+def read_request(store: Store, text: str, arguments_file: str | None) -> dict[str, Any]:
+    """Undo `request_text`. Without their file, hidden arguments stay HIDDEN."""
+    request: dict[str, Any] = json.loads(text)
+    request.pop("hidden", None)
+    request["arguments"] |= store.kept_arguments(arguments_file)
+    return request
+
+
+def hidden_names(request: TraceRequest) -> list[str]:
+    return [name for name, value in request.arguments.items() if value == HIDDEN]
+
+
+def require_arguments(request: TraceRequest) -> None:
+    """Raise Conflict if a stored job has lost an argument that it needs to run."""
+    if lost := hidden_names(request):
+        raise Conflict(
+            f"The job's argument {lost[0]!r} is gone: it might be a secret, so it is in no backup. "
+            "Submit the model again."
+        )
 
 
 def needs_isolation(request: TraceRequest, must_isolate: bool) -> bool:
@@ -149,11 +185,15 @@ def needs_isolation(request: TraceRequest, must_isolate: bool) -> bool:
     return is_untrusted or (must_isolate and _chooses_code(request))
 
 
-def _dump(submission: Submission, fields: set[str] | None = None) -> dict[str, Any]:
-    """Leave out later releases' options while unused, for older keys and older workers' sake."""
-    later = ("weights", "trust", "profile", "autocast")
-    unused = {name for name in later if not getattr(submission, name)}
-    return submission.model_dump(mode="json", include=fields, exclude=unused)
+def _identity(submission: Submission, key: str | None) -> Any:
+    """Return what tells one submission from another. Its digest is stored with the key's.
+
+    A new option counts only where it is used, so that stored digests still match after an upgrade.
+    """
+    given = submission.model_dump(mode="json", exclude_defaults=True)
+    fields = submission.model_dump(mode="json", include={*given, *_FIRST_FIELDS})
+    # Without the key as a salt, a reader could test guesses at a secret against the digest.
+    return [key, fields] if split_arguments(submission.arguments)[1] else fields
 
 
 def model_digests(submission: Submission) -> list[str] | None:
@@ -220,15 +260,22 @@ class JobSubmission(BaseModel):
 
     model: str
     submission: Submission
+    """An argument that might be a secret is `<hidden>`, except to the version's submitter."""
     upload_kind: UploadKind | None
     """What its `upload` is. None if it has none, or no longer."""
     files_kept: bool
     """False once its saved model or weights have been dropped, and must be uploaded again."""
 
 
-def submission_of(store: Store, job: str) -> JobSubmission:
+def submission_of(store: Store, job: str, *, shown_to: Identity | None = None) -> JobSubmission:
+    """Hidden arguments are shown only to whoever gave them."""
     for row in store.db.read(_SUBMISSION, id=job):
-        submission = Submission(**json.loads(row["request"]), **row["fields"])
+        stored = row["job"]
+        # A profile job has the arguments of the version's first job, which another may have given.
+        is_own = shown_to is None or shown_to.name == row["created_by"]
+        file = stored["arguments_file"] if is_own else None
+        request = read_request(store, stored["request"], file)
+        submission = Submission(**request, **row["fields"])
         needed = set(submission.digests)
         kept = set(filter(store.files.exists, needed))
         kind = None
@@ -236,6 +283,9 @@ def submission_of(store: Store, job: str) -> JobSubmission:
             with store.files.open(submission.upload) as file:
                 kind = kind_of(file, UploadSettings.load())
         return JobSubmission(
-            model=row["model"], submission=submission, upload_kind=kind, files_kept=kept == needed
+            model=stored["model"],
+            submission=submission,
+            upload_kind=kind,
+            files_kept=kept == needed,
         )
     raise no_job(job)

@@ -27,7 +27,7 @@ class Job(_Shape):
     status: JobStatus
     stage: Stage
     waiting: str | None
-    """Why a queued job has not started, or that the worker of a running one is gone."""
+    """Why a queued job has not started, or what holds up a running one, such as a full disk."""
     error: str | None
     """Why it failed, with the user's part of the traceback."""
     notes: list[str]

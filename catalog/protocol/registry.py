@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from catalog.graph.document import Mode
+from catalog.redaction import public_uri
 
 MAX_TAGS = 100
 
@@ -99,7 +100,8 @@ class Metadata(Request):
     team: Label | None = None
     """The model's team. For a new model, the token's team by default."""
     git_commit: Label | None = None
-    weights_uri: Line | None = None
+    weights_uri: Annotated[Line, AfterValidator(public_uri)] | None = None
+    """Where the weights are. It is stored without any password or signature."""
     parent: Line | None = None
     """The version that it was derived from: `name`, `name:3` or `name@alias`."""
 

@@ -61,7 +61,8 @@ class FileReference(NamedTuple):
 DOCUMENT = FileReference("document", "Version", "graph", version="number")
 
 # Whoever puts a file holds the lease of its digest until the reference is committed. Each property
-# needs an index, made by a migration step.
+# needs an index, made by a migration step. Backups and `catalog verify` go by this list too, so it
+# lacks a job's model files and hidden arguments.
 FILE_REFERENCES = [
     DOCUMENT,
     FileReference("upload", "Job", "upload"),
@@ -80,6 +81,7 @@ UNWIND coalesce(j.model_files, [null]) AS held
 WITH collect(held) AS model_files
 UNWIND $digests AS digest
 WITH digest WHERE NOT digest IN model_files
+    AND NOT EXISTS {{ (:Job {{arguments_file: digest}}) }}
     AND NOT EXISTS {{ (:Graph {{id: digest}}) }} AND {_UNREFERENCED}
 RETURN digest
 """

@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, lru_cache
 from typing import Any, cast
 
-from catalog.errors import Conflict, Damaged, InvalidDocument, NotFound
+from catalog.errors import Conflict, Damaged, Forbidden, InvalidDocument, NotFound
 from catalog.graph.format.equivalence import same_graph
 from catalog.graph.graph import Graph
 from catalog.graph.profiles.profile import Profile
@@ -34,6 +34,7 @@ MATCH (v:Version {model: $model, number: $version})
 MERGE (v)-[:HAS_PROFILE]->(p:Profile {device: $properties.device})
 SET p = $properties, p.model = $model, p.version = $version, p.created_at = datetime()
 """
+_AUTHOR = f"{_OF_VERSION} WHERE p.device = $device RETURN p.created_by AS author"
 _DELETE = f"{_OF_VERSION} WHERE p.device = $device DETACH DELETE p"
 
 
@@ -65,8 +66,10 @@ def add_profile(
     """Give a version a profile, in place of any that it has for that kind of device."""
 
     def add(tx: Transaction) -> StoredProfile:
-        check_may_add(actor, lock_model(tx, version.model), Metadata())
-        attach(tx, version.model, version.version, properties, actor.name)
+        model = lock_model(tx, version.model)
+        check_may_add(actor, model, Metadata())
+        manages = access.manages(actor, model)
+        attach(tx, version.model, version.version, properties, actor.name, may_replace=manages)
         return _public(_node(tx, version, profile.device))
 
     check_may_add(actor, model_properties(store.db, version.model), Metadata())
@@ -77,8 +80,13 @@ def add_profile(
 
 def delete_profile(tx: Transaction, version: Resolved, device: str, actor: Identity) -> None:
     """Its file goes when the collector next finds it unused."""
-    access.require_manager(actor, lock_model(tx, version.model), "delete the profiles of")
-    kind = _node(tx, version, device)["device"]
+    model, node = lock_model(tx, version.model), _node(tx, version, device)
+    # Whoever added a profile may delete it, for as long as they may add one.
+    if node.get("created_by") == actor.name:
+        access.require_contributor(actor, model)
+    else:
+        access.require_manager(actor, model, "delete the profiles of")
+    kind = node["device"]
     about: dict[str, Any] = {"model": version.model, "version": version.version}
     tx.run(_DELETE, device=kind, **about)
     history.record(tx, "profile-deleted", actor.name, changes={"device": (kind, None)}, **about)
@@ -103,9 +111,17 @@ def stored(store: Store, profile: Profile) -> Iterator[Record]:
         yield {**summary, "file": store.files.put(data)}
 
 
-def attach(tx: Transaction, model: str, number: int, properties: Record, actor: str) -> None:
-    """The caller has locked the model."""
+def attach(
+    tx: Transaction, model: str, number: int, properties: Record, actor: str, *, may_replace: bool
+) -> None:
+    """The caller has locked the model. Without `may_replace`, another's profile stays."""
     find_version(tx, model, number, "v.number")  # It may have been deleted meanwhile.
+    for row in tx.run(_AUTHOR, model=model, version=number, device=properties["device"]):
+        if not may_replace and row["author"] != actor:
+            raise Forbidden(
+                f"{model}:{number} has a profile for {properties['device']} from "
+                f"{row['author']!r}. Only they, the model's owners or an admin can replace it."
+            )
     tx.run(_SET, model=model, version=number, properties={**properties, "created_by": actor})
     changes = {"device": (None, properties["device"])}
     history.record(tx, "profile-added", actor, model=model, version=number, changes=changes)

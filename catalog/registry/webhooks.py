@@ -123,7 +123,7 @@ def delete(store: Store, webhook_id: str, actor: str) -> None:
 
     digest = store.db.transaction(remove)
     with suppress(CatalogError):  # The deletion itself is committed.
-        store.secrets.delete(digest)
+        store.secrets.set_aside(digest)
         deliveries.delete_all(store.db, webhook_id)
 
 

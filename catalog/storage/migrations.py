@@ -1,5 +1,6 @@
 """The database's schema, and the numbered steps that bring an older one up to date."""
 
+import json
 import logging
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,7 +8,8 @@ from contextlib import suppress
 from neo4j.exceptions import ClientError
 
 from catalog.errors import Conflict, NotFound, Unavailable
-from catalog.storage.database import Database
+from catalog.redaction import mask, public_uri, secrets_in, split_arguments
+from catalog.storage.database import Database, Record
 from catalog.storage.leases import lease
 from catalog.storage.store import Store
 
@@ -90,6 +92,61 @@ WITH m, current WHERE current IS NOT NULL
 MERGE (m)-[:CURRENT]->(current)
 """
 
+_MAY_HOLD_SECRETS = {
+    "Job": ("request", "log", "error"),
+    "Version": ("weights_uri",),
+    "Event": ("changes",),
+    "Delivery": ("changes", "body"),
+}
+# A version holds a copy of its job's error.
+_REDACT = """
+MATCH (n) WHERE elementId(n) = $id
+OPTIONAL MATCH (n)-[:BUILDS]->(v:Version) WHERE v.error = n.error
+SET n += $changes SET v.error = n.error
+"""
+_BATCH = 200
+
+
+def _remove_secrets(store: Store) -> None:
+    """Up to schema 7, job arguments and weights URIs were stored as they were given."""
+    db = store.db
+    _step(_index("job_arguments_file", "Job", "arguments_file"))(store)
+    store.secrets.make_private()
+    for label, names in _MAY_HOLD_SECRETS.items():
+        ids = [row["id"] for row in db.read(f"MATCH (n:{label}) RETURN elementId(n) AS id")]
+        fields = ", ".join(f".{name}" for name in names)
+        for start in range(0, len(ids), _BATCH):
+            found = db.read(
+                f"MATCH (n) WHERE elementId(n) IN $ids RETURN elementId(n) AS id, n {{{fields}}}",
+                ids=ids[start : start + _BATCH],
+            )
+            for row in found:
+                changes, hidden = redact_record(row["n"])
+                if hidden:
+                    changes["arguments_file"] = store.keep_arguments(hidden)
+                if changes:
+                    db.write(_REDACT, id=row["id"], changes=changes)
+
+
+def redact_record(record: Record) -> tuple[Record, Record]:
+    """Return the changes that rid a node of schema 7 of secrets, and a job's hidden arguments."""
+    redacted, hidden = {}, {}
+    if record.get("request") and "hidden" not in (request := json.loads(record["request"])):
+        request["arguments"], hidden = split_arguments(request["arguments"])
+        if hidden:
+            redacted["request"] = json.dumps({**request, "hidden": list(hidden)})
+    for name in ("log", "error"):
+        if record.get(name):
+            redacted[name] = mask(record[name], secrets_in(hidden))
+    if record.get("weights_uri"):
+        redacted["weights_uri"] = public_uri(record["weights_uri"])
+    changes = json.loads(record.get("changes") or "{}")
+    if (uri := changes.get("weights_uri", {}).get("before")) and uri != public_uri(uri):
+        changes["weights_uri"]["before"] = public_uri(uri)
+        redacted |= {"changes": json.dumps(changes), "body": None}
+    return {name: text for name, text in redacted.items() if text != record.get(name)}, hidden
+
+
 # Step n brings a database from version n - 1 to n. Append a step, and never change a released one.
 # A step spells out its labels and properties, since the rest of the code moves on. One that was
 # interrupted runs again, as do those after a restored backup's version, so it must be repeatable.
@@ -113,6 +170,7 @@ MIGRATIONS: list[Migration] = [
         _index("call_by_graph_index", "Call", "graph", "index"),
         _index("port_by_graph", "Port", "graph"),
     ),
+    _remove_secrets,
 ]
 
 

@@ -1,11 +1,15 @@
 """All of a catalog's data, and the rule that a file store belongs to one catalog."""
 
+import json
 import tempfile
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self, cast
+from typing import Any, Self, cast
 
-from catalog.errors import Conflict
+from catalog.errors import Conflict, Damaged, NotFound
 from catalog.home import catalog_home
 from catalog.settings.connections import ConnectionSettings, StoreSettings
 from catalog.storage.database import Database
@@ -46,6 +50,18 @@ class Store:
         """Raise DiskFull unless there is room to add something."""
         for disk in self.disks().values():
             disk.require_room()
+
+    def keep_arguments(self, hidden: Mapping[str, Any]) -> str | None:
+        """Store the arguments of a job that Neo4j must not hold, and return the file's digest."""
+        # Readers see the digest, and without the salt could test guesses against it.
+        content = {"format": 1, "salt": uuid.uuid4().hex, "arguments": hidden}
+        return self.secrets.put(json.dumps(content).encode()) if hidden else None
+
+    def kept_arguments(self, digest: str | None) -> dict[str, Any]:
+        """Read them back. There are none if the file is gone, as it is after a restore."""
+        with suppress(NotFound, Damaged):
+            return dict(json.loads(self.secrets.get(digest))["arguments"]) if digest else {}
+        return {}
 
     def temporary_disk(self) -> Disk:
         """Return the disk of temporary files. It keeps the reserve if the catalog is on it too."""

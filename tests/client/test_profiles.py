@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import catalog
-from catalog.errors import Conflict, Forbidden, InvalidInput, NotFound
+from catalog.errors import CatalogError, Conflict, Forbidden, InvalidInput, NotFound
 from tests.stacks import wait_until
 
 FACTORY = """
@@ -170,3 +170,34 @@ def test_a_profile_that_fails_costs_no_version(client, served, name):
     again = client.profile(name, wait=False)["job"]
     wait_until(lambda: client.job(again)["status"] == "failed")
     assert client.version(name)["status"] == "ready" and client.profiles(name)["items"] == []
+
+
+def test_a_runner_that_is_killed_while_profiling_costs_no_version(client, served, name):
+    Path("net.py").write_text(FRAGILE.replace("os._exit(1)", "os.kill(os.getpid(), 9)"))
+    job = client.submit("net.py:build", name, profile=True)
+    assert (job["status"], job["attempts"], client.profiles(name)["items"]) == ("ready", 1, [])
+    assert "no profile" in job["notes"][-1]
+
+
+def test_only_whoever_may_delete_a_profile_replaces_it(client, served, stack, name, narrow):
+    """A model with no team takes versions and profiles from any submitter."""
+    token = client.create_token(f"{name}-other", role="submitter", team="others")["token"]
+    Path("net.py").write_text(FACTORY)
+    client.submit("net.py:build", name, profile=True)
+    before = client.profiles(name)["items"]
+    with catalog.Client(stack.url, token) as other:
+        with pytest.raises(Forbidden, match="can replace it"):
+            other.add_profile(name, narrow)
+        with pytest.raises(CatalogError, match="can replace it"):
+            other.profile(name)
+        assert client.profiles(name)["items"] == before
+        client.delete_profile(name, "cpu")
+        for _ in range(2):
+            other.add_profile(name, narrow)
+        other.delete_profile(name, "cpu")
+
+
+def test_publishing_a_profiles_file_publishes_the_profile(client, served, name, narrow):
+    Path("model.profile.json").write_text(narrow.to_json())
+    served("publish", "model.profile.json", "--name", name)
+    assert [item["device"] for item in client.profiles(name)["items"]] == ["cpu"]

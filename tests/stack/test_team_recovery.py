@@ -52,7 +52,7 @@ def test_deliveries_survive_a_killed_api_and_a_wiped_redis(servers, receiver, tm
 
 def test_a_backup_brings_back_webhooks_people_and_lineage(servers, receiver, tmp_path):
     sso = SsoSettings(oidc_roles={"ml": "submitter"})
-    pages = ["/people", "/webhooks", "/models/a-parent/versions/1/lineage"]
+    pages = ["/people", "/models/a-parent/versions/1/lineage"]
     with Store.open(connection_settings(servers)) as store:
         with running_api(tmp_path / "old", **servers) as api:
             publish(api.http, "a-parent")
@@ -69,11 +69,16 @@ def test_a_backup_brings_back_webhooks_people_and_lineage(servers, receiver, tmp
         Stack(tmp_path / "old", **servers).run("backup", tmp_path / "backup.zip")
         store.db.write("MATCH (n) DETACH DELETE n")
 
-    Stack(tmp_path / "new", **servers).run("restore", tmp_path / "backup.zip")
+    restored = Stack(tmp_path / "new", **servers).run("restore", tmp_path / "backup.zip")
+    assert f"catalog webhook resume {hook['id']}" in restored.stderr
     with running_api(tmp_path / "new", **servers) as api:
-        assert [ok(api.http.get(page)) for page in pages] == before
-        assert before[2]["items"][0]["model"] == "the-child"
-        assert ok(api.client(token).get("/me"))["name"] == "stays"
         ok(api.http.put("/models/the-child/aliases/best", json={"version": 1}))
+        (listed,) = ok(api.http.get("/webhooks"))["items"]
+        assert (listed["state"], listed["pending"], listed["url"]) == ("paused", 1, receiver.url)
+        assert [ok(api.http.get(page)) for page in pages] == before
+        assert before[1]["items"][0]["model"] == "the-child"
+        assert ok(api.client(token).get("/me"))["name"] == "stays"
+        assert receiver.received == []
+        ok(api.http.post(f"/webhooks/{hook['id']}/resume"))
         (sent,) = receiver.wait_for(1)
         assert standardwebhooks.Webhook(hook["secret"]).verify(sent.body, sent.headers)

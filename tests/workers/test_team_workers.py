@@ -1,13 +1,14 @@
 """Workers that a team adds, on queues of their own."""
 
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from catalog_api.routes.submit import is_open
-from tests.stacks import Stack, private_stack
+from tests.stacks import Stack, private_stack, wait_until
 from tests.workers.jobs import (
     TINY_BERT,
     ended,
@@ -158,3 +159,14 @@ def test_the_worker_command_says_what_it_lacks(tmp_path, options, message):
     done = Stack(tmp_path).run("worker", *options, check=False)
     assert done.returncode != 0
     assert message in done.stderr
+
+
+@pytest.mark.slow
+def test_a_job_that_waits_for_disk_space_says_so(stack):
+    http, queue = stack.http, unique("full")
+    with extra_worker(stack, queue, CATALOG_MIN_FREE_BYTES=str(2**60)):
+        unseen = f"return torch.nn.Linear(1, {1000 + os.getpid() % 9000}), torch.ones(1, 1)"
+        job = submit(http, content=factory(unseen), queue=queue)
+        wait_until(lambda: job_of(http, job)["stage"] == "writing")
+        assert "nearly full" in wait_until(lambda: job_of(http, job)["waiting"], 60)
+        assert http.post(f"/jobs/{job}/cancel").json()["waiting"] is None

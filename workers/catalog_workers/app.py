@@ -78,6 +78,7 @@ class Slot:
         if self._stopping.is_set():
             return
         try:
+            migrations.require_catalog(self._store.db)  # It may have been upgraded since the start.
             claim = attempts.claim(
                 self._store.db, job, self.worker, self._settings.job_lease_seconds
             )
@@ -115,6 +116,7 @@ class Slot:
 
     def _announce(self) -> None:
         try:
+            migrations.require_catalog(self._store.db)
             routing.announce(self._store.db, self.worker, self._settings.job_lease_seconds)
         except CatalogError:
             self._connected = _DISCONNECTED

@@ -4,7 +4,7 @@ import codecs
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -13,8 +13,10 @@ from typing import Self, TypeVar
 from catalog.errors import Busy, CatalogError, Conflict, DiskFull, TraceError, Unavailable
 from catalog.jobs import attempts, profiling
 from catalog.jobs.attempts import Claim
+from catalog.jobs.submission import read_request, require_arguments
 from catalog.projection import write_graph
 from catalog.protocol.jobs import Stage
+from catalog.redaction import HIDDEN, mask, secrets_in
 from catalog.registry import profiles
 from catalog.registry.collector import collect_graph
 from catalog.retry import retry
@@ -29,7 +31,11 @@ from catalog_workers.runner.protocol import format_bytes, strip_controls
 from catalog_workers.sandbox import Sandbox
 from catalog_workers.staging import fetch
 
+# Stages of a trace that a version can do without, each with the request's flag that asks for it.
+# If the runner fails in one, for whatever cause, the model is traced again with that flag off.
+OPTIONAL_STAGES: dict[str, str] = {}
 _HEARTBEAT_SECONDS = 0.5
+
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
@@ -48,9 +54,12 @@ class Progress:
         self._claim = claim
         self._settings = settings
         self._stopping = stopping
-        self._stage: Stage = "preparing"
+        self.stage: Stage = "preparing"
+        # What holds the job up, if anything does.
+        self.waiting: str | None = None
         self._notes = list(claim.notes)
         self._log = _Log(settings.job_log_bytes)
+        self._secrets: list[str] = []
         self._saved = 0
         self._saving = threading.Lock()
         self._lease_lost = False
@@ -63,11 +72,19 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._done.set()
 
+    def hide(self, secrets: list[str]) -> None:
+        """Keep these out of the log, and out of `public` messages."""
+        self._secrets = secrets
+        self._log.secrets = [secret.encode(errors="replace") for secret in secrets]
+
+    def public(self, message: str) -> str:
+        return mask(strip_controls(message), self._secrets)
+
     def on_output(self, data: bytes) -> None:
         self._log.add(data)
 
     def on_stage(self, stage: Stage) -> None:
-        self._stage = stage
+        self.stage = stage
 
     def on_note(self, note: str) -> None:
         self._notes = [*self._notes, note]
@@ -97,8 +114,7 @@ class Progress:
                 self._db,
                 self._claim,
                 self._settings.job_lease_seconds,
-                self._stage,
-                self._notes,
+                {"stage": self.stage, "notes": self._notes, "waiting": self.waiting},
                 self._claim.logged + self._saved,
                 text,
             ):
@@ -111,6 +127,9 @@ class _Log:
 
     def __init__(self, limit: int) -> None:
         self.text = ""
+        # The longest comes first.
+        self.secrets: list[bytes] = []
+        self._held = b""
         self._tail_bytes = max(limit // 4, 1)
         self._head_bytes_left = limit - self._tail_bytes
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
@@ -118,6 +137,15 @@ class _Log:
         self._overflow = 0
 
     def add(self, data: bytes) -> None:
+        data = self._held + data
+        for secret in self.secrets:
+            data = data.replace(secret, HIDDEN.encode())
+        # The end may be the first part of a secret, so it waits for what follows.
+        cut = max(len(data) - len(self.secrets[0]) + 1, 0) if self.secrets else len(data)
+        self._held = data[cut:]
+        self._append(data[:cut])
+
+    def _append(self, data: bytes) -> None:
         head, rest = data[: self._head_bytes_left], data[self._head_bytes_left :]
         self._head_bytes_left -= len(head)
         self.text += strip_controls(self._decoder.decode(head))
@@ -125,6 +153,8 @@ class _Log:
         self._overflow += len(rest)
 
     def close(self) -> None:
+        self._append(self._held)
+        self._held = b""
         if dropped := self._overflow - len(self._tail):
             self.text += f"\n[{format_bytes(dropped)} left out: CATALOG_JOB_LOG_BYTES]\n"
         self.text += strip_controls(self._decoder.decode(self._tail, final=True))
@@ -155,9 +185,8 @@ class Attempt:
                 max_attempts = self._settings.job_attempts
                 return self._end("lost", partial(attempts.lose, db, claim, str(loss), max_attempts))
             except CatalogError as error:
-                return self._end(
-                    "failed", partial(attempts.fail, db, claim, strip_controls(str(error)))
-                )
+                message = self._progress.public(str(error))
+                return self._end("failed", partial(attempts.fail, db, claim, message))
             except Exception as error:
                 logger.exception("job broke the worker", extra={"job": claim.job})
                 cause = getattr(error, "strerror", None) or type(error).__name__
@@ -167,38 +196,74 @@ class Attempt:
                 self._sandbox.workspace.clear()
 
     def _trace(self) -> placement.TraceResult:
-        request = TraceRequest.model_validate_json(self._claim.request)
-        workspace = self._sandbox.workspace
-
+        claim, workspace = self._claim, self._sandbox.workspace
+        request = TraceRequest.checked(
+            **self._retry(partial(read_request, self._store, claim.request, claim.arguments_file))
+        )
+        require_arguments(request)
+        self._progress.hide(secrets_in(request.arguments))
         download = partial(fetch, settings=self._settings, should_stop=self._progress.should_stop)
 
         def stage_files() -> Path | None:
             workspace.clear()
-            return staging.stage_files(
-                self._store.files, request, self._claim.upload, workspace.job, download
-            )
+            return staging.stage_files(self._store, request, claim.upload, workspace.job, download)
 
         folder = self._retry(stage_files)
 
-        def run(request: TraceRequest, device: str) -> placement.TraceResult:
-            return placement.trace(self._sandbox, request, device, folder, self._progress)
+        def run(device: str, **changes: object) -> placement.TraceResult:
+            self._progress.on_stage("building")
+            return placement.trace(
+                self._sandbox,
+                request.model_copy(update=changes),
+                device,
+                folder,
+                self._progress,
+                may_fall_back=lambda: self._progress.stage not in OPTIONAL_STAGES,
+            )
 
-        if self._claim.kind == "profile":
-            result = run(request, self._claim.needs.device)
-            self._retry(partial(profiling.check_result, self._store, self._claim.job, result.graph))
+        without_stages = dict.fromkeys(OPTIONAL_STAGES.values(), False)
+        if claim.kind == "profile":
+            result = run(claim.needs.device, **without_stages)
+            self._retry(partial(profiling.check_result, self._store, claim.job, result.graph))
             return result
-        # The profile has a runner of its own, so that its failure costs no version.
-        plain = request.model_copy(update={"profile": False, "autocast": None})
-        result = run(plain, self._claim.needs.device)
-        if request.profile:
-            try:
-                profiled = run(request, result.environment.device or "auto")
-                profiles.check_belongs(profiled.graph, result.graph)
-                return result._replace(profile=profiled.profile)
-            except (TraceError, Conflict) as error:
-                self._progress.on_output(f"\n{error}\n".encode())
-                self._progress.on_note("The version has no profile. The job's log says why.")
+
+        def trace(**flags: bool) -> placement.TraceResult:
+            return run(claim.needs.device, profile=False, autocast=None, **without_stages | flags)
+
+        def add_profile(result: placement.TraceResult) -> placement.TraceResult:
+            profiled = run(result.environment.device or "auto", **without_stages)
+            profiles.check_belongs(profiled.graph, result.graph)
+            return result._replace(profile=profiled.profile)
+
+        flags = {flag: True for flag in OPTIONAL_STAGES.values() if getattr(request, flag)}
+        traced = None
+        if flags:
+            traced = self._optional(", ".join(flags), partial(trace, **flags), OPTIONAL_STAGES)
+        result = traced or trace()
+        if request.profile:  # It has a runner of its own, and may fall back to a weightless one.
+            return self._optional("profile", partial(add_profile, result)) or result
         return result
+
+    def _optional(
+        self, name: str, work: Callable[[], T], stages: Container[str] | None = None
+    ) -> T | None:
+        """Do work that the version can do without, and return None if it fails or is killed.
+
+        Given `stages`, a failure in any other stage is the job's own.
+        """
+        # The work may be what took the whole worker down, so the last attempt leaves it out.
+        if 0 < self._claim.losses == self._settings.job_attempts - 1:
+            reason = "The job was cut short before, so its last attempt only traced the model."
+        else:
+            try:
+                return work()
+            except (TraceError, Conflict, RunnerLost) as error:
+                if stages is not None and self._progress.stage not in stages:
+                    raise
+                reason = str(error)
+        self._progress.on_output(f"\n{reason}\n".encode())
+        self._progress.on_note(f"The version has no {name}. The job's log says why.")
+        return None
 
     def _write(self, result: placement.TraceResult) -> bool:
         if not self._progress.save_all():
@@ -238,8 +303,12 @@ class Attempt:
                 deadline = time.monotonic() + self._settings.outage_seconds
             elif time.monotonic() > deadline:
                 raise RunnerLost(f"The worker gave up waiting ({error})") from None
+            self._progress.waiting = self._progress.public(str(error))
             logger.warning("waiting", extra={"job": self._claim.job, "reason": str(error)})
 
-        return retry(
-            work, (Unavailable, Busy), first_delay=1, max_delay=2, before_retry=before_retry
-        )
+        try:
+            return retry(
+                work, (Unavailable, Busy), first_delay=1, max_delay=2, before_retry=before_retry
+            )
+        finally:
+            self._progress.waiting = None

@@ -1,5 +1,6 @@
 """Tracing a model on the first device that it fits: the GPU, the CPU, or none at all."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,9 +26,14 @@ class TraceResult(NamedTuple):
 
 
 def trace(
-    sandbox: Sandbox, request: TraceRequest, wanted: str, folder: Path | None, observer: Observer
+    sandbox: Sandbox,
+    request: TraceRequest,
+    wanted: str,
+    folder: Path | None,
+    observer: Observer,
+    may_fall_back: Callable[[], bool] = lambda: True,
 ) -> TraceResult:
-    """Raises TraceError, Stopped or RunnerLost."""
+    """`may_fall_back` is asked when memory runs out. Raises TraceError, Stopped or RunnerLost."""
     device, *fallbacks = _fallback_order(wanted, sandbox.device)
     failures: list[str] = []
     while True:
@@ -36,7 +42,7 @@ def trace(
         if not isinstance(outcome, Failed):
             return _validated(outcome, device, request.profile)
         failures.append(f"On {device}: {outcome.message}")
-        if not (outcome.out_of_memory and fallbacks):
+        if not (outcome.out_of_memory and fallbacks and may_fall_back()):
             raise TraceError("\n\n".join(failures) if len(failures) > 1 else outcome.message)
         shortage = "Out of GPU memory" if device.startswith("cuda") else "Out of memory"
         instead = "a weightless trace" if fallbacks[0] == "meta" else "the CPU"

@@ -41,7 +41,7 @@ _CHUNK = 1 << 16
 _CLEANUP_SECONDS = 30
 _MAX_REPORTS = 100
 _LEVELS: tuple[Isolation, ...] = ("namespaces", "landlock", "none")
-_ALWAYS_LOADED = ("catalog_workers.runner.tasks", "catalog.sources.torchvision_models")
+_ALWAYS_LOADED = ("catalog_workers.runner.tasks", "torchvision")
 
 
 class Observer(Protocol):

@@ -4,14 +4,16 @@ A download runs in a child process, which a cancel or a stall kills.
 """
 
 import json
+import logging
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -19,22 +21,26 @@ import psutil
 
 from catalog.errors import CatalogError, NotFound, TraceError
 from catalog.jobs import uploads
+from catalog.redaction import mask
 from catalog.settings.worker import UploadSettings, WorkerSettings
 from catalog.sources.kinds import KINDS
 from catalog.sources.request import TraceRequest
-from catalog.storage.files import Files
+from catalog.storage.store import Store
 from catalog_workers.forkserver import RunnerLost, Stopped
 from catalog_workers.isolation.linux import Option, prctl
 
 # Less than this is a library's retries and log lines, not a download.
 _PROGRESS_BYTES = 64 * 1024
 
+logger = logging.getLogger(__name__)
+
 
 WEIGHTS_FILE = "weights"
+_LOGGED = 8000
 
 
 def stage_files(
-    files: Files,
+    store: Store,
     request: TraceRequest,
     upload: str | None,
     parent: Path,
@@ -42,27 +48,33 @@ def stage_files(
 ) -> Path | None:
     """Put a job's files under `parent`, and return the folder where its source starts."""
     if request.weights:
-        with _open(files, request.weights, is_model=True) as file:
+        with _open(store, request.weights, is_model=True) as file:
             _copy(file, parent / WEIGHTS_FILE)
     folder, spec = parent / "files", request.spec
     if not (upload or spec.traits.fetch):
         return None
     folder.mkdir()
     if upload:
-        with _open(files, upload, is_model=request.uploads_weights) as file:
+        with _open(store, upload, is_model=request.uploads_weights) as file:
             folder = _unpack(file, request, folder)
     if spec.traits.fetch:
         fetch(request, folder)
     return folder
 
 
-def _open(files: Files, digest: str, *, is_model: bool) -> IO[bytes]:
+@contextmanager
+def _open(store: Store, digest: str, *, is_model: bool) -> Iterator[IO[bytes]]:
     try:
-        return files.open(digest)
+        file = store.files.open(digest)
     except NotFound:
         if is_model:
             raise NotFound(uploads.NOT_KEPT) from None
         raise
+    with file:
+        if is_model:  # Its copy may go to Neo4j's disk.
+            store.temporary_disk().require_room(file.seek(0, os.SEEK_END))
+            file.seek(0)
+        yield file
 
 
 def _unpack(file: IO[bytes], request: TraceRequest, folder: Path) -> Path:
@@ -88,13 +100,24 @@ def fetch(
         [request.spec.kind, request.spec.location, str(folder), request.pretrained]
     )
     command = [sys.executable, "-P", "-m", __name__, arguments]
-    with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, start_new_session=True
-    ) as child:
+    with (
+        tempfile.TemporaryFile() as output,
+        subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=output,
+            start_new_session=True,
+        ) as child,
+    ):
         try:
             message = _wait(child, request.source, settings, should_stop)
         finally:
             child.kill()
+            output.seek(0)
+            # A library may print its server's address with the password.
+            if printed := output.read().decode(errors="replace").strip():
+                logger.info("the download printed", extra={"output": mask(printed)[-_LOGGED:]})
     if message:
         raise TraceError(message.decode())
     if child.returncode:

@@ -77,9 +77,9 @@ def submit_version(
 
 
 @router.get("/jobs/{job}/submission")
-def read_submission(job: str, _: Submitter, store: StoreDep) -> JobSubmission:
+def read_submission(job: str, actor: Submitter, store: StoreDep) -> JobSubmission:
     """What a job was submitted with, in the form that submits it again."""
-    return submission_of(store, job)
+    return submission_of(store, job, shown_to=actor)
 
 
 @router.post(
