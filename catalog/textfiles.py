@@ -1,20 +1,11 @@
-"""Reading text files that people wrote, on any system and with any editor."""
+"""Text as people save it, on any system and with any editor, and values as they type them."""
 
 import ast
 import json
-import math
 from pathlib import Path
 from typing import Any
 
 from catalog.errors import InvalidInput, NotFound
-
-_ENCODINGS = [
-    "utf_8",
-    "cp1252",
-    *(f"utf_{bits}{order}" for bits in (16, 32) for order in ("", "_le", "_be")),
-]
-# The library's own ranking can take valid UTF-8 for Windows-1252, so these go first.
-_RANK = {"utf_8": 0, "cp1252": 1}
 
 
 def read_text(path: Path) -> str:
@@ -29,15 +20,14 @@ def read_text(path: Path) -> str:
 
 def decode_text(data: bytes, name: str) -> str:
     """Decode UTF-8, UTF-16, UTF-32 or Windows-1252. `name` is for the error."""
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
-    matches = from_bytes(
-        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    texts = [match for match in matches if "\0" not in str(match)]
-    if not texts:
+    # The first is UTF-8, or the UTF-16 or UTF-32 that zero bytes show. The last cannot fail, so
+    # the library never goes on to guess.
+    encodings = [json.detect_encoding(data), "windows-1252", "latin-1"]
+    text = UnicodeDammit(data, user_encodings=encodings).unicode_markup or ""
+    if "\0" in text:
         raise InvalidInput(f"{name} is not text. Save it as UTF-8.")
-    text = str(min(texts, key=lambda match: _RANK.get(match.encoding, len(_RANK))))
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Files that were joined keep a byte order mark each, and DOS tools end a file with Ctrl-Z.
     return text.replace("\n\ufeff", "\n").removeprefix("\ufeff").removesuffix("\x1a")

@@ -1,17 +1,20 @@
-"""Reads a YAML manifest of many models.
+"""Reads a YAML manifest of many models, and submits or publishes them, going on past failures.
 
-YAML guesses types: to it `1.10` is a number, `no` is false and `1e-5` is text. So the nodes are
-read here, each by what its field holds, which also gives every error a line.
+YAML guesses types: to it `1.10` is a number, `no` is false and `1e-5` is text. So values are taken
+from its nodes as text, and pydantic gives each the type of its field. The nodes also give every
+error a line.
 """
 
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import yaml
+from pydantic import BaseModel, BeforeValidator, StringConstraints, ValidationError
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from catalog.client.connection import Body, Connection, Progress
@@ -28,7 +31,57 @@ _NOTHING = ("", "~", "null", "none")
 _ODD_SPACES = re.compile("[\u00a0\u2007\u202f\u3000]")
 _CURLY_QUOTED = re.compile(r"(?m)(?:(?<=[-:,] )|(?<=\[))[“‘]([^\"\\\n]*?)[”’](?= *($|[],}#]))")
 # Aliases can make a small file stand for an endless tree.
-_MOST_VALUES = 100_000
+_MOST_VALUES = 500_000
+
+
+def _tags(value: Any) -> Any:
+    """Read `a, b`, `[a, b]` or `{stage: dev}`, which is the tag "stage=dev"."""
+    if isinstance(value, dict) and all(isinstance(text, str) for text in value.values()):
+        return [f"{name}={text.strip()}" for name, text in value.items()]
+    tags = value.split(",") if isinstance(value, str) else value
+    return [tag for tag in tags if str(tag).strip()] if isinstance(tags, list) else tags
+
+
+_Word = Annotated[str, StringConstraints(to_lower=True)]
+
+
+class _Options(BaseModel, extra="forbid", str_strip_whitespace=True):
+    """The fields of one model, or of `defaults`."""
+
+    source: str | None = None
+    name: str | None = None
+    inputs: Any = None
+    arguments: dict[str, Any] | None = None
+    method: str | None = None
+    mode: _Word | None = None
+    backward: bool | None = None
+    pretrained: bool | None = None
+    weights: str | None = None
+    trust: bool | None = None
+    profile: bool | None = None
+    autocast: _Word | None = None
+    dtype: _Word | None = None
+    checkpointing: bool | None = None
+    lora: _Word | None = None
+    quantize: _Word | None = None
+    device: _Word | None = None
+    queue: str | None = None
+    if_changed: bool | None = None
+    description: str | None = None
+    tags: Annotated[list[str], BeforeValidator(_tags)] | None = None
+    owner: str | None = None
+    team: str | None = None
+    git_commit: str | None = None
+    weights_uri: str | None = None
+    parent: str | None = None
+
+
+_EXPECTED = {
+    "bool": "true or false",
+    "dict": "`name: value` pairs, with a space after each colon",
+    "list": "a list, such as [a, b]",
+    "string": "one piece of text. Put it in quotes",
+}
 
 
 @dataclass
@@ -95,6 +148,8 @@ def _documents(text: str) -> list[Node]:
 
 
 def _entries(root: Node) -> list[Entry]:
+    if _size(root, {}) > _MOST_VALUES:
+        raise _Fault(_line(root), f"this holds over {_MOST_VALUES:,} values. Split it.")
     defaults: dict[str, Any] = {}
     listed: Node | None = root
     if isinstance(root, MappingNode) and "source" not in _fields(root):
@@ -128,13 +183,25 @@ def _entry(node: Node, defaults: dict[str, Any]) -> Entry:
 
 
 def _options(node: Node) -> dict[str, Any]:
-    options = {}
-    for name, value in _fields(node).items():
-        if name not in _READERS:
-            raise _unknown(value, "field", name, list(_READERS))
-        if not _is_empty(value):
-            options[name] = _READERS[name](value)
-    return options
+    fields, scalars = _fields(node), {"arguments": _argument, "inputs": _dimension}
+    inputs = fields.get("inputs")
+    if isinstance(inputs, SequenceNode) and inputs.flow_style and _was_cut(inputs.value):
+        raise _Fault(
+            _line(inputs), "in brackets, write a shape as 1x3x224x224, or put it in quotes."
+        )
+    given = {
+        name: None if _is_empty(value) else _value(value, scalars.get(name, str))
+        for name, value in fields.items()
+    }
+    try:
+        return _Options.model_validate(given).model_dump(exclude_none=True)
+    except ValidationError as error:
+        fault = error.errors()[0]
+    name = str(fault["loc"][0]) if fault["loc"] else ""
+    if name not in _Options.model_fields:
+        raise _unknown(fields.get(name, node), "field", name, list(_Options.model_fields))
+    expected = _EXPECTED.get(fault["type"].partition("_")[0], f"another value. {fault['msg']}")
+    raise _Fault(_line(fields[name]), f"`{name}` takes {expected}.")
 
 
 def _unknown(node: Node, kind: str, name: str, known: list[str]) -> _Fault:
@@ -178,40 +245,12 @@ def _text(node: Node) -> str:
     return str(node.value).strip()
 
 
-def _word(node: Node) -> str:
-    return _text(node).lower()
-
-
-def _flag(node: Node) -> bool:
-    if _word(node) not in _FLAGS:
-        raise _Fault(_line(node), f"expected true or false, not {_text(node)!r}.")
-    return _FLAGS[_word(node)]
-
-
-def _tags(node: Node) -> list[str]:
-    if isinstance(node, MappingNode):
-        return [f"{name}={_text(value)}" for name, value in _pairs(node).items()]
-    if isinstance(node, SequenceNode):
-        return [_text(item) for item in node.value if _text(item)]
-    return [tag.strip() for tag in _text(node).split(",") if tag.strip()]
-
-
-def _arguments(node: Node) -> dict[str, Any]:
-    return {name: _value(value, _argument) for name, value in _pairs(node).items()}
-
-
 def _argument(text: str) -> Any:
     return None if text.lower() in _NOTHING[:3] else _FLAGS.get(text.lower(), typed_value(text))
 
 
-def _inputs(node: Node) -> Any:
-    def scalar(text: str) -> Any:
-        return int(text) if re.fullmatch("[0-9]{1,18}", text) else text
-
-    value = _value(node, scalar)
-    if isinstance(node, SequenceNode) and node.flow_style and _was_cut(node.value):
-        raise _Fault(_line(node), "in brackets, write a shape as 1x3x224x224, or put it in quotes.")
-    return value
+def _dimension(text: str) -> Any:
+    return int(text) if re.fullmatch("[0-9]{1,18}", text) else text
 
 
 def _was_cut(items: list[Node]) -> bool:
@@ -222,49 +261,23 @@ def _was_cut(items: list[Node]) -> bool:
     return len(items) > 1 and has_fragment and not is_one_shape
 
 
-def _value(root: Node, scalar: Callable[[str], Any]) -> Any:
-    visits = iter(range(_MOST_VALUES))
-
-    def read(node: Node) -> Any:
-        if next(visits, None) is None:
-            raise _Fault(_line(root), f"this holds over {_MOST_VALUES:,} values.")
-        if isinstance(node, MappingNode):
-            return {name: read(value) for name, value in _pairs(node).items()}
-        if isinstance(node, SequenceNode):
-            return [read(item) for item in node.value]
-        return node.value if isinstance(node, ScalarNode) and node.style else scalar(node.value)
-
-    return read(root)
+def _value(node: Node, scalar: Callable[[str], Any]) -> Any:
+    """`scalar` reads what is not in quotes."""
+    if isinstance(node, MappingNode):
+        return {name: _value(value, scalar) for name, value in _pairs(node).items()}
+    if isinstance(node, SequenceNode):
+        return [_value(item, scalar) for item in node.value]
+    return node.value if isinstance(node, ScalarNode) and node.style else scalar(node.value)
 
 
-_READERS: dict[str, Callable[[Node], Any]] = {
-    "source": _text,
-    "name": _text,
-    "inputs": _inputs,
-    "arguments": _arguments,
-    "method": _text,
-    "mode": _word,
-    "backward": _flag,
-    "pretrained": _flag,
-    "weights": _text,
-    "trust": _flag,
-    "profile": _flag,
-    "autocast": _word,
-    "dtype": _word,
-    "checkpointing": _flag,
-    "lora": _word,
-    "quantize": _word,
-    "device": _word,
-    "queue": _text,
-    "if_changed": _flag,
-    "description": _text,
-    "tags": _tags,
-    "owner": _text,
-    "team": _text,
-    "git_commit": _text,
-    "weights_uri": _text,
-    "parent": _text,
-}
+def _size(node: Node, known: dict[Node, int]) -> int:
+    """Count the values under a node, and each again wherever an alias repeats it."""
+    if isinstance(node, ScalarNode):
+        return 1
+    if node not in known:
+        children = chain(*node.value) if isinstance(node, MappingNode) else node.value
+        known[node] = 1 + sum(_size(child, known) for child in children)
+    return known[node]
 
 
 def submit_entries(
@@ -278,7 +291,7 @@ def submit_entries(
     timeout: float | None,
 ) -> Body:
     items = []
-    for item, options in _entries(connection, path, defaults, key, tell):
+    for item, options in _items(connection, path, defaults, key, tell):
         items.append(item)
         if options is None:
             continue
@@ -300,7 +313,7 @@ def publish_entries(
     connection: Connection, path: Path, defaults: Body, key: str | None, tell: Progress
 ) -> Body:
     items = []
-    for item, options in _entries(connection, path, defaults, key, tell):
+    for item, options in _items(connection, path, defaults, key, tell):
         items.append(item)
         if options is None:
             continue
@@ -318,7 +331,7 @@ def _blind_spots(connection: Connection, item: Body) -> Any:
     return connection.get(path, depth=0)["blind_spots"]
 
 
-def _entries(
+def _items(
     connection: Connection,
     path: Path,
     defaults: Mapping[str, Any],

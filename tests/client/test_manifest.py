@@ -117,6 +117,8 @@ def test_models_may_be_keyed_by_name(read):
         ("- {name: lost}", "no `source`"),
         ("- {source: a.py:f, source: b.py:f}", "given twice"),
         ("- {source: a.py:f, backward: maybe}", "true or false"),
+        ("- {source: a.py:f, name: [a]}", "`name` takes one piece of text"),
+        ("- {source: a.py:f, arguments: 3}", "`arguments` takes `name: value` pairs"),
         ("- {source: a.py:f, inputs: [ids=1,16:int64]}", "1x3x224x224"),
         ("- {source: a.py:f, arguments: {width=3}}", "`name: value`"),
     ],
@@ -137,6 +139,12 @@ def test_a_bad_entry_fails_alone_with_its_line(read, fault, message):
         ("version: 2\nmodels: [timm:a]", "only version 1"),
         ("models:\n  - source: a\n   name: b", "line 3"),
         ("- &a {source: x, arguments: {b: *a}}", "refers to itself"),
+        (
+            "x-0: &0 {a: b}\n"
+            + "".join(f"x-{n + 1}: &{n + 1} {{<<: [*{n}, *{n}]}}\n" for n in range(40))
+            + "models: [*40]",
+            "500,000 values",
+        ),
         (b"PK\x03\x04\x00\x00", "not text"),
     ],
 )
