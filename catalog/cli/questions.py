@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from enum import StrEnum
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -167,6 +168,62 @@ def op(
 ) -> None:
     """Show one op with its tensors and aten ops."""
     show(Client().op(model, index), _show_op, json, cypher)
+
+
+def shape(model: Model, layer: Layer, json: Json = False) -> None:
+    """Show the shape of a tensor, or of a layer's first result, at any batch and length."""
+
+    def as_text(body: Body) -> None:
+        say(f"{shape_text(body['symbolic_shape'])}, or {shape_text(body['shape'])} in the example")
+        for reason in body["unknown"]:
+            note(cell(reason))
+
+    show(Client().shape(model, layer), as_text, json)
+
+
+def coupled(
+    model: Model,
+    layer: Layer,
+    channels: Annotated[
+        list[int], typer.Argument(metavar="CHANNEL...", help="Output channels, from 0.")
+    ],
+    json: Json = False,
+) -> None:
+    """List the slices of weights that must be pruned with some of a layer's channels."""
+
+    def as_text(body: Body) -> None:
+        if body["fixed"]:
+            say(f"These channels are fixed. {cell(body['fixed'])}")
+        else:
+            rows = [(item["tensor"], item["dim"], _runs(item["indices"])) for item in body["items"]]
+            show_table(["TENSOR", ">DIM", "INDICES"], rows)
+
+    show(Client().coupled(model, layer, channels), as_text, json)
+
+
+def _runs(indices: list[int]) -> str:
+    """Write [0, 1, 2, 7] as "0-2, 7"."""
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(indices), lambda p: p[1] - p[0])]
+    return some([f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs], 8)
+
+
+def channel_groups(
+    model: Model,
+    layer: Annotated[
+        str | None, typer.Argument(metavar="[LAYER]", help="Only this layer's groups.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """List each set of layers whose channels go together."""
+
+    def as_text(body: Body) -> None:
+        if body["items"]:
+            rows = [(g["layer"], g["size"], g["step"], some(g["layers"])) for g in body["items"]]
+            show_table(["FIRST MADE BY", ">UNITS", ">WIDTH", "LAYERS"], rows)
+        else:
+            note("No channels can go. `catalog coupled MODEL LAYER 0` says why for a layer.")
+
+    show(Client().channel_groups(model, layer), as_text, json)
 
 
 def costliest(

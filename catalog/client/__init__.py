@@ -351,6 +351,28 @@ class Client:
         """The layers with the most "params", "flops" or "output_bytes", or "seconds" measured."""
         return self._ask(model, "costliest", limit, by=by)
 
+    def shape(self, model: Model, layer: str) -> Body:
+        """The `shape` and `symbolic_shape` of a tensor, or of a layer's or call's first result."""
+        return self._ask(model, "shape", layer=layer)
+
+    def coupled(self, model: Model, layer: str, channels: Iterable[int]) -> Body:
+        """Each slice of a parameter or buffer that must go with these output channels."""
+        # A URL holds some hundreds of channels, and the slices of more are the union of theirs.
+        chosen, model = list(channels), local_graph(model) or model
+        merged: dict[tuple[str, int], set[int]] = {}
+        for start in range(0, len(chosen) or 1, 400):
+            body = self._ask(model, "coupled", layer=layer, channels=chosen[start : start + 400])
+            if body["fixed"]:
+                return body
+            for item in body["items"]:
+                merged.setdefault((item["tensor"], item["dim"]), set()).update(item["indices"])
+        slices = [{"tensor": t, "dim": d, "indices": sorted(at)} for (t, d), at in merged.items()]
+        return body | {"items": slices}
+
+    def channel_groups(self, model: Model, layer: str | None = None) -> Body:
+        """Each set of layers whose channels go together, or those of one layer's result."""
+        return self._ask(model, "channel_groups", layer=layer)
+
     def cuts(self, model: Model, max_tensors: int | None = None) -> Body:
         """The places between modules that few tensors cross, with those tensors."""
         return self._ask(model, "cuts", max_tensors=max_tensors)

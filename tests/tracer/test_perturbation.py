@@ -134,6 +134,96 @@ def test_generated_programs(seed):
     assert graph.blind_spots == []
 
 
+class Ranges(nn.Module):
+    """A random program of joins, slices and moves between layers. The seed decides all of it."""
+
+    def __init__(self, seed, mixes):
+        super().__init__()
+        self.seed, self.mixes = seed, mixes
+        self.layers = nn.ModuleList(Mix(inplace=False) for _ in range(9))
+
+    def forward(self, x):
+        rng = random.Random(self.seed)
+        made = [layer(x) for layer in self.layers[:4]]
+        for layer in self.layers[4:]:
+            dim = rng.randrange(2)
+            parts = rng.choices(made[:4], k=rng.randrange(2, 4))
+            joined = torch.cat(parts, dim) if rng.random() < 0.7 else torch.stack(parts, dim)
+            for _ in range(rng.randrange(4)):
+                joined = self.move(rng, joined, rng.choice(made))
+            if self.mixes:
+                joined = self.mix(rng, joined)
+            for _ in range(rng.randrange(1, 3)):
+                joined = self.cut(rng, joined)
+            made.append(layer(joined))
+        return made
+
+    @staticmethod
+    def move(rng, x, other):
+        return rng.choice(
+            [
+                lambda: x.transpose(0, -1),
+                lambda: x.movedim(0, -1),
+                lambda: x[None].expand(2, *x.shape),
+                lambda: x.unsqueeze(1).squeeze(1),
+                lambda: x.tanh() * 2,
+                lambda: x.clone().add_(other.mean()),
+            ]
+        )()
+
+    @staticmethod
+    def mix(rng, x):
+        dim = rng.randrange(x.dim())
+        return rng.choice(
+            [
+                lambda: x.softmax(dim),
+                lambda: x.cumsum(dim),
+                lambda: x.flip(dim),
+                lambda: x.roll(1, dim),
+                lambda: x.sum(dim, keepdim=True),
+                lambda: x - x.mean(dim, keepdim=True),
+                lambda: x + x.flip(dim),
+                lambda: x @ x.mT,
+                lambda: x.flatten(dim).unsqueeze(0),
+                lambda: x.reshape(x.shape[::-1]),
+                lambda: x.reshape(2, -1),
+                lambda: torch.cat([x, x.flip(0)], dim),
+                lambda: torch.vmap(lambda row: row.softmax(0))(x),
+                lambda: x.index_select(dim, torch.arange(x.shape[dim]).flip(0)),
+                lambda: (y := x.clone(), y[:1].mul_(x[-1:]))[0],
+            ]
+        )()
+
+    @staticmethod
+    def cut(rng, x):
+        dim = rng.randrange(x.dim())
+        start, before = rng.randrange(x.shape[dim]), (slice(None),) * dim
+        return rng.choice(
+            [
+                lambda: x[(*before, slice(start, None))],
+                lambda: x[(*before, slice(None, start + 1))],
+                lambda: x[(*before, slice(start, None, 5))],
+                lambda: x[(*before, start, None)],
+                lambda: x.narrow(dim, start, 1),
+                lambda: rng.choice(x.chunk(3, dim)),
+                lambda: rng.choice(x.split(4, dim)),
+                lambda: rng.choice(x.unbind(dim))[None],
+            ]
+        )()
+
+
+@pytest.mark.parametrize("mixes", [False, True])
+@pytest.mark.parametrize("seed", range(80))
+def test_joins_slices_and_moves(seed, mixes):
+    """Edges are exact through moves. Where entries are mixed, no true edge is lost."""
+    torch.manual_seed(seed)
+    model, x = Ranges(seed, mixes).double().eval(), torch.rand(4, 4, dtype=torch.double)
+    with torch.no_grad():
+        expected = edges_by_perturbation(model, lambda: model(x))
+    edges = catalog.trace(model, x, backward=False).edges()
+    assert edges >= expected if mixes else edges == expected
+
+
 @pytest.mark.parametrize("kind", ["llama", "bert", "gpt2"])
 def test_transformers(kind):
     model, inputs = toy_transformer(kind)

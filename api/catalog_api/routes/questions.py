@@ -159,6 +159,39 @@ def costliest(
     return _json(ranked | dict(page.cut(ranked["items"][page.offset :])))
 
 
+@router.get("/shape", response_model=answers.ShapeAnswer)
+def shape(request: Request, name: str, version: VersionPath, layer: Layer) -> Response:
+    """Give the shape of a tensor, or of a layer's first result, in `batch` and `length`."""
+    return _ask(request, "shape", layer=layer)
+
+
+@router.get("/coupled", response_model=answers.CoupledAnswer)
+def coupled(
+    request: Request,
+    name: str,
+    version: VersionPath,
+    layer: Layer,
+    channels: Annotated[list[int], Query(description="An output channel. Repeat it for more.")],
+    limit: Limit = None,
+    cursor: Cursor = None,
+) -> Response:
+    """List each slice of a parameter or buffer that must go with some of a layer's channels."""
+    return _ask(request, "coupled", limit, cursor, layer=layer, channels=channels)
+
+
+@router.get("/channel_groups", response_model=answers.ChannelGroupsAnswer)
+def channel_groups(
+    request: Request,
+    name: str,
+    version: VersionPath,
+    layer: Annotated[str | None, Query(alias="of", description="Only this layer's.")] = None,
+    limit: Limit = None,
+    cursor: Cursor = None,
+) -> Response:
+    """List each set of layers whose channels go together."""
+    return _ask(request, "channel_groups", limit, cursor, layer=layer)
+
+
 @router.get("/cuts", response_model=CutsAnswer)
 def cuts(
     request: Request,
