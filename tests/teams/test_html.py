@@ -45,7 +45,8 @@ class Tangle(nn.Module):
         state = x
         for _ in range(10):
             state = self.cell(x, state)
-        return {"state": state + skip, "skip": skip}
+        left, right = torch.cat([state, skip], 1).tanh().chunk(2, 1)
+        return {"state": self.downs[0](left) + skip, "skip": right}
 
 
 @pytest.fixture(scope="module")

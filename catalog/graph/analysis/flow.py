@@ -7,7 +7,7 @@ from operator import or_
 from typing import Literal, TypeVar
 
 from catalog.graph.analysis.carry import carry
-from catalog.graph.analysis.index import GraphIndex, Types, check_units
+from catalog.graph.analysis.index import GraphIndex, Types
 from catalog.graph.analysis.ports import Port
 from catalog.graph.answers import By
 
@@ -22,7 +22,10 @@ _SEVERAL = -1
 
 @dataclass(frozen=True)
 class Flow:
-    """Nodes in execution order: the ops of the forward pass, or the nodes of the backward one."""
+    """The nodes of the forward or the backward pass, in execution order.
+
+    An op may have several nodes in either, so a node's number is not an op's index.
+    """
 
     structure: GraphIndex
     # For each node: its forward op, the nodes that feed it, and the nodes that it feeds.
@@ -33,8 +36,7 @@ class Flow:
 
     @classmethod
     def forward(cls, structure: GraphIndex) -> "Flow":
-        ops = range(len(structure.document.ops))
-        return cls(structure, ops, structure.predecessors, structure.successors)
+        return cls(structure, structure.nodes.ops, structure.nodes.sources, structure.node_targets)
 
     @classmethod
     def backward(cls, structure: GraphIndex) -> "Flow":
@@ -50,9 +52,7 @@ class Flow:
         self, depth: int | None = None, types: Types | None = None, by: By = "module"
     ) -> list[Unit | None]:
         """Return each node's unit, or None for a node outside every unit."""
-        check_units(depth, types, by)
-        assign = self.structure.call_units if by == "call" else self.structure.units
-        return self.on_nodes(assign(depth, types))
+        return self.on_nodes(self.structure.op_units(depth, types, by))
 
     def on_nodes(self, of_ops: Sequence[T | None]) -> list[T | None]:
         return [None if op is None else of_ops[op] for op in self.ops]
@@ -110,12 +110,12 @@ class Flow:
         """Return the nodes that take from a port, or that give to it."""
         structure = self.structure
         if port.kind == "input":
-            readers = self._leaf_nodes if self.is_backward else structure.input_readers
+            readers = self._readers
             return sorted({node for name in port.values for node in readers.get(name, ())})
-        makers = {structure.producers[name] for name in port.values if name in structure.producers}
         if self.is_backward:
+            makers = (structure.producers[n] for n in port.values if n in structure.producers)
             return sorted({node for op in makers for node in self._grad_nodes(op)})
-        return sorted(makers)
+        return sorted({node for n in port.values for node in structure.nodes.makers.get(n, ())})
 
     @cached_property
     def input_nodes(self) -> dict[str, list[int]]:
@@ -171,9 +171,11 @@ class Flow:
         return group(enumerate(self.ops))
 
     @cached_property
-    def _leaf_nodes(self) -> dict[str, list[int]]:
-        nodes = enumerate(self.structure.backward().ops)
-        return group((at, leaf) for at, node in nodes for leaf in node.leaves)
+    def _readers(self) -> dict[str, list[int]]:
+        """For each tensor, the nodes that read it, or that hand it a gradient."""
+        index = self.structure
+        names = [n.leaves for n in index.backward().ops] if self.is_backward else index.nodes.reads
+        return group((node, name) for node, some in enumerate(names) for name in some)
 
     def met_by_another_call(
         self, own: Sequence[int], step: Sequence[Sequence[int]], units: Sequence[Unit | None]

@@ -9,6 +9,7 @@ from catalog.graph.analysis.calls import CallIndex
 from catalog.graph.analysis.ports import Port, find_ports, steering_inputs
 from catalog.graph.answers import By
 from catalog.graph.axes import Axes
+from catalog.graph.axes.ranges import Nodes, forward_nodes
 from catalog.graph.document import Backward, Document, Module, Tensor
 from catalog.graph.figures import TOTALS, add_op
 
@@ -97,15 +98,13 @@ class GraphIndex:
         return reverse([node.feeds for node in self.backward().ops])
 
     @cached_property
-    def input_readers(self) -> dict[str, list[int]]:
-        """For each model input, the ops that read its values."""
-        readers: dict[str, list[int]] = {
-            tensor.name: [] for tensor in self.document.tensors if tensor.role == "input"
-        }
-        for index, op in enumerate(self.document.ops):
-            for name in readers.keys() & op.used:
-                readers[name].append(index)
-        return readers
+    def nodes(self) -> Nodes:
+        """The forward pass by value: an op is several nodes where its result's ranges differ."""
+        return forward_nodes(self.document, self.tensors)
+
+    @cached_property
+    def node_targets(self) -> list[list[int]]:
+        return reverse(self.nodes.sources)
 
     @cached_property
     def scopes(self) -> list[tuple[str, ...]]:
@@ -233,6 +232,13 @@ class GraphIndex:
             ]
         units = [next((c for c in call.stack if chosen[c]), None) for call in calls]
         return [units[stack[-1]] if stack else None for stack in self.calls.stacks]
+
+    def op_units(
+        self, depth: int | None = None, types: Types | None = None, by: By = "module"
+    ) -> list[str | int | None]:
+        """Return each op's module by its path, or its call by its position."""
+        check_units(depth, types, by)
+        return list(self.call_units(depth, types) if by == "call" else self.units(depth, types))
 
     def call_within(self, op: int, path: str) -> int | None:
         """Return an op's outermost call that is of the module `path`, or of one inside it."""

@@ -7,7 +7,7 @@ export class FullView {
   private readonly byId: Map<string, ViewNode>;
 
   constructor(
-    private readonly pass: Pass,
+    readonly pass: Pass,
     private readonly modules: GraphData["modules"],
     readonly isBackward: boolean,
   ) {
@@ -96,7 +96,7 @@ export class FullView {
   }
 }
 
-export function edgesBy(edges: View["edges"], end: "source" | "target") {
+function edgesBy(edges: View["edges"], end: "source" | "target") {
   const found = new Map<string, View["edges"]>();
   for (const edge of edges) {
     if (!found.get(edge[end])?.push(edge)) found.set(edge[end], [edge]);

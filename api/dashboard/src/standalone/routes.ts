@@ -1,8 +1,8 @@
 // Answers the requests of the graph page from the file's data, as the server would.
 import type { ViewNode } from "../view/toDiagram";
-import type { GraphData } from "./data";
+import type { GraphData, Side } from "./data";
 import { FullView } from "./FullView";
-import { lighting, related, type Side } from "./walk";
+import { lighting, related } from "./lighting";
 
 export interface Params {
   path?: { index?: number };
@@ -49,16 +49,12 @@ export function routes(data: GraphData) {
 function relatedAnswer(full: FullView, of: string, side: Side, direct: boolean) {
   const port = full.view.nodes.find(({ kind, name }) => kind !== "module" && name === of);
   const found = related(full, port ? [port] : full.find(of), side, direct);
-  const items = found
-    .filter(({ unit }) => unit.kind === "module")
-    .map(({ unit, through }) => ({ path: unit.name ?? unit.path, type: unit.type, through }));
   const ports = (kind: string) =>
-    found
-      .filter(({ unit }) => unit.kind === kind && !full.isBackward)
-      .map(({ unit }) => portName(unit));
+    found.flatMap(({ node }) => (node?.kind === kind && !full.isBackward ? [portName(node)] : []));
   return {
-    // A call that other work interrupts has several nodes.
-    items: [...new Map(items.map((item) => [item.path, item])).values()],
+    items: found.flatMap(({ name, type, through }) =>
+      name ? [{ path: name, type, through }] : [],
+    ),
     inputs: ports("input").map((name) => ({ name, label: name })),
     outputs: ports("output").map((name) => ({ name })),
     next: null,

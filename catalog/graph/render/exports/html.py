@@ -1,6 +1,6 @@
 """The dashboard's graph view as one file, which needs no server and no network.
 
-It holds the view with every node open. The page closes nodes and lights them by itself
+It holds the view with every node open, and what each node reaches. The page closes nodes by itself
 (api/dashboard/src/standalone). Script and data are compressed, which also keeps users' names out of
 the markup.
 """
@@ -8,6 +8,7 @@ the markup.
 import base64
 import gzip
 import json
+import sys
 from functools import cache
 from html import escape
 from pathlib import Path
@@ -18,7 +19,8 @@ from catalog.graph.analysis import listings
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.formatting import printable
 from catalog.graph.render.exports.svg import write_to_fit
-from catalog.graph.render.view import full_view
+from catalog.graph.render.view import all_open
+from catalog.graph.render.view.lighting import every_lighting
 
 # Built with the dashboard.
 VIEWER = Path(__file__).parent / "viewer"
@@ -99,10 +101,12 @@ def graph_data(index: GraphIndex) -> dict[str, Any]:
 
 
 def _pass(index: GraphIndex, *, grad: bool) -> dict[str, Any]:
-    view = full_view(index, grad)
+    visible = all_open(index, grad)
+    view = visible.view(sys.maxsize, [])
     # A module's id ends in the name through which it was reached.
     keys = {n["id"]: n["id"].partition(":")[2] for n in view["nodes"] if n["kind"] == "module"}
-    return {"view": view, "frames": {id: (key, index.depth(key)) for id, key in keys.items()}}
+    frames = {id: (key, index.depth(key)) for id, key in keys.items()}
+    return {"view": view, "frames": frames, "reach": every_lighting(visible)}
 
 
 @cache

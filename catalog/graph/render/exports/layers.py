@@ -13,7 +13,7 @@ _WEIGHTS = ("parameter", "buffer")
 
 def write(structure: GraphIndex, grouping: Grouping) -> str:
     document = structure.document
-    runs = visits(structure, Flow.forward(structure).units(*grouping))
+    runs = visits(structure, structure.op_units(*grouping))
     # The tensors that are seen from outside the call that made them.
     shared = {*document.outputs, *document.output_reads}
     taken = [_taken(structure, indexes) for _, indexes in runs]

@@ -4,11 +4,11 @@ Each call of a unit is a row, so a reused layer makes no cycle. So is each funct
 values meet: a residual stream is then one line, not an edge from every block to every later one.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from catalog.graph.analysis.blind_spots import blind_ops
-from catalog.graph.analysis.carry import carry
-from catalog.graph.analysis.flow import Flow
+from catalog.graph.analysis.flow import Flow, group
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.formatting import module_name, printable, shape_text
 from catalog.graph.render.exports.units import Grouping, path_of, unit_blind_spots, visits
@@ -32,37 +32,35 @@ class Row:
 
 def rows_of(structure: GraphIndex, grouping: Grouping) -> list[Row]:
     document, tensors, flow = structure.document, structure.tensors, Flow.forward(structure)
-    units = flow.units(*grouping)
+    units = structure.op_units(*grouping)
     spots, blind = unit_blind_spots(structure, units), blind_ops(structure)
     runs = visits(structure, units)
-    inputs = {name: number for number, name in enumerate(structure.input_readers)}
+    inputs = {
+        name: number
+        for number, name in enumerate(t.name for t in document.tensors if t.role == "input")
+    }
     rows = [
         Row(printable(tensors[name].label or name), "input", shape_text(tensors[name].shape), [])
         for name in inputs
     ]
-    # The nodes are the inputs and then the runs. A node's row is the one whose value it hands on.
-    nodes = inputs | {
-        name: node
-        for node, (_, indexes) in enumerate(runs, len(inputs))
-        for index in indexes
-        for name in document.ops[index].outputs
-    }
-    sources: list[list[int]] = [[] for _ in inputs]
-    sources += [
-        list(
-            {nodes[name] for index in indexes for name in document.ops[index].used if name in nodes}
-        )
-        for _, indexes in runs
-    ]
+    # For each node and each input, the rows whose values it hands on.
+    handed: list[set[int]] = []
+    nodes, of_op = structure.nodes, group(enumerate(structure.nodes.ops))
 
-    def add_row(node: int, arriving: frozenset[int]) -> frozenset[int] | None:
-        if node < len(inputs):
-            return frozenset((node,))
-        unit, indexes = runs[node - len(inputs)]
+    def arriving(sources: Iterable[int], names: Iterable[str]) -> set[int]:
+        earlier = (row for node in sources if node < len(handed) for row in handed[node])
+        return {*earlier, *(inputs[name] for name in names if name in inputs)}
+
+    def held_by(names: list[str]) -> list[int]:
+        return sorted(arriving((n for name in names for n in nodes.makers.get(name, ())), names))
+
+    for unit, indexes in runs:
+        own = [node for index in indexes for node in of_op.get(index, ())]
+        arrived = [arriving(nodes.sources[node], nodes.reads[node]) for node in own]
         ops = [document.ops[index] for index in indexes]
         results = [op.outputs[0] for op in ops if op.outputs]
         shape = shape_text(tensors[results[-1]].shape) if results else ""
-        scope, feeders = structure.scopes[indexes[0]], sorted(arriving)
+        scope, feeders = structure.scopes[indexes[0]], sorted(set().union(*arrived))
         if unit is not None:
             path = path_of(structure, unit)
             name, kind = module_name(flow.name(unit)), structure.modules[path].type
@@ -72,25 +70,20 @@ def rows_of(structure: GraphIndex, grouping: Grouping) -> list[Row]:
             rows.append(
                 Row(printable(name), printable(kind), shape, feeders, around, True, is_blind)
             )
-        elif (is_blind := indexes[0] in blind) or (len(feeders) > 1 and results):
+        # Values do not meet in an op of several nodes: each range stays apart for a later slice.
+        elif (is_blind := indexes[0] in blind) or (len(feeders) > 1 and results and len(own) == 1):
             name = f"{printable(ops[0].name)}()"
             if grouping.by == "call":
                 scope = structure.names_along(ops[0].via or ops[0].module)
             rows.append(Row(name, "", shape, feeders, scope[1:], is_blind=is_blind))
         else:
-            return None
-        return frozenset((len(rows) - 1,))
+            handed += arrived
+            continue
+        handed += [{len(rows) - 1}] * len(own)
 
-    # Two more nodes ask what the first output holds, and what all of them do.
-    returned = [document.outputs[:1], [*document.outputs, *document.output_reads]]
-    end = len(sources)
-    sources += [[nodes[name] for name in names if name in nodes] for names in returned]
-    nothing: frozenset[int] = frozenset()
-    *_, (_, first), (_, every) = carry(
-        sources, lambda node, arriving: add_row(node, arriving) if node < end else None, nothing
-    )
     if document.outputs:
-        rows.append(_output_row(structure, sorted(first), sorted(every)))
+        every = held_by([*document.outputs, *document.output_reads])
+        rows.append(_output_row(structure, held_by(document.outputs[:1]), every))
     return rows
 
 

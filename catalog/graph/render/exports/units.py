@@ -44,7 +44,7 @@ class UnitGraph:
     def __init__(self, structure: GraphIndex, grouping: Grouping) -> None:
         self.structure = structure
         flow = Flow.forward(structure)
-        units = flow.units(*grouping)
+        units = structure.op_units(*grouping)
         shapes: dict[Unit, Shape | None] = {}
         for op, unit in zip(structure.document.ops, units, strict=True):
             if unit is not None:

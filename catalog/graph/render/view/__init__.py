@@ -66,13 +66,17 @@ def lighting(
 
 def full_view(index: GraphIndex, grad: bool = False) -> View:
     """Return the view with every node open and no limit, whose edges are those of the ops."""
+    return all_open(index, grad).view(sys.maxsize, [])
+
+
+def all_open(index: GraphIndex, grad: bool) -> VisibleSubgraph:
     tree = NodeTree((backward if grad else forward)(index))
     opened: set[str] = set()
     while True:
         visible = VisibleSubgraph(tree, opened, None, sys.maxsize)
         closed = {n.id for row in visible.inside.values() for n in row if n.children} - opened
         if not closed:
-            return visible.view(sys.maxsize, [])
+            return visible
         opened |= closed
 
 

@@ -1,13 +1,14 @@
 """The graph that views are taken from: ops in order, each inside its calls, and their edges."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
+from catalog.graph.analysis import ports
 from catalog.graph.analysis.blind_spots import blind_ops
 from catalog.graph.analysis.carry import nearest_units
-from catalog.graph.analysis.flow import Flow
-from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.analysis.flow import Flow, Unit
+from catalog.graph.analysis.index import GraphIndex, reverse
 from catalog.graph.answers import Shape, ViewChange
 from catalog.graph.document import Op, Output, Tensor
 from catalog.graph.formatting import some
@@ -52,11 +53,33 @@ class Edge(NamedTuple):
 
 
 @dataclass
+class Routes:
+    """A `Flow` with a node for each input and output too, in the order that values go."""
+
+    flow: Flow
+    # How many ports come before the flow's own nodes.
+    offset: int
+    # For each node: the id of its op or port, if it has one, and the nodes that feed it.
+    ends: list[str | None]
+    sources: list[list[int]]
+
+    @cached_property
+    def targets(self) -> list[list[int]]:
+        return reverse(self.sources)
+
+    def units(self, depth: int | None) -> list[Unit | None]:
+        """Return the call at which a question by call stops in each node. A port is its own."""
+        calls = self.flow.units(depth, by="call")
+        return [*self.ends[: self.offset], *calls, *self.ends[self.offset + len(calls) :]]
+
+
+@dataclass
 class DiagramGraph:
     index: GraphIndex
     ops: list[DiagramOp]
     ports: list[Port]
     edges: list[Edge]
+    routes: Routes
     is_backward: bool = False
     # The rest is for a comparison. These are the first version's edges, between the same ids.
     former_edges: list[Edge] | None = None
@@ -74,41 +97,60 @@ def op_id(index: int) -> str:
 
 
 def forward(index: GraphIndex) -> DiagramGraph:
+    flow, nodes = Flow.forward(index), index.nodes
     inputs, outputs = _input_ports(index), _output_ports(index)
-    producers = {name: op_id(at) for name, at in index.producers.items()}
-    producers.update({port.tensor.name: port.id for port in inputs})
-
-    def edges_to(target: str, names: list[str]) -> Iterator[Edge]:
-        return (Edge(producers[n], target, index.tensors[n].shape) for n in names if n in producers)
-
-    ops = index.document.ops
-    edges = [edge for at, op in enumerate(ops) for edge in edges_to(op_id(at), op.used)]
-    for port, output in zip(outputs, _outputs(index), strict=True):
-        edges += edges_to(port.id, [output.tensor, *output.reads])
-    return DiagramGraph(index, _ops(index), [*inputs, *outputs], edges, notes=_merged_calls(index))
+    given = {port.tensor.name: place for place, port in enumerate(inputs)}
+    ends: list[str | None] = [port.id for port in inputs]
+    ends += [*map(op_id, nodes.ops), *(port.id for port in outputs)]
+    reads = [*nodes.reads, *([output.tensor, *output.reads] for output in _outputs(index))]
+    sources: list[list[int]] = [[] for _ in inputs]
+    edges = []
+    for node, names in enumerate(reads):
+        sources.append([])
+        for name in names:
+            makers = nodes.makers.get(name, [])
+            # A node reads only some ranges of a tensor, and an output all of it.
+            if len(makers) > 1 and node < len(nodes.ops):
+                makers = sorted(set(makers).intersection(nodes.sources[node]))
+            found = [given[name]] if name in given else [len(inputs) + at for at in makers]
+            sources[-1] += found
+            if found:
+                pair = str(ends[found[0]]), str(ends[len(inputs) + node])
+                edges.append(Edge(*pair, index.tensors[name].shape))
+    routes = Routes(flow, len(inputs), ends, sources)
+    notes = _merged_calls(index)
+    return DiagramGraph(index, _ops(index), [*inputs, *outputs], edges, routes, notes=notes)
 
 
 def backward(index: GraphIndex) -> DiagramGraph:
     """Link ops as autograd's nodes are linked."""
-    flow, nodes = Flow.backward(index), index.backward().ops
-    ops, inputs, outputs = _ops(index), _input_ports(index), _output_ports(index)
-    edges = []
-    owners = [None if node.op is None else op_id(node.op) for node in nodes]
-    for at, arriving in nearest_units(flow.sources, owners):
-        node, givers = nodes[at], sorted(arriving)
+    flow, ops = Flow.backward(index), _ops(index)
+    inputs, outputs = _input_ports(index), _output_ports(index)
+    for node in index.backward().ops:
         if node.op is not None:
-            op = ops[node.op]
-            op.grad_names.append(node.name)
-            edges += [Edge(giver, op.id, op.shape) for giver in givers if giver != op.id]
-            givers = [op.id]
-        for port in inputs:
-            if port.tensor.name in node.leaves:
-                edges += [Edge(giver, port.id, port.tensor.shape) for giver in givers]
-    for port in outputs:
-        if (last := _differentiated_producer(index, ops, port.tensor.name)) is not None:
-            edges.append(Edge(port.id, op_id(last), port.tensor.shape))
+            ops[node.op].grad_names.append(node.name)
+    ends: list[str | None] = [port.id for port in outputs]
+    ends += [*(None if op is None else op_id(op) for op in flow.ops), *(p.id for p in inputs)]
+
+    def nodes_at(port: Port) -> list[int]:
+        whole = ports.Port(port.kind, port.label, values=[port.tensor.name])
+        return [len(outputs) + node for node in flow.nodes_at(whole)]
+
+    sources: list[list[int]] = [[] for _ in outputs]
+    sources += [[len(outputs) + source for source in some] for some in flow.sources]
+    sources += map(nodes_at, inputs)
+    for place, port in enumerate(outputs):
+        for at in nodes_at(port):
+            sources[at].append(place)
+    shapes = {op.id: op.shape for op in ops} | {p.id: p.tensor.shape for p in (*inputs, *outputs)}
+    starts = {port.id for port in outputs}
+    edges = [
+        Edge(giver, end, shapes[giver if giver in starts else end])
+        for at, arriving in nearest_units(sources, ends)
+        if (end := ends[at])
+        for giver in sorted(arriving - {end})
+    ]
     linked = {end for edge in edges for end in (edge.source, edge.target)}
-    ports = [port for port in (*inputs, *outputs) if port.id in linked]
     note = (
         "What no gradient passes through is not drawn. "
         "Shapes, FLOPs and activations are the forward pass's."
@@ -116,7 +158,13 @@ def backward(index: GraphIndex) -> DiagramGraph:
     if not any(op.grad_names for op in ops):
         note = "No output of this run has a gradient."
     return DiagramGraph(
-        index, ops, ports, edges, is_backward=True, notes=[note, *_merged_calls(index)]
+        index,
+        ops,
+        [port for port in (*inputs, *outputs) if port.id in linked],
+        edges,
+        Routes(flow, len(outputs), ends, sources),
+        is_backward=True,
+        notes=[note, *_merged_calls(index)],
     )
 
 
@@ -127,16 +175,6 @@ def _merged_calls(index: GraphIndex) -> list[str]:
     if not repeated:
         return []
     return [f"Calls of {some(repeated)} may share a box. A new trace tells them apart."]
-
-
-def _differentiated_producer(index: GraphIndex, ops: list[DiagramOp], tensor: str) -> int | None:
-    """A layer that hands back its input makes a tensor and no autograd node, so look past it."""
-    at = index.producers.get(tensor)
-    while at is not None and not ops[at].grad_names:
-        op = ops[at].op
-        is_passed_on = op.name != "detach" and not op.output_bytes and index.predecessors[at]
-        at = index.predecessors[at][0] if is_passed_on else None
-    return at
 
 
 def _ops(index: GraphIndex) -> list[DiagramOp]:
