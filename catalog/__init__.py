@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from catalog.client import Client
+    from catalog.comparison import compare
     from catalog.errors import CatalogError
     from catalog.graph.graph import Graph
     from catalog.graph.profiles.profile import Profile
     from catalog.profiling.api import profile
     from catalog.tracer.api import record, trace
 
-__all__ = ["CatalogError", "Client", "Graph", "Profile", "profile", "record", "trace"]
+__all__ = ["CatalogError", "Client", "Graph", "Profile", "compare", "profile", "record", "trace"]
 
 # Loaded on first use, so that `import catalog` stays quick and never loads torch.
 _HOMES = {
@@ -19,6 +20,7 @@ _HOMES = {
     "Client": "catalog.client",
     "Graph": "catalog.graph.graph",
     "Profile": "catalog.graph.profiles.profile",
+    "compare": "catalog.comparison",
     "profile": "catalog.profiling.api",
     "record": "catalog.tracer.api",
     "trace": "catalog.tracer.api",
@@ -28,6 +30,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("torch-catalog")
+    if name == "testing":
+        return import_module("catalog.testing")
     if name not in _HOMES:
         raise AttributeError(f"module 'catalog' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -1,4 +1,4 @@
-"""A diff as text for a terminal, and as Markdown for a pull request's comment."""
+"""Diffs and findings as text for a terminal, and in the forms that a pull request takes."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import cast
 
 from catalog.graph.analysis.diff.budgets import BUDGETS
-from catalog.graph.answers import Diff, ReviewLine, Total
+from catalog.graph.answers import Diff, Finding, ReviewLine, Total
 from catalog.graph.formatting import counted, module_name, printable, some
 from catalog.graph.render.exports.diagrams import mermaid_label
 
@@ -21,6 +21,29 @@ _STYLES = {
     "~": ("changed", "fill:#fef3c7,stroke:#d97706"),
     ">": ("renamed", "fill:#dbeafe,stroke:#2563eb"),
 }
+
+
+def finding_text(finding: Finding) -> str:
+    place = f" at {finding['source']}" if finding["source"] else ""
+    title = f"{finding['severity']}: {finding['kind']} in {module_name(finding['module'])}{place}"
+    return f"{printable(title)}\n  {printable(finding['message'])}"
+
+
+def finding_annotation(finding: Finding, file: str | None) -> str:
+    """Write the workflow command by which GitHub Actions marks the finding's line in `file`."""
+    fields = {"title": finding["kind"]}
+    message = finding["message"]
+    if file:
+        fields = {"file": file, "line": (finding["source"] or "").rpartition(":")[2]} | fields
+    elif finding["source"]:
+        message += f" ({finding['source']})"
+    properties = ",".join(f"{key}={_escaped(value, '%:,')}" for key, value in fields.items())
+    command = "error" if finding["severity"] == "error" else "notice"
+    return f"::{command} {properties}::{_escaped(message, '%')}"
+
+
+def _escaped(text: str, characters: str) -> str:
+    return re.sub(f"[{characters}]", lambda found: f"%{ord(found[0]):02X}", printable(text))
 
 
 def diff_text(body: Diff) -> str:
