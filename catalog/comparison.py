@@ -160,7 +160,7 @@ def _gaps(a: Graph, b: Graph, ours: dict[str, str], theirs: dict[str, str]) -> I
     """Compare tensors by their places, or the first of each where no place is shared."""
     names = [(ours[key], theirs[key]) for key in ours if key in theirs]
     for old_name, new_name in names or list(zip(ours.values(), theirs.values(), strict=False))[:1]:
-        old, new = a._values.get(old_name), b._values.get(new_name)
+        old, new = a.kept.get(old_name), b.kept.get(new_name)
         tensor = a.structure.tensors[old_name]
         if old is None or new is None:
             continue

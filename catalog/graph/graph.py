@@ -10,7 +10,7 @@ from catalog.graph.analysis import dimensions, listings, walks
 from catalog.graph.analysis.flow import Flow, Relation
 from catalog.graph.analysis.index import GraphIndex, Types, type_list
 from catalog.graph.answers import By
-from catalog.graph.document import BlindSpot, Document, GradOp, Module, Op, Tensor
+from catalog.graph.document import BlindSpot, Document, GradOp, Invariant, Module, Op, Tensor
 from catalog.graph.format import codec
 
 if TYPE_CHECKING:
@@ -26,7 +26,8 @@ class Graph:
     def __init__(self, document: Document, values: Mapping[str, Any] | None = None) -> None:
         self.document = document
         self.structure = GraphIndex(document)
-        self._values = values or {}
+        # What `keep=` asked for, by tensor name.
+        self.kept = values or {}
         self._stored: bytes | None = None
         # The device and library versions, which only the process that traced it knows.
         self.traced_with: dict[str, Any] | None = None
@@ -83,10 +84,15 @@ class Graph:
         """Where the trace could not follow a value. With none, the graph is exact."""
         return self.document.blind_spots
 
+    @property
+    def invariants(self) -> dict[Invariant, bool | None]:
+        """Whether "batch", "causal" and "padding" held under `check=True`. None is not tested."""
+        return self.document.invariants
+
     def value(self, name: str) -> Any:
         """Return a tensor that was kept by `keep=`, as it was before any later in-place write."""
-        if name in self._values:
-            return self._values[name]
+        if name in self.kept:
+            return self.kept[name]
         names = [tensor.name for tensor in self.tensors]
         if name not in names:
             raise unknown("tensor", name, names)
@@ -232,7 +238,7 @@ class Graph:
         return stages(self.structure, count, by, profile)
 
     def findings(self) -> answers.FindingsAnswer:
-        """Return what never ran, gets no gradient, is thrown away, is tied or cannot be seen."""
+        """Return this run's errors and notes, with its invariants."""
         return cast(answers.FindingsAnswer, self.ask("findings"))
 
     def diff(

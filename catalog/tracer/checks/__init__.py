@@ -40,6 +40,8 @@ _ROUNDING, _ROUNDING_EPSILONS, _LEAK_FACTOR = 4e-6, 2, 6
 _NEARLY_ZERO = 1e-4
 _LOSS = re.compile("loss|entropy")
 _REGROUPS = {"topk", "nonzero", "argsort", "sort"}
+# What these mix in may cancel out, as a maximum does that is subtracted before a softmax.
+_CANCELS = re.compile("^a?(max|min)$|fft|logsumexp")
 _SAMPLES = re.compile("rand|normal|uniform|bernoulli|gamma|dirichlet|poisson|nomial|exponential")
 _SEQUENCE_LAYERS = re.compile("attention|^(lstm|gru|rnn_tanh|rnn_relu)$")
 
@@ -100,7 +102,7 @@ def checked(graph: Graph, call: ModelCall, was_finite: bool) -> Graph:
         except _Untested as untested:
             verdicts = dict.fromkeys(get_args(Property), Verdict(reason=str(untested))) | verdicts
     checks = {name: verdicts[name] for name in get_args(Property)}
-    made = Graph(replace(graph.document, checks=checks), graph._values)
+    made = Graph(replace(graph.document, checks=checks), graph.kept)
     made.traced_with = graph.traced_with
     return made
 
@@ -253,8 +255,10 @@ class _Experiments:
         halves = [getattr(torch, name) for name in made & {"float16", "bfloat16"}]
         rounding = max([_ROUNDING, *(_ROUNDING_EPSILONS * torch.finfo(h).eps for h in halves)])
         # Without regrouping, kernels see the same rows in the same places and round alike.
-        self._tolerance = rounding if any(op.name in _REGROUPS for op in graph.ops) else _ROUNDING
-        self._least_leak = _LEAK_FACTOR * rounding
+        regroups = any(op.name in _REGROUPS for op in graph.ops)
+        regroups |= any(tensor.dynamic_dims for tensor in graph.tensors)
+        self._tolerance = rounding if regroups else _ROUNDING
+        self._beyond_rounding = _LEAK_FACTOR * rounding
         # The most that each output has moved in any trial.
         self._response: dict[str, float] = {}
         self._why_no_batch: str | None = None
@@ -302,7 +306,8 @@ class _Experiments:
                     f"Positions before {start} of the {_output_name(output)} depend on position "
                     f"{start} or later of {some(list(varied))}."
                 )
-                if expects_causal(self._graph.document):
+                is_small = trials[-1].leakage[output] < self._beyond_rounding
+                if is_small or expects_causal(self._graph.document):
                     return self._blame(trials[-1], output, text)
                 self._check_repeats(trials[-1], output, self._runner.outputs(self._first))
                 return Verdict(False, text)
@@ -440,7 +445,7 @@ class _Experiments:
             moved = sums.changes(old, new)
             if own:
                 leak = sums.leakage([moved[dim] for dim in own], unchanged)
-            elif self._moved_at_one_end(moved, self._axes[label].batch):
+            elif self._moved_at_one_end(moved, self._axes[label], unchanged):
                 continue
             else:
                 leak = sums.largest(moved)
@@ -448,7 +453,7 @@ class _Experiments:
             response = self._response[label] = max(
                 self._response.get(label, 0), sums.largest(moved)
             )
-            if leak > self._least_leak:
+            if leak > _LEAK_FACTOR * self._tolerance:
                 trial.outcomes[label] = "leaks"
             elif leak > self._tolerance:
                 trial.outcomes[label] = "unclear"
@@ -456,10 +461,14 @@ class _Experiments:
                 trial.outcomes[label] = "held"
         return trial
 
-    def _moved_at_one_end(self, moved: list[Tensor], batch: list[int]) -> bool:
+    def _moved_at_one_end(self, moved: list[Tensor], axes: _Axes, unchanged: Unchanged) -> bool:
         """Recognise positions at another rate than the input's, as after a strided convolution."""
-        stayed = (each <= self._tolerance for dim, each in enumerate(moved) if dim not in batch)
-        return any(int(each.diff().sum()) == 1 for each in stayed if len(each) > 1)
+        real_end = 0 if next(iter(unchanged.values()))[0] else -1
+        for dim, each in enumerate(moved):
+            stayed = each <= self._tolerance
+            if dim not in axes.batch and stayed[real_end] and int(stayed.diff().sum()) == 1:
+                return len(moved) > 2 or 3 * int(stayed.sum()) >= len(stayed)
+        return False
 
     def _padded(self, side: str, flipped: bool) -> _Trial:
         inputs, before = self._inputs.by_label, dict(self._first)
@@ -518,6 +527,8 @@ class _Experiments:
             raise _Untested(
                 f"An output moved a little, which rounding after {op.name} may explain."
             )
+        if _CANCELS.search(op.name) and trial.leakage[output] < self._beyond_rounding:
+            raise _Untested(f"An output moved no more than rounding in {op.name} may explain.")
         if any("quantize" in name for name in (op.name, *op.aten)):
             raise _Untested(f"{op.name} chooses its quantization scale from all of its input.")
         if _SAMPLES.search(op.name):

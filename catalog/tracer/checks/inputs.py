@@ -8,7 +8,6 @@ from torch import Tensor
 
 from catalog.graph.analysis import effects
 from catalog.graph.analysis.index import GraphIndex
-from catalog.graph.axes import Axes
 from catalog.graph.document import Op
 
 # Input tensors by their labels.
@@ -94,7 +93,7 @@ class Inputs:
         self._index = index
         self._activations = effects.activation_ops(index)
         self._generator = torch.Generator().manual_seed(0)
-        axes = Axes(index.document, index.tensors)
+        axes = index.axes
         self.by_label: dict[str, Input] = {}
         # Whether an input picks rows of an activation, as a graph's edges do.
         self.indexes_rows = False

@@ -117,10 +117,6 @@ def op_keys(document: Document) -> Iterator[OpKey]:
         seen[line] += 1
 
 
-def _kept(graph: Graph, name: str) -> Sums | None:
-    return graph._values.get(name)
-
-
 def start_of_leak(
     before: Graph, after: Graph, output: str, unchanged: Unchanged, tolerance: float
 ) -> int | None:
@@ -138,7 +134,7 @@ def start_of_leak(
         at = producers[name]
         twin = twins.get(keys[at])
         other = dict(zip(ops[at].outputs, twin.outputs if twin else (), strict=False)).get(name)
-        old, new = _kept(before, name), _kept(after, other or "")
+        old, new = before.kept.get(name), after.kept.get(other or "")
         if old is None or new is None or old.shape != new.shape:
             return True
         moved = changes(old, new)
@@ -153,9 +149,11 @@ def start_of_leak(
         name = pending.pop()
         if name in producers and name not in seen:
             seen.add(name)
-            if leaks(name):
+            op, is_leaking = ops[producers[name]], leaks(name)
+            if is_leaking:
                 found.add(producers[name])
-                pending += ops[producers[name]].used
+            if is_leaking or op.name == "pad":  # Padding on the left shifts a leak out of sight.
+                pending += op.used
     suspects = [at for at in sorted(found) if not _only_splits_or_joins(before, ops[at])]
     return next(iter(suspects), None)
 
@@ -189,7 +187,7 @@ def start_of_non_finite(graph: Graph) -> tuple[str, int] | None:
     nans: dict[str, int | None] = {}
     infinities: dict[str, int | None] = {}
     for tensor in graph.tensors:
-        if tensor.name not in index.producers and (sums := _kept(graph, tensor.name)):
+        if tensor.name not in index.producers and (sums := graph.kept.get(tensor.name)):
             if sums.has_nan and tensor.role == "input":
                 nans[tensor.name] = None
             if sums.has_infinity:
@@ -201,7 +199,7 @@ def start_of_non_finite(graph: Graph) -> tuple[str, int] | None:
         is_written = any(value in ("inf", "-inf") for value in op.arguments.values())
         is_meant = from_infinities or is_written or at not in activations
         for name in op.outputs:
-            sums = _kept(graph, name)
+            sums = graph.kept.get(name)
             if sums and sums.has_nan:
                 nans[name] = next(iter(starts), None if from_nans else at)
             if sums and sums.has_infinity:

@@ -7,7 +7,6 @@ from catalog.graph.analysis import effects
 from catalog.graph.analysis.findings.cases import Case, UniqueNames
 from catalog.graph.analysis.findings.liveness import Liveness
 from catalog.graph.analysis.index import GraphIndex
-from catalog.graph.axes import Axes
 from catalog.graph.document import Document, Op, Property
 from catalog.graph.formatting import module_name
 
@@ -110,12 +109,12 @@ def _fix(dropout: Op) -> str:
 
 
 def scrambled_reshape(liveness: Liveness) -> Iterator[Case]:
-    views = Axes(liveness.document, liveness.index.tensors).scrambled
+    views = liveness.index.axes.scrambled
     return _at_ops(liveness.index, ((at, f"{text}. {_TRANSPOSE}") for at, text in views))
 
 
 def accidental_broadcast(liveness: Liveness) -> Iterator[Case]:
-    broadcasts = Axes(liveness.document, liveness.index.tensors).broadcasts
+    broadcasts = liveness.index.axes.broadcasts
     fix = "Give both one shape, with squeeze(-1) or unsqueeze(-1)."
     return _at_ops(liveness.index, ((at, f"{text}. {fix}") for at, text in broadcasts))
 
