@@ -48,6 +48,7 @@ def test_the_public_names():
         "Client",
         "Graph",
         "Profile",
+        "compare",
         "profile",
         "record",
         "trace",

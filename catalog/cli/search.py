@@ -31,6 +31,10 @@ def search(
     chain: Annotated[
         str | None, typer.Option(help="'Conv2d -> BatchNorm2d -> ReLU', or 'matmul -> softmax'.")
     ] = None,
+    holds: Annotated[
+        list[str] | None, _repeated("--holds", "An invariant that held: batch, causal, padding.")
+    ] = None,
+    broken: Annotated[list[str] | None, _repeated("--broken", "One that is broken.")] = None,
     tags: Annotated[list[str] | None, _repeated("--tag", "A tag.")] = None,
     owner: Annotated[str | None, typer.Option(help="The model's owner.")] = None,
     team: Annotated[str | None, typer.Option(help="The model's team.")] = None,
@@ -52,13 +56,15 @@ def search(
     limit: Limit = None,
     json: Json = False,
 ) -> None:
-    """Find models by name, tag, owner, size, layer type, setting, op or chain."""
+    """Find models by name, tag, owner, size, layer type, setting, op, chain or invariant."""
     body = Client().search(
         text,
         type=types,
         setting=settings,
         op=ops,
         chain=chain,
+        holds=split_commas(holds),
+        broken=split_commas(broken),
         tag=split_commas(tags),
         owner=owner,
         team=team,
@@ -137,7 +143,7 @@ def _show_totals(body: Body) -> None:
         for team in [*body["teams"], whole | {"team": "(all)"}]
     ]
     say()
-    show_table(["TEAM", ">MODELS", ">VERSIONS", ">PARAMS", ">FLOPS", ">FINDINGS"], teams)
+    show_table(["TEAM", ">MODELS", ">VERSIONS", ">PARAMS", ">FLOPS", ">ERRORS"], teams)
     say()
     fields = ("start", "new_models", "new_versions", "models", "versions")
     show_table(

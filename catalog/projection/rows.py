@@ -68,6 +68,7 @@ class Rows:
             "steering_inputs": steering_items(structure),
             "unknown": structure.unknowns(),
         }
+        findings = graph.findings()["items"]
         self.graph = {
             "layout": LAYOUT,
             "fingerprint": graph.fingerprint,
@@ -79,7 +80,10 @@ class Rows:
             "layers": sum(module.is_layer for module in document.modules),
             "ops": len(document.ops),
             "has_backward": document.backward is not None,
-            "findings": len(graph.findings()["items"]),
+            "findings": len(findings),
+            "errors": sum(finding["severity"] == "error" for finding in findings),
+            "held_invariants": [name for name, held in graph.invariants.items() if held],
+            "broken_invariants": [name for name, held in graph.invariants.items() if held is False],
             "blind_spots": json_text(blind_spot_items(document)),
             "left_out": self._left_out,
             # The rest is private, for `catalog.projection.stored`.

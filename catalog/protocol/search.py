@@ -164,6 +164,7 @@ class Totals(Answer):
     params: int
     flops: int
     findings: int
+    """Errors alone. Notes are not counted."""
 
 
 class TeamTotals(Totals):
@@ -217,4 +218,4 @@ class Overview(Answer):
     layer_types: list[LayerType]
     """The type in the most models first."""
     findings: list[OpenFindings]
-    """The model with the most findings first."""
+    """Each model's number of errors, the most first."""

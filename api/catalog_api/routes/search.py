@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
+from catalog.graph.document import Invariant
 from catalog.graph.profiles.sizes import parse_bytes
 from catalog.projection.search import search as searching
 from catalog.projection.search.overview import Overviews
@@ -44,6 +45,8 @@ def search(
     chain: Annotated[
         str | None, Query(description="`Conv2d -> ReLU`, `matmul -> softmax`. `*` is any one op.")
     ] = None,
+    holds: Annotated[list[Invariant] | None, _several("An invariant that held.")] = None,
+    broken: Annotated[list[Invariant] | None, _several("An invariant that is broken.")] = None,
     all_versions: Annotated[bool, Query(description="Not only each model's newest.")] = False,
     archived: Annotated[bool, Query(description="Include archived ones.")] = False,
     sort: Sort = "name",
@@ -65,6 +68,8 @@ def search(
         settings=_filled(setting),
         ops=_filled(op),
         chain=chain,
+        holds=holds or [],
+        broken=broken or [],
         all_versions=all_versions,
         archived=archived,
         sort=sort,

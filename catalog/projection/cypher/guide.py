@@ -18,7 +18,7 @@ _LABELS = {
     "Graph": (
         "A traced run, shared by equal versions",
         "id fingerprint type mode params trainable_params flops layers ops has_backward findings "
-        "blind_spots left_out",
+        "errors held_invariants broken_invariants blind_spots left_out",
     ),
     "Module": (
         "A named module, with totals that include its descendants",

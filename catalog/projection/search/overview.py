@@ -27,7 +27,7 @@ _SHARES = f"""{_MODELS.format(chosen="AND m.name IN $names")}
 RETURN stamp, m.name AS model, m.team AS team, v.number AS version,
   coalesce(m.params, 0) AS params, coalesce(m.flops, 0) AS flops,
   coalesce({UNCOUNTED_OPS}, 0) AS uncounted_ops,
-  coalesce(g.findings, 0) AS findings, m.updated_at.epochMillis AS updated,
+  coalesce(g.errors, 0) AS findings, m.updated_at.epochMillis AS updated,
   m.updated_at.epochMillis < timestamp() - $settling AS is_settled,
   m.created_at.epochSeconds / 86400 AS created_day,
   [(m)-[:HAS_VERSION]->(each) | each.created_at.epochSeconds / 86400] AS version_days,

@@ -13,7 +13,7 @@ import msgspec
 
 from catalog.errors import unknown
 from catalog.graph.analysis.index import GraphIndex
-from catalog.graph.document import Document
+from catalog.graph.document import Document, Invariant
 from catalog.projection.documents import read_document
 from catalog.projection.schema import LAYOUT
 from catalog.projection.search.chains import (
@@ -73,6 +73,10 @@ _ON_VERSION = {
     "max_params": "v.params <= $max_params",
     "fits": """EXISTS { (v)-[:HAS_PROFILE]->(p)
       WHERE CASE WHEN $train THEN p.training_bytes ELSE p.inference_bytes END <= $fits }""",
+    "holds": """EXISTS { (v)-[:HAS_GRAPH]->(g)
+      WHERE all(name IN $holds WHERE name IN g.held_invariants) }""",
+    "broken": """EXISTS { (v)-[:HAS_GRAPH]->(g)
+      WHERE all(name IN $broken WHERE name IN g.broken_invariants) }""",
     "types": f"all(name IN $types WHERE EXISTS {{ {_TYPE_USAGE} }})",
     "ops": f"all(name IN $ops WHERE EXISTS {{ {_OP_USAGE} }})",
     "settings": f"(all(name IN $settings WHERE EXISTS {{ {_SETTING_USAGE} }}) OR {_STALE})",
@@ -114,6 +118,8 @@ class Search:
     settings: list[str] = field(default_factory=list)
     ops: list[str] = field(default_factory=list)
     chain: str | None = None
+    holds: list[Invariant] = field(default_factory=list)
+    broken: list[Invariant] = field(default_factory=list)
     all_versions: bool = False
     archived: bool = False
     sort: Sort = "name"
