@@ -106,7 +106,8 @@ def _traced(
         with explained(f"Running the model on {shown}"):
             graph = trace(model, args, kwargs, backward=request.backward, method=request.method)
         graph = _annotated(graph, example)
-        facts = Facts(mode=graph.document.mode, inputs=inputs, **graph.traced_with or {})
+        environment = (graph.traced_with or {}) | {"revision": example.revision}
+        facts = Facts(mode=graph.document.mode, inputs=inputs, **environment)
         yield Traced(graph, facts), model, Inputs(args, kwargs)
 
 

@@ -1,6 +1,7 @@
 """The `mlflow:` source: a model that mlflow.pytorch saved, exported or pickled."""
 
 import json
+import platform
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,6 +21,8 @@ from catalog.sources.input_specs import Inputs, TensorSpec
 from catalog.sources.request import TraceRequest
 
 _TOKENS = 16
+# What a pickle calls to rebuild a function from its bytecode.
+_CODE_MAKERS = ("_make_function", "_make_skel_func", "_builtin_type", "CodeType")
 
 
 class _Formal(NamedTuple):
@@ -47,6 +50,7 @@ def open_mlflow(request: TraceRequest, folder: Path | None) -> Iterator[Callable
         folder = folder.resolve()
         parts = {part: folder / path for part, path in mlflow_store.part_paths(mlmodel).items()}
         file = mlflow_store.model_file(folder, mlmodel)
+        _check_python(file, mlmodel)
         stack.enter_context(factories.importable(parts.get("code")))
         example = saved_models.load(file, file.name, request)
         if file.suffix != model_files.EXPORTED_SUFFIX:
@@ -54,7 +58,28 @@ def open_mlflow(request: TraceRequest, folder: Path | None) -> Iterator[Callable
             example = replace(
                 example, inputs=partial(_inputs, model, mlmodel, parts.get("example"))
             )
+        if (revision := folder / mlflow_store.REVISION).is_file():
+            example = replace(example, revision=revision.read_text().strip()[:64])
         yield lambda: example
+
+
+def _check_python(file: Path, mlmodel: dict[str, Any]) -> None:
+    """cloudpickle saves a script's classes as bytecode, which crashes any other Python."""
+    flavor = mlmodel["flavors"].get("python_function")
+    saved_by = str(flavor.get("python_version") or "") if isinstance(flavor, dict) else ""
+    here = platform.python_version()
+    if not saved_by or saved_by.split(".")[:2] == here.split(".")[:2]:
+        return
+    with model_files.opened(file) as stream:
+        if model_files.check_model(stream, file.name) == "exported":
+            return
+        summary = model_files.scan(stream, file.name)
+    if summary.has_module is None or any(name in _CODE_MAKERS for _, name in summary.names):
+        raise InvalidInput(
+            f"The model was pickled by Python {saved_by} with its code in it, and Python {here} "
+            "cannot run that code. Use `catalog publish --trust` under the same Python, or log "
+            'the model again with serialization_format="pt2".'
+        )
 
 
 def _inputs(model: nn.Module, mlmodel: dict[str, Any], example: Path | None) -> Inputs:

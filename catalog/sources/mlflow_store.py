@@ -2,23 +2,29 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from catalog.errors import CatalogError, InvalidInput, NotFound, Unavailable
+from catalog.errors import CatalogError, InvalidInput, NotFound, TraceError, Unavailable
+from catalog.settings.client import ClientSettings
 from catalog.sources.extras import import_extra
 from catalog.sources.model_files import is_inside
 
 MLMODEL = "MLmodel"
+# A fetched folder has in this file when its version was registered. That tells the version from
+# one of the same number, in a model that was deleted and registered again.
+REVISION = "revision.txt"
 
 _MLFLOW_NAME = re.compile(
     r"(?P<model>.+?)(?:/(?P<version>[0-9]{1,18})|/latest|@(?P<alias>[\w-]+))?"
 )
+_LOGGED_MODEL = re.compile("m-[0-9a-f]{32}")
 _URI_VARIABLES = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")
 # Left alone, the client draws progress bars, and retries a server that is down for minutes.
 _CLIENT_DEFAULTS = {
@@ -42,7 +48,7 @@ def check_name(text: str) -> str:
     if not name or ":" in name or "/" in split_name(name)[0]:
         raise InvalidInput(
             f"{text!r} is not a model in MLflow's registry. Write mlflow:NAME/3, "
-            "mlflow:NAME@ALIAS, or mlflow:./folder for a folder with an MLmodel file."
+            "mlflow:NAME@ALIAS, mlflow:m-ID, or mlflow:./folder for a folder with an MLmodel file."
         )
     return name
 
@@ -101,7 +107,7 @@ def model_files(folder: Path, *, weights: bool = False) -> dict[str, Path]:
     """The files that a trace reads. The weights are in the model's file, and always among them."""
     mlmodel = read_mlmodel(folder)
     parts = part_paths(mlmodel)
-    files = [folder / MLMODEL, model_file(folder, mlmodel)]
+    files = [folder / MLMODEL, folder / REVISION, model_file(folder, mlmodel)]
     if "example" in parts:
         files.append(folder / parts["example"])
     if "code" in parts:
@@ -113,8 +119,8 @@ def pin(name: str) -> tuple[str, str] | None:
     """Return `NAME/3` and its URI for any reference. None if no registry is in reach from here."""
     if not (find_spec("mlflow") and _is_configured()):
         return None
-    model, version = _resolve(name)
-    return f"{model}/{version}", model_uri(model, version)
+    pinned = name if _LOGGED_MODEL.fullmatch(name) else "{}/{}".format(*_resolve(name))
+    return pinned, f"models:/{pinned}"
 
 
 def model_uri(model: str, version: object) -> str:
@@ -122,17 +128,46 @@ def model_uri(model: str, version: object) -> str:
 
 
 def fetch(name: str, folder: Path, *, weights: bool = False) -> None:
-    """Download `NAME/3` or `NAME@ALIAS` into `folder`, unless it holds the model already."""
+    """Download `NAME/3`, `NAME@ALIAS` or `m-ID` into `folder`, unless the model is there."""
     if (folder / MLMODEL).exists():
         return
-    model, version = _resolve(name)
-    download = _library().artifacts.download_artifacts
+    client = registry()
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    folder.mkdir(parents=True, exist_ok=True)
     with translated_errors(f"the files of {name!r}"):
-        uri = registry().get_model_version_download_uri(model, version).rstrip("/")
+        uri = f"models:/{name}"
+        if not _LOGGED_MODEL.fullmatch(name):
+            model, version = _resolve(name)
+            created = client.get_model_version(model, version).creation_timestamp
+            (folder / REVISION).write_text(str(created))
+            uri = model_uri(model, version)
+            if "?" in model:  # MLflow allows such a name, and cannot read it back from a URI.
+                uri = client.get_model_version_download_uri(model, version)
+        # For a models:/ URI, MLflow gets Unity Catalog's temporary credentials itself.
+        download = get_artifact_repository(uri).download_artifacts
         # The description first, so that no weights of another flavor are downloaded.
-        download(f"{uri}/{MLMODEL}", dst_path=str(folder))
+        download(MLMODEL, str(folder))
         for path in part_paths(read_mlmodel(folder)).values():
-            download(f"{uri}/{path}", dst_path=str((folder / path).parent))
+            download(path, str(folder))
+
+
+def versions_of(client: Any, model: str) -> dict[int, Any]:
+    """A registered model's versions that are ready, in order."""
+    # Unity Catalog needs the filter, and some of the names that others allow cannot be quoted.
+    by_name = None if re.search(r"['\\]", model) else f"name='{model}'"
+    found = all_pages(partial(client.search_model_versions, by_name))
+    ready = (v for v in found if v.name == model and v.status in (None, "READY"))
+    return dict(sorted({int(version.version): version for version in ready}.items()))
+
+
+def all_pages(search: Callable[..., Any]) -> Iterator[Any]:
+    size, token = ClientSettings.load().mlflow_page_size, None
+    while True:
+        page = search(max_results=size, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
 
 
 def registry() -> Any:
@@ -153,7 +188,8 @@ def using_registry(uri: str | None) -> Iterator[None]:
         return
     mlflow = _library()
     before = [os.environ.get(variable) for variable in _URI_VARIABLES]
-    mlflow.set_tracking_uri(uri)
+    # Unity Catalog is only a registry, and MLflow refuses it as a tracking server.
+    mlflow.set_tracking_uri(re.sub("^databricks-uc", "databricks", uri).removeprefix("uc:"))
     mlflow.set_registry_uri(uri)
     try:
         yield
@@ -168,6 +204,10 @@ def translated_errors(wanted: str) -> Iterator[None]:
         yield
     except CatalogError:
         raise
+    except ModuleNotFoundError as error:
+        raise TraceError(
+            f"MLflow needs the module {error.name} for {wanted}. Install it where they are fetched."
+        ) from error
     except Exception as error:  # Each artifact store raises its own client's errors.
         # A job's error is for every reader to see, so a password in the address is left out.
         cause = re.sub(r"://[^/\s]*@", "://", str(error))[:500].rstrip(".")
@@ -187,8 +227,7 @@ def _resolve(name: str) -> tuple[str, str]:
         if alias:
             version = client.get_model_version_by_alias(model, alias).version
         elif not version:
-            newest = client.get_registered_model(model).latest_versions
-            version = max((int(found.version) for found in newest), default=1)
+            version = max(versions_of(client, model), default=1)
     return model, str(version)
 
 

@@ -116,3 +116,4 @@ class Facts(BaseModel):
     inputs: list[str]
     device: str
     libraries: dict[str, str]
+    revision: str | None = None

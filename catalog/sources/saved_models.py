@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import nn
@@ -38,9 +39,16 @@ def load(file: Path, name: str, request: TraceRequest) -> Example:
     with model_files.opened(file) as stream:
         found = model_files.check_model(stream, name)
     request.require_trust()
-    if found == "exported":
-        return exported.load(file, name, request)
-    return Example(_unpickle_module(file, name, is_plain=found == "pickle"))
+    # Neither torch.export.load nor a plain pickle takes a map_location.
+    with patch("torch.serialization.default_restore_location", _restore_without_gpu):
+        if found == "exported":
+            return exported.load(file, name, request)
+        return Example(_unpickle_module(file, name, is_plain=found == "pickle"))
+
+
+def _restore_without_gpu(storage: Any, location: str) -> Any:
+    """A storage is read into the CPU's memory, and so is left there."""
+    return torch.UntypedStorage(storage.nbytes(), device="meta") if location == "meta" else storage
 
 
 def _unpickle_module(file: Path, name: str, *, is_plain: bool) -> nn.Module:

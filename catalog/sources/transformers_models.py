@@ -148,9 +148,9 @@ def _offline(fields: dict[str, Any]) -> dict[str, Any]:
     """Copy a config without what would make transformers fetch weights or kernels."""
     result = {}
     for name, value in fields.items():
-        if "_implementation" in name and "/" in str(value):
+        if "_implementation" in str(name) and "/" in str(value):
             raise needs_hub_code(f"The kernel {value!r}")
-        if name.endswith("attn_implementation") and "flash_attention" in str(value):
+        if str(name).endswith("attn_implementation") and "flash_attention" in str(value):
             warnings.warn(
                 f"{value} needs a GPU and a kernel that may come from the hub, so the model is "
                 "built with transformers' default attention.",

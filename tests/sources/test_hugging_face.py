@@ -1,15 +1,22 @@
 """`hf:` beyond plain transformers models, against the model that saved each folder."""
 
 import json
+import re
+import socket
 
 import diffusers
+import huggingface_hub
+import kernels
 import peft
 import pytest
+import sentence_transformers
+import timm
 import torch
 import transformers
+from sentence_transformers.sentence_transformer import modules as layers
 
 import catalog
-from catalog.errors import InvalidInput, NotFound
+from catalog.errors import InvalidInput, NotFound, TraceError
 from catalog.sources import hub
 from catalog.sources.build import prepared, trace_source
 from catalog.sources.request import TraceRequest
@@ -109,3 +116,125 @@ def test_a_vision_language_model_gets_an_image(tmp_path, device):
     graph, facts = trace_source(request(tmp_path), device)
     assert {"pixel_values=1x3x28x28:float32", "input_ids=1x20:int64"} <= set(facts.inputs)
     assert any("vision_tower" in layer for layer in graph.upstream("lm_head"))
+
+
+def shapes(model):
+    return {name: (list(w.shape), str(w.dtype)[6:]) for name, w in model.named_parameters()}
+
+
+def traced_shapes(graph):
+    return {t.name: (t.shape, t.dtype) for t in graph.tensors if t.role == "parameter"}
+
+
+def uploaded(folder, target):
+    """The folder as a worker gets it, without its weights."""
+    for name, file in hub.model_files(folder).items():
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (target / name).write_bytes(file if isinstance(file, bytes) else file.read_bytes())
+    assert not list(target.rglob("*.safetensors"))
+    return target
+
+
+@pytest.mark.parametrize("task", ["SEQ_CLS", "TOKEN_CLS"])
+def test_an_adapter_has_the_labels_that_it_was_trained_with(tmp_path, task):
+    base, adapter = tmp_path / "base", tmp_path / "adapter"
+    transformers.BertModel(transformers.BertConfig(vocab_size=32, **TEXT)).save_pretrained(base)
+    kind = "Sequence" if task == "SEQ_CLS" else "Token"
+    head = getattr(transformers, f"BertFor{kind}Classification").from_pretrained(base, num_labels=5)
+    model = peft.get_peft_model(head, peft.LoraConfig(task_type=task, r=2)).eval()
+    model.save_pretrained(adapter)
+    for folder in (adapter, uploaded(adapter, tmp_path / "upload")):
+        assert traced_shapes(trace_source(request(folder), "meta").graph) == shapes(model)
+    with prepared(request(adapter, pretrained=True)) as (loaded, (_, kwargs)):
+        torch.testing.assert_close(loaded(**kwargs).logits, model(**kwargs).logits)
+
+    (adapter / "adapter_model.safetensors").unlink()
+    with pytest.raises(InvalidInput, match="--arg num_labels=5"):
+        trace_source(request(adapter))
+
+
+@pytest.mark.filterwarnings("ignore:Setting `save_embedding_layers`")
+def test_a_folder_with_a_config_and_an_adapter_that_added_tokens(tmp_path):
+    base, both = tmp_path / "base", tmp_path / "both"
+    config = transformers.LlamaConfig(vocab_size=32, **TEXT)
+    transformers.LlamaForCausalLM(config).save_pretrained(base)
+    grown = transformers.LlamaForCausalLM.from_pretrained(base)
+    grown.config.save_pretrained(both)
+    grown.resize_token_embeddings(40, mean_resizing=False)
+    config = peft.LoraConfig(task_type="CAUSAL_LM", r=2, init_lora_weights=False)
+    model = peft.get_peft_model(grown, config).eval()
+    model.save_pretrained(both)
+    with prepared(request(both, pretrained=True)) as (loaded, (_, kwargs)):
+        torch.testing.assert_close(loaded(**kwargs).logits, model(**kwargs).logits)
+    base.rename(tmp_path / "gone")
+    assert traced_shapes(trace_source(request(both), "meta").graph) == shapes(model)
+
+
+MINI = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def test_a_sentence_model_on_the_hub_has_its_pooling_and_its_revision(tmp_path):
+    hub.fetch(MINI, tmp_path)
+    assert not list(tmp_path.rglob("*.safetensors"))
+    graph, facts = trace_source(TraceRequest(source=f"hf:{MINI}"), "meta", folder=tmp_path)
+    types = [module.type for module in graph.modules if "." not in module.path]
+    assert types == ["SentenceTransformer", "Transformer", "Pooling", "Normalize"]
+    assert graph.feeders("2") == ["1"] and graph.modules[0].params == 22_713_216
+    assert facts.revision == huggingface_hub.model_info(MINI).sha
+    bare = TraceRequest(source=f"hf:{MINI}", arguments={"architectures": ["BertModel"]})
+    graph, bare_facts = trace_source(bare, "meta")
+    assert (graph.modules[0].type, bare_facts.revision) == ("BertModel", facts.revision)
+
+
+def test_a_sentence_model_is_the_one_that_its_library_loads(tmp_path):
+    base, saved = tmp_path / "base", tmp_path / "saved"
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 8, "num_layers": 1, "num_heads": 2}
+    transformers.T5Model(transformers.T5Config(vocab_size=32, **sizes)).save_pretrained(base)
+    transformers.BertTokenizer(vocab={"[PAD]": 0, "[UNK]": 1}).save_pretrained(base)
+    parts = [layers.Transformer(str(base)), layers.Pooling(16, "max"), layers.Dense(16, 4)]
+    sentence_transformers.SentenceTransformer(modules=parts).save(saved, create_model_card=False)
+    real = sentence_transformers.SentenceTransformer(str(saved), device="cpu").eval()
+    with prepared(request(saved, pretrained=True)) as (loaded, ((features,), _)):
+        results = [model(dict(features))["sentence_embedding"] for model in (loaded, real)]
+        torch.testing.assert_close(*results)
+    graph, _ = trace_source(request(uploaded(saved, tmp_path / "upload")))
+    assert (
+        traced_shapes(graph) == shapes(real) and graph.id == trace_source(request(saved)).graph.id
+    )
+    assert graph.edges() == catalog.trace(real, (features,)).edges()
+
+    listed = (saved / "modules.json").read_text()
+    (saved / "modules.json").write_text(re.sub(r"sentence_tr[\w.]+Dense", "own.Dense", listed))
+    with pytest.raises(TraceError, match=r"'own\.Dense' needs code from the hub"):
+        trace_source(request(saved))
+
+
+def test_a_timm_model_on_the_hub():
+    asked = TraceRequest(source="hf:timm/resnet18.a1_in1k", arguments={"num_classes": 7})
+    graph, facts = trace_source(asked, "meta")
+    with torch.device("meta"):
+        assert traced_shapes(graph) == shapes(timm.create_model("resnet18", num_classes=7))
+    assert re.fullmatch("[0-9a-f]{40}", facts.revision)
+
+
+@pytest.mark.parametrize("field", ["attn_implementation", "_attn_implementation"])
+@pytest.mark.parametrize("pretrained", [False, True])
+def test_flash_attention_asks_the_hub_for_no_kernel(tmp_path, monkeypatch, field, pretrained):
+    config = transformers.LlamaConfig(vocab_size=32, **TEXT)
+    transformers.LlamaForCausalLM(config).half().save_pretrained(tmp_path)
+    plain, _ = trace_source(request(tmp_path))
+    fields = hub.read_config(tmp_path / "config.json") | {field: "flash_attention_2"}
+    (tmp_path / "config.json").write_text(json.dumps(fields))
+    asked = []
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **_: asked.append(address) or [])
+    with pytest.warns(UserWarning, match="default attention"):
+        graph, _ = trace_source(request(tmp_path, pretrained=pretrained))
+    assert graph.edges() == plain.edges() and not asked
+
+
+def test_no_library_can_fetch_a_kernel_while_a_model_is_built(tmp_path):
+    transformers.LlamaConfig(vocab_size=32, **TEXT).save_pretrained(tmp_path)
+    with prepared(request(tmp_path), "meta"):
+        for library in (kernels, transformers.integrations.hub_kernels):
+            with pytest.raises(TraceError, match="never runs here"):
+                library.get_kernel("/not/a/repository", version=1)

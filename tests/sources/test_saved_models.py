@@ -1,15 +1,19 @@
 """Pickled modules, weights, and files that are neither."""
 
 import argparse
+import io
 import pickle
 import subprocess
 import sys
 import zipfile
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import safetensors.torch
 import torch
+import torch.package
 from torch import nn
 
 import catalog
@@ -215,3 +219,128 @@ def test_a_bad_weights_file(trained, write, message):
     with pytest.raises(InvalidInput, match=message):
         traced("net.py:Net", weights="best.pt")
     assert not Path("ran").exists()
+
+
+def lightning_checkpoint(state):
+    inner = {f"model._orig_mod.{key}": value for key, value in state.items()}
+    return {"epoch": 1, "state_dict": {"loss.weight": torch.ones(3)} | inner}
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_weights_of_other_parts_are_listed_and_left(trained, device):
+    torch.save(lightning_checkpoint(trained.state_dict()), "best.ckpt")
+    request = TraceRequest(source="net.py:Net", inputs=["1x4"], weights="best.ckpt")
+    with (
+        pytest.warns(UserWarning, match=r"Not used from the weights file: loss\.weight\.$"),
+        prepared(request, device) as (model, _),
+    ):
+        assert device == "meta" or torch.equal(model.c.weight, trained.c.weight)
+
+
+def factory(text):
+    Path("made.py").write_text(f"import torch\nfrom torch import nn\nbuild = lambda: {text}")
+    return TraceRequest(source="made.py:build", inputs=["2x4"], weights="best.pt")
+
+
+@pytest.mark.parametrize("built", ["nn.Linear(4, 4)", "torch.compile(nn.Linear(4, 4))"])
+@pytest.mark.parametrize("key", ["0.", "0._orig_mod."])
+def test_weights_of_a_model_with_compiled_parts(built, key):
+    torch.save({f"{key}weight": torch.ones(4, 4), f"{key}bias": torch.ones(4)}, "best.pt")
+    with prepared(factory(f"nn.Sequential({built})")) as (model, _):
+        assert all(parameter.eq(1).all() for parameter in model.parameters())
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+def test_weights_that_a_load_hook_adapts():
+    old = nn.Sequential(nn.utils.weight_norm(nn.Linear(4, 4)))
+    torch.save(old.state_dict(), "best.pt")
+    request = factory("nn.Sequential(nn.utils.parametrizations.weight_norm(nn.Linear(4, 4)))")
+    with prepared(request) as (model, (args, _)):
+        torch.testing.assert_close(model(*args), old(*args))
+    assert trace_source(request, "meta").graph.modules[0].params == 24
+
+
+def test_weights_of_a_deeper_model_are_refused():
+    torch.save(toy().state_dict(), "best.pt")
+    with pytest.raises(InvalidInput, match=r"Not in the model: 2\.weight"):
+        trace_source(factory("nn.Sequential(nn.Linear(4, 3))"))
+
+
+@pytest.mark.parametrize("kept", [20, -1])
+def test_a_truncated_safetensors_file_is_refused_before_its_upload(kept):
+    whole = safetensors.torch.save(toy().state_dict())
+    with pytest.raises(InvalidInput, match="'w' is cut short or damaged"):
+        model_files.check_weights(io.BytesIO(whole[:kept]), "w")
+
+
+def test_a_torch_package_is_named():
+    with torch.package.PackageExporter("m.pt") as exporter:
+        exporter.save_pickle("model", "model.pkl", toy())
+    with pytest.raises(InvalidInput, match=r"is a torch\.package archive.*torch\.export"):
+        traced("m.pt")
+
+
+@contextmanager
+def saved_as_on_a_gpu():
+    """A storage is saved as its bytes and the name of its device, so only the name differs."""
+    with patch("torch.serialization.location_tag", lambda storage: "cuda:0"):
+        yield
+
+
+def test_a_plain_pickle_from_a_gpu():
+    with saved_as_on_a_gpu():
+        Path("m.pkl").write_bytes(pickle.dumps(toy()))
+    assert b"cuda:0" in Path("m.pkl").read_bytes()
+    assert traced("m.pkl").edges() == {("0", "1"), ("1", "2")}
+
+
+class Offset(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = nn.Linear(4, 4), nn.Linear(4, 4)
+
+    def forward(self, x):
+        return self.b(self.a(x) + torch.arange(4, device=x.device))
+
+
+def test_a_program_from_a_gpu():
+    with saved_as_on_a_gpu():
+        torch.export.save(torch.export.export(Offset(), (torch.ones(1, 4),)), "cpu.pt2")
+    with zipfile.ZipFile("cpu.pt2") as source, zipfile.ZipFile("m.pt2", "w") as target:
+        for name in source.namelist():
+            gpu = b'"type": "cuda", "index": 0'
+            target.writestr(name, source.read(name).replace(b'"type": "cpu", "index": null', gpu))
+    assert Path("m.pt2").read_bytes().count(gpu) > 8
+    assert traced("m.pt2", inputs=[]).edges() == {("a", "b")}
+
+
+def test_a_program_that_was_exported_without_weights():
+    with torch.device("meta"):
+        model, example = Offset(), torch.ones(1, 4)
+    torch.export.save(torch.export.export(model, (example,)), "m.pt2")
+    graph, facts = trace_source(TraceRequest(source="m.pt2", trust=True))
+    assert (graph.edges(), graph.modules[0].params, facts.device) == ({("a", "b")}, 40, "meta")
+
+
+PAIRS = """
+import collections, torch
+from torch.utils import _pytree
+Pair = collections.namedtuple("Pair", "left right")
+_pytree._register_namedtuple(Pair, serialized_type_name="team.Pair")
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = torch.nn.Linear(4, 4), torch.nn.Linear(4, 4)
+    def forward(self, pair):
+        return Pair(self.b(self.a(pair.left)), pair.right + 1)
+
+torch.export.save(torch.export.export(Net(), (Pair(torch.ones(1, 4), torch.ones(2)),)), "m.pt2")
+"""
+
+
+def test_a_program_with_a_named_tuple_that_is_not_installed():
+    subprocess.run([sys.executable, "-c", PAIRS], check=True)
+    graph = traced("m.pt2", inputs=[])
+    assert graph.edges() == {("a", "b")}
+    assert [t.label for t in graph.tensors if t.role == "input"] == ["pair.left", "pair.right"]

@@ -4,11 +4,14 @@ import json
 import re
 import zipfile
 import zlib
+from collections import namedtuple
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -36,9 +39,12 @@ def read_program(file: Path, name: str) -> ExportedProgram:
     except (zipfile.BadZipFile, zlib.error, ValueError, LookupError, TypeError) as error:
         raise damaged(name, error) from None
     with ExitStack() as stack:
-        for container in {container for spec in specs for container in _containers(spec)}:
-            if container not in pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE:
-                stack.enter_context(_registered_as_dict(container))
+        inputs, outputs = (set(_unknown_containers(spec)) for spec in specs)
+        tuples = saved["graph_module"].get("treespec_namedtuple_fields") or {}
+        for container in inputs | outputs:
+            fields = tuples.get(container, {}).get("field_names")
+            stack.enter_context(_registered_stand_in(container, fields))
+        stack.enter_context(_read_without_gpu(skip_example=bool(inputs)))
         try:
             with file.open("rb") as stream:
                 return torch.export.load(stream)
@@ -53,23 +59,55 @@ def read_program(file: Path, name: str) -> ExportedProgram:
             ) from error
 
 
-def _containers(spec: dict[str, Any]) -> Iterator[str]:
-    if spec["type"]:
-        yield spec["type"]
+def _unknown_containers(spec: dict[str, Any]) -> Iterator[str]:
+    name = spec["context"] if spec["type"] == "collections.namedtuple" else spec["type"]
+    if name and name not in pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE:
+        yield name
     for child in spec["children_spec"]:
-        yield from _containers(child)
+        yield from _unknown_containers(child)
 
 
 @contextmanager
-def _registered_as_dict(container: str) -> Iterator[None]:
-    """torch refuses a program whose result class, such as a ModelOutput, is not registered."""
-    stand_in = type(container.rpartition(".")[2], (dict,), {})
-    pytree.register_pytree_node(
-        stand_in,
-        lambda fields: (list(fields.values()), list(fields)),
-        lambda values, keys: dict(zip(keys, values, strict=True)),
-        serialized_type_name=container,
-    )
+def _read_without_gpu(*, skip_example: bool) -> Iterator[None]:
+    """Have torch's reader put on the CPU what was on any accelerator.
+
+    `skip_example` is for example inputs that were pickled with a class that is not installed.
+    """
+    serde = import_module("torch._export.serde.serialize")
+    read_artifact = serde.deserialize_torch_artifact
+
+    def read_device(saved: Any) -> torch.device:
+        return torch.device("meta" if saved.type == "meta" else "cpu")
+
+    def read_if_possible(data: Any) -> Any:
+        with suppress(ImportError, AttributeError):
+            return read_artifact(data)
+
+    with ExitStack() as stack:
+        stack.enter_context(patch.object(serde, "deserialize_device", read_device))
+        with suppress(ImportError, AttributeError):  # Older releases have only the first.
+            reader = "torch.export.pt2_archive._package.deserialize_device"
+            stack.enter_context(patch(reader, read_device))
+        if skip_example:
+            stack.enter_context(patch.object(serde, "deserialize_torch_artifact", read_if_possible))
+        yield
+
+
+@contextmanager
+def _registered_stand_in(container: str, tuple_fields: list[str] | None) -> Iterator[None]:
+    """torch refuses a program whose inputs or results are of a class that is not installed."""
+    name = container.rpartition(".")[2]
+    if tuple_fields is None:
+        stand_in = type(name, (dict,), {})
+        pytree.register_pytree_node(
+            stand_in,
+            lambda fields: (list(fields.values()), list(fields)),
+            lambda values, keys: dict(zip(keys, values, strict=True)),
+            serialized_type_name=container,
+        )
+    else:
+        stand_in = namedtuple("Result", tuple_fields)  # type: ignore[misc, no-redef]
+        pytree._register_namedtuple(stand_in, serialized_type_name=container)
     try:
         yield
     finally:
@@ -101,7 +139,7 @@ def build_modules(program: Program) -> nn.Module:
         owner, _, name = str(spec.target).rpartition(".")
         value = weights[str(spec.target)]
         if isinstance(value, Tensor):
-            value = tied.setdefault(_memory_of(value), _on_cpu(value))
+            value = tied.setdefault(_memory_of(value), value)
         if spec.kind == InputKind.PARAMETER:
             module_at(owner)._parameters[name] = value
         elif spec.kind == InputKind.BUFFER:
@@ -121,9 +159,3 @@ def _memory_of(tensor: Tensor) -> object:
     if tensor.is_meta or tensor.is_sparse or not tensor.numel():
         return id(tensor)
     return (tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, type(tensor))
-
-
-def _on_cpu(tensor: Tensor) -> Tensor:
-    if tensor.is_cuda:
-        tensor.data = tensor.data.cpu()
-    return tensor

@@ -61,7 +61,7 @@ class Program:
         """Those that it was exported with or, if they were left out, ones of their shapes."""
         if self.exported.example_inputs:
             args, kwargs = self.exported.example_inputs
-            return Inputs(*tree_map_only(Tensor, Tensor.cpu, (tuple(args), dict(kwargs))))
+            return Inputs(*tree_map_only(Tensor, _example_of, (tuple(args), dict(kwargs))))
         values = [_spec_of(node.meta.get("val")) for node in self.user_inputs]
         return Inputs(*unflatten(self.exported.call_spec.in_spec, iter(values)))
 
@@ -196,3 +196,7 @@ def _spec_of(value: Any) -> Any:
         size if isinstance(size, int) else int(size.node.hint or 2) for size in value.shape
     )
     return TensorSpec(shape, str(value.dtype).removeprefix("torch."))
+
+
+def _example_of(tensor: Tensor) -> Any:
+    return _spec_of(tensor) if tensor.is_meta else tensor
