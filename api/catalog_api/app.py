@@ -96,7 +96,9 @@ def create_app(store: Store, settings: ApiSettings, upkeep: Upkeep, host: str) -
     app.state.upkeep = upkeep
     sso_settings = SsoSettings.load()
     app.state.provider = Provider(sso_settings, settings.admin_token.get_secret_value().strip())
-    app.state.webhook_sender = Sender(store, WebhookSettings.load(), settings.public_url)
+    app.state.webhook_sender = Sender(
+        store, app.state.documents, WebhookSettings.load(), settings.public_url
+    )
     app.state.metrics = Metrics(store, app.state.broker)
     # The last one added is the first to see a request.
     app.add_middleware(Reread)

@@ -7,11 +7,11 @@ import textwrap
 from typing import Any
 from urllib.parse import urlencode
 
-from catalog.errors import CatalogError, Unavailable
+from catalog.errors import Busy, CatalogError, Unavailable
 from catalog.graph.formatting import counted
-from catalog.graph.render.review import diff_text
 from catalog.names import parse_reference
-from catalog.projection.documents import load_graph
+from catalog.projection.from_document import diff_summary
+from catalog.projection.pool import DocumentPool
 from catalog.protocol.access import Delivery, WebhookFormat
 from catalog.registry.lookup import resolve
 from catalog.storage.database import Record
@@ -33,13 +33,18 @@ RETURN v.job IS NULL AS is_published, coalesce(COLLECT {
 
 
 def render(
-    store: Store, delivery: Record, format: WebhookFormat, public_url: str, max_lines: int
+    store: Store,
+    pool: DocumentPool,
+    delivery: Record,
+    format: WebhookFormat,
+    public_url: str,
+    max_lines: int,
 ) -> str:
     data = {"id": delivery.get("event"), **{field: delivery.get(field) for field in _FIELDS}}
     data |= {"changes": json.loads(delivery["changes"]), "diff": None, "diff_error": None}
     try:
-        data["diff"] = _diff(store, data, max_lines)
-    except Unavailable:
+        data["diff"] = _diff(store, pool, data, max_lines)
+    except (Unavailable, Busy):  # The delivery is tried again.
         raise
     except Exception as error:  # The event itself must still arrive.
         is_known = isinstance(error, CatalogError)
@@ -53,27 +58,13 @@ def render(
     return json.dumps({"type": data["action"], "timestamp": timestamp, "data": data})
 
 
-def _diff(store: Store, data: Record, max_lines: int) -> Record | None:
+def _diff(store: Store, pool: DocumentPool, data: Record, max_lines: int) -> Record | None:
     before = _baseline(store, data)
     if before is None:
         return None
     after = f"{data['model']}:{data['version']}"
-    first, second = (
-        load_graph(store, resolve(store.db, *parse_reference(side)).graph)
-        for side in (before, after)
-    )
-    diff = first.diff(second)
-    lines = diff_text(diff).splitlines()
-    return {
-        "before": before,
-        "after": after,
-        "identical": diff["identical"],
-        "params": diff["params"],
-        "flops": diff["flops"],
-        "blind_spots": len(diff["blind_spots"]),
-        "summary": lines[:max_lines],
-        "lines_left_out": max(len(lines) - max_lines, 0),
-    }
+    graphs = [resolve(store.db, *parse_reference(side)).graph for side in (before, after)]
+    return {"before": before, "after": after, **pool.run(diff_summary, graphs, max_lines)}
 
 
 def _baseline(store: Store, data: Record) -> str | None:

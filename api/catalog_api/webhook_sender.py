@@ -23,6 +23,7 @@ import anyio
 import httpx
 
 from catalog.errors import CatalogError, Damaged, NotFound
+from catalog.projection.pool import DocumentPool
 from catalog.protocol.access import Delivery
 from catalog.registry import deliveries, webhooks
 from catalog.registry.webhooks import Endpoint
@@ -48,8 +49,11 @@ _TOO_MANY_REQUESTS = 429
 
 
 class Sender:
-    def __init__(self, store: Store, settings: WebhookSettings, public_url: str) -> None:
+    def __init__(
+        self, store: Store, pool: DocumentPool, settings: WebhookSettings, public_url: str
+    ) -> None:
         self._store = store
+        self._pool = pool
         self.settings = settings
         self._public_url = public_url
         self._claim_seconds = 2 * settings.webhook_timeout_seconds
@@ -127,7 +131,9 @@ class Sender:
         # Kept from the first attempt, so that every attempt says the same.
         if (body := delivery.get("body")) is None:
             lines = settings.webhook_diff_lines
-            body = webhook_bodies.render(store, delivery, hook["format"], self._public_url, lines)
+            body = webhook_bodies.render(
+                store, self._pool, delivery, hook["format"], self._public_url, lines
+            )
             deliveries.keep_body(store.db, delivery["id"], body)
         return post(endpoint, delivery["id"], body, settings.webhook_timeout_seconds)
 

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from catalog.errors import TooLarge
+from catalog.graph.analysis.cuts.answers import Balance, StagesAnswer
 from catalog.graph.analysis.flow import Flow
 from catalog.graph.analysis.questions import answer
 from catalog.graph.answers import By, Diff, ExportFormat
@@ -13,6 +14,7 @@ from catalog.graph.graph import Graph
 from catalog.graph.profiles.comparison import diff_with_profiles
 from catalog.graph.profiles.profile import Profile
 from catalog.graph.render.exports import FORMATS
+from catalog.graph.render.review import diff_text
 from catalog.settings.queries import DocumentSettings
 
 # Graphs never change, so the last list is kept for its further pages.
@@ -46,10 +48,32 @@ def export(
     return graph.export(format, depth, types, by=by).encode()
 
 
-def diff(a: Graph, b: Graph, profiles: list[list[str]], *options: Any) -> Diff:
+def diff(a: Graph, b: Graph, profiles: list[list[bytes]], *options: Any) -> Diff:
     """`profiles` holds the JSON of each side's."""
     before, after = ([Profile.from_json(text) for text in side] for side in profiles)
     return diff_with_profiles((a, b), (before, after), *options)
+
+
+def stages(graph: Graph, profile: bytes | None, count: int, by: Balance) -> StagesAnswer:
+    """Balancing by anything but parameters or FLOPs needs a profile's JSON."""
+    if by in ("params", "flops"):
+        return graph.stages(count, by)
+    assert profile is not None
+    return Profile.from_json(profile).stages(count, by)
+
+
+def diff_summary(a: Graph, b: Graph, max_lines: int) -> dict[str, Any]:
+    """Return a diff as a webhook sends it."""
+    diff = a.diff(b)
+    lines = diff_text(diff).splitlines()
+    return {
+        "identical": diff["identical"],
+        "params": diff["params"],
+        "flops": diff["flops"],
+        "blind_spots": len(diff["blind_spots"]),
+        "summary": lines[:max_lines],
+        "lines_left_out": max(len(lines) - max_lines, 0),
+    }
 
 
 def as_json(*arguments: Any, function: Callable[..., Any], **named: Any) -> bytes:

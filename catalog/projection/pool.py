@@ -9,11 +9,13 @@ import pickle
 import threading
 import traceback
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar, cast
 
 from catalog.errors import CatalogError, TimedOut, TooLarge
+from catalog.logs import configure_logging
 from catalog.projection.documents import load_graph
 from catalog.projection.processes import Child, Limits, Slots, serve_parent
 from catalog.settings.queries import DocumentSettings
@@ -49,24 +51,50 @@ class DocumentPool:
                 f"(CATALOG_DOCUMENT_MEMORY_BYTES). {advice}"
             ),
         )
+        smaller = "Publish a smaller graph, such as one of fewer steps."
+        self._write_limits = Limits(
+            settings.publish_seconds,
+            settings.publish_memory_bytes,
+            lambda: TimedOut(
+                f"Storing this took more than {settings.publish_seconds:g} s "
+                f"(CATALOG_PUBLISH_SECONDS). {smaller}"
+            ),
+            lambda: TooLarge(
+                f"Storing this needs more than {settings.publish_memory_bytes:,} bytes of memory "
+                f"(CATALOG_PUBLISH_MEMORY_BYTES). {smaller}"
+            ),
+        )
         # Each idle process, with the graphs that it last worked on.
         self._idle: dict[Child, Sequence[str]] = {}
         self._lock = threading.Lock()
 
     def run(self, work: Callable[..., T], graphs: Sequence[str], *args: Any, **named: Any) -> T:
         """Call a module's function with the `Graph` of each id, and then the other arguments."""
-        message = pickle.dumps((work, graphs, args, named))
         self._slots.acquire()
         try:
-            child = self._child_for(graphs)
-            result, error = pickle.loads(child.ask(message, self._limits))
-            with self._lock:
-                self._idle[child] = graphs
+            task = partial(_on_graphs, work, graphs, args, named)
+            return cast(T, self._ask(self._limits, task, graphs))
         finally:
             self._slots.release()
+
+    def write(self, work: Callable[..., T], *args: Any) -> T:
+        """Call a module's function with the `Store`, and then the other arguments.
+
+        A write takes no reader's slot, so the caller bounds how many run at once.
+        """
+        return cast(T, self._ask(self._write_limits, partial(_on_store, work, args), ()))
+
+    def _ask(self, limits: Limits, task: Callable[[Store], Any], graphs: Sequence[str]) -> Any:
+        child = self._child_for(graphs)
+        result, error = pickle.loads(child.ask(pickle.dumps(task), limits))
+        if child.is_larger_than(self._limits.memory_bytes):  # It would fail the next reader.
+            child.kill()
+        else:
+            with self._lock:
+                self._idle[child] = graphs
         if error is not None:
             raise error
-        return cast(T, result)
+        return result
 
     def start(self) -> None:
         """Start one process ahead of the first request. Others start when they are needed."""
@@ -89,23 +117,34 @@ class DocumentPool:
         return Child(__name__)
 
 
+def _on_graphs(
+    work: Callable[..., T], graphs: Sequence[str], args: Any, named: Any, store: Store
+) -> T:
+    return work(*(load_graph(store, graph) for graph in graphs), *args, **named)
+
+
+def _on_store(work: Callable[..., T], args: Any, store: Store) -> T:
+    return work(store, *args)
+
+
 def _serve(pipe: Connection) -> None:
+    configure_logging("api")
     import_module("catalog.projection.from_document")
     store = Store.open()
     os.nice(_NICENESS)
     while True:
-        work, graphs, args, named = pickle.loads(pipe.recv_bytes())
+        task = pickle.loads(pipe.recv_bytes())
         reply: tuple[Any, Exception | None]
         # Collections would walk the whole graph again and again as the result grows.
         gc.disable()
         try:
-            reply = work(*(load_graph(store, graph) for graph in graphs), *args, **named), None
+            reply = task(store), None
         except CatalogError as error:
             reply = None, error
         except Exception:
             reply = None, RuntimeError(traceback.format_exc())
         pipe.send_bytes(pickle.dumps(reply))
-        del reply
+        del task, reply
         gc.enable()
 
 

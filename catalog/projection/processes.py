@@ -64,6 +64,11 @@ class Child:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
+    def is_larger_than(self, memory_bytes: int) -> bool:
+        with suppress(psutil.Error):
+            return self._process.memory_info().rss > memory_bytes
+        return False
+
     def kill(self) -> None:
         with suppress(psutil.NoSuchProcess):
             self._process.kill()
@@ -77,7 +82,7 @@ class Child:
             while not self._pipe.poll(_WATCH_SECONDS):
                 if time.monotonic() > deadline:
                     raise limits.too_slow()
-                if self._process.memory_info().rss > limits.memory_bytes:
+                if self.is_larger_than(limits.memory_bytes):
                     raise limits.too_large()
             return self._pipe.recv_bytes()
         except BaseException as error:

@@ -46,12 +46,12 @@ def load_profile(store: Store, version: Resolved, device: str | None = None) -> 
     return _recent()(store, _node(store.db, version, device)["file"])
 
 
-def load_profiles(store: Store, version: Resolved, *, required: bool = False) -> list[Profile]:
+def read_profiles(store: Store, version: Resolved, *, required: bool) -> list[bytes]:
     """Unless they are `required`, leave out damaged ones. `catalog verify` reports those."""
     found = []
     for node in _nodes(store.db, version):
         with nullcontext() if required else suppress(Damaged):
-            found.append(_recent()(store, node["file"]))
+            found.append(_read(store, node["file"]))
     return found
 
 
@@ -60,9 +60,7 @@ def read_profile(store: Store, version: Resolved, device: str | None) -> bytes:
     return _read(store, _node(store.db, version, device)["file"])
 
 
-def add_profile(
-    store: Store, version: Resolved, actor: Identity, profile: Profile
-) -> StoredProfile:
+def add_profile(store: Store, version: Resolved, actor: Identity, document: bytes) -> StoredProfile:
     """Give a version a profile, in place of any that it has for that kind of device."""
 
     def add(tx: Transaction) -> StoredProfile:
@@ -73,6 +71,7 @@ def add_profile(
         return _public(_node(tx, version, profile.device))
 
     check_may_add(actor, model_properties(store.db, version.model), Metadata())
+    profile = Profile.from_json(document)
     check_belongs(profile.graph, load_graph(store, version.graph))
     with stored(store, profile) as properties:
         return store.db.transaction(add)

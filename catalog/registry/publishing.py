@@ -1,8 +1,11 @@
 """A version from a graph that was traced elsewhere."""
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from catalog.errors import Damaged
+from catalog.graph.document import VERSION
 from catalog.graph.format import codec
 from catalog.graph.format.equivalence import same_graph
 from catalog.graph.graph import Graph
@@ -40,6 +43,13 @@ class Published(Answer):
     """False if `if_changed` found no change, or an Idempotency-Key had been used."""
     graph: str
     fingerprint: str
+
+
+def publish_document(
+    store: Store, name: str, actor: Identity, document: bytes, *rest: Any
+) -> Published:
+    """Check a graph's JSON, and `publish` it. The API has this done outside its own process."""
+    return publish(store, name, actor, Graph.from_json(document), *rest)
 
 
 def publish(
@@ -104,7 +114,8 @@ def _repair(store: Store, stored: str, graph: Graph) -> None:
 
 def _as_stored(graph: Graph, stored: str) -> bytes | None:
     """Return the graph's document in the format version that gives it that id, if one does."""
-    documents = (graph.to_json().encode(), codec.encode(replace(graph.document, version=1)))
+    older = (codec.encode(replace(graph.document, version=n)) for n in range(1, VERSION))
+    documents = (graph.to_json().encode(), *older)
     return next((data for data in documents if codec.graph_id(data) == stored), None)
 
 

@@ -50,6 +50,10 @@ class DocumentSettings(Section):
     """Edges in one answer or export, plus the units behind each op that joins several values."""
     document_html_ops: PositiveInt = 50_000
     """Ops in an HTML export, which holds every view of the graph."""
+    publish_seconds: PositiveFloat = 1800
+    """How long such a process may take to check and store a published graph or profile."""
+    publish_memory_bytes: PositiveInt = 4_000_000_000
+    """Memory that it may use for that."""
 
 
 class SearchSettings(Section):

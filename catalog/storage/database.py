@@ -145,6 +145,11 @@ class Database:
                     raise
         raise Busy("Too many changes are competing for the same records. Try again.")
 
+    def catch_up(self) -> None:
+        """In a cluster, make this process's next reads wait for what others have committed."""
+        if self._is_routed:
+            self.write("RETURN 1")
+
     def session(self, mode: str = neo4j.WRITE_ACCESS) -> neo4j.Session:
         bookmarks = self._bookmarks if self._is_routed else None
         return self.driver.session(

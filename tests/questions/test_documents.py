@@ -9,7 +9,7 @@ from catalog.errors import TooLarge
 from catalog.projection.pool import DocumentPool
 from catalog.settings.queries import DocumentSettings
 from tests.questions.support import residual_net, stored
-from tests.registry.support import all_pages, ok, refused, running_api
+from tests.registry.support import all_pages, document, ok, refused, running_api
 
 
 def test_edges_name_a_misspelt_type(http, resnet_name):
@@ -68,3 +68,12 @@ def test_a_process_that_outgrows_its_memory_is_ended():
     for _ in range(2):  # The slot is free again.
         with pytest.raises(TooLarge, match="CATALOG_DOCUMENT_MEMORY_BYTES"):
             pool.run(len, [], "")
+
+
+def test_stages_and_publishing_are_held_to_the_pools_limits(services, resnet_name, tmp_path):
+    limits = {"CATALOG_DOCUMENT_MEMORY_BYTES": "1", "CATALOG_PUBLISH_MEMORY_BYTES": "1"}
+    with running_api(tmp_path, **services.env, **limits) as api:
+        published = api.http.post("/models/too-large/publish", json={"graph": document()})
+        assert "CATALOG_PUBLISH_MEMORY_BYTES" in refused(published, 413)
+        stages = api.http.get(f"/models/{resnet_name}/versions/1/stages?count=8")
+        assert "CATALOG_DOCUMENT_MEMORY_BYTES" in refused(stages, 413)

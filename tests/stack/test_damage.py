@@ -100,6 +100,7 @@ def test_a_missing_document_and_a_harmed_profile_are_damaged(http, store):
     digest = store.db.read("MATCH (p:Profile) RETURN p.file AS file")[0]["file"]
     for harm in (partial(damage, store), store.files.delete):
         harm(digest)
+        assert code("/diff?a=ranker&b=ranker&max=memory=5%25") == "damaged"
         assert code("/models/ranker/versions/1/memory") == "damaged"
         assert ok(http.get("/diff?a=ranker&b=ranker&max=params=0"))["identical"]
 

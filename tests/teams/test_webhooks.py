@@ -9,7 +9,9 @@ from email.utils import formatdate
 import pytest
 import standardwebhooks
 
+from catalog.projection.pool import DocumentPool
 from catalog.registry import deliveries, webhooks
+from catalog.settings.queries import DocumentSettings
 from catalog_api import webhook_bodies, webhook_sender
 from tests.registry.support import all_pages, document, ok, publish, refused, unique
 from tests.stacks import wait_until
@@ -89,9 +91,11 @@ def test_a_diff_that_cannot_be_made_is_said_to_be_missing(http, store, name):
     publish(http, name)
     moved = {"action": "alias-set", "actor": "ana", "model": name, "alias": "best", "version": 1}
     delivery = {**moved, "changes": json.dumps({"version": {"before": 7, "after": 1}})}
-    text = json.loads(webhook_bodies.render(store, delivery, "slack", "https://catalog.test", 20))[
-        "text"
-    ]
+    pool = DocumentPool(DocumentSettings(document_memory_bytes=1))
+    small = {**moved, "changes": json.dumps({"version": {"before": 1, "after": 1}})}
+    assert "DOCUMENT_MEMORY_BYTES" in webhook_bodies.render(store, pool, small, "slack", "", 20)
+    body = webhook_bodies.render(store, pool, delivery, "slack", "https://catalog.test", 20)
+    text = json.loads(body)["text"]
     assert text.splitlines() == [
         f"{name}@best: alias set by ana",
         "version: 7 → 1",

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Response
 
 from catalog.graph import answers
-from catalog.graph.analysis.diff.budgets import read_limits
+from catalog.graph.analysis.diff.budgets import MEASURED, read_limits
 from catalog.graph.render.exports import FORMATS
 from catalog.graph.render.view import compare, lighting, view
 from catalog.names import parse_reference
@@ -14,7 +14,7 @@ from catalog.projection import from_document
 from catalog.projection.documents import read_document
 from catalog.projection.pool import DocumentPool
 from catalog.registry.lookup import resolve
-from catalog.registry.profiles import load_profiles
+from catalog.registry.profiles import read_profiles
 from catalog.storage.store import Store
 from catalog_api.deps import Documents, ResolvedGraph, StoreDep
 from catalog_api.routes.questions import Depth, Grad, Types, type_names
@@ -92,8 +92,10 @@ def diff(
 ) -> Response:
     """Say what changed from version `a` to version `b`."""
     sides = [resolve(store.db, *parse_reference(model)) for model in (a, b)]
-    profiles = [[each.to_json() for each in load_profiles(store, side)] for side in sides]
-    options = profiles, ignore or (), read_limits(max or ())
+    limits = read_limits(max or ())
+    required = any(name in MEASURED for name in limits)
+    profiles = [read_profiles(store, side, required=required) for side in sides]
+    options = profiles, ignore or (), limits
     return _json(pool, from_document.diff, [side.graph for side in sides], *options)
 
 

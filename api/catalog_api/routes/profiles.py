@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from catalog.graph.analysis.cuts.answers import Balance, StagesAnswer
 from catalog.graph.profiles.answers import CostsAnswer, MemoryAnswer, ViewCosts
-from catalog.graph.profiles.profile import Profile, costs_of_view
+from catalog.graph.profiles.profile import costs_of_view
 from catalog.jobs.profiling import ProfileRequest, has_source, queue_profile
 from catalog.projection import from_document
 from catalog.projection.documents import load_graph
@@ -53,6 +53,7 @@ async def add_profile(
     request: Request,
     actor: Submitter,
     store: StoreDep,
+    pool: Documents,
     settings: SettingsDep,
     resolved: ResolvedGraph,
 ) -> StoredProfile:
@@ -61,7 +62,9 @@ async def add_profile(
 
     def add() -> StoredProfile:
         check_nesting(body, settings.json_nesting)
-        return profiles.add_profile(store, resolved, actor, Profile.from_json(body))
+        added = pool.write(profiles.add_profile, resolved, actor, body)
+        store.db.catch_up()
+        return added
 
     return await to_thread.run_sync(add, limiter=request.app.state.publish_slots)
 
@@ -146,12 +149,12 @@ def view_costs(
 @router.get("/stages")
 def stages(
     store: StoreDep,
+    pool: Documents,
     resolved: ResolvedGraph,
     count: Annotated[int, Query(ge=1)],
     by: Balance = "params",
     device: Device = None,
 ) -> StagesAnswer:
     """Split a version into balanced pipeline stages. `memory` and `seconds` need a profile."""
-    if by in ("params", "flops"):
-        return load_graph(store, resolved.graph).stages(count, by)
-    return profiles.load_profile(store, resolved, device).stages(count, by)
+    profile = None if by in ("params", "flops") else profiles.read_profile(store, resolved, device)
+    return pool.run(from_document.stages, [resolved.graph], profile, count, by)

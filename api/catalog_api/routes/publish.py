@@ -8,11 +8,10 @@ from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
 
 from catalog.errors import InvalidInput
-from catalog.graph.graph import Graph
 from catalog.names import check_model_name
-from catalog.registry.publishing import Publication, Published, publish
+from catalog.registry.publishing import Publication, Published, publish_document
 from catalog.settings.api import ApiSettings
-from catalog_api.deps import IdempotencyKey, SettingsDep, StoreDep, Submitter
+from catalog_api.deps import Documents, IdempotencyKey, SettingsDep, StoreDep, Submitter
 from catalog_api.limits import check_nesting, parse_json, read_body, too_large
 from catalog_api.openapi import json_body
 from catalog_api.problems import invalid
@@ -39,22 +38,26 @@ async def publish_version(
     response: Response,
     actor: Submitter,
     store: StoreDep,
+    pool: Documents,
     settings: SettingsDep,
     key: IdempotencyKey = None,
 ) -> Published:
     """Add a version from a graph that was traced elsewhere."""
     check_model_name(name)
     body = await read_body(request, settings.publish_bytes, "CATALOG_PUBLISH_BYTES")
-    published = await to_thread.run_sync(
-        lambda: publish(store, name, actor, *_parse(body, settings), key),
-        limiter=request.app.state.publish_slots,
-    )
+
+    def publish() -> Published:
+        published = pool.write(publish_document, name, actor, *_parse(body, settings), key)
+        store.db.catch_up()
+        return published
+
+    published = await to_thread.run_sync(publish, limiter=request.app.state.publish_slots)
     if not published.created:
         response.status_code = 200
     return published
 
 
-def _parse(body: bytes, settings: ApiSettings) -> tuple[Graph, Publication]:
+def _parse(body: bytes, settings: ApiSettings) -> tuple[bytes, Publication]:
     check_nesting(body, settings.json_nesting)
     fields = parse_json(body, dict[str, msgspec.Raw])
     document = fields.pop("graph", None)
@@ -68,4 +71,4 @@ def _parse(body: bytes, settings: ApiSettings) -> tuple[Graph, Publication]:
         )
     except ValidationError as error:
         raise invalid(error.errors()) from None
-    return Graph.from_json(bytes(document)), publication
+    return bytes(document), publication
