@@ -12,8 +12,8 @@ from catalog.backup.archive import (
     Part,
     file_name,
     from_json,
+    read_part,
 )
-from catalog.backup.reading import read_part
 from catalog.backup.records import LINKS_BETWEEN_MODELS, model_batches, read_rest
 from catalog.errors import Busy, Conflict
 from catalog.graph.graph import Graph

@@ -20,10 +20,11 @@ from catalog.backup.archive import (
     Manifest,
     NeededFile,
     Part,
+    check_backup,
     file_name,
+    holds_file,
     part_name,
 )
-from catalog.backup.reading import check_backup, holds_file
 from catalog.backup.records import model_batches, read_models, read_rest
 from catalog.errors import Conflict, Damaged, InvalidInput, NotFound
 from catalog.registry.collector import PAUSE

@@ -7,8 +7,7 @@ from functools import partial
 from typing import Literal
 from zipfile import ZipFile
 
-from catalog.backup.archive import file_name
-from catalog.backup.reading import holds_file
+from catalog.backup.archive import file_name, holds_file
 from catalog.errors import DiskFull, InvalidDocument
 from catalog.projection import write_graph
 from catalog.projection.documents import read_graph

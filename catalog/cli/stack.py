@@ -35,7 +35,7 @@ def backup(
 ) -> None:
     """Save the whole catalog to one file, while it runs."""
     from catalog.backup.save import check_target, save
-    from catalog.stack.connect import opened_store
+    from catalog.stack.maintenance import opened_store
 
     check_target(file)
     with opened_store(catalog_home(), create=False) as store:
@@ -51,8 +51,8 @@ def restore(
 ) -> None:
     """Load a backup into an empty catalog."""
     from catalog.backup import restore as restoring
-    from catalog.backup.reading import check_backup
-    from catalog.stack.connect import opened_store
+    from catalog.backup.archive import check_backup
+    from catalog.stack.maintenance import opened_store
 
     manifest = check_backup(file, skip_damaged=skip_damaged)
     with opened_store(catalog_home(), create=True) as store:
@@ -71,7 +71,7 @@ def verify(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Check every stored file and graph, and repair what can be. Exits 1 if harm remains."""
-    from catalog.backup.reading import opened_backup
+    from catalog.backup.archive import opened_backup
     from catalog.backup.verify import Verifier
 
     with ExitStack() as stack:
@@ -119,7 +119,7 @@ def reindex(
 
 @contextmanager
 def _current_store() -> Iterator["Store"]:
-    from catalog.stack.connect import opened_store
+    from catalog.stack.maintenance import opened_store
     from catalog.storage.migrations import migrate, require_catalog
 
     with opened_store(catalog_home(), create=False) as store:
@@ -237,7 +237,7 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show whether each local service answers. Exits 1 unless all do."""
-    from catalog.stack.status import stack_status
+    from catalog.stack.health import stack_status
 
     home = catalog_home()
     report = stack_status(home)
@@ -281,8 +281,8 @@ def rescue(
     ] = None,
 ) -> None:
     """Recover a local database that does not start after a full disk."""
-    from catalog.stack import rescue as rescuing
+    from catalog.stack import maintenance
 
-    copy = rescuing.rescue(catalog_home(), copy_to)
+    copy = maintenance.rescue(catalog_home(), copy_to)
     say("The database starts again. Run `catalog up`, and then `catalog verify`.")
     note(f"Its earlier state is in {copy}, which you can delete once all is well.")

@@ -1,26 +1,46 @@
-"""Health checks of the stack's services."""
+"""Health checks of the stack's services, and what `catalog status` reports from them."""
 
 import socket
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import NotRequired, TypedDict
 
 import httpx
 import neo4j
 import redis
 from neo4j.exceptions import AuthError, ConfigurationError, DriverError, Neo4jError
 
-from catalog.errors import InvalidInput, Unavailable
+from catalog.errors import CatalogError, InvalidInput, Unavailable
 from catalog.jobs.broker import RedisAddress
 from catalog.jobs.routing import live_workers
 from catalog.protocol.jobs import Worker
 from catalog.settings.connections import ConnectionSettings, StoreSettings, connection_settings
-from catalog.stack.state import State
+from catalog.stack import processes
+from catalog.stack.state import State, read_state
 from catalog.storage.database import Database
 
 _TIMEOUT_SECONDS = 5.0
 _NEO4J_ERRORS = (DriverError, Neo4jError, OSError, ValueError)
 # What Neo4j answers after it has failed to write.
 NEEDS_RESTART = "needs to be restarted"
+
+
+class ServiceStatus(TypedDict):
+    """`pid` is None for a service that does not run, or that the user runs."""
+
+    pid: int | None
+    healthy: bool
+    isolation: NotRequired[str]
+    # Why the API is not ready, even if it answers reads.
+    problem: NotRequired[str]
+
+
+class Status(TypedDict):
+    url: str | None
+    services: dict[str, ServiceStatus]
+    supervisor: int | None
 
 
 def fault(name: str, state: State) -> str | None:
@@ -141,3 +161,38 @@ def _api_fault(url: str) -> str | None:
 
 def _get(url: str) -> httpx.Response:
     return httpx.get(url, timeout=_TIMEOUT_SECONDS, trust_env=False, verify=False)
+
+
+def stack_status(home: Path) -> Status:
+    state = read_state(home)
+    supervisor = processes.find(state["supervisor"]) if state else None
+    if not (state and state["services"]) or not (
+        supervisor or any(map(processes.find, state["services"].values()))
+    ):
+        names = ("neo4j", "redis", "api", "worker")
+        return {
+            "url": None,
+            "services": {name: {"pid": None, "healthy": False} for name in names},
+            "supervisor": supervisor.pid if supervisor else None,
+        }
+    with ThreadPoolExecutor() as pool:
+        asked = {name: pool.submit(_service_status, name, state) for name in state["services"]}
+    return {
+        "url": state["url"],
+        "services": {name: answer.result() for name, answer in asked.items()},
+        "supervisor": supervisor.pid if supervisor else None,
+    }
+
+
+def _service_status(name: str, state: State) -> ServiceStatus:
+    identity = state["services"][name]
+    process = processes.find(identity)
+    try:
+        if process and (worker := worker_of(name, state)):
+            return {"pid": process.pid, "healthy": True, "isolation": worker.isolation}
+        if process and name == "api" and (problem := readiness_problem(state)):
+            return {"pid": process.pid, "healthy": False, "problem": problem}
+        healthy = bool(process or identity is None) and fault(name, state) is None
+    except CatalogError:
+        healthy = False
+    return {"pid": process.pid if process else None, "healthy": healthy}

@@ -27,6 +27,7 @@ def samples(http):
     }
 
 
+@pytest.mark.slow
 def test_the_api_answers_503_while_a_service_is_out_of_reach(services, api, tmp_path, name):
     with (
         closing(Relay(services.env["CATALOG_NEO4J_URL"])) as neo4j,
@@ -72,6 +73,7 @@ def test_the_api_answers_503_while_a_service_is_out_of_reach(services, api, tmp_
             refused(person.get("/session"), 401)
 
 
+@pytest.mark.slow
 def test_a_silent_server_is_unavailable_and_does_not_hold_up_every_thread(services):
     with closing(Relay(services.env["CATALOG_NEO4J_URL"])) as neo4j:
         connection = ConnectionSettings(

@@ -3,9 +3,9 @@ import secrets
 import pytest
 import redis
 
+from catalog.settings.connections import connection_settings
 from catalog.settings.stack import StackSettings
 from catalog.stack import processes
-from catalog.stack.connect import connection_settings
 from catalog.stack.databases import neo4j_service, redis_service
 from catalog.stack.health import fault
 from catalog.stack.ports import free_port

@@ -10,12 +10,14 @@ import torch
 
 import catalog
 from catalog.backup import restore as restoring
-from catalog.backup.reading import check_backup, read_part
+from catalog.backup.archive import check_backup, read_part
 from catalog.backup.save import save
 from catalog.errors import Conflict, InvalidInput, NotFound
-from catalog.stack.connect import connection_settings
+from catalog.settings.connections import connection_settings
 from catalog.storage.store import Store
 from tests.stacks import private_stack, wait_until
+
+pytestmark = pytest.mark.slow
 
 MODEL = b"""
 import torch

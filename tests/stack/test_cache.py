@@ -12,6 +12,8 @@ from catalog.stack import cache, programs
 from catalog.stack.ports import free_port
 from tests.stacks import wait_until
 
+pytestmark = pytest.mark.slow
+
 INSTALL_REDIS = "from catalog.stack.programs import redis_server; redis_server()"
 
 

@@ -13,19 +13,20 @@ from zipfile import ZipFile
 
 import pytest
 
-from catalog.backup.reading import check_backup
+from catalog.backup.archive import check_backup
 from catalog.backup.restore import restore
 from catalog.backup.save import draft_of, save
 from catalog.cli import run
 from catalog.errors import Conflict, Damaged, DiskFull, InvalidInput, Unavailable
 from catalog.graph.profiles.profile import Profile
-from catalog.settings.connections import StoreSettings
-from catalog.stack.connect import connection_settings
+from catalog.settings.connections import StoreSettings, connection_settings
 from catalog.storage.database import Database, NoSuchDatabase
 from catalog.storage.files import Files
 from catalog.storage.store import Store
 from tests.registry.support import document, ok, publish, refused, running_api
 from tests.stack.s3 import s3_bucket
+
+pytestmark = pytest.mark.slow
 
 CODE = b"def make(): ...\n"
 

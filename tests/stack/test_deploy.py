@@ -21,7 +21,7 @@ from tests.stack.containers import ROOT
 from tests.stack.s3 import s3_bucket
 from tests.stacks import Stack, plain_environ, wait_until
 
-pytestmark = pytest.mark.server
+pytestmark = [pytest.mark.server, pytest.mark.slow]
 
 SECRETS = ("NEO4J_PASSWORD", "REDIS_PASSWORD", "CATALOG_ADMIN_TOKEN")
 SLOW_MODEL = """

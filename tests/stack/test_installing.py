@@ -19,6 +19,8 @@ from catalog.stack.state import read_state
 from tests.stack.containers import ROOT
 from tests.stacks import plain_environ
 
+pytestmark = pytest.mark.slow
+
 STATIC = "api/catalog_api/static"
 VIEWER = "catalog/graph/render/exports/viewer"
 MODEL = """

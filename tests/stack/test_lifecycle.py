@@ -21,6 +21,8 @@ from catalog.stack.processes import Service
 from catalog.stack.state import read_state, write_state
 from tests.stacks import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def small(new_stack, servers):

@@ -22,6 +22,8 @@ from tests.stack.containers import ROOT
 from tests.stack.tls import self_signed
 from tests.stacks import wait_until
 
+pytestmark = pytest.mark.slow
+
 DOCS = (ROOT / "docs/access.md").read_text()
 # Over nginx's default limit on a body.
 LARGE_FILE = b"def build(): pass\n" + b"# padding\n" * 200_000

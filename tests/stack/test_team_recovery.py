@@ -9,11 +9,13 @@ import standardwebhooks
 from catalog.protocol.access import NewPersonalToken
 from catalog.registry import people
 from catalog.settings.api import SsoSettings
-from catalog.stack.connect import connection_settings
+from catalog.settings.connections import connection_settings
 from catalog.storage.store import Store
 from tests.registry.support import all_pages, ok, publish, running_api
 from tests.stacks import Stack, wait_until
 from tests.teams.receiver import Receiver
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

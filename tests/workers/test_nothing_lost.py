@@ -31,6 +31,8 @@ from tests.workers.jobs import (
 )
 from tests.workers.runners import descendants, factory, is_gone, runners_under
 
+pytestmark = pytest.mark.slow
+
 LEASE_SECONDS = 4
 RESUMES_WITHIN_SECONDS = 60
 LAYERS = 200

@@ -52,6 +52,7 @@ def hub():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_teams_worker_has_its_packages_and_its_hub_and_hands_a_job_back(stack, hub, tmp_path):
     http, queue, (hub_url, asked) = stack.http, unique("team"), hub
     (tmp_path / "packages/team_nets").mkdir(parents=True)
@@ -90,6 +91,7 @@ def test_a_teams_worker_has_its_packages_and_its_hub_and_hands_a_job_back(stack,
     http.post(f"/jobs/{job}/cancel")
 
 
+@pytest.mark.slow
 def test_an_open_catalog_refuses_code_that_it_cannot_isolate(stack, services, tmp_path):
     http, queue = stack.http, unique("bare")
     proxied = {"X-Forwarded-For": "127.0.0.1"}

@@ -1,19 +1,49 @@
-"""Starts a Neo4j whose transaction log ends in a half-written transaction."""
+"""Reaching a catalog's stores for commands that run on its server, and rescuing its database."""
 
 import shutil
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from catalog.errors import Conflict, InvalidInput, NotFound
-from catalog.stack import control
+from catalog.settings.connections import ConnectionSettings, connection_settings
+from catalog.stack import control, processes
 from catalog.stack.cache import say
 from catalog.stack.control import try_lock
+from catalog.stack.state import connection_env, read_state
+from catalog.storage.store import Store
 
 _TRUNCATE_LOG = "internal.dbms.tx_log.fail_on_corrupted_log_files=false"
 
 
+@contextmanager
+def opened_store(home: Path, *, create: bool) -> Iterator[Store]:
+    """Yield the stores that the environment names, else the local stack's, started if need be."""
+    connection = ConnectionSettings.load()
+    with ExitStack() as cleanup:
+        if not connection.neo4j_url:
+            if not (create or (home / "neo4j/data").exists() or _runs(home)):
+                raise NotFound(
+                    f"There is no catalog in {home}. Run this on the catalog's own machine "
+                    "with its CATALOG_HOME, or set CATALOG_NEO4J_URL."
+                )
+            cleanup.enter_context(control.maintenance(home))
+            if not _runs(home):
+                control.detach(home, None, None, {"CATALOG_STACK_ROLES": "none"}, temporary=True)
+            connection = connection_settings(connection_env(home))
+        yield cleanup.enter_context(Store.open(connection))
+
+
+def _runs(home: Path) -> bool:
+    state = read_state(home)
+    if state is None or state["phase"] != "running":
+        return False
+    return any(map(processes.find, [state["supervisor"], state["services"]["neo4j"]]))
+
+
 def rescue(home: Path, copy_to: Path | None) -> Path:
-    """Copy the database, then let Neo4j cut its log at the damage. Return the copy."""
+    """Copy the database, and let Neo4j cut its log at a half-written entry. Return the copy."""
     data = home / "neo4j/data"
     if not data.is_dir():
         raise NotFound(f"There is no database in {home}. Check CATALOG_HOME.")
