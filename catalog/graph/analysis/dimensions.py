@@ -44,6 +44,8 @@ def shape(index: GraphIndex, layer: str) -> ShapeAnswer:
     unknown = [f"There is no rule for {axes.describe(op)}." for op in axes.unknown_ops(tensor)]
     if None in sizes and not unknown:
         unknown = ["A size came from the data, or from a number that Python code worked out."]
+    if not axes.batch_dims:
+        unknown.append("The inputs have no batch in common. To name one, trace with batch_dims.")
     return {
         "tensor": tensor,
         "shape": list(index.tensors[tensor].shape),

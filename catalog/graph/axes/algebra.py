@@ -110,6 +110,9 @@ class Algebra:
         left, right = leaves(a), leaves(b)
         if left == right:
             return
+        if len(left) == len(right) == 1 and left[0].size == right[0].size and depth <= _MAX_DEPTH:
+            self._union(left[0], right[0], depth=depth)
+            return
         for one, other in ((left, right), (right, left)):
             # `zeros(batch * heads)` gains the batch, also where that is 1.
             is_blank = len(one) == 1 and one[0].is_free and not one[0].parts
@@ -159,6 +162,8 @@ class Algebra:
 
     def split(self, dim: Dim, major: int) -> tuple[Dim, Dim]:
         """Return a dimension as `major` groups, and the entries of one group."""
+        if major == 1:
+            return ONE, dim
         first, second = self.regroup([dim], [major, size_of(dim) // major])
         return first, second
 

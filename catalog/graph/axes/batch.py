@@ -82,13 +82,15 @@ class Layout:
     def add_other_batches(self) -> bool:
         """Find the batch in the other inputs. Return False if one disagrees on its size."""
         ((leading, (position,)),) = self.batch_dims.items()
+        later = [dim for t in self.inputs for dim in self.axes.dims[t.name][position + 1 :]]
+        others = [*later, *self.axes.dims[leading]]
         for tensor in self.inputs:
             if places := self._places(tensor, self.batch):
                 self.batch_dims[tensor.name] = places
                 continue
             for dim in self.axes.dims[tensor.name][position : position + 1]:
-                # A square mask has the axis of the sequence that it masks, and no batch.
-                if self.has_weight(dim) or meets(dim, self.axes.dims[leading]):
+                # A square mask, or a list of positions, has the axis of a sequence and no batch.
+                if self.has_weight(dim) or meets(dim, others):
                     continue
                 if size_of(dim) == size_of(self.batch):  # As the second of two towers has.
                     self.batch_dims[tensor.name] = [position]

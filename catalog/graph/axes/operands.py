@@ -1,6 +1,7 @@
 """One op as a rule reads it: its tensors' shapes, its arguments, and what its index selects."""
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 from catalog.graph.document import Op, Tensor
@@ -34,7 +35,7 @@ class Operands:
 
     def check(self) -> None:
         """Refuse a nested tensor, and an op under vmap, whose `dim` skips a dimension."""
-        if self.op.vmap_levels or any(None in s for s in self.shapes + self.result_shapes):
+        if self.op.vmap_levels or None in chain(*self.shapes, *self.result_shapes):
             raise NoRule
 
     def argument(self, name: str, default: Any = _REQUIRED) -> Any:

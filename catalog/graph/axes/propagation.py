@@ -5,13 +5,15 @@ from functools import cached_property
 
 from catalog.graph.axes.algebra import ONE, Algebra, Axis, Dim, leaves, size_of, varies
 from catalog.graph.axes.operands import MISFIT, NoRule, Operands, Shape
-from catalog.graph.axes.signatures import SIGNATURES, Signature
+from catalog.graph.axes.signatures import POINTWISE, SIGNATURES, Signature
 from catalog.graph.axes.sizes import Size
 from catalog.graph.document import Document, Tensor
 
 Dims = list[Dim]
 # Returns the dimensions of each result of an op, given those of each input.
 Rule = Callable[["Propagation", Operands, list[Dims]], list[Dims]]
+# With one tensor, these leave every dimension as it is. They are a third of a model's ops.
+_UNARY = POINTWISE | {f"{name}_" for name in POINTWISE} | {"to"}
 
 
 class Propagation(Algebra):
@@ -58,10 +60,10 @@ class Propagation(Algebra):
                 self.weighted += self.dims[tensor.name]
         for at, op in enumerate(self.document.ops):
             self.op = at
-            operands = Operands(op, self.tensors)
-            given = [self.dims_of(name) for name in operands.inputs]
-            if op.outputs or op.escapes is not False:
-                self._apply(operands, given)
+            if op.name in _UNARY and len(op.inputs) == len(op.outputs) == 1:
+                self._copy(op.inputs[0], op.outputs[0])
+            elif op.outputs or op.escapes is not False:
+                self._apply(Operands(op, self.tensors))
             if not self.activations.isdisjoint(op.used):
                 self.activations.update(op.outputs)
             if op.views or op.writes:
@@ -77,7 +79,14 @@ class Propagation(Algebra):
         op = self.document.ops[at]
         return f"{op.name} (op {at}{f', at {op.source}' if op.source else ''})"
 
-    def _apply(self, op: Operands, given: list[Dims]) -> None:
+    def _copy(self, source: str, result: str) -> None:
+        if self.tensors[source].shape == self.tensors[result].shape:
+            self.dims[result] = self.dims_of(source)
+        else:
+            self._apply(Operands(self.document.ops[self.op], self.tensors))
+
+    def _apply(self, op: Operands) -> None:
+        given = [self.dims_of(name) for name in op.inputs]
         try:
             op.check()
             if rule := self._rules.get(op.name):
@@ -143,6 +152,8 @@ class Propagation(Algebra):
         Where all are 1 in the example, only some are known to be the batch: `zeros(1, 8)` may
         have been `zeros(batch, 8)` or not.
         """
+        if len(operands) == 2 and operands[0][0] == operands[1][0]:
+            return operands[0][0]
         larger = [dim for dim, _ in operands if size_of(dim) != 1]
         units = [(dim, name) for dim, name in operands if dim]
         if not larger and units:

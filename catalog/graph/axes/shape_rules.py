@@ -277,7 +277,8 @@ def _setitem(axes: Propagation, op: Operands, given: list[Dims]) -> list[Dims]:
     for value in given[1 + indexes :]:
         for ours, theirs in zip(reversed(target), reversed(value), strict=False):
             if size_of(ours) == size_of(theirs):
-                axes.join([(ours, op.inputs[0]), (theirs, op.inputs[-1])])
+                # A batch that is written into a dimension is that dimension.
+                axes.join([(ours, op.inputs[-1]), (theirs, op.inputs[-1])])
             else:
                 axes.fix(theirs)
     return [given[0]]

@@ -124,8 +124,9 @@ class Sizes:
 
     def set_constant(self, dim: Dim) -> None:
         """Give the axes that are not solved yet the size that they have in the example."""
-        for axis in leaves(dim):
-            if axis not in self._known and axis not in self._products:
+        unknown = [axis for axis in leaves(dim) if axis not in self._known]
+        if unknown and (unknown[0] not in self._products or self.of(dim) is None):
+            for axis in unknown:
                 self._solved(axis, axis.size)
 
     def set_derived(self, dim: Dim, source: Dim, formula: Callable[[Size], Size | None]) -> None:

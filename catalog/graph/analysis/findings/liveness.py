@@ -91,18 +91,20 @@ def _line(op: Op) -> tuple[str, str, str | None]:
 
 def _live_ops(index: GraphIndex) -> set[int]:
     """Return the ops behind an output, a lasting state, a derivative or an escape."""
-    document, producers = index.document, index.producers
+    document, nodes = index.document, index.nodes
     returned = (*document.outputs, *document.output_reads)
-    live = {producers[name] for name in returned if name in producers}
-    live.update(_state_updates(index))
+    live = {node for name in returned for node in nodes.makers.get(name, ())}
+    updates = set(_state_updates(index))
     blind = {(spot.module, spot.source) for spot in document.blind_spots}
-    for at, op in reversed(list(enumerate(document.ops))):
-        if at in live or not op.outputs or op.escapes or (op.module, op.source) in blind:
-            live.add(at)
-            live.update(index.predecessors[at])
+    for node, at in reversed(list(enumerate(nodes.ops))):
+        op = document.ops[at]
+        has_effect = at in updates or not op.outputs or op.escapes
+        if node in live or has_effect or (op.module, op.source) in blind:
+            live.add(node)
+            live.update(nodes.sources[node])
             if op.differentiates:  # A derivative needs the function, though not its value.
-                live.update(producers[name] for name in op.inputs if name in producers)
-    return live
+                live.update(node for name in op.inputs for node in nodes.makers.get(name, ()))
+    return {nodes.ops[node] for node in live}
 
 
 def _state_updates(index: GraphIndex) -> Iterator[int]:
