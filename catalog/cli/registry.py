@@ -341,7 +341,16 @@ def _show_record(record: Body) -> None:
             say(f"\n{text}")
 
 
-_VERSION_FACTS = ("mode", "inputs", "device", "libraries", "graph", "fingerprint", "job")
+_VERSION_FACTS = (
+    "mode",
+    "inputs",
+    "device",
+    "libraries",
+    "revision",
+    "graph",
+    "fingerprint",
+    "job",
+)
 
 
 def _confirm(body: Body, message: str, json: bool) -> None:

@@ -117,6 +117,7 @@ class Environment(BaseModel):
 
     device: Label | None = None
     libraries: Annotated[dict[Label, Label], Field(max_length=100)] = {}
+    revision: Label | None = None
 
 
 class VersionChanges(Request):
@@ -199,6 +200,8 @@ class Version(Answer):
     """As `name=1x3x224x224:float32`."""
     device: str | None = None
     libraries: dict[str, str] = {}
+    revision: str | None = None
+    """The commit of a hub model, or when an MLflow version was registered, in milliseconds."""
 
 
 class Alias(Answer):

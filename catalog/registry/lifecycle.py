@@ -127,6 +127,7 @@ def mark_ready(tx: Transaction, name: str, number: int, graph: Graph, facts: Env
         "inputs": [_spec(tensor) for tensor in graph.tensors if tensor.role == "input"],
         "device": facts.device,
         "libraries": json.dumps(facts.libraries),
+        "revision": facts.revision,
     }
     if not tx.run(_ATTACH, name=name, number=number, properties=properties):
         raise Unavailable("The graph was removed before it could be attached. Try again.")

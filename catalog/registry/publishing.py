@@ -61,7 +61,8 @@ def publish(
     idempotency_key: str | None = None,
 ) -> Published:
     """Add a version that is ready from its first moment, or leave the registry as it was."""
-    request = [graph.id, publication.model_dump()]
+    # Stored digests were made without the revision.
+    request = [graph.id, publication.model_dump(exclude={"facts": {"revision"}})]
     idempotency = Idempotency.of(idempotency_key, actor, check_model_name(name), request)
 
     def existing(tx: Transaction) -> Published | None:

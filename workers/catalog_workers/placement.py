@@ -80,7 +80,9 @@ def _validated(outcome: Outcome, device: str, is_profile: bool = False) -> Trace
         if not isinstance(outcome, Traced):
             raise InvalidDocument("It is not a graph.")
         environment = Environment(
-            device="meta" if outcome.weightless else device, libraries=outcome.libraries
+            device="meta" if outcome.weightless else device,
+            libraries=outcome.libraries,
+            revision=outcome.revision,
         )
         if is_profile:
             profile = Profile.from_json(bytes(outcome.document))

@@ -88,6 +88,7 @@ class Traced(msgspec.Struct, tag=True):
     document: msgspec.Raw
     weightless: bool
     libraries: Annotated[dict[_Text, _Text], msgspec.Meta(max_length=64)]
+    revision: _Text | None = None
 
 
 class Failed(msgspec.Struct, tag=True):

@@ -60,7 +60,12 @@ def trace(task: Trace, report: Callable[[Report], None]) -> Traced | Failed:
             return refusal
         make = profile_source if request.profile else trace_source
         made, facts = make(request, task.device, folder=folder, on_stage=on_stage)
-        return Traced(msgspec.Raw(made.to_json().encode()), facts.device == "meta", facts.libraries)
+        return Traced(
+            msgspec.Raw(made.to_json().encode()),
+            facts.device == "meta",
+            facts.libraries,
+            facts.revision,
+        )
     except BaseException as error:  # A model may raise anything, KeyboardInterrupt included.
         return _failure(error)
 
