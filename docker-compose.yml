@@ -1,4 +1,4 @@
-# A team's catalog on one host. docs/deploying.md shows how to make the three secrets in .env.
+# A team's catalog on one host. docs/running.md shows how to make the three secrets in .env.
 # Any other setting in .env reaches the API and the workers.
 name: torch-catalog
 

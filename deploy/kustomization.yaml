@@ -1,4 +1,4 @@
-# `kubectl apply -k deploy`, once the two secrets of docs/deploying.md exist.
+# `kubectl apply -k deploy`, once the two secrets of docs/running.md exist.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: torch-catalog

@@ -1,5 +1,5 @@
 # A worker, for a CPU or a GPU: torch brings its own CUDA. Build it from the repository's root.
-# docs/deploying.md shows how to choose a build of torch, and how to add a team's packages.
+# docs/running.md shows how to choose a build of torch, and how to add a team's packages.
 FROM python:3.12-slim
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends bubblewrap \

@@ -131,7 +131,12 @@ def drop_model_files(store: Store) -> None:
 
 
 def _settle_set_aside(store: Store, files: Files) -> None:
-    """Bring back each file that the database knows after all, and delete the expired ones."""
+    """Bring back each file that the database knows after all, and delete the expired ones.
+
+    Say that last week's database ran for an hour, and set aside Tuesday's document. Today's
+    database has a version with that digest, so the file comes back. The document of a model that
+    was really deleted is unknown to both, and goes after `set_aside_seconds`.
+    """
     listing, cutoff = files.listing(aside=True), time.time() - store.settings.set_aside_seconds
     unused = _unused(store, list(listing))
     stored_at, delete = partial(files.stored_at, aside=True), partial(files.delete, aside=True)

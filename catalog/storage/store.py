@@ -78,7 +78,15 @@ class Store:
         return cast(str | None, self.db.read(_CREATED_AT)[0]["created_at"])
 
     def require_own_files(self) -> None:
-        """Raise Conflict if the file store belongs to another catalog."""
+        """Raise Conflict if the file store belongs to another catalog.
+
+        | Database                   | Store                  | Outcome                     |
+        |----------------------------|------------------------|-----------------------------|
+        | Any copy of the owner's    | Marked                 | Its own                     |
+        | Any other, such as a trial | Marked                 | Refused                     |
+        | Of an earlier release      | Not marked             | Its own: this is an upgrade |
+        | Empty                      | Not marked, with files | Refused                     |
+        """
         catalog, owner = self.created_at(), self.files.owner()
         if owner is None and catalog is None and self.files.listing():
             owner = _UNMARKED  # The files are some catalog's, and this one has yet to store any.

@@ -2,4 +2,6 @@
 
 worker ── fork server ── watchdog ── runner
           imports torch  limits      builds and traces one model
+
+The worker holds the credentials and never loads torch. The runner is `catalog-runner` in `ps`.
 """
