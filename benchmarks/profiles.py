@@ -1,26 +1,93 @@
 """Profiles against the truth: memory against the allocator, and time against an unwatched run.
 
-`memory` asks each profile about a size that it never ran, and then runs two real AdamW steps at
-that size. `time` takes turns between a profile and plain runs. `llama` profiles a 70B model.
+`memory` profiles each of twenty architectures once, draws sizes at random up to `--limit`, and runs
+them for real: `generate` or a forward pass, and two AdamW steps. `time` takes turns between a
+profile and plain runs. `llama` plans a 70B model, and then profiles it.
 """
 
 import argparse
+import json
+import math
 import os
+import random
 import resource
 import statistics
+import tempfile
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import accumulate
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 import catalog
+from catalog.errors import InvalidInput
+from catalog.sources.build import prepared, profile_source, profiler_of
+from catalog.sources.planning import Plan, plan_memory
+from catalog.sources.request import TraceRequest
 
 Kwargs = dict[str, Tensor]
 MIB = 2**20
+VOCABULARY = 1000
+
+_DECODER = {
+    "vocab_size": VOCABULARY,
+    "hidden_size": 64,
+    "intermediate_size": 192,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 16,
+    "pad_token_id": 0,
+}
+_LATENT = {"kv_lora_rank": 16, "q_lora_rank": 32, "qk_rope_head_dim": 8, "qk_nope_head_dim": 8}
+_SHARED_EXPERTS = {"n_routed_experts": 4, "num_experts_per_tok": 2, "n_group": 1, "topk_group": 1}
+# Each model's class in transformers, and how its config differs from `_DECODER`.
+LANGUAGE_MODELS: dict[str, tuple[str, dict[str, Any]]] = {
+    "llama": ("LlamaForCausalLM", {}),
+    "mistral": ("MistralForCausalLM", {"sliding_window": 256}),
+    "qwen3": ("Qwen3ForCausalLM", {}),
+    "gemma2": ("Gemma2ForCausalLM", {"sliding_window": 128}),
+    "phi3": ("Phi3ForCausalLM", {}),
+    "mixtral": ("MixtralForCausalLM", {"num_local_experts": 4}),
+    "deepseek_v3": (
+        "DeepseekV3ForCausalLM",
+        {"first_k_dense_replace": 1, "moe_intermediate_size": 64, "num_key_value_heads": 4}
+        | {"v_head_dim": 16, "head_dim": 8, **_LATENT, **_SHARED_EXPERTS},
+    ),
+    "mamba2": (
+        "Mamba2ForCausalLM",
+        {"num_heads": 8, "n_groups": 1, "state_size": 8, "chunk_size": 32},
+    ),
+    "gpt2": ("GPT2LMHeadModel", {}),
+    "gpt_neox": ("GPTNeoXForCausalLM", {}),
+    "opt": ("OPTForCausalLM", {"ffn_dim": 192}),
+    "bloom": ("BloomForCausalLM", {}),
+    "bert": ("BertForMaskedLM", {}),
+    "modernbert": ("ModernBertForMaskedLM", {}),
+}
+VISION_MODELS = {
+    "resnet18": "torchvision:resnet18",
+    "mobilenet_v3": "torchvision:mobilenet_v3_small",
+    "regnet": "torchvision:regnet_y_400mf",
+    "convnext": "timm:convnext_atto",
+    "vit": "timm:test_vit",
+    "efficientnet": "timm:test_efficientnet",
+}
+_LLAMA_70B = {
+    "vocab_size": 128256,
+    "hidden_size": 8192,
+    "intermediate_size": 28672,
+    "num_hidden_layers": 80,
+    "num_attention_heads": 64,
+    "num_key_value_heads": 8,
+    "head_dim": 128,
+    "dtype": "bfloat16",
+}
 
 
 def vision(name: str, side: int, **options: Any) -> tuple[nn.Module, Callable[..., Kwargs]]:
@@ -47,90 +114,113 @@ def text(kind: str, config: str, **options: Any) -> tuple[nn.Module, Callable[..
     return getattr(transformers, kind)(settings), inputs
 
 
-_WIDTH = {"hidden_size": 256, "num_hidden_layers": 4, "num_attention_heads": 4}
-MODELS: dict[str, Callable[[], tuple[nn.Module, Callable[..., Kwargs]]]] = {
-    "resnet50": lambda: vision("resnet50", 128),
-    "regnet_y_400mf": lambda: vision("regnet_y_400mf", 128),
-    "densenet121": lambda: vision("densenet121", 96),
-    "mobilenet_v3_large": lambda: vision("mobilenet_v3_large", 128),
-    "convnext_tiny": lambda: vision("convnext_tiny", 128),
-    "vit": vit,
-    "gpt2": lambda: text("GPT2LMHeadModel", "GPT2Config", n_embd=256, n_layer=4, n_head=4),
-    "bert": lambda: text("BertForMaskedLM", "BertConfig", intermediate_size=1024, **_WIDTH),
-    "llama": lambda: text("LlamaForCausalLM", "LlamaConfig", intermediate_size=688, **_WIDTH),
-    "t5": lambda: text(
-        "T5ForConditionalGeneration",
-        "T5Config",
-        **{"d_model": 256, "d_ff": 1024, "num_layers": 2, "num_heads": 4},
-        decoder_start_token_id=0,
-    ),
-}
+def write_config(folder: Path, name: str, **changes: Any) -> str:
+    """Save a small model's config, and return its source."""
+    kind, own = LANGUAGE_MODELS[name]
+    config = {"model_type": name, "architectures": [kind], **_DECODER, **own, **changes}
+    (folder / "config.json").write_text(json.dumps(config))
+    return f"hf:{folder}"
 
 
-def make_step(model: nn.Module, kwargs: Kwargs, optimizer: Any, train: bool) -> Callable[[], None]:
+@contextmanager
+def request_for(name: str, changes: dict[str, Any], **options: Any) -> Iterator[TraceRequest]:
+    with tempfile.TemporaryDirectory() as folder:
+        source = VISION_MODELS.get(name) or write_config(Path(folder), name, **changes)
+        yield TraceRequest(source=source, profile=True, **options)
+
+
+def stored_bytes(tensors: Any) -> int:
+    """A quantized tensor is as large as the tensors inside it."""
+    storages = set()
+    for tensor in tensors:
+        names = tensor.__tensor_flatten__()[0] if hasattr(tensor, "__tensor_flatten__") else []
+        storages |= {t.untyped_storage() for t in [getattr(tensor, n) for n in names] or [tensor]}
+    return sum(storage.nbytes() for storage in storages)
+
+
+def peak_of(run: Callable[[], Any]) -> int:
+    """Return the most that the CPU's allocator has given out at once during `run`."""
+    cpu = [torch.profiler.ProfilerActivity.CPU]
+    with torch.profiler.profile(activities=cpu, profile_memory=True) as profiler:
+        run()
+    events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
+    changes = (event.nbytes() for event in sorted(events, key=lambda event: event.start_ns()))
+    return max(accumulate(changes, initial=0))
+
+
+def allocator_peak(model: nn.Module, kwargs: Any, *, train: bool, optimizer: Any = None) -> int:
+    """Return the peak of inference or of two steps, with the weights and the inputs."""
+
     def loss() -> Tensor:
         result = model(**kwargs)
         return result.mean() if isinstance(result, Tensor) else result.loss
 
-    def step() -> None:
-        model.train(train)
-        if not train:
-            with torch.no_grad():
-                model(**kwargs)
-            return
-        loss().backward()
-        if optimizer is not None:
-            optimizer.step()
-        model.zero_grad()
+    def steps() -> None:
+        for _ in range(2 if optimizer else 1):
+            loss().backward()
+            if optimizer:
+                optimizer.step()
+            model.zero_grad()
 
-    return step
-
-
-def allocator_peak(model: nn.Module, kwargs: Kwargs, *, train: bool, optimizer: Any = None) -> int:
-    """Return the CPU allocator's peak over two steps, with the weights and the inputs."""
-    step = make_step(model, kwargs, optimizer, train)
-    cpu = [torch.profiler.ProfilerActivity.CPU]
-    with torch.profiler.profile(activities=cpu, profile_memory=True) as profiler:
-        step()
-        if optimizer is not None:
-            step()
-    events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
-    changes = (event.nbytes() for event in sorted(events, key=lambda event: event.start_ns()))
-    held = {t.untyped_storage() for t in (*model.parameters(), *model.buffers(), *kwargs.values())}
-    return sum(storage.nbytes() for storage in held) + max(accumulate(changes))
+    model.train(train)
+    inputs = [value for value in kwargs.values() if isinstance(value, Tensor)]
+    held = stored_bytes([*model.parameters(), *model.buffers(), *inputs])
+    return held + peak_of(steps if train else torch.no_grad()(lambda: model(**kwargs)))
 
 
-def tracker_peak(model: nn.Module, kwargs: Kwargs) -> int:
-    from torch.distributed._tools.mem_tracker import MemTracker
+def peak_in_use(model: Any, batch: int, length: int, *, train: bool, foreach: bool = False) -> int:
+    """Return the peak of a language model that is trained, or that generates one token."""
+    ids = torch.randint(3, VOCABULARY, (batch, length))
+    kwargs: dict[str, Any] = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+    if train:
+        kwargs |= {"labels": ids.clone()} | ({"use_cache": False} if model.can_generate() else {})
+        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        optimizer = torch.optim.AdamW(trained, foreach=foreach)
+        return allocator_peak(model, kwargs, train=True, optimizer=optimizer)
+    if not model.can_generate():
+        return allocator_peak(model, kwargs, train=False)
+    held = stored_bytes([*model.eval().parameters(), *model.buffers(), *kwargs.values()])
+    return held + peak_of(lambda: model.generate(**kwargs, max_new_tokens=1, do_sample=False))
 
-    optimizer = torch.optim.AdamW(model.parameters())
-    tracker = MemTracker()
-    tracker.track_external(model, optimizer, *kwargs.values())
-    with tracker:
-        for _ in range(2):
-            make_step(model, kwargs, optimizer, True)()
-            tracker.reset_mod_stats()
-    return int(tracker.get_tracker_snapshot("peak")[torch.device("cpu")]["Total"])
+
+def draw_size(profile: Any, train: bool, limit: int, draws: random.Random) -> dict[str, Any]:
+    """Draw a length and then a batch, each evenly on a log scale, and return the answer there."""
+    while True:
+        length = profile.summary()["length"] and round(2 ** draws.uniform(4, 13))
+        try:
+            if most := profile.max_batch(limit, length, train):
+                batch = round(2 ** draws.uniform(0, math.log2(most)))
+                return dict(profile.memory(batch, length, train))
+        except InvalidInput:  # It is past the model's last position.
+            continue
 
 
-def memory(names: list[str], batch: int, length: int) -> None:
-    print("| Model | Training, real | Profile | mem_tracker | Inference, real | Profile |")
-    print("|---|---|---|---|---|---|")
+def memory(names: list[str], limit: int, count: int, seed: int) -> None:
+    print("| Model | Pass | Batch | Length | Real | Profile | Basis |")
+    print("|---|---|--:|--:|--:|--:|---|")
     for name in names:
-        model, inputs = MODELS[name]()
-        profile = catalog.profile(model.eval(), (), inputs(2, 16), timing=False)
-        at = length if profile.summary()["length"] else None
-        kwargs = inputs(batch, length)
-        served = allocator_peak(model, kwargs, train=False)
-        optimizer = torch.optim.AdamW(model.parameters())
-        trained = allocator_peak(model, kwargs, train=True, optimizer=optimizer)
-        print(
-            f"| {name} | {trained / MIB:,.0f} MiB "
-            f"| {profile.peak_bytes(batch, at) / trained - 1:+.1%} "
-            f"| {tracker_peak(model, kwargs) / trained - 1:+.1%} | {served / MIB:,.0f} MiB "
-            f"| {profile.peak_bytes(batch, at, train=False) / served - 1:+.1%} |",
-            flush=True,
-        )
+        draws = random.Random(f"{seed} {name}")
+        with request_for(name, {}) as request:
+            with profiler_of(request, "cpu") as (profiler, _):
+                profile = profiler.profile(timing=False)
+            with prepared(request) as (model, (args, _)):
+                for train in [False, True] * count:
+                    answer = draw_size(profile, train, limit, draws)
+                    batch, length = answer["batch"], answer["length"]
+                    if length:
+                        real = peak_in_use(model, batch, length, train=train)
+                    else:
+                        batch = max(batch, 2)
+                        answer = dict(profile.memory(batch, None, train))
+                        kwargs = {"x": torch.rand(batch, *args[0].shape[1:])}
+                        optimizer = torch.optim.AdamW(model.parameters())
+                        real = allocator_peak(model, kwargs, train=train, optimizer=optimizer)
+                    print(
+                        f"| {name} | {'training' if train else 'inference'} | {batch} "
+                        f"| {length or ''} | {real / MIB:,.1f} MiB "
+                        f"| {answer['peak_bytes'] / real - 1:+.1%} | {answer['basis']} |",
+                        flush=True,
+                    )
 
 
 def plain_seconds(model: nn.Module, kwargs: Kwargs) -> tuple[float, float]:
@@ -168,38 +258,35 @@ def timing(turns: int) -> None:
 
 
 def llama() -> None:
-    from transformers import LlamaConfig, LlamaForCausalLM
+    def plan(changes: dict[str, Any]) -> Any:
+        with request_for("llama", changes, lora=16, checkpointing=True, backward=False) as request:
+            asked = Plan(request, "meta", None, 8192, True, "adamw", 8, "80GB")
+            return plan_memory(asked, lambda _: None)
 
-    config = LlamaConfig(
-        vocab_size=128256,
-        hidden_size=8192,
-        intermediate_size=28672,
-        num_hidden_layers=80,
-        num_attention_heads=64,
-        num_key_value_heads=8,
-        use_cache=False,
-    )
-    with torch.device("meta"):
-        model = LlamaForCausalLM(config).bfloat16()
+    plan({})  # For the imports.
     start = time.process_time()
-    profile = catalog.profile(model, torch.ones(1, 16, dtype=torch.long))
-    seconds = time.process_time() - start
-    print(profile.memory(1, 4096)["holds"])
+    answer = plan(_LLAMA_70B)
     print(
-        f"A step at length 4096 takes {profile.peak_bytes(1, 4096) / 2**30:,.0f} GiB. Profiling "
-        f"took {seconds:.0f} s of CPU time and "
-        f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB. "
-        f"The file has {len(profile.to_json()) / MIB:.1f} MiB.",
+        f"LoRA on 8 GPUs takes {answer['peak_bytes'] / 2**30:.1f} GiB on each. That answer took "
+        f"{time.process_time() - start:.0f} s of CPU time, and "
+        f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB.",
         flush=True,
     )
+    start = time.process_time()
+    with request_for("llama", _LLAMA_70B) as request:
+        profile, _ = profile_source(request, "meta")
+    seconds = time.process_time() - start
+    print(f"A profile took {seconds:.0f} s, and has {len(profile.to_json()) / MIB:.1f} MiB.")
 
 
 def main() -> None:
+    models = [*LANGUAGE_MODELS, *VISION_MODELS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["memory", "time", "llama"])
-    parser.add_argument("--models", nargs="+", default=list(MODELS), choices=list(MODELS))
-    parser.add_argument("--batch", type=int, default=12)
-    parser.add_argument("--length", type=int, default=200)
+    parser.add_argument("--models", nargs="+", default=models, choices=models)
+    parser.add_argument("--limit", type=int, default=1024, help="The largest peak, in MiB.")
+    parser.add_argument("--draws", type=int, default=2, help="Sizes for each model and pass.")
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--turns", type=int, default=3)
     options = parser.parse_args()
     torch.manual_seed(0)
@@ -209,7 +296,7 @@ def main() -> None:
     if "llama" in options.parts:
         llama()
     if "memory" in options.parts:
-        memory(options.models, options.batch, options.length)
+        memory(options.models, options.limit * MIB, options.draws, options.seed)
     if "time" in options.parts:
         timing(options.turns)
 

@@ -1,10 +1,28 @@
 """Commands about what a model costs: its profiles, what fits, and where it can be split."""
 
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, cast, get_args
 
 import typer
 
-from catalog.cli.options import Autocast, Json, Model, ProfileDevice, Queue, Stored
+from catalog.cli.adding import prints_to_stderr
+from catalog.cli.options import (
+    Arguments,
+    Autocast,
+    Checkpointing,
+    Dtype,
+    Inputs,
+    Json,
+    Lora,
+    Method,
+    Model,
+    ProfileDevice,
+    Quantize,
+    Queue,
+    Stored,
+    Trust,
+    hf_options,
+    typed_pairs,
+)
 from catalog.cli.output import (
     EXIT_FOUND,
     Body,
@@ -22,8 +40,20 @@ from catalog.cli.output import (
 from catalog.client import Client
 from catalog.errors import InvalidInput
 from catalog.graph.formatting import module_name, shape_text, some
+from catalog.graph.profiles.document import Optimizer
+from catalog.sources.spec import is_source
 
 _MEASURED = {"memory": (">MEMORY", size), "seconds": (">TIME", duration)}
+_MODULES_SHOWN = 5
+_BASES = {
+    "measured": "this size ran",
+    "interpolated": "interpolated between sizes that ran the same ops",
+    "extrapolated": "past the last batch that ran, as every tensor is linear in the batch",
+    "upper_bound": "an upper bound",
+}
+
+Batch = Annotated[int | None, typer.Option(help="By default, the example's.")]
+Length = Annotated[int | None, typer.Option(help="The sequence length.")]
 
 
 def cuts(
@@ -38,14 +68,16 @@ def cuts(
     max_tensors: Annotated[
         int | None, typer.Option(min=1, help="List the places that up to this many tensors cross.")
     ] = None,
+    batch: Batch = None,
+    length: Length = None,
     device: ProfileDevice = None,
     json: Json = False,
 ) -> None:
     """List the places between modules that few tensors cross, or split into pipeline stages."""
     client = Client()
     if stages is None:
-        if by or device:
-            raise InvalidInput("--by and --device go with --stages N.")
+        if by or device or batch or length:
+            raise InvalidInput("--by, --batch, --length and --device go with --stages N.")
         columns = {
             ">OP": lambda cut: cut["op"],
             "AFTER": lambda cut: cut["after"],
@@ -57,7 +89,9 @@ def cuts(
     elif max_tensors:
         raise InvalidInput("Give --stages or --max-tensors, not both.")
     else:
-        show(client.stages(model, stages, cast(Any, by or "params"), device=device), _stages, json)
+        balance = cast(Any, by or "params")
+        body = client.stages(model, stages, balance, batch=batch, length=length, device=device)
+        show(body, _stages, json)
 
 
 def _stages(body: Body) -> None:
@@ -72,6 +106,8 @@ def _stages(body: Body) -> None:
     ]
     header = [">STAGE", "BEGINS", ">PARAMS", ">FLOPS", *([measured[0]] if measured else [])]
     show_table([*header, ">RECEIVES", "TENSORS"], rows)
+    if sizes := _sizes(body):
+        say(f"\nCosts are at {sizes}. The tensors that cross are shown at the example's size.")
     points = ", ".join(f"{name!r}: SplitPoint.BEGINNING" for name in body["split_points"])
     say(f"\nsplit_spec = {{{points}}}")
     for weight in body["shared_weights"]:
@@ -83,9 +119,6 @@ def _stages(body: Body) -> None:
 
 def _tensors(tensors: list[Body]) -> str:
     return ", ".join(f"{t['label'] or t['name']} {shape_text(t['shape'])}" for t in tensors)
-
-
-_MODULES_SHOWN = 5
 
 
 def profile(
@@ -137,13 +170,21 @@ def profiles(
 
 
 def memory(
-    model: Model,
-    batch: Annotated[int | None, typer.Option(help="By default, the example's.")] = None,
-    length: Annotated[int | None, typer.Option(help="The sequence length.")] = None,
+    model: Annotated[
+        str,
+        typer.Argument(metavar="MODEL", help="A source to run now, or a model with a profile."),
+    ],
+    batch: Batch = None,
+    length: Length = None,
     train: Annotated[bool, typer.Option("--train", help="A training step, not inference.")] = False,
     optimizer: Annotated[
         str | None,
-        typer.Option(metavar="adamw|sgd|none", help="adamw by default. Implies --train."),
+        typer.Option(
+            help="adamw (default), adamw_fused, adamw_8bit, sgd or none. Implies --train."
+        ),
+    ] = None,
+    gpus: Annotated[
+        int | None, typer.Option(help="Give the peak on each of this many, under fully_shard.")
     ] = None,
     fits: Annotated[
         str | None,
@@ -151,22 +192,56 @@ def memory(
             metavar="24GiB", help="Give the largest batch within this. Exit with 1 if it is over."
         ),
     ] = None,
-    device: ProfileDevice = None,
+    device: Annotated[
+        str | None,
+        typer.Option(help="Which profile. A source runs without weights, for a GPU, unless cpu."),
+    ] = None,
+    dtype: Dtype = None,
+    checkpointing: Checkpointing = False,
+    lora: Lora = None,
+    quantize: Quantize = None,
+    autocast: Autocast = None,
+    inputs: Inputs = None,
+    arguments: Arguments = None,
+    method: Method = None,
+    trust: Trust = False,
     json: Json = False,
 ) -> None:
     """Show the peak memory of inference or a training step, at any size."""
-    chosen = (optimizer or "adamw").lower()
-    if chosen not in ("adamw", "sgd", "none"):
-        raise InvalidInput(f"--optimizer takes adamw, sgd or none, not {optimizer!r}.")
-    body = Client().memory(
-        model,
-        batch,
-        length,
-        train=train or optimizer is not None,
-        optimizer=cast(Any, None if chosen == "none" else chosen),
-        fits=fits,
-        device=device,
-    )
+    name = (optimizer or "adamw").lower().replace("-", "_")
+    if name not in (*get_args(Optimizer), "none"):
+        names = ", ".join(get_args(Optimizer))
+        raise InvalidInput(f"--optimizer takes {names} or none, not {optimizer!r}.")
+    question: dict[str, Any] = {
+        "batch": batch,
+        "length": length,
+        "train": train or optimizer is not None,
+        "optimizer": None if name == "none" else name,
+        "gpus": gpus,
+        "fits": fits,
+    }
+    building = {
+        "inputs": inputs or None,
+        "arguments": typed_pairs(arguments, "--arg") or None,
+        "method": method,
+        "autocast": autocast,
+        "trust": trust or None,
+        **hf_options(dtype, checkpointing, lora, quantize),
+    }
+    if is_source(model):
+        from catalog.client.submissions import trace_request
+        from catalog.client.tracing import memory_here
+
+        request = trace_request(model, building | {"profile": True})
+        with prints_to_stderr():
+            body = memory_here(request, device or "meta", question, note)
+    elif given := [name for name, value in building.items() if value is not None]:
+        raise InvalidInput(
+            f"`{given[0]}` changes how a model is built or called, so give its source, as in "
+            "hf:ORG/NAME or model.py:build, in place of a profile that was made already."
+        )
+    else:
+        body = Client().memory(model, **question, device=device)
     show(body, _show_memory, json)
     if body["fit"] and not body["fit"]["fits"]:
         raise typer.Exit(EXIT_FOUND)
@@ -188,31 +263,51 @@ def show_profiles(body: Body, json: bool = False) -> None:
 def _show_memory(body: Body) -> None:
     step = "A training step" if body["train"] else "Inference"
     step += f" with {body['optimizer']}" if body["optimizer"] else ""
-    sizes = ", ".join(f"{name} {body[name]:,}" for name in ("batch", "length") if body[name])
-    step += sizes and f" at {sizes}"
-    say(f"{step} takes {size(body['peak_bytes'])} ({cell(body['device'])}).")
-    if fit := body["fit"]:
-        verdict = f"It {'fits' if fit['fits'] else 'does not fit'} in {size(fit['bytes'])}."
-        largest = {None: "", 0: " No batch does."}.get(fit["max_batch"])
-        say(
-            verdict
-            + (f" The largest batch is {fit['max_batch']:,}." if largest is None else largest)
-        )
+    step += f" at {sizes}" if (sizes := _sizes(body)) else ""
+    amount = ("at most " if body["basis"] == "upper_bound" else "") + size(body["peak_bytes"])
+    where = f"on each of {body['gpus']} GPUs" if body["gpus"] > 1 else f"({cell(body['device'])})"
+    say(f"{step} takes {amount} {where}.")
+    if body["fit"]:
+        _show_fit(body)
     say(f"\nThe peak is {_place(body['peak'])}:")
     parts = body["peak"]["parts"]
-    rows = [(name.replace("_", " "), size(parts[name])) for name in parts if parts[name]]
-    show_table(["PART", ">BYTES"], rows)
+    rows = [(name.replace("_", " "), size(parts[name]), "") for name in parts if parts[name]]
+    rows.append(("total", size(body["peak_bytes"]), _BASES[body["basis"]]))
+    if body["reserve_bytes"]:
+        reserve = size(body["reserve_bytes"])
+        rows.append(("reserve", reserve, "left free for the CUDA context and fragmentation"))
+    rows += [(name, "", text) for name, text in body["assumptions"].items()]
+    show_table(["PART", ">BYTES", "ASSUMES"], rows)
     layers = sorted((m for m in body["modules"] if m["is_layer"]), key=lambda m: -m["saved_bytes"])
     if layers:
         say()
-        rows = [(module_name(m["path"]), size(m["saved_bytes"])) for m in layers[:_MODULES_SHOWN]]
-        show_table(["LAYER THAT SAVES MOST", ">BYTES"], rows)
+        most = [(module_name(m["path"]), size(m["saved_bytes"])) for m in layers[:_MODULES_SHOWN]]
+        show_table(["LAYER THAT SAVES MOST", ">BYTES"], most)
     say(f"\n{cell(body['holds'])}")
     if body["measured_bytes"] is not None:
         without = ", with no optimizer," if body["optimizer"] else ""
         say(f"A real run of this size{without} took {size(body['measured_bytes'])}.")
     for line in body["notes"]:
         note(cell(line))
+
+
+def _show_fit(body: Body) -> None:
+    fit = body["fit"]
+    verdict = "fits" if fit["fits"] else "does not fit"
+    if not fit["fits"] and body["basis"] == "upper_bound":
+        verdict = "is not known to fit"
+    text = f"It {verdict} in {size(fit['bytes'])}."
+    if fit["max_batch"]:
+        text += f" The largest batch is {fit['max_batch']:,}."
+    elif fit["max_batch"] == 0:
+        text += " No batch does."
+    say(text)
+    for item in body["advice"]:
+        say(f"It would fit with {cell(item['options'])}, at {size(item['peak_bytes'])}.")
+
+
+def _sizes(body: Body) -> str:
+    return ", ".join(f"{name} {body[name]:,}" for name in ("batch", "length") if body[name])
 
 
 def _place(peak: Body) -> str:

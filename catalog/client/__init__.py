@@ -482,11 +482,12 @@ class Client:
         train: bool = False,
         optimizer: "Optimizer | None" = "adamw",
         fits: int | str | None = None,
+        gpus: int | None = None,
         device: str | None = None,
     ) -> Body:
         """The peak memory of inference or a training step, and with `fits` the largest batch."""
         if found := local_profile(model, device):
-            return cast(Body, found.memory(batch, length, train, optimizer, fits=fits))
+            return cast(Body, found.memory(batch, length, train, optimizer, fits=fits, gpus=gpus))
         return self._connection.get(
             version_route(model, "memory"),
             batch=batch,
@@ -494,6 +495,7 @@ class Client:
             train=train,
             optimizer=optimizer or "none",
             fits=fits,
+            gpus=gpus,
             device=device,
         )
 
@@ -504,16 +506,25 @@ class Client:
         return self._connection.get(version_route(model, "costs"), device=device)
 
     def stages(
-        self, model: Model, count: int, by: "Balance" = "params", *, device: str | None = None
+        self,
+        model: Model,
+        count: int,
+        by: "Balance" = "params",
+        *,
+        batch: int | None = None,
+        length: int | None = None,
+        device: str | None = None,
     ) -> Body:
         """Pipeline stages, by "params" or "flops", or by a profile's "memory" or "seconds"."""
         if by in ("params", "flops"):
             if graph := local_graph(model):
-                return cast(Body, graph.stages(count, by))
+                return cast(Body, graph.stages(count, by, batch=batch, length=length))
         elif found := local_profile(model, device):
-            return cast(Body, found.stages(count, by))
+            return cast(Body, found.stages(count, by, batch=batch, length=length))
         route = version_route(model, "stages")
-        return self._connection.get(route, count=count, by=by, device=device)
+        return self._connection.get(
+            route, count=count, by=by, batch=batch, length=length, device=device
+        )
 
     def _profiles_of(self, a: Model, b: Model) -> tuple[list["Profile"], list["Profile"]]:
         """For a diff with a local side. A server is asked only if that side has a profile."""

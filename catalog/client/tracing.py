@@ -35,6 +35,16 @@ def trace_here(request: TraceRequest, device: str, progress: Callable[[str], Non
     return _traced(made, {"device": facts.device, "libraries": facts.libraries})
 
 
+def memory_here(
+    request: TraceRequest, device: str, question: dict[str, Any], progress: Callable[[str], None]
+) -> dict[str, Any]:
+    """Run a source at one size, and answer as `Profile.memory` does."""
+    from catalog.sources.planning import Plan, plan_memory
+
+    plan = Plan(request, device, **question)
+    return dict(plan_memory(plan, lambda stage: progress(f"{request.source}: {stage}")))
+
+
 def _traced(made: Graph | Profile, facts: dict[str, Any]) -> Traced:
     return Traced(made.graph, facts, made) if isinstance(made, Profile) else Traced(made, facts)
 

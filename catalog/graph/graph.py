@@ -230,12 +230,18 @@ class Graph:
         return cuts(self.structure, max_tensors)
 
     def stages(
-        self, count: int, by: "Balance" = "params", profile: "Measurements | None" = None
+        self,
+        count: int,
+        by: "Balance" = "params",
+        profile: "Measurements | None" = None,
+        *,
+        batch: int | None = None,
+        length: int | None = None,
     ) -> "StagesAnswer":
         """Balance pipeline stages by "params" or "flops", or a profile's "memory" or "seconds"."""
         from catalog.graph.analysis.cuts.stages import stages
 
-        return stages(self.structure, count, by, profile)
+        return stages(self.structure, count, by, profile, batch, length)
 
     def findings(self) -> answers.FindingsAnswer:
         """Return this run's errors and notes, with its invariants."""

@@ -1,57 +1,14 @@
 """Every private torch API that profiling uses."""
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch._subclasses.fake_tensor import (
-    DataDependentOutputException,
-    DynamicOutputShapeException,
-    FakeTensor,
-    FakeTensorMode,
-)
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
-# What a fake tensor raises when it is asked for a value, or for a shape that depends on values.
-NEEDS_VALUES = (DataDependentOutputException, DynamicOutputShapeException)
-
-
-class Layout(NamedTuple):
-    shape: torch.Size
-    strides: tuple[int, ...]
-    offset: int
-    dtype: torch.dtype
-    device: torch.device
-
-
-class Fakes:
-    """Makes tensors that have a device and a shape, and no memory."""
-
-    def __init__(self) -> None:
-        self.mode = FakeTensorMode(allow_non_fake_inputs=True, allow_fallback_kernels=False)
-
-    def make(self, layout: Layout, storage: torch.UntypedStorage) -> Tensor:
-        """Return a fake in `storage`, which is on the meta device."""
-        with torch._C._DisableTorchDispatch():
-            meta = torch.empty(0, dtype=layout.dtype, device="meta")
-            meta.set_(storage, layout.offset, layout.shape, layout.strides)
-        return FakeTensor(self.mode, meta, layout.device)
-
-
-def layout_of(tensor: Tensor) -> Layout:
-    offset = int(tensor.storage_offset())
-    return Layout(tensor.shape, tensor.stride(), offset, tensor.dtype, device_of(tensor))
-
-
-def device_of(tensor: Tensor) -> torch.device:
-    """Asking a fake for its `device` goes through the dispatcher."""
-    return tensor.fake_device if isinstance(tensor, FakeTensor) else tensor.device
-
-
-def is_fake(tensor: Tensor) -> bool:
-    return isinstance(tensor, FakeTensor)
+# Tensors
 
 
 def storages(tensor: Tensor) -> Iterator[torch.UntypedStorage]:
@@ -71,9 +28,49 @@ def storages(tensor: Tensor) -> Iterator[torch.UntypedStorage]:
             yield from storages(part)
 
 
+def rebuilt(tensor: Tensor, replace: Callable[[Tensor], Tensor]) -> Tensor | None:
+    """Return a wrapper such as a quantized weight around other parts. None for a plain tensor."""
+    if not is_traceable_wrapper_subclass(tensor):
+        return None
+    names, context = tensor.__tensor_flatten__()
+    parts = {name: getattr(tensor, name) for name in names}
+    parts = {name: replace(p) if isinstance(p, Tensor) else p for name, p in parts.items()}
+    made: Tensor = type(tensor).__tensor_unflatten__(parts, context, tensor.size(), tensor.stride())
+    return made
+
+
+def as_parameter(tensor: Tensor, requires_grad: bool) -> Tensor:
+    if type(tensor) is Tensor:
+        return nn.Parameter(tensor, requires_grad)
+    vars(tensor)["_is_param"] = True
+    return tensor.requires_grad_(requires_grad)
+
+
+# Modules
+
+
 def weight_tables(module: nn.Module) -> list[MutableMapping[str, Any]]:
     """Return a module's own parameters and buffers, to be replaced without its `__setattr__`."""
     return [module._parameters, module._buffers]
+
+
+def remove_sharding_hooks(module: nn.Module) -> None:
+    tables: list[dict[int, Any]] = [module._forward_pre_hooks, module._forward_hooks]
+    for hooks in tables:
+        for key, hook in list(hooks.items()):
+            if getattr(hook, "__module__", "").startswith("torch.distributed.fsdp"):
+                del hooks[key]
+
+
+def sharding_options(module: Any) -> tuple[bool, bool]:
+    """Say whether `fully_shard` computes in another dtype, and keeps blocks unsharded."""
+    state = module._get_fsdp_state()
+    groups = getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
+    keeps = any(group and group.post_forward_mesh_info != group.mesh_info for group in groups)
+    return state._mp_policy.param_dtype is not None, keeps and not state._is_root
+
+
+# The dispatcher and autograd
 
 
 def kernel_name(func: Any) -> str:
@@ -82,13 +79,20 @@ def kernel_name(func: Any) -> str:
     return str(schema.name if schema else func.__name__)
 
 
-def written_operands(func: Any, args: Any, kwargs: Any) -> list[Any]:
-    """Return the arguments that an aten op writes in place."""
-    return [
-        args[position] if position < len(args) else kwargs.get(formal.name)
-        for position, formal in enumerate(func._schema.arguments)
-        if formal.alias_info and formal.alias_info.is_write
-    ]
+def has_dispatch_mode() -> bool:
+    return torch._C._len_torch_dispatch_stack() > 0
+
+
+def run_cpu_kernel(func: Any, args: Any, kwargs: Any) -> Any:
+    """Run an op's C++ code directly, so that a mode sees the ops that it calls."""
+    return func._op_dk(torch._C.DispatchKey.CPU, *args, **kwargs)
+
+
+def backward(loss: Tensor) -> None:
+    """`loss.backward()` would switch function modes off, also for a checkpoint's second run."""
+    torch.autograd.graph._engine_run_backward(
+        (loss,), (torch.ones_like(loss),), False, False, (), True, True
+    )
 
 
 def newest_node() -> int:
@@ -102,9 +106,20 @@ def running_node() -> int | None:
     return None if node is None else int(node._sequence_nr())
 
 
+# The profiler
+
+
 def profiler_range(name: str) -> AbstractContextManager[Any]:
     """Return a `record_function` that costs under a microsecond."""
     return torch._C._profiler._RecordFunctionFast(name)
+
+
+def on_all_threads() -> Any:
+    """Return the profiler's option to follow other threads, or None where torch has none."""
+    try:
+        return torch._C._profiler._ExperimentalConfig(profile_all_threads=True)  # type: ignore[call-arg]
+    except TypeError:
+        return None
 
 
 def cpu_allocations(profiler: Any) -> list[int]:

@@ -1,22 +1,66 @@
-"""Notes when each block of memory is made and when it is freed."""
+"""Notes when each block of memory is made, by which op of the graph, and when it is freed."""
 
+import sys
+import threading
 import weakref
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tag, Tensor
 
+from catalog.graph.document import Document
 from catalog.graph.profiles.document import Part
 from catalog.profiling import _torch
-from catalog.profiling.fakes import FakeKernels
-from catalog.profiling.places import OpMatcher, OpTable, Place
-from catalog.tracer._torch import ThreadDispatchMode
+from catalog.profiling.gpu import GpuKernels
+from catalog.tracer._torch import DisableTorchFunction, OpOverload, ThreadDispatchMode
 from catalog.tracer.containers import operand_tensors
+from catalog.tracer.weightless.kernels import Kernels, has_subclass
+
+# The fast path of `nn.Transformer`'s layers. On the CPU it holds whole score matrices.
+_FUSED_LAYERS = {"aten::_transformer_encoder_layer_fwd", "aten::_native_multi_head_attention"}
+# These keep a workspace for the backward pass, and their meta kernels give it no size.
+_UNSIZED = {"aten::mkldnn_rnn_layer", "aten::_cudnn_rnn", "aten::miopen_rnn"}
+_LINEAR = {"aten::mm", "aten::bmm", "aten::add"}
+
+
+class Place(NamedTuple):
+    """Positions in the graph's modules and ops."""
+
+    module: int
+    op: int | None
+
 
 _ROOT = Place(0, None)
+# For each module and kernel, the op that ran it the first time, the second, and so on.
+OpTable = dict[tuple[int, str], list[int]]
+
+
+def op_table(document: Document) -> OpTable:
+    positions = {module.path: at for at, module in enumerate(document.modules)}
+    table: OpTable = defaultdict(list)
+    for index, op in enumerate(document.ops):
+        for name in op.aten:
+            kernel = name.replace(".", "::") if "." in name else f"aten::{name}"
+            table[positions[op.module], kernel].append(index)
+    return table
+
+
+class OpMatcher:
+    """Follows one run. A kernel that the graph lacks, such as dropout's in eval mode, has no op."""
+
+    def __init__(self, table: OpTable) -> None:
+        self._table = table
+        self._seen: Counter[tuple[int, str]] = Counter()
+
+    def match(self, module: int, kernel: str) -> int | None:
+        key = (module, kernel)
+        ops, count = self._table.get(key, ()), self._seen.get(key, 0)
+        self._seen[key] = count + 1
+        return ops[count] if count < len(ops) else None
 
 
 @dataclass(slots=True)
@@ -26,92 +70,194 @@ class Block:
     place: Place = _ROOT
     kernel: str = ""
     backward: bool = False
-    # The position of the first block that it does not live to see.
+    # Index of the first block made after this one was freed.
     freed: int | None = None
 
 
+class TooManyOps(BaseException):
+    """Ends a run that is over its budget. It is no Exception, so that a model cannot catch it."""
+
+
+class _Thread(threading.local):
+    module = 0
+
+
 class AllocationMode(ThreadDispatchMode):
-    """Follows the storages on one device. Kernels' own scratch memory is out of its sight."""
+    """Follows the storages on one device. Kernels' own scratch memory is out of its sight.
+
+    With `kernels`, it runs the ops without weights.
+    """
 
     supports_higher_order_operators = True
 
-    def __init__(self, device: torch.device, table: OpTable, fakes: FakeKernels | None) -> None:
-        self.blocks = [Block(0, "weights"), Block(0, "inputs")]
+    def __init__(
+        self,
+        device: torch.device,
+        table: OpTable,
+        kernels: Kernels | None,
+        *,
+        as_on_gpu: bool,
+        max_ops: float,
+    ) -> None:
+        self.ops = 0
         # Whether a size came from the values in a tensor, as a count of boxes does.
         self.is_value_dependent = False
         self.has_packed_weights = False
         self._device = device
-        self._fakes = fakes
+        self._kernels = kernels
+        self._as_on_gpu = as_on_gpu
+        self._max_ops = max_ops
         self._matcher = OpMatcher(table)
-        self._module = 0
+        self._thread = _Thread()
         self._place = _ROOT
         self._in_backward = False
+        self._last_product: object = None
+        # The autograd node that is running, and the index of the first block that it made.
+        self._node, self._node_start = -1, 0
+        # Each gradient that another was added to, with the index of their sum.
+        self._summed: list[tuple[Block, int]] = []
         self._nodes: dict[int, Place] = {}
+        # What was there before the run, and what the run made.
+        self._held: list[Block] = []
+        self._made: list[Block] = []
         self._live: dict[int, tuple[Block, weakref.ref[torch.UntypedStorage]]] = {}
-        # What was there before the run. It is counted at the end, if it is still there.
-        self._held: weakref.WeakKeyDictionary[Any, Block] = weakref.WeakKeyDictionary()
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        """Follow this thread, and any other from its first op on a blank or call of a module."""
+        blank = self._kernels and self._kernels.blank
+        previous = blank and blank.handler
+        try:
+            if blank:
+                blank.handler = self.__torch_dispatch__
+            with GpuKernels() if self._as_on_gpu else nullcontext(), self:
+                yield
+        finally:
+            if blank and previous:
+                blank.handler = previous
+
+    def call_module(
+        self, position: int, forward: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Any:
+        thread = self._thread
+        outer, thread.module = thread.module, position
+        try:
+            if outer or _torch.has_dispatch_mode():
+                return forward(*args, **kwargs)
+            with GpuKernels() if self._as_on_gpu else nullcontext(), self:
+                return forward(*args, **kwargs)
+        finally:
+            thread.module = outer
 
     def hold(self, tensors: Iterable[Tensor], part: Part) -> None:
         for storage in self._storages(tensors):
             if id(storage) not in self._live:
-                self._held.setdefault(storage, self.blocks[part == "inputs"])
-
-    @contextmanager
-    def in_module(self, position: int) -> Iterator[None]:
-        outer, self._module = self._module, position
-        try:
-            yield
-        finally:
-            self._module = outer
+                self._held.append(self._follow(storage, Block(storage.nbytes(), part)))
 
     def begin_backward(self) -> None:
         """Whatever the forward pass has left behind is saved for the backward pass."""
         self._in_backward = True
-        for block, _ in self._live.values():
-            block.part = "saved_activations"
+        for block in self._made:
+            if block.freed is None and block.part == "temporaries":
+                block.part = "saved_activations"
 
     def mark(self, tensors: Iterable[Tensor], part: Part) -> None:
         for storage in self._storages(tensors):
-            if id(storage) in self._live:
-                self._live[id(storage)][0].part = part
+            found = self._live.get(id(storage))
+            if found and found[0].kernel:
+                found[0].part = part
 
     def finish(self) -> list[Block]:
-        for storage, block in self._held.items():
-            block.bytes += storage.nbytes()
+        """Return the blocks in order. The first is all the weights that were never freed."""
         self._live.clear()
-        return self.blocks
+        for block, at in self._summed:
+            if block.freed == at + 1:
+                block.freed = at
+        weights = Block(0, "weights")
+        blocks = [weights]
+        for block in self._held:
+            if block.part == "inputs" or (block.part == "weights" and block.freed is not None):
+                blocks.append(block)
+            elif block.freed is None:
+                weights.bytes += block.bytes
+        blocks += [] if blocks[1:] else [Block(0, "inputs")]
+        start = len(blocks)
+        blocks += self._made
+        for block in blocks:
+            if block.freed is not None:
+                block.freed += start
+        return blocks
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if types and has_subclass(types):
+            return NotImplemented
+        self.ops += 1
+        if self.ops > self._max_ops:
+            raise TooManyOps
         kwargs = kwargs or {}
-        kernel = _torch.kernel_name(func)
-        if kernel == "prim::device" and _torch.is_fake(args[0]):
-            return _torch.device_of(args[0])
-        if kernel.startswith("prim::"):
-            return func(*args, **kwargs)
-        operands = operand_tensors((*args, *kwargs.values()))
-        if kernel != "aten::lift_fresh":  # This one is handed what `torch.tensor` has just made.
-            self.hold(operands, "weights")
-        self.has_packed_weights |= kernel.startswith("quantized::")
-        self._locate(kernel)
-        if self._fakes is not None:
-            result = self._fakes.run(func, args, kwargs, operands)
-        else:
-            result = func(*args, **kwargs)
-            self._inspect(func, operands, result)
-        for storage in self._storages(operand_tensors([result])):
-            self._allocate(storage, kernel)
+        kernel = _kernel_name(func)
+        with DisableTorchFunction():
+            operands = operand_tensors((*args, *kwargs.values()) if kwargs else args)
+            # A tensor from outside the model counts as a weight, if it outlives the run.
+            if kernel != "aten::lift_fresh":  # It is handed what `torch.tensor` has just made.
+                self.hold(operands, "temporaries")
+            if kernel in _FUSED_LAYERS and self._device.type == "cpu" and not args[0].is_nested:
+                with self:
+                    return _torch.run_cpu_kernel(func, args, kwargs)
+            self._locate(kernel)
+            if self._kernels is None:
+                result = func(*args, **kwargs)
+                self._inspect(func, kernel, operands, result)
+            elif type(func) is not OpOverload or (kernel in _UNSIZED and args[-1]):
+                raise NotImplementedError(f"without weights, {kernel} does not say what it keeps")
+            else:
+                result = self._kernels.run(self, func, args, kwargs, operands)
+            if kernel in _LINEAR:
+                self._undo_copy_for_bias(kernel, operands)
+            if kernel == "aten::add" and self._in_backward and not self._thread.module:
+                self._note_sum(operands[0])
+            for storage in self._storages(operand_tensors((result,))):
+                self._allocate(storage, kernel)
         return result
 
     def _locate(self, kernel: str) -> None:
+        module = self._thread.module
         node = _torch.running_node() if self._in_backward else None
-        if node is None or self._module:  # The second is a checkpoint that runs forward again.
-            op = None if self._in_backward else self._matcher.match(self._module, kernel)
-            self._place = Place(self._module, op)
+        if node is None or module:  # The second is a checkpoint that runs forward again.
+            op = None if self._in_backward else self._matcher.match(module, kernel)
+            self._place = Place(module, op)
             self._nodes.setdefault(_torch.newest_node(), self._place)
         else:
             self._place = self._nodes.get(node, self._place)
+            if node != self._node:
+                self._node, self._node_start = node, len(self._made)
 
-    def _inspect(self, func: Any, operands: list[Tensor], result: Any) -> None:
+    def _undo_copy_for_bias(self, kernel: str, operands: list[Tensor]) -> None:
+        """`linear` adds its bias in place, unless a mode is watching.
+
+        A product and a sum that come from one Python instruction are that, and not `x @ w + b`.
+        """
+        frame = sys._getframe(2)
+        while frame.f_back and frame.f_code.co_name == "__torch_function__":
+            frame = frame.f_back
+        instruction = (frame.f_code, frame.f_lasti)
+        if kernel != "aten::add":
+            self._last_product = instruction
+        elif instruction == self._last_product and operands[-1].dim() == 1 < operands[0].dim():
+            for storage in self._storages(operands[:1]):
+                if self._live[id(storage)][0] is self._made[-1]:
+                    self._free(id(storage))
+
+    def _note_sum(self, gradient: Tensor) -> None:
+        """Autograd too adds in place unless it is watched, if nothing else holds the gradient."""
+        own = self._made[self._node_start :]
+        for storage in self._storages([gradient]):
+            block = self._live[id(storage)][0]
+            if block.bytes == gradient.nbytes and not any(block is made for made in own):
+                self._summed.append((block, len(self._made)))
+
+    def _inspect(self, func: Any, kernel: str, operands: list[Tensor], result: Any) -> None:
+        self.has_packed_weights |= kernel.startswith("quantized::")
         tags = getattr(func, "tags", ())
         if func is torch.ops.aten.index.Tensor:
             self.is_value_dependent |= any(t.dtype is torch.bool for t in operands[1:])
@@ -121,19 +267,36 @@ class AllocationMode(ThreadDispatchMode):
             self.is_value_dependent |= type(result) is int
 
     def _allocate(self, storage: torch.UntypedStorage, kernel: str) -> None:
-        key = id(storage)
-        if key in self._live:
-            block = self._live[key][0]
-            block.bytes = max(block.bytes, storage.nbytes())  # An `out=` was resized.
-        elif storage not in self._held:
+        if found := self._live.get(id(storage)):
+            found[0].bytes = max(found[0].bytes, storage.nbytes())  # An `out=` was resized.
+        else:
             block = Block(storage.nbytes(), "temporaries", self._place, kernel, self._in_backward)
-            self.blocks.append(block)
-            self._live[key] = (block, weakref.ref(storage, lambda _: self._free(key)))
+            self._made.append(self._follow(storage, block))
+
+    def _follow(self, storage: torch.UntypedStorage, block: Block) -> Block:
+        key = id(storage)
+        self._live[key] = (block, weakref.ref(storage, lambda _: self._free(key)))
+        return block
 
     def _free(self, key: int) -> None:
-        self._live.pop(key)[0].freed = len(self.blocks)
+        self._live.pop(key)[0].freed = len(self._made)
 
-    def _storages(self, tensors: Iterable[Tensor]) -> Iterator[torch.UntypedStorage]:
+    def _storages(self, tensors: Iterable[Tensor]) -> list[torch.UntypedStorage]:
+        blank, device = self._kernels and self._kernels.blank, self._device
+        found = []
         for tensor in tensors:
-            if self._device.type == "cpu" or _torch.device_of(tensor) == self._device:
-                yield from _torch.storages(tensor)
+            if device.type != "cpu" and tensor.device != device:
+                continue
+            if type(tensor) is blank:
+                found.append(tensor.untyped_storage())
+            else:
+                found += _torch.storages(tensor)
+        return found
+
+
+# By id, since hashing an op runs Python code. Ops are never freed.
+_NAMES: dict[int, str] = {}
+
+
+def _kernel_name(func: Any) -> str:
+    return _NAMES.get(id(func)) or _NAMES.setdefault(id(func), _torch.kernel_name(func))

@@ -1,27 +1,33 @@
 """`catalog.profile`."""
 
+import math
 import warnings
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import msgspec
 import torch
 from torch import nn
 
-from catalog.errors import InvalidInput
+from catalog.errors import InvalidInput, TraceError
 from catalog.graph.graph import Graph
-from catalog.graph.profiles.document import FORMAT, VERSION, ProfileDocument
+from catalog.graph.profiles.document import FORMAT, VERSION, Pass, ProfileDocument, Size
+from catalog.graph.profiles.memory import Step, no_dimension
 from catalog.graph.profiles.profile import Profile
-from catalog.graph.profiles.timelines import block_bytes
-from catalog.profiling.inputs import Arguments, Dims, ExampleInputs
-from catalog.profiling.memory import PassMemory, measure_memory
-from catalog.profiling.subject import Subject, eagerly, layer_by_layer, reason_of
+from catalog.profiling import _torch
+from catalog.profiling.inputs import Arguments, Call, ExampleInputs
+from catalog.profiling.memory import PassMemory, measure_memory, weights_of
+from catalog.profiling.subject import Subject, eagerly, reason_of
 from catalog.profiling.timing import measure_peak, time_pass
-from catalog.tracer.api import trace
+from catalog.tracer.api import Dims, trace
 from catalog.tracer.containers import labelled_tensors, replace_tensors
 from catalog.tracer.restore.rng import same_random_state
 from catalog.tracer.roots import holder_of, unwrapped
+
+# Takes the traced call and whether the pass trains, and returns the call that users make then. It
+# raises a TraceError for a pass that cannot be known.
+Usage = Callable[[Call, bool], Call]
 
 _AUTOCAST = {"bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -39,60 +45,159 @@ def profile(
 ) -> Profile:
     """Trace `model`, and measure its memory and time on its device, leaving it as it was.
 
-    `model`, `args`, `kwargs` and `method` are as for `trace`.
-    Memory is worked out on fake tensors, for any batch and length, so it needs no weights.
+    `model`, `args`, `kwargs`, `method`, `batch_dims` and `length_dims` are as for `trace`.
+    Memory is measured at a ladder of sizes, on tensors that take none, so it needs no weights.
     `timing=False` leaves out the real runs that are timed. `autocast` is bfloat16 or float16.
-    The batch is the first dimension of the inputs, and the length the second of token inputs,
-    unless `batch_dims` and `length_dims` name others, as in `{"src": 1}`.
     """
     dtype = _autocast_dtype(autocast)
+
+    def traced() -> Graph:
+        return trace(
+            model, args, kwargs, method=method, batch_dims=batch_dims, length_dims=length_dims
+        )
+
     try:
-        graph = trace(model, args, kwargs, method=method)
+        graph = traced()
     except RuntimeError:
         if dtype is None:
             raise
         # Its inputs may suit only autocast. Otherwise the graph is the same with and without it.
         with torch.autocast(_device(_root(model)[0], args).type, dtype):
-            graph = trace(model, args, kwargs, method=method)
-    return profile_traced(
-        graph,
-        model,
-        (args if type(args) is tuple else (args,), dict(kwargs or {})),
-        timing=timing,
-        autocast=dtype,
-        method=method,
-        batch_dims=batch_dims,
-        length_dims=length_dims,
-    )
+            graph = traced()
+    arguments = (args if type(args) is tuple else (args,), dict(kwargs or {}))
+    return Profiler(graph, model, arguments, method=method, autocast=dtype).profile(timing=timing)
 
 
-def profile_traced(
-    graph: Graph,
-    model: Any,
-    arguments: Arguments,
-    *,
-    timing: bool = True,
-    autocast: torch.dtype | str | None = None,
-    method: str | Callable[..., Any] = "forward",
-    batch_dims: Dims | None = None,
-    length_dims: Dims | None = None,
-) -> Profile:
-    """Profile a model whose graph for these arguments is at hand."""
-    root, moves_to = _root(model)
-    function = _function(root if isinstance(model, nn.Module) else model, method)
-    if moves_to is not None:
-        arguments = replace_tensors(arguments, lambda tensor: tensor.to(moves_to))
-    subject = Subject(
-        root,
-        function,
-        ExampleInputs(
-            arguments, root.forward if function is root else function, batch_dims, length_dims
-        ),
-        graph.document,
-        _autocast_dtype(autocast),
-        _device(root, arguments),
-        has_weights=not any(parameter.is_meta for parameter in root.parameters()),
-    )
+class Profiler:
+    """Measures a model whose graph for these arguments is at hand."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        model: Any,
+        arguments: Arguments,
+        *,
+        method: str | Callable[..., Any] = "forward",
+        autocast: torch.dtype | str | None = None,
+        usage: Usage | None = None,
+    ) -> None:
+        root, moves_to = _root(model)
+        function = _function(root if isinstance(model, nn.Module) else model, method)
+        if moves_to is not None:
+            arguments = replace_tensors(arguments, lambda tensor: tensor.to(moves_to))
+        axes, tensors = graph.structure.axes, graph.structure.tensors
+        batch_dims, length_dims = (
+            {tensors[name].label or "": dims for name, dims in found.items()}
+            for found in (axes.batch_dims, axes.length_dims)
+        )
+        self._graph, self._usage = graph, usage
+        self._signature = root.forward if function is root else function
+        self._subject = Subject(
+            root,
+            function,
+            ExampleInputs(Call(*arguments, batch_dims, length_dims), self._signature),
+            graph.document,
+            _autocast_dtype(autocast),
+            _device(root, arguments),
+            has_weights=not any(parameter.is_meta for parameter in root.parameters()),
+        )
+
+    def profile(self, *, timing: bool = True) -> Profile:
+        """Climb the ladders of both passes and, given weights, time them."""
+        with _undisturbed():
+            passes = [self._measure(train) for train in (False, True)]
+            for memory in passes:
+                if memory.ladder:
+                    memory.ladder.climb()
+            document = self._document(*passes)
+            if timing and self._subject.has_weights:
+                self._add_real_runs(document, *passes)
+        return Profile(document, self._graph)
+
+    def at(self, size: Size, train: bool, other_batches: Callable[[Profile], bool]) -> Profile:
+        """Run one pass at one size, and then other batches of that length if they are wanted."""
+
+        def as_profile() -> Profile:
+            skipped = PassMemory(failure="it was not asked for")
+            passes = (skipped, memory) if train else (memory, skipped)
+            return Profile(self._document(*passes), self._graph)
+
+        with _undisturbed():
+            memory = self._measure(train, size)
+            if memory.ladder is None:
+                raise TraceError(f"The model cannot be run at {size}: {memory.failure}.")
+            if other_batches(as_profile()):
+                memory.ladder.climb()
+        return as_profile()
+
+    def _measure(self, train: bool, size: Size | None = None) -> PassMemory:
+        inputs = self._subject.inputs
+        try:
+            if self._usage:
+                inputs = ExampleInputs(self._usage(inputs.call, train), self._signature)
+            if train and any(_torch.sharding_options(m)[1] for m in self._subject.sharded):
+                raise TraceError("only fully_shard's default reshard_after_forward can be counted")
+        except TraceError as error:
+            return PassMemory(failure=reason_of(error))
+        if size is not None:
+            if size.batch and not inputs.size.batch:
+                raise no_dimension("batch", inputs.why_no_batch())
+            if size.length and not inputs.size.length:
+                raise no_dimension("length", None)
+            size = Size(size.batch or inputs.size.batch, size.length or inputs.size.length)
+        return measure_memory(self._subject, inputs, train, size)
+
+    def _document(self, inference: PassMemory, training: PassMemory) -> ProfileDocument:
+        subject = self._subject
+        on_gpu = subject.device.type == "cuda"
+        device: Any = subject.device.type if subject.has_weights else "meta"
+        document = ProfileDocument(
+            format=FORMAT,
+            version=VERSION,
+            graph=msgspec.Raw(self._graph.to_json().encode()),
+            device=device,
+            device_name=torch.cuda.get_device_name(subject.device) if on_gpu else device,
+            torch_version=str(torch.__version__),
+            threads=torch.get_num_threads(),
+            example=subject.inputs.size,
+            inference=inference.figures(),
+            training=training.figures(),
+            weights=weights_of(subject, training.trained),
+            gpus=max(map(_shards, subject.model.parameters()), default=1) if subject.sharded else 1,
+            autocast=str(subject.autocast).removeprefix("torch.") if subject.autocast else None,
+            notes=list(dict.fromkeys([*inference.notes, *training.notes])),
+        )
+        if any(_torch.sharding_options(module)[0] for module in subject.sharded):
+            document.inference.is_upper_bound = document.training.is_upper_bound = True
+            document.notes.append("It is counted in its weights' dtype, and not in `param_dtype`.")
+        return document
+
+    def _add_real_runs(
+        self, document: ProfileDocument, inference: PassMemory, training: PassMemory
+    ) -> None:
+        """A run that fails, most often for want of memory, leaves only its own figures unknown."""
+        subject = self._subject
+
+        def add_peak(memory: PassMemory, figures: Pass, train: bool) -> None:
+            if memory.setup and not subject.sharded:
+                usage = Step(document, self._graph.structure, train, None).at(None, None)
+                pairs = zip(usage.allocations, usage.sizes, strict=True)
+                held = sum(size for allocation, size in pairs if not allocation.kernel)
+                figures.measured_bytes = measure_peak(subject, memory.setup, usage.size, held)
+
+        try:
+            document.forward = time_pass(subject, backwards=False)
+            add_peak(inference, document.inference, False)
+            if training.setup is not None:
+                document.backward = time_pass(subject, backwards=True)
+                add_peak(training, document.training, True)
+        except (RuntimeError, MemoryError, TraceError) as error:
+            what = "training step" if document.forward else "forward pass"
+            document.notes.append(f"A real {what} could not be timed: {reason_of(error)}.")
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
     with (
         same_random_state as draws,
         # Watching each draw would distort the times, so all count as the model's.
@@ -103,54 +208,13 @@ def profile_traced(
     ):
         # The trace has shown the model's own warnings once.
         warnings.simplefilter("ignore")
-        with layer_by_layer():
-            passes = [measure_memory(subject, train=train) for train in (False, True)]
-        document = _document(subject, graph, *passes)
-        if timing and subject.has_weights:
-            _add_real_runs(subject, document, *passes)
-    return Profile(document, graph)
+        yield
 
 
-def _document(
-    subject: Subject, graph: Graph, inference: PassMemory, training: PassMemory
-) -> ProfileDocument:
-    on_gpu = subject.device.type == "cuda"
-    device: Any = subject.device.type if subject.has_weights else "meta"
-    notes = [*subject.inputs.notes(), *inference.notes, *training.notes]
-    return ProfileDocument(
-        FORMAT,
-        VERSION,
-        graph=msgspec.Raw(graph.to_json().encode()),
-        device=device,
-        device_name=torch.cuda.get_device_name(subject.device) if on_gpu else device,
-        torch_version=str(torch.__version__),
-        threads=torch.get_num_threads(),
-        example=subject.inputs.size,
-        inference=inference.figures,
-        training=training.figures,
-        optimizers=training.optimizers,
-        autocast=str(subject.autocast).removeprefix("torch.") if subject.autocast else None,
-        notes=list(dict.fromkeys(notes)),
-    )
-
-
-def _add_real_runs(
-    subject: Subject, document: ProfileDocument, inference: PassMemory, training: PassMemory
-) -> None:
-    def add_peak(memory: PassMemory) -> None:
-        figures = memory.figures
-        if memory.setup and figures.timeline and figures.size:
-            held = sum(block_bytes(figures.timeline, figures.size)[:2])
-            figures.measured_bytes = measure_peak(subject, memory.setup, figures.size, held)
-
-    document.forward = time_pass(subject, backwards=False)
-    add_peak(inference)
-    if training.setup is not None:
-        try:
-            document.backward = time_pass(subject, backwards=True)
-            add_peak(training)
-        except RuntimeError as error:  # Most often, the step does not fit on the device.
-            document.notes.append(f"A real training step failed ({reason_of(error)}).")
+def _shards(parameter: Any) -> int:
+    """Return over how many GPUs a parameter of a sharded model is spread."""
+    placements = enumerate(getattr(parameter, "placements", ()))
+    return math.prod(parameter.device_mesh.size(at) for at, p in placements if p.is_shard())
 
 
 def _root(model: Any) -> tuple[nn.Module, torch.device | None]:

@@ -1,113 +1,94 @@
-"""Finds the batch and the length in a model's inputs, and makes inputs of other sizes."""
+"""Makes a model's inputs at other batches and lengths."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from catalog.errors import InvalidInput, unknown
-from catalog.graph.profiles.document import Dimension, Size
+from catalog.graph.profiles.document import Size
 from catalog.tracer.assemble.calls import parameter_name, parameter_names
 from catalog.tracer.containers import labelled_tensors
+from catalog.tracer.weightless.kernels import Kernels, Layout
 
-# For each input by its name, the position of a dimension, or several as in a square mask.
-Dims = Mapping[str, int | Iterable[int]]
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+class Call(NamedTuple):
+    """How a pass calls the model."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    # For each input by its name, some of its dimensions: two for a square mask.
+    batch_dims: dict[str, list[int]]
+    length_dims: dict[str, list[int]]
+    # What an answer says of it.
+    assumptions: Mapping[str, str] = {}
 
 
 class ExampleInputs:
     """The caller's inputs. Each run gets a copy, since a model may change what it is handed."""
 
-    def __init__(
-        self,
-        arguments: Arguments,
-        function: Callable[..., Any],
-        batch_dims: Dims | None,
-        length_dims: Dims | None,
-    ) -> None:
-        self._arguments = arguments
+    def __init__(self, call: Call, function: Callable[..., Any]) -> None:
+        self.call = call
         names = parameter_names(function)
-        positional = {parameter_name(names, at): value for at, value in enumerate(arguments[0])}
-        self._named = dict(labelled_tensors(positional | arguments[1]))
+        positional = {parameter_name(names, at): value for at, value in enumerate(call.args)}
+        self._named = dict(labelled_tensors(positional | call.kwargs))
         self._tensors = list({id(tensor): tensor for tensor in self._named.values()}.values())
-        self._dims: dict[Dimension, list[tuple[Tensor, int]]] = {}
-        self._dims["batch"] = self._batch() if batch_dims is None else self._given(batch_dims)
-        self._dims["length"] = self._length() if length_dims is None else self._given(length_dims)
-        self.size = Size(self._extent("batch"), self._extent("length"))
-
-    def at(self, size: Size) -> Arguments:
-        copies = {id(tensor): tensor.detach() for tensor in self._tensors}
-        for name, dims in self._dims.items():
-            if getattr(size, name) != getattr(self.size, name):
-                for tensor, dim in dims:
-                    copies[id(tensor)] = _stretched(copies[id(tensor)], dim, getattr(size, name))
+        self._batch = self._located(call.batch_dims)
+        self._length = self._located(call.length_dims)
+        # No op ties a mask to the length if the model only asks whether it has any padding.
+        longer = {t.shape: self._length[id(t)] for t in self._tensors if id(t) in self._length}
         for tensor in self._tensors:
-            copies[id(tensor)] = copies[id(tensor)].clone().requires_grad_(tensor.requires_grad)
-        args, kwargs = self._arguments
+            if tensor.dtype is torch.bool and not tensor.is_nested and tensor.shape in longer:
+                self._length.setdefault(id(tensor), longer[tensor.shape])
+        self.size = Size(self._extent(self._batch), self._extent(self._length))
+
+    def at(self, size: Size, kernels: Kernels | None = None) -> Arguments:
+        """With `kernels`, an input that is too large to compute is a blank."""
+        copies: dict[int, Tensor] = {}
+        for tensor in self._tensors:
+            extents = {
+                dim: extent
+                for dims, extent in ((self._batch, size.batch), (self._length, size.length))
+                for dim in dims.get(id(tensor), ())
+                if extent and extent != tensor.shape[dim]
+            }
+            made = _resized(tensor.detach(), extents, kernels)
+            copies[id(tensor)] = made.requires_grad_(tensor.requires_grad)
         return (
-            tuple(_copied(value, copies) for value in args),
-            {name: _copied(value, copies) for name, value in kwargs.items()},
+            tuple(_copied(value, copies) for value in self.call.args),
+            {name: _copied(value, copies) for name, value in self.call.kwargs.items()},
         )
 
     def notes(self) -> list[str]:
         """Name the inputs that keep their size while others are made longer."""
-        longer = {id(tensor) for tensor, _ in self._dims["length"]}
         return [
             f"The input {name} keeps its length of {tensor.shape[1]} at any other length."
             for name, tensor in self._named.items()
-            if longer and _is_tokens(tensor) and id(tensor) not in longer
+            if self._length and _is_tokens(tensor) and id(tensor) not in self._length
         ]
 
-    def _batch(self) -> list[tuple[Tensor, int]]:
-        tensors = [t for t in self._tensors if not t.is_nested and t.dim() and t.shape[0]]
-        args, kwargs = self._arguments
-        first = next(iter((*args, *kwargs.values())), None)
-        # A detector takes a list of images, whose first dimension is their channels.
-        if not tensors or (isinstance(first, list) and _is_image(tensors[0])):
-            return []
-        return [(tensor, 0) for tensor in tensors if tensor.shape[0] == tensors[0].shape[0]]
+    def why_no_batch(self) -> str:
+        sizes = {n: len(t) for n, t in self._named.items() if not t.is_nested and t.dim()}
+        if len(set(sizes.values())) < 2:
+            return "its inputs have no batch dimension"
+        shown = ", ".join(f"{name} has {size}" for name, size in list(sizes.items())[:4])
+        return f"its inputs disagree on the batch, as flat ids and their offsets do ({shown})"
 
-    def _length(self) -> list[tuple[Tensor, int]]:
-        batched = [tensor for tensor, dim in self._dims["batch"] if dim == 0 and tensor.dim() > 1]
-        tokens = next(filter(_is_tokens, batched), None)
-        if tokens is None:
-            return []
-        # A third dimension may be an embedding's; a fourth makes it an image.
-        return [(t, 1) for t in batched if t.dim() <= 3 and t.shape[1] == tokens.shape[1]]
+    def _located(self, dims: Mapping[str, list[int]]) -> dict[int, list[int]]:
+        return {id(self._named[name]): dims[name] for name in dims if name in self._named}
 
-    def _given(self, dims: Dims) -> list[tuple[Tensor, int]]:
-        if not isinstance(dims, Mapping):
-            raise InvalidInput('Name dimensions by their input, as in batch_dims={"src": 1}.')
-        found = []
-        for name, positions in dims.items():
-            if name not in self._named:
-                raise unknown("input", name, self._named, f"It has {', '.join(self._named)}.")
-            tensor = self._named[name]
-            for dim in [positions] if isinstance(positions, int) else positions:
-                if not -tensor.dim() <= dim < tensor.dim():
-                    raise InvalidInput(f"The input {name} has no dimension {dim}.")
-                found.append((tensor, dim % tensor.dim()))
-        return found
-
-    def _extent(self, name: Dimension) -> int | None:
-        extents = {tensor.shape[dim] for tensor, dim in self._dims[name]}
-        if len(extents) > 1:
-            raise InvalidInput(
-                f"The dimensions in {name}_dims differ in size: {sorted(extents)}. Name only "
-                "those that grow together."
-            )
-        return (extents.pop() or None) if extents else None
+    def _extent(self, dims: dict[int, list[int]]) -> int | None:
+        extents = (t.shape[dim] for t in self._tensors for dim in dims.get(id(t), ()))
+        return next(extents, None) or None
 
 
 def _is_tokens(tensor: Tensor) -> bool:
     is_integer = tensor.dtype in (torch.int32, torch.int64)
     return is_integer and not tensor.is_nested and tensor.dim() == 2 and tensor.shape[1] > 1
-
-
-def _is_image(tensor: Tensor) -> bool:
-    return tensor.dim() == 3 and tensor.shape[0] == 3 and tensor.is_floating_point()
 
 
 def _copied(value: Any, copies: dict[int, Tensor]) -> Any:
@@ -120,16 +101,28 @@ def _copied(value: Any, copies: dict[int, Tensor]) -> Any:
         return value
 
 
+def _resized(tensor: Tensor, extents: dict[int, int], kernels: Kernels | None) -> Tensor:
+    if not (extents or tensor.is_meta):
+        return tensor.clone()
+    shape = [extents.get(dim, size) for dim, size in enumerate(tensor.shape)]
+    is_channels_last = tensor.dim() == 4 and not tensor.is_contiguous() and tensor.stride(1) == 1
+    form = torch.channels_last if is_channels_last else torch.contiguous_format
+    if kernels and (
+        tensor.is_meta or math.prod(shape) * tensor.element_size() > kernels.limit_for(tensor.dtype)
+    ):
+        on_meta = torch.empty(shape, dtype=tensor.dtype, device="meta", memory_format=form)
+        return kernels.unknown(Layout.of(on_meta))
+    for dim, extent in sorted(extents.items(), key=lambda item: item[1] / tensor.shape[item[0]]):
+        tensor = _stretched(tensor, dim, extent)
+    return tensor.clone(memory_format=form)
+
+
 def _stretched(tensor: Tensor, dim: int, extent: int) -> Tensor:
     """Repeat or drop entries evenly, which keeps padding, and a last token that ends the text."""
     old = tensor.shape[dim]
-    shape = [extent if at == dim else size for at, size in enumerate(tensor.shape)]
-    if dim and old > 1 and _is_tokens(tensor) and not tensor.is_meta:
+    if dim and old > 1 and _is_tokens(tensor):
         positions = torch.arange(max(old, extent), dtype=tensor.dtype, device=tensor.device)
         if bool((tensor == positions[:old]).all()):
-            return positions[:extent].expand(shape)
+            return positions[:extent].expand(len(tensor), extent)
     index = torch.linspace(0, old - 1, extent, device=tensor.device).floor().long()
-    stretched = tensor.index_select(dim, index)
-    if tensor.dim() == 4 and not tensor.is_contiguous() and tensor.stride(1) == 1:
-        return stretched.contiguous(memory_format=torch.channels_last)
-    return stretched
+    return tensor.index_select(dim, index)

@@ -1,72 +1,230 @@
-"""The memory of inference and of a training step: on fakes if the model allows, else for real."""
+"""The memory of inference or of a training step: on blanks if the model allows, else for real."""
 
-from collections.abc import Iterator
+import gc
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any, NamedTuple
 
-from catalog.graph.profiles.document import Optimizer, OptimizerBytes, Pass, Size
-from catalog.profiling.fakes import FakeKernels
-from catalog.profiling.runs import Run, Setup, optimizer_bytes, run_pass
-from catalog.profiling.scaling import exact_timeline, fit
-from catalog.profiling.subject import Subject, reason_of
+import torch
+from torch import Tensor, nn
+
+from catalog.graph.analysis.cuts.places import tensor_bytes
+from catalog.graph.profiles.document import Pass, Size, Weight
+from catalog.profiling import _torch
+from catalog.profiling.allocations import AllocationMode
+from catalog.profiling.inputs import ExampleInputs
+from catalog.profiling.ladder import Ladder, Limits, Run
+from catalog.profiling.stand_ins import Blanks
+from catalog.profiling.subject import Subject, gradients_only_on, reason_of
+from catalog.settings.sources import ProfileSettings
+from catalog.tracer.containers import labelled_tensors
+from catalog.tracer.weightless.kernels import Kernels
 
 # These hand a whole tensor to Python, and no dispatch mode sees them.
 _READERS = {"tolist", "numpy", "array"}
+# The names under which models return what they keep for the next token.
+_CACHES = ("past_key_values", "cache_params", "mems", "past_buckets_states", "state")
+# A ladder with real weights goes up to this batch, or to where a run would make this many bytes.
+_REAL_BATCH, _REAL_BYTES = 64, 2**28
+
+
+class Setup(NamedTuple):
+    """How a pass is run."""
+
+    inputs: ExampleInputs
+    backward: bool
+    # The mode of the model.
+    training: bool
+    # Without these, the run uses real tensors.
+    kernels: Kernels | None
 
 
 @dataclass
 class PassMemory:
-    figures: Pass
-    # None where it could not be run.
+    # Both are None where the pass could not be run, and `failure` says why.
     setup: Setup | None = None
-    optimizers: dict[Optimizer, OptimizerBytes] = field(default_factory=dict)
+    ladder: Ladder | None = None
+    failure: str | None = None
+    # The ids of the parameters that got a gradient.
+    trained: set[int] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
+    # Whether a size came from the values in a tensor.
+    is_value_dependent: bool = False
+
+    def figures(self) -> Pass:
+        if self.setup is None or self.ladder is None:
+            return Pass(reason=self.failure)
+        figures = self.ladder.result()
+        figures.assumptions = dict(self.setup.inputs.call.assumptions)
+        return figures
 
 
-def measure_memory(subject: Subject, *, train: bool) -> PassMemory:
-    fakes = FakeKernels(subject.device, has_weights=subject.has_weights)
+def measure_memory(
+    subject: Subject, inputs: ExampleInputs, train: bool, size: Size | None = None
+) -> PassMemory:
+    """Run a pass once, at `size` or the example's. Its ladder can then climb from there."""
     failures: dict[bool, str] = {}
-    for setup, size in _attempts(subject, fakes, train):
+    for setup, at in _attempts(subject, inputs, train, size):
+        found = PassMemory(setup, notes=inputs.notes())
         try:
-            example = run_pass(subject, setup, size)
+            example = _run_pass(subject, setup, found, at)
         except Exception as error:
             failures[setup.training] = reason_of(error)
             continue
-        found = PassMemory(_scaled(subject, setup, example), setup)
-        if train:
-            found.optimizers = optimizer_bytes(subject, example.trained)
         if setup.training != train:
             found.notes.append(
                 f"{'A training step' if train else 'Inference'} is counted in "
                 f"{'eval' if train else 'train'} mode, since with these inputs the model fails in "
                 f"the other ({failures[train]})."
             )
-        if fakes.unsized:
-            found.notes.append(
-                "Without weights, what a fused RNN keeps for the backward pass is not counted."
-            )
+        run_at = partial(_run_pass, subject, setup, None)
+        found.ladder = Ladder(run_at, example, _limits(setup, example, has_lengths=size is None))
+        reads_values = any(op.name in _READERS for op in subject.document.ops)
+        if setup.kernels is None and (found.is_value_dependent or reads_values):
+            # Larger inputs repeat the example, so they would agree where other data would not.
+            found.ladder.end("the sizes of its tensors depend on the values in them")
+        elif at == Size():
+            found.ladder.end(inputs.why_no_batch())
         return found
-    return PassMemory(Pass(reason=failures[subject.model.training]))
+    return PassMemory(failure=failures[train])
 
 
-def _attempts(subject: Subject, fakes: FakeKernels, train: bool) -> Iterator[tuple[Setup, Size]]:
-    example = subject.inputs.size
-    # A batch norm cannot train on one sample.
-    sizes = [example, *[Size(2, example.length)] * (train and example.batch == 1)]
-    for training in dict.fromkeys((train, subject.model.training)):
-        for kernels in (fakes, None) if subject.has_weights else (fakes,):
-            for size in sizes:
-                yield Setup(train, training, kernels), size
+def weights_of(subject: Subject, trained: set[int]) -> list[Weight]:
+    owned = [
+        (position, parameter)
+        for position, module in subject.modules.items()
+        for parameter in module.parameters(recurse=False)
+        if not nn.parameter.is_lazy(parameter)
+    ]
+    owners = Counter(id(parameter) for _, parameter in owned)
+    weights = {}
+    for position, parameter in owned:
+        size = parameter.numel() * parameter.element_size()
+        if not (subject.sharded and hasattr(parameter, "placements")):
+            # A quantized weight is as large as its parts, and a slice is smaller than its storage.
+            size = min(size, sum(storage.nbytes() for storage in _torch.storages(parameter)))
+        weights[id(parameter)] = Weight(
+            position if owners[id(parameter)] == 1 else 0,
+            len(parameter) if parameter.dim() else 1,
+            size // parameter.element_size(),
+            size,
+            id(parameter) in trained,
+        )
+    return list(weights.values())
 
 
-def _scaled(subject: Subject, setup: Setup, example: Run) -> Pass:
-    reads_values = example.is_value_dependent or any(
-        op.name in _READERS for op in subject.document.ops
-    )
-    if setup.fakes is None and reads_values:
-        # Larger inputs repeat the example, so the check would pass where other data would not.
-        scaling, reason = None, "the sizes of its tensors depend on the values in them"
+def _attempts(
+    subject: Subject, inputs: ExampleInputs, train: bool, size: Size | None
+) -> Iterator[tuple[Setup, Size]]:
+    example = inputs.size
+    sizes = [size or example]
+    if size is None and train and example.batch == 1:  # A batch norm cannot train on one sample.
+        sizes.append(Size(2, example.length))
+    blanks = Kernels(subject.device)
+    # At a size that the user asked for, the other mode would hide that the model refuses it.
+    modes = [train] if size not in (None, example) else [train, subject.model.training]
+    for training in dict.fromkeys(modes):
+        for kernels in (blanks, None) if subject.has_weights and not subject.sharded else (blanks,):
+            for at in sizes:
+                yield Setup(inputs, train, training, kernels), at
+
+
+def _limits(setup: Setup, example: Run, *, has_lengths: bool) -> Limits:
+    settings, size = ProfileSettings.load(), example.size
+    if setup.kernels is not None:
+        # Token ids and their masks are computed, at 8 bytes each.
+        batch, length = settings.profile_batch, settings.profile_length
+        tokens = setup.kernels.value_bytes // 16
     else:
-        run_at = partial(run_pass, subject, setup)
-        scaling, reason = fit(run_at, example, fake=setup.fakes is not None)
-    return Pass(example.size, exact_timeline(example), scaling, reason or None)
+        # A real run past the model's last position would, on a GPU, end the process.
+        each = sum(block.bytes for block in example.blocks if block.part != "weights")
+        batch = min(_REAL_BATCH, (size.batch or 1) * _REAL_BYTES // max(each, 1))
+        length, tokens = size.length or 0, batch * (size.length or 1)
+    return Limits(batch, length if has_lengths else None, tokens, settings.profile_tolerance)
+
+
+def _run_pass(
+    subject: Subject, setup: Setup, found: PassMemory | None, size: Size, max_ops: float = math.inf
+) -> Run:
+    """Run once at `size`, and note in `found` what is the same at any size."""
+    kernels = setup.kernels
+    arguments = setup.inputs.at(size, kernels)
+    inputs = [tensor for _, tensor in labelled_tensors(arguments)]
+    mode = AllocationMode(
+        subject.device,
+        subject.op_table,
+        kernels,
+        as_on_gpu=not subject.has_weights,
+        max_ops=max_ops,
+    )
+    lent = _with_blanks(subject, kernels) if kernels else subject.with_real_weights()
+    with _no_collection(), lent as weights, torch.set_grad_enabled(setup.backward):
+        subject.set_mode(setup.training)
+        subject.wrap_forwards(mode.call_module)
+        mode.hold(weights.values(), "weights")
+        mode.hold(inputs, "inputs")
+        # A weight that the model replaces must be free to go.
+        trainable = {key: w for key, w in weights.items() if w.requires_grad and setup.backward}
+        weights.clear()
+        with mode.following():
+            if setup.backward:
+                loss = subject.loss(arguments)
+                mode.mark(subject.stand_ins.held(), "weights")
+                mode.begin_backward()
+                with gradients_only_on([*trainable.values(), *inputs], loss):
+                    _torch.backward(loss)
+            else:
+                result = subject.forward(arguments)
+                mode.mark(subject.stand_ins.held(), "weights")
+                mode.mark(_cache_in(result), "kv_cache")
+        gradients = {key: w.grad for key, w in trainable.items() if w.grad is not None}
+        mode.mark(gradients.values(), "gradients")
+        blocks = mode.finish()
+    if mode.has_packed_weights:
+        blocks[0].bytes += _packed_bytes(subject)
+    if found:
+        found.trained, found.is_value_dependent = set(gradients), mode.is_value_dependent
+    return Run(size, blocks, mode.ops)
+
+
+@contextmanager
+def _with_blanks(subject: Subject, kernels: Kernels) -> Iterator[dict[int, Tensor]]:
+    """A sharded model runs as a plain one, so that no other process has to take part."""
+    blanks = Blanks(kernels, unshard=bool(subject.sharded))
+    with subject.stand_ins.lent(blanks) as made:
+        blanks.forget()
+        for module in subject.sharded:
+            _torch.remove_sharding_hooks(module)
+        for module in subject.modules.values():
+            # It would drop padding, and a batch may have none.
+            if isinstance(module, nn.TransformerEncoder):
+                vars(module)["use_nested_tensor"] = False
+        yield made
+
+
+def _cache_in(result: Any) -> list[Tensor]:
+    get = result.get if isinstance(result, Mapping) else lambda name: getattr(result, name, None)
+    return [tensor for _, tensor in labelled_tensors([get(name) for name in _CACHES])]
+
+
+def _packed_bytes(subject: Subject) -> int:
+    """Quantized layers keep their weights in a form that is no tensor. The graph has them."""
+    plain = dict(subject.model.named_parameters(remove_duplicate=False))
+    weights = (tensor for tensor in subject.document.tensors if tensor.role == "parameter")
+    return sum(tensor_bytes(weight) or 0 for weight in weights if weight.name not in plain)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """The collector would free cycles at a different point of each run."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,45 +1,65 @@
 """The model to profile, and how one pass of it is run."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial, update_wrapper
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from catalog.errors import TraceError
-from catalog.graph.analysis.cuts.places import tensor_bytes
 from catalog.graph.document import Document
+from catalog.profiling.allocations import OpTable, op_table
 from catalog.profiling.inputs import Arguments, ExampleInputs
-from catalog.profiling.places import OpTable
-from catalog.profiling.stand_ins import standing_in
+from catalog.profiling.stand_ins import StandIns
 from catalog.tracer.containers import labelled_tensors
+from catalog.tracer.restore.modules import is_fully_sharded
 
 
 @dataclass
 class Subject:
     model: nn.Module
     function: Callable[..., Any]
+    # As they were traced.
     inputs: ExampleInputs
     document: Document
     autocast: torch.dtype | None
-    # For a model without weights this is the CPU.
+    # A model without weights runs on blanks that claim to be on the CPU.
     device: torch.device
     has_weights: bool
 
     @cached_property
     def op_table(self) -> OpTable:
-        return OpTable(self.document)
+        return op_table(self.document)
 
     @cached_property
-    def packed_bytes(self) -> int:
-        """Quantized layers keep their weights in a form that is no tensor. The graph has them."""
-        plain = dict(self.model.named_parameters(remove_duplicate=False))
-        weights = (tensor for tensor in self.document.tensors if tensor.role == "parameter")
-        return sum(tensor_bytes(weight) or 0 for weight in weights if weight.name not in plain)
+    def stand_ins(self) -> StandIns:
+        return StandIns(self.model)
+
+    @cached_property
+    def modules(self) -> dict[int, nn.Module]:
+        """The modules by position in the graph, which leaves out `torch.compile`'s wrappers."""
+        named = {path.replace("._orig_mod", ""): m for path, m in self.model.named_modules()}
+        return {at: named[m.path] for at, m in enumerate(self.document.modules) if m.path in named}
+
+    @cached_property
+    def sharded(self) -> list[nn.Module]:
+        """The modules that `fully_shard` was applied to."""
+        return list(filter(is_fully_sharded, self.modules.values()))
+
+    def wrap_forwards(self, call: Callable[..., Any]) -> None:
+        """While it has stand-ins, run each module as `call(position, forward, *args, **kwargs)`.
+
+        Hooks would miss a direct call of `forward`.
+        """
+        for position, module in self.modules.items():
+            traced = self.document.modules[position]
+            if position and not traced.inlined:
+                forward = module.forward
+                vars(module)["forward"] = update_wrapper(partial(call, position, forward), forward)
 
     def set_mode(self, training: bool) -> None:
         """A model that is in that mode already stays as it is, with any norms that it froze."""
@@ -63,17 +83,24 @@ class Subject:
         return sum(losses[1:], losses[0])
 
     @contextmanager
-    def with_real_weights(self) -> Iterator[list[Tensor]]:
+    def with_real_weights(self) -> Iterator[dict[int, Tensor]]:
         """Run on the weights' own memory, with copies of all that a run may write."""
         written = {name for op in self.document.ops for name in (op.writes or {}).values()}
         copied = {id(p) for name, p in self.model.named_parameters() if name in written}
+        if self.sharded:  # `fully_shard` puts its own weights back. `lent` restores the gradients.
+            parameters = list(self.model.parameters())
+            with self.stand_ins.lent(lambda t: t if isinstance(t, nn.Parameter) else t.clone()):
+                for parameter in parameters:
+                    parameter.grad = None
+                yield {}
+            return
 
         def alias(tensor: Tensor) -> Tensor:
             is_shared = isinstance(tensor, nn.Parameter) and id(tensor) not in copied
             return tensor.detach() if is_shared else tensor.detach().clone()
 
-        with standing_in(self.model, alias) as weights:
-            yield weights
+        with self.stand_ins.lent(alias) as made:
+            yield made
 
 
 def _as_loss(output: Tensor) -> Tensor:
@@ -84,7 +111,7 @@ def _as_loss(output: Tensor) -> Tensor:
 
 
 @contextmanager
-def gradients_only_on(ours: list[Tensor], loss: Tensor) -> Iterator[None]:
+def gradients_only_on(ours: Iterable[Tensor], loss: Tensor) -> Iterator[None]:
     """Around a backward pass: leave no gradient on any other tensor, such as one in a global."""
     known = set(map(id, ours))
     with ExitStack() as undo:
@@ -113,17 +140,6 @@ def eagerly() -> Iterator[None]:
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         stack.enter_context(torch.jit.optimized_execution(False))
         yield
-
-
-@contextmanager
-def layer_by_layer() -> Iterator[None]:
-    """In inference, `nn.Transformer`'s layers would each be one op, with all its work unseen."""
-    was_enabled = torch.backends.mha.get_fastpath_enabled()
-    torch.backends.mha.set_fastpath_enabled(False)
-    try:
-        yield
-    finally:
-        torch.backends.mha.set_fastpath_enabled(was_enabled)
 
 
 def reason_of(error: Exception) -> str:

@@ -16,11 +16,12 @@ import torch
 from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity
 
+from catalog.errors import TraceError
 from catalog.graph.profiles.document import Quartiles, Size, Time, Timing
 from catalog.profiling import _torch
-from catalog.profiling.places import OpMatcher, Place, wrap_forwards
-from catalog.profiling.runs import Setup
-from catalog.profiling.subject import Subject, gradients_only_on, layer_by_layer
+from catalog.profiling.allocations import OpMatcher, Place
+from catalog.profiling.memory import Setup
+from catalog.profiling.subject import Subject, gradients_only_on
 from catalog.settings.sources import ProfileSettings
 
 _MODULE = "catalog.module."
@@ -31,18 +32,25 @@ _FEWEST_RUNS = 3
 def time_pass(subject: Subject, *, backwards: bool) -> Timing:
     """Time the forward or the backward pass, in turn with and without the profiler."""
     settings = ProfileSettings.load()
-    _run(subject, backwards, watched=False)
+    _run(subject, backwards)
     deadline = time.monotonic() + settings.profile_pass_seconds
+    threads = _torch.on_all_threads()
+    calls: set[int] = set()
     unwatched: list[float] = []
     runs: list[Counter[Place]] = []
     while len(runs) < _FEWEST_RUNS or (
         len(runs) < settings.profile_runs and time.monotonic() < deadline
     ):
-        unwatched.append(_run(subject, backwards, watched=False))
-        with _profiler(subject) as profiler, layer_by_layer():
-            _run(subject, backwards, watched=True)
+        calls.clear()
+        unwatched.append(_run(subject, backwards))
+        with _profiler(subject, experimental_config=threads) as profiler, _layer_by_layer():
+            _run(subject, backwards, calls)
         reader = _EventReader(subject, profiler.events())
         runs.append(reader.backward() if backwards else reader.forward)
+        if not calls <= reader.modules_seen:
+            raise TraceError("some modules run on a thread that torch's profiler does not follow")
+        if not runs[-1].total():
+            raise TraceError("torch's profiler recorded no time, as when CUPTI fails to start")
     places = dict.fromkeys(place for run in runs for place in run)
     times = [Time(*place, _quartiles([run[place] / 1e6 for run in runs])) for place in places]
     return Timing(len(runs), times, _quartiles(unwatched))
@@ -51,14 +59,14 @@ def time_pass(subject: Subject, *, backwards: bool) -> Timing:
 def measure_peak(subject: Subject, setup: Setup, size: Size, held_bytes: int) -> int:
     """Return the allocator's peak in a real pass. `held_bytes` are the weights and the inputs."""
     device = subject.device
-    arguments = subject.inputs.at(size)
+    arguments = setup.inputs.at(size)
     with subject.with_real_weights() as weights, torch.set_grad_enabled(setup.backward):
         subject.set_mode(setup.training)
 
         def run() -> None:
             if setup.backward:
                 loss = subject.loss(arguments)
-                with gradients_only_on(weights, loss):
+                with gradients_only_on(weights.values(), loss):
                     loss.backward()
             else:
                 subject.forward(arguments)
@@ -73,21 +81,28 @@ def measure_peak(subject: Subject, setup: Setup, size: Size, held_bytes: int) ->
     return held_bytes + max(accumulate(_torch.cpu_allocations(profiler), initial=0))
 
 
-def _run(subject: Subject, backwards: bool, *, watched: bool) -> float:
-    """Return the pass's seconds by the clock."""
+def _run(subject: Subject, backwards: bool, calls: set[int] | None = None) -> float:
+    """Return the pass's seconds by the clock. With `calls`, label each module and add it there."""
+
+    def labelled(position: int, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if calls is not None:
+            calls.add(position)
+        with _module_range(position):
+            return forward(*args, **kwargs)
+
     arguments = subject.inputs.at(subject.inputs.size)
     # In eval mode a forward pass is timed as it is served, with no gradients.
     with (
         subject.with_real_weights() as weights,
         torch.set_grad_enabled(backwards or subject.model.training),
     ):
-        if watched:
-            wrap_forwards(subject.model, subject.document, _module_range)
+        if calls is not None:
+            subject.wrap_forwards(labelled)
         run: Callable[..., Any] = subject.loss if backwards else subject.forward
         with _stopwatch(subject.device) as seconds, _module_range(0):
             result = run(arguments)
         if backwards:
-            with gradients_only_on(weights, result), _stopwatch(subject.device) as seconds:
+            with gradients_only_on(weights.values(), result), _stopwatch(subject.device) as seconds:
                 result.backward()
     return seconds[0]
 
@@ -103,6 +118,17 @@ def _stopwatch(device: torch.device) -> Iterator[list[float]]:
     start = now()
     yield seconds
     seconds.append(now() - start)
+
+
+@contextmanager
+def _layer_by_layer() -> Iterator[None]:
+    """In inference, `nn.Transformer`'s layers would each be one op, with their parts unseen."""
+    was_enabled = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_enabled)
 
 
 def _module_range(position: int) -> Any:
@@ -122,27 +148,36 @@ class _EventReader:
         self.forward: Counter[Place] = Counter()
         self._on_gpu = subject.device.type == "cuda"
         self._matcher = OpMatcher(subject.op_table)
-        self._nodes: dict[int, Place] = {}
-        self._roots = [
-            e for e in events if e.cpu_parent is None and e.device_type == DeviceType.CPU
-        ]
-        for event in self._roots:
-            if event.name == f"{_MODULE}0":
-                self._read(event, 0)
+        # By thread and sequence number.
+        self._nodes: dict[tuple[int, int], Place] = {}
+        # When each module ran on the model's own thread, outermost first.
+        self._ranges: list[tuple[Any, Place]] = []
+        events = [event for event in events if event.device_type == DeviceType.CPU]
+        self._backward = [event for event in events if event.name.startswith(_NODE)]
+        labels = [event for event in events if event.name.startswith(_MODULE)]
+        self.modules_seen = {int(event.name.removeprefix(_MODULE)) for event in labels}
+        for whole in (event for event in labels if event.name == f"{_MODULE}0"):
+            self._read(whole, 0)
+            own = list(self._ranges)
+            for event in labels:
+                is_beside = event.thread != whole.thread and _overlap(event, whole)
+                if is_beside and not _is_inside(event, _MODULE):
+                    self._read_thread(event, own)
 
     def backward(self) -> Counter[Place]:
         found: Counter[Place] = Counter()
         place = Place(0, None)
-        for event in self._roots:
-            if event.name.startswith(_NODE):
+        for event in self._backward:
+            if not _is_inside(event, _NODE):
                 # A node that stores a gradient has no number, and follows the one that made it.
-                place = self._nodes.get(event.sequence_nr, place)
+                place = self._nodes.get((event.fwd_thread, event.sequence_nr), place)
                 found[place] += self._total(event)
         return found
 
     def _read(self, event: Any, module: int) -> None:
-        """Take an op whole. Look inside a module, or a custom function, and keep the rest."""
-        if "::" in event.name and not self._calls_modules(event):
+        """Take an op whole. Look inside a module, label or custom function, and keep the rest."""
+        is_op = "::" in event.name and not event.is_user_annotation
+        if is_op and not self._calls_modules(event):
             place = Place(module, self._match(event, module))
             self.forward[place] += self._total(event)
             self._note_nodes(event, place)
@@ -150,16 +185,25 @@ class _EventReader:
         if event.name.startswith(_MODULE):
             module = int(event.name.removeprefix(_MODULE))
         place = Place(module, None)
+        self._ranges.append((event, place))
         self.forward[place] += max(
             0, self._total(event) - sum(map(self._total, event.cpu_children))
         )
         for child in event.cpu_children:
             self._read(child, module)
         if event.sequence_nr >= 0:
-            self._nodes[event.sequence_nr] = place
+            self._nodes[event.thread, event.sequence_nr] = place
+
+    def _read_thread(self, event: Any, own: list[tuple[Any, Place]]) -> None:
+        """Read a module's call on another thread, and take that time from the one that waited."""
+        self._read(event, 0)
+        if not self._on_gpu:
+            waited, place = next(pair for pair in reversed(own) if _overlap(event, pair[0]))
+            self.forward[place] = max(0, self.forward[place] - _overlap(event, waited))
 
     def _calls_modules(self, event: Any) -> bool:
-        return any(child.name.startswith(_MODULE) for child in event.cpu_children)
+        children = event.cpu_children
+        return any(c.name.startswith(_MODULE) or self._calls_modules(c) for c in children)
 
     def _match(self, event: Any, module: int) -> int | None:
         """An event such as `linear` holds the kernels that the graph names: `t`, `addmm`."""
@@ -172,12 +216,22 @@ class _EventReader:
     def _note_nodes(self, event: Any, place: Place) -> None:
         # Each op shows the number of the next node, so the last to show one is its maker.
         if event.sequence_nr >= 0:
-            self._nodes[event.sequence_nr] = place
+            self._nodes[event.thread, event.sequence_nr] = place
         for child in event.cpu_children:
             self._note_nodes(child, place)
 
     def _total(self, event: Any) -> Any:
         return event.device_time_total if self._on_gpu else event.cpu_time_total
+
+
+def _overlap(a: Any, b: Any) -> Any:
+    first, second = a.time_range, b.time_range
+    return max(0, min(first.end, second.end) - max(first.start, second.start))
+
+
+def _is_inside(event: Any, prefix: str) -> bool:
+    parent = event.cpu_parent
+    return parent is not None and (parent.name.startswith(prefix) or _is_inside(parent, prefix))
 
 
 def _quartiles(samples: list[float]) -> Quartiles:

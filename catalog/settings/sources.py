@@ -12,9 +12,16 @@ class ProfileSettings(Section):
     """How many times each pass is timed, after a run to warm up."""
     profile_pass_seconds: PositiveFloat = 30
     """Timing of a pass stops early after this long, once it has three runs."""
+    profile_batch: PositiveInt = 4096
+    """The largest batch of a profile's ladder."""
+    profile_length: PositiveInt = 131072
+    """The largest length of a profile's ladder."""
     profile_tolerance: PositiveFloat = 0.02
-    """How far off a profile's check of its own scaling may be, as a share of the peak less the
-    weights. Beyond that, the profile holds only for the size that ran."""
+    """How far off a tensor's size may be, as a share, where a profile interpolates it."""
+    gpu_reserve_bytes: int = Field(2**30, ge=0)
+    """What `--fits` leaves free on a GPU for the CUDA context and libraries' workspaces."""
+    gpu_reserve_share: float = Field(0.05, ge=0, lt=1)
+    """The share of a GPU's memory that `--fits` also leaves free, for fragmentation."""
     profile_timeline_points: PositiveInt = 240
     """The most points in the memory timeline of an answer."""
     profile_cache_size: PositiveInt = 8

@@ -7,6 +7,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,11 +19,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from catalog.errors import CatalogError, InvalidInput, TraceError, unknown
 from catalog.graph.graph import Graph
 from catalog.graph.profiles.profile import Profile
+from catalog.profiling.api import Profiler
 from catalog.sources import factories, hf_models, mlflow_models, saved_models, zoos
 from catalog.sources.example import Example, bind, describe, materialize
 from catalog.sources.input_specs import Inputs, format_inputs, parse_inputs
 from catalog.sources.request import Facts, TraceRequest
 from catalog.sources.spec import SourceSpec
+from catalog.sources.usage import as_used
 from catalog.sources.weights import load_weights, read_checkpoint
 from catalog.tracer.api import trace
 from catalog.tracer.containers import replace_tensors
@@ -82,21 +85,37 @@ def profile_source(
     on_stage: Callable[[str], None] = lambda stage: None,
 ) -> tuple[Profile, Facts]:
     """Trace as `trace_source` does, and then profile the same model. The profile has the graph."""
-    from catalog.profiling.api import profile_traced
+    with profiler_of(request, device, folder=folder, on_stage=on_stage) as (profiler, facts):
+        return profiler.profile(), facts
 
-    with _traced(request, device, folder, on_stage) as ((graph, facts), model, (args, kwargs)):
+
+@contextmanager
+def profiler_of(
+    request: TraceRequest,
+    device: str,
+    *,
+    folder: Path | None = None,
+    on_stage: Callable[[str], None] = lambda stage: None,
+) -> Iterator[tuple[Profiler, Facts]]:
+    """Build and trace the model, and yield what measures it as it is used."""
+    with _traced(request, device, folder, on_stage) as ((graph, facts), example, (args, kwargs)):
         on_stage("profiling")
         with explained("Profiling the model"):
-            made = profile_traced(
-                graph, model, (args, kwargs), method=request.method, autocast=request.autocast
+            profiler = Profiler(
+                graph,
+                example.model,
+                (args, kwargs),
+                method=request.method,
+                autocast=request.autocast,
+                usage=partial(as_used, example, request),
             )
-    return made, facts
+            yield profiler, facts
 
 
 @contextmanager
 def _traced(
     request: TraceRequest, device: str, folder: Path | None, on_stage: Callable[[str], None]
-) -> Iterator[tuple[Traced, nn.Module, Inputs]]:
+) -> Iterator[tuple[Traced, Example, Inputs]]:
     on_stage("building")
     with _prepared(request, device, folder) as (example, (args, kwargs)):
         model = example.model
@@ -108,7 +127,7 @@ def _traced(
         graph = _annotated(graph, example)
         environment = (graph.traced_with or {}) | {"revision": example.revision}
         facts = Facts(mode=graph.document.mode, inputs=inputs, **environment)
-        yield Traced(graph, facts), model, Inputs(args, kwargs)
+        yield Traced(graph, facts), example, Inputs(args, kwargs)
 
 
 def weight_bytes(request: TraceRequest, folder: Path | None = None) -> int | None:

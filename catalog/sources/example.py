@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from catalog.errors import InvalidInput, TooLarge, unknown
-from catalog.graph.document import Document
+from catalog.graph.document import Document, Mode
 from catalog.settings.sources import SourceSettings
 from catalog.sources.input_specs import MAX_NESTING, Inputs, TensorSpec
 
@@ -28,6 +28,8 @@ class Example:
     quantize: Callable[[], None] = lambda: None
     # The commit of the hub's repository that it came from.
     revision: str | None = None
+    # The mode that is fixed in an exported program's ops.
+    fixed_mode: Mode | None = None
 
 
 def bind(inputs: Inputs, method: Callable[..., Any]) -> Inputs:

@@ -1,9 +1,11 @@
 """Reads a SOURCE. Only its text is looked at, so a server can check one safely."""
 
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 
 from catalog.errors import InvalidInput
+from catalog.names import LATEST, is_version_number, parse_reference
 from catalog.sources.kinds import FORMS, KINDS, SourceKind
 from catalog.sources.model_files import is_inside
 
@@ -51,6 +53,25 @@ class SourceSpec:
         if self.traits.layout and self.local_path:
             return (start / self.local_path).resolve().name
         return self.traits.title(self.location) if self.traits.title else str(self)
+
+
+def is_source(text: str) -> bool:
+    """Tell a source from a stored model, whose name may look like `model.pt` or `name:alias`."""
+    try:
+        spec = parse_source(text)
+    except InvalidInput:
+        # Its own error then says what is wrong with it.
+        return text.lower().startswith("hf:") and "/" in text
+    try:
+        reference = parse_reference(text)
+    except InvalidInput:
+        return True
+    if spec.traits.prefix:
+        return not (is_version_number(reference.version) or reference.version == LATEST)
+    if spec.kind == "module":
+        package, dot, _ = reference.name.partition(".")
+        return Path(f"{package}.py").exists() or bool(dot and find_spec(package))
+    return Path(reference.name).exists() or reference.name.endswith(".py")
 
 
 def parse_source(text: str) -> SourceSpec:

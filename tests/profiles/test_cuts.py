@@ -149,3 +149,21 @@ def test_pipelining_takes_the_split_points_and_gives_the_same_outputs(build, x, 
     # In the first stage, pipelining also leaves an unused copy of a tied weight.
     held = [sum(p.numel() for p in pipe.get_stage_module(n).parameters()) for n in (1, 2)]
     assert held == [stage["params"] for stage in answer["items"][1:]]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_stages_count_packed_weights():
+    layers = nn.Sequential(*(nn.Linear(16, 16) for _ in range(8)))
+    graph = catalog.trace(torch.ao.quantization.quantize_dynamic(layers), torch.rand(2, 16))
+    assert [stage["params"] for stage in graph.stages(2)["items"]] == [4 * 17 * 16] * 2
+
+
+def test_stages_balance_memory_at_the_batch_that_is_given():
+    heavy = [nn.Linear(256, 256) for _ in range(4)]
+    model = nn.Sequential(*heavy, *(nn.Tanh() for _ in range(8)))
+    profile = catalog.profile(model, torch.rand(2, 256), timing=False)
+    assert profile.stages(2, "memory")["split_points"] == ["2"]
+    large = profile.stages(2, "memory", batch=4096)
+    assert large["batch"] == 4096 and int(large["split_points"][0]) > 4
+    with pytest.raises(InvalidInput, match="only at the example's size"):
+        profile.stages(2, "flops", batch=4096)

@@ -38,12 +38,20 @@ def test_a_file_that_another_program_saved_reads_the_same(encoding):
     assert found.memory(9) == clean.memory(9) and found.graph.id == clean.graph.id
 
 
+def test_version_1_answers_up_to_the_size_at_which_it_was_checked():
+    profile = Profile.from_json(STORED.read_text())
+    bases = [profile.memory(batch)["basis"] for batch in (2, 9, 16, 17)]
+    assert bases == ["measured", "interpolated", "measured", "extrapolated"]
+    assert profile.memory()["peak"]["parts"]["optimizer_state"] == 480
+    assert profile.peak_bytes(optimizer=None) == profile.memory()["measured_bytes"]
+
+
 def test_what_is_not_a_profile_is_named():
     document = json.loads(STORED.read_text())
     for text, message in [
         (b"\x00\xff\x01", "not a profile"),
         (json.dumps(document["graph"]), "torch-catalog-profile"),
-        (json.dumps(document | {"version": 2}), "Upgrade"),
+        (json.dumps(document | {"version": 3}), "Upgrade"),
         (json.dumps(document | {"graph": {}}), "not a graph document"),
         (json.dumps(document | {"device": "cuda"}), "disagree"),
     ]:
@@ -51,10 +59,11 @@ def test_what_is_not_a_profile_is_named():
             Profile.from_json(text)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@pytest.mark.parametrize("version", [1, 2])
+@settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.data())
-def test_a_changed_field_is_refused_or_harmless(data):
-    document = holder = json.loads(STORED.read_text())
+def test_a_changed_field_is_refused_or_harmless(version, data):
+    document = holder = json.loads(STORED.with_stem(f"profile-v{version}").read_text())
     key = data.draw(st.sampled_from(sorted(set(document) - {"graph"})))
     while isinstance(holder[key], dict | list) and holder[key] and data.draw(st.integers(0, 5)):
         holder = holder[key]
@@ -66,7 +75,7 @@ def test_a_changed_field_is_refused_or_harmless(data):
         profile = Profile.from_json(json.dumps(document))
         assert profile.costs()["summary"] == profile.summary()
         for train in (False, True):
-            answer = profile.memory(5, train=train, fits="1MiB")
+            answer = profile.memory(5, train=train, fits="1MiB", gpus=version)
             assert answer["peak_bytes"] == sum(answer["peak"]["parts"].values())
     except CatalogError as error:
         assert str(error).endswith(".")

@@ -132,7 +132,8 @@ def test_a_convolutional_net():
 def test_gpt2_with_lora_at_another_length_with_and_without_weights():
     from peft import LoraConfig, get_peft_model
 
-    model, inputs = text("GPT2LMHeadModel", "GPT2Config", n_embd=64, n_layer=1, n_head=4)
+    sizes = {"n_embd": 64, "n_layer": 1, "n_head": 4}
+    model, inputs = text("GPT2LMHeadModel", "GPT2Config", **sizes, attn_pdrop=0)
     model = get_peft_model(model, LoraConfig(target_modules=["c_attn"], fan_in_fan_out=True))
     found = profile(copy.deepcopy(model).to("meta"), (), inputs(1, 16))
     real = real_peak(model, inputs(5, 150))
@@ -142,7 +143,7 @@ def test_gpt2_with_lora_at_another_length_with_and_without_weights():
     assert found.device == "meta"
 
 
-def test_fused_attention_keeps_no_scores_and_a_mask_can_be_read():
+def test_attention_with_dropout_keeps_scores_on_the_cpu_and_not_on_a_gpu():
     class Attention(nn.Module):
         def __init__(self, dropout):
             super().__init__()
@@ -154,7 +155,7 @@ def test_fused_attention_keeps_no_scores_and_a_mask_can_be_read():
             return functional.scaled_dot_product_attention(q, q, q, dropout_p=self.dropout)
 
     ids = torch.ones(1, 8, dtype=torch.long)
-    fused, plain = (profile(Attention(p).to("meta"), (ids, ids.bool())) for p in (0.0, 0.1))
+    fused, plain = (profile(Attention(0.1).to(d), (ids, ids.bool())) for d in ("meta", "cpu"))
     assert fused.saved_bytes(length=2000) == pytest.approx(2 * fused.saved_bytes(length=1000), 0.01)
     assert plain.saved_bytes(length=2000) == pytest.approx(4 * plain.saved_bytes(length=1000), 0.05)
 
@@ -201,8 +202,6 @@ def experts(self, x):
     [
         (experts, "depend on the values"),
         (lambda self, x: self.a(x.view(4, 8, 8).flatten(1)), "fails at batch 2"),
-        (lambda self, x: torch.stack([self.a(row) for row in x]), "other ops at batch 3"),
-        (lambda self, x: (self.a(x)[:, None] * x).sum(0), "off at batch 16"),
     ],
 )
 def test_a_model_that_does_not_scale_holds_for_the_size_that_ran(run, reason):
@@ -217,16 +216,14 @@ def test_a_model_that_does_not_scale_holds_for_the_size_that_ran(run, reason):
             ask()
 
 
-def test_a_loop_over_tokens_scales_with_the_batch_alone():
-    def run(self, ids):
-        return sum(self.a(token) for token in self.embed(ids[:, :40]).unbind(1))
-
-    found = profile(
-        Wrapped(run, embed=nn.Embedding(5, WIDTH), a=nn.Tanh()), torch.ones(1, 4).long()
-    )
-    assert found.memory(batch=9)["scales"] == ["batch"]
-    with pytest.raises(InvalidInput, match="only for length 4"):
-        found.peak_bytes(length=5)
+def test_a_loop_over_samples_ends_with_the_ladders_budget():
+    model = Wrapped(lambda self, x: torch.stack([self.a(row) for row in x]), a=mlp(1))
+    found = profile(model, torch.rand(4, WIDTH))
+    real = real_peak(model, {"x": torch.rand(16, WIDTH)}, None)
+    assert found.peak_bytes(16, optimizer=None) == pytest.approx(real, rel=0.05)
+    assert found.memory(13)["basis"] == "upper_bound"
+    with pytest.raises(InvalidInput, match=r"too many ops.*--batch 4000 --train"):
+        found.peak_bytes(4000)
 
 
 def test_named_dimensions_and_a_fused_rnn():

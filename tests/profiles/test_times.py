@@ -1,4 +1,5 @@
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -7,6 +8,7 @@ from torch import nn
 import catalog
 from catalog.errors import InvalidInput, NotFound
 from catalog.graph.render.view import view
+from tests.profiles.test_memory import Wrapped
 
 PAUSE = 0.02
 
@@ -63,6 +65,34 @@ def test_layers_that_torch_would_fuse_have_their_own_times():
     found = catalog.profile(layer, torch.rand(2, 3, 8))
     assert all(found.seconds(name) > 0 for name in ("self_attn", "linear1", "norm2"))
     assert torch.backends.mha.get_fastpath_enabled()
+
+
+def test_time_is_found_under_the_models_own_labels_and_on_its_threads():
+    def run(self, x):
+        with torch.profiler.record_function("ranker::encode"), torch.profiler.record_function("a"):
+            x = self.here(x)
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(self.there, x).result()
+
+    there = nn.Sequential(nn.Linear(8, 8), Pause(False), Pause(True))
+    found = catalog.profile(Wrapped(run, here=Pause(False), there=there), torch.rand(2, 8))
+    assert found.seconds("here") >= PAUSE and found.seconds("there.1") >= PAUSE
+    assert found.seconds("there.2", backward=True) >= PAUSE
+
+
+def test_a_timed_pass_that_runs_out_of_memory_keeps_the_memory():
+    def run(self, x):
+        if type(self.a.weight) is nn.Parameter and self.a.weight is not weight:
+            raise torch.OutOfMemoryError("out of memory")
+        return self.a(x)
+
+    # The trace has the model's own weight, and only a timed pass has a real stand-in.
+    layer = nn.Linear(8, 8)
+    weight = layer.weight
+    found = catalog.profile(Wrapped(run, a=layer), torch.rand(2, 8))
+    assert found.summary()["forward_seconds"] is None and found.peak_bytes(9) > 0
+    with pytest.raises(InvalidInput, match=r"no times.*out of memory"):
+        found.seconds()
 
 
 def test_times_that_were_not_taken_are_unknown():

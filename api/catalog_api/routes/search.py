@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from catalog.graph.document import Invariant
-from catalog.graph.profiles.sizes import parse_bytes
+from catalog.graph.profiles.memory import parse_bytes
 from catalog.projection.search import search as searching
 from catalog.projection.search.overview import Overviews
 from catalog.projection.search.search import Search, Sort

@@ -7,16 +7,22 @@ from typing_extensions import TypedDict
 from catalog.graph.profiles.document import Dimension, Optimizer
 
 Phase = Literal["forward", "backward", "optimizer"]
+Basis = Literal["measured", "interpolated", "extrapolated", "upper_bound"]
 
 
 class MemoryParts(TypedDict):
-    """Bytes in use at one moment. `weights` include buffers."""
+    """Bytes in use at one moment. `weights` include buffers.
+
+    `sharding_buffers` are the whole weights and gradients that `fully_shard` holds for a while.
+    """
 
     weights: int
+    kv_cache: int
     gradients: int
     optimizer_state: int
     saved_activations: int
     temporaries: int
+    sharding_buffers: int
     inputs: int
 
 
@@ -44,9 +50,9 @@ class SavedItem(TypedDict):
 
 
 class Fit(TypedDict):
-    """Whether the peak is within `bytes`, and the largest batch for which it is.
+    """Whether the peak and the reserve are within `bytes`, and the largest batch known to be.
 
-    `max_batch` is 0 if none is, and null where the profile does not scale with the batch.
+    `max_batch` is 0 if none is, and null where the profile knows only one batch.
     """
 
     bytes: int
@@ -54,27 +60,48 @@ class Fit(TypedDict):
     max_batch: int | None
 
 
-class MemoryAnswer(TypedDict):
-    """The memory of inference or of one training step, at one size.
+class Advice(TypedDict):
+    """Options of `catalog memory` that would make a step fit, and its peak with them."""
 
-    `scaled` is false at the size that ran. `scales` are the dimensions that can be changed, and
-    `holds` says so in words. `measured_bytes` is the allocator's own peak with no optimizer, where
-    this size was run for real. Each point of `timeline` is the highest of a stretch of the step.
-    `modules` are those that save anything, descendants included.
+    options: str
+    peak_bytes: int
+
+
+class MeasuredSize(TypedDict):
+    batch: int | None
+    length: int | None
+
+
+class MemoryAnswer(TypedDict):
+    """The memory of inference or of one training step, on each GPU, at one size.
+
+    `basis` says how the figure is known: this size ran, lies between sizes that ran, is past the
+    last batch of a model that is linear in the batch, or takes at most this much. `scaled` is false
+    at the profile's own size. `scales` are the dimensions that can be changed, `measured_sizes`
+    those that ran, and `holds` says so in words. `measured_bytes` is the allocator's own peak with
+    no optimizer, where this size ran with real weights. `reserve_bytes` are what `fit` leaves free
+    on a GPU. Each point of `timeline` is the highest of a stretch of the step. `modules` are those
+    that save anything, descendants included.
     """
 
     device: str
     train: bool
     optimizer: Optimizer | None
+    gpus: int
     batch: int | None
     length: int | None
     peak_bytes: int
     peak: MemoryPoint
+    basis: Basis
     scaled: bool
     scales: list[Dimension]
+    measured_sizes: list[MeasuredSize]
     holds: str
     measured_bytes: int | None
+    assumptions: dict[str, str]
     fit: Fit | None
+    reserve_bytes: int
+    advice: list[Advice]
     timeline: list[MemoryPoint]
     modules: list[SavedItem]
     notes: list[str]

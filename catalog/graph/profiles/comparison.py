@@ -9,7 +9,6 @@ from catalog.graph.analysis.diff.budgets import MEASURED, check_budgets
 from catalog.graph.answers import Diff, Total
 from catalog.graph.graph import Graph
 from catalog.graph.profiles.profile import Profile
-from catalog.graph.profiles.timelines import size_text
 
 
 def diff_with_profiles(
@@ -33,7 +32,7 @@ def diff_with_profiles(
             )
     if totals:
         before = pairs[0][0]
-        body["profiled_on"] = f"{before.device}, at {size_text(before.document.example)}"
+        body["profiled_on"] = f"{before.device}, at {before.document.example}"
         cast(dict[str, Any], body).update(totals)
         body["budgets"] += check_budgets(totals, measured)
     return body

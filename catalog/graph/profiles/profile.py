@@ -1,8 +1,14 @@
 """The public face of a profile document."""
 
-from collections.abc import Callable
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Iterable
+from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any, Literal
+from itertools import dropwhile
+from typing import Any, Literal, NamedTuple
+
+import msgspec
 
 from catalog.errors import InvalidInput
 from catalog.graph.analysis import items
@@ -14,29 +20,105 @@ from catalog.graph.answers import ViewNode
 from catalog.graph.graph import Graph
 from catalog.graph.profiles import codec
 from catalog.graph.profiles.answers import (
+    Advice,
     CostsAnswer,
     Fit,
     MemoryAnswer,
     NodeCost,
     ProfileSummary,
+    Seconds,
     ViewCosts,
 )
-from catalog.graph.profiles.document import Optimizer, ProfileDocument
-from catalog.graph.profiles.memory import Step
-from catalog.graph.profiles.sizes import parse_bytes
-from catalog.graph.profiles.totals import TimeTotals, Totals, seconds
+from catalog.graph.profiles.document import (
+    Allocation,
+    Optimizer,
+    ProfileDocument,
+    Quartiles,
+    Size,
+    Time,
+    Timing,
+)
+from catalog.graph.profiles.memory import NotMeasured, Step, Usage, parse_bytes, reserve_bytes
 from catalog.graph.render.view import view
 
 Measure = Literal["seconds", "backward_seconds", "saved_bytes"]
 
-_LEFT_OUT = (
-    "Not counted: kernels' own scratch memory, the allocator's rounding and fragmentation, and on "
-    "a GPU the CUDA context."
-)
-_FOR_THE_CPU = (
-    "These figures are for the CPU's kernels. A GPU's may keep less, as its attention does with "
-    "dropout."
-)
+_DEVICES = {"cpu": "the CPU, whose kernels differ from a GPU's", "meta": "a CUDA GPU"}
+_OPTIMIZERS: dict[Optimizer | None, str] = {
+    "adamw": "torch's AdamW, with state in the weights' dtype",
+    "adamw_fused": "torch's AdamW with fused=True",
+    "adamw_8bit": "AdamW with 8-bit state",
+    "sgd": "SGD with momentum",
+    None: "none, or SGD without momentum",
+}
+_MORE_GPUS = (2, 4, 8, 16, 32, 64, 128, 256)
+
+
+class Totals:
+    """One figure's sums. A module's includes its descendants'."""
+
+    def __init__(
+        self, structure: GraphIndex, entries: Iterable[tuple[Allocation | Time, float]]
+    ) -> None:
+        modules = structure.document.modules
+        self._structure = structure
+        self.ops: list[float] = [0] * len(structure.document.ops)
+        self.modules: dict[str, float] = defaultdict(int)
+        # What belongs to a module and to none of its ops, such as the time of its Python code.
+        self._loose: dict[str, float] = defaultdict(int)
+        for entry, amount in entries:
+            if entry.op is None:
+                scope = structure.scope(modules[entry.module].path)
+                self._loose[scope[-1]] += amount
+            else:
+                scope = structure.scopes[entry.op]
+                self.ops[entry.op] += amount
+            for path in scope:
+                self.modules[path] += amount
+
+    def of_part(self, ops: Iterable[int], modules: Container[str]) -> float:
+        """Return the figure of some ops, with their share of what is loose in and under `modules`.
+
+        For all of a module's ops that is the module's own figure, and its calls' figures add up
+        to that.
+        """
+        total = 0.0
+        for op in ops:
+            inside = dropwhile(lambda path: path not in modules, self._structure.scopes[op])
+            total += self.ops[op] + sum(self._loose_per_op[path] for path in inside)
+        return total
+
+    @cached_property
+    def _loose_per_op(self) -> dict[str, float]:
+        counts = Counter(path for scope in self._structure.scopes for path in scope)
+        return {path: self._loose.get(path, 0) / count for path, count in counts.items()}
+
+    def spread_over_ops(self) -> list[float]:
+        """Return each op's figure, with an even share of what its modules have besides."""
+        return [self.of_part([op], {""}) for op in range(len(self.ops))]
+
+
+class TimeTotals(NamedTuple):
+    low: Totals
+    median: Totals
+    high: Totals
+
+    @classmethod
+    def of(cls, structure: GraphIndex, timing: Timing) -> "TimeTotals":
+        return cls(
+            *(Totals(structure, ((t, t.seconds[at]) for t in timing.times)) for at in range(3))
+        )
+
+    def of_module(self, path: str) -> Seconds:
+        return seconds((self.low.modules[path], self.median.modules[path], self.high.modules[path]))
+
+    def of_op(self, index: int) -> Seconds:
+        return seconds((self.low.ops[index], self.median.ops[index], self.high.ops[index]))
+
+
+def seconds(quartiles: Quartiles) -> Seconds:
+    low, median, high = (round(value, 9) for value in quartiles)
+    return {"median": median, "low": low, "high": high}
 
 
 class Profile:
@@ -48,18 +130,22 @@ class Profile:
     def __init__(self, document: ProfileDocument, graph: Graph) -> None:
         self.document = document
         self.graph = graph
+        # The text of an older version, which is written back as it was.
+        self._old_text: str | None = None
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Profile":
         """Read and validate a profile. This needs neither the model nor torch."""
-        document = codec.decode(text)
-        graph = Graph.from_json(bytes(document.graph))
-        codec.validate(document, graph.document)
-        return cls(document, graph)
+        stored = codec.decode(text)
+        graph = Graph.from_json(bytes(stored.graph))
+        profile = cls(codec.read(stored, graph.document), graph)
+        if stored is not profile.document:
+            profile._old_text = codec.as_text(text)
+        return profile
 
     def to_json(self) -> str:
         """Return the profile document, which holds the graph too."""
-        return codec.encode(self.document).decode()
+        return self._old_text or msgspec.json.encode(self.document, order="deterministic").decode()
 
     @property
     def device(self) -> str:
@@ -72,9 +158,14 @@ class Profile:
         length: int | None = None,
         train: bool = True,
         optimizer: Optimizer | None = "adamw",
+        *,
+        gpus: int | None = None,
     ) -> int:
-        """Return the most memory in use during a training step, or without `train`, inference."""
-        return Step(self.document, train, optimizer).at(batch, length).peak_bytes
+        """Return the most memory in use during a training step, or without `train`, inference.
+
+        With `gpus`, the batch and the peak are those of each GPU under `fully_shard`.
+        """
+        return self._step(train, optimizer, gpus).at(batch, length).peak_bytes
 
     def max_batch(
         self,
@@ -82,9 +173,17 @@ class Profile:
         length: int | None = None,
         train: bool = True,
         optimizer: Optimizer | None = "adamw",
+        *,
+        gpus: int | None = None,
     ) -> int:
-        """Return the largest batch whose peak is within `memory`, such as "24GiB", or 0."""
-        return Step(self.document, train, optimizer).max_batch(parse_bytes(memory), length)
+        """Return the largest batch that is known to fit in `memory`, such as "24GiB", or 0."""
+        limit = parse_bytes(memory)
+        room = limit - self.reserve_bytes(limit)
+        return self._step(train, optimizer, gpus).max_batch(room, length)
+
+    def reserve_bytes(self, limit: int) -> int:
+        """Return what is left free of a GPU's memory, for the CUDA context and fragmentation."""
+        return reserve_bytes(self.document.device, limit)
 
     def memory(
         self,
@@ -94,40 +193,56 @@ class Profile:
         optimizer: Optimizer | None = "adamw",
         *,
         fits: int | str | None = None,
+        gpus: int | None = None,
     ) -> MemoryAnswer:
         """Answer `peak_bytes` in full, as HTTP does. With `fits`, answer `max_batch` too."""
         from catalog.settings.sources import ProfileSettings
 
-        step = Step(self.document, train, optimizer)
+        step = self._step(train, optimizer, gpus)
         usage = step.at(batch, length)
         points = usage.points(self.graph.document, ProfileSettings.load().profile_timeline_points)
         saved = Totals(self.graph.structure, usage.saved()).modules
         fit: Fit | None = None
+        reserve, advice, notes = 0, [], list(self.document.notes)
         if fits is not None:
             limit = parse_bytes(fits)
-            largest = step.max_batch(limit, length) if step.scales else None
-            fit = {"bytes": limit, "fits": usage.peak_bytes <= limit, "max_batch": largest}
-        on_cpu = self.document.device != "cuda"
+            reserve = self.reserve_bytes(limit)
+            fit = {"bytes": limit, "fits": usage.peak_bytes + reserve <= limit, "max_batch": None}
+            with suppress(NotMeasured):
+                fit["max_batch"] = step.max_batch(limit - reserve, length)
+            if fit["max_batch"] and not step.knows(fit["max_batch"] + 1, length):
+                notes.append(
+                    f"Batches over {fit['max_batch']:,} were not measured, and may fit too."
+                )
+            if not fit["fits"]:
+                advice = self._advice(step, usage, limit - reserve)
+        is_own_size = usage.size == step.ran
         return {
             "device": self.device,
             "train": train,
             "optimizer": step.optimizer,
+            "gpus": step.gpus,
             "batch": usage.size.batch,
             "length": usage.size.length,
             "peak_bytes": usage.peak_bytes,
             "peak": max(points, key=lambda point: point["bytes"]),
-            "scaled": usage.size != step.ran,
+            "basis": usage.basis,
+            "scaled": not is_own_size,
             "scales": step.scales,
+            "measured_sizes": [{"batch": s.batch, "length": s.length} for s in step.figures.rungs],
             "holds": step.holds(),
-            "measured_bytes": step.figures.measured_bytes if usage.size == step.ran else None,
+            "measured_bytes": step.figures.measured_bytes if is_own_size and not gpus else None,
+            "assumptions": self._assumptions(step),
             "fit": fit,
+            "reserve_bytes": reserve,
+            "advice": advice,
             "timeline": points,
             "modules": [
                 {"path": m.path, "type": m.type, "is_layer": m.is_layer, "saved_bytes": int(count)}
                 for m in self.graph.modules
                 if (count := saved.get(m.path))
             ],
-            "notes": [*self.document.notes, *[_FOR_THE_CPU] * on_cpu, _LEFT_OUT],
+            "notes": notes,
         }
 
     def seconds(self, module: str = "", *, backward: bool = False) -> float:
@@ -142,7 +257,7 @@ class Profile:
         path = self.graph.structure.module(module).path
         saved = self._saved if batch is None and length is None else None
         if saved is None:
-            usage = Step(self.document, True, None).at(batch, length)
+            usage = self._step(True, None).at(batch, length)
             saved = Totals(self.graph.structure, usage.saved())
         return int(saved.modules[path])
 
@@ -241,26 +356,52 @@ class Profile:
             **items.listing(self.graph.document),
         }
 
-    def stages(self, count: int, by: Balance = "seconds") -> StagesAnswer:
+    def stages(
+        self,
+        count: int,
+        by: Balance = "seconds",
+        *,
+        batch: int | None = None,
+        length: int | None = None,
+    ) -> StagesAnswer:
         """Return `graph.stages`, which with a profile can balance "memory" and "seconds" too."""
-        return self.graph.stages(count, by, self)
+        return self.graph.stages(count, by, self, batch=batch, length=length)
 
-    def stage_costs(self, structure: GraphIndex, by: Balance) -> Costs:
+    def stage_costs(
+        self, structure: GraphIndex, by: Balance, batch: int | None, length: int | None
+    ) -> Costs:
         """Price a stage: its forward and backward time, or what it holds to train with AdamW."""
         if not self.has_ops_of(structure):
             raise InvalidInput("This profile is of another graph. Use `profile.stages`.")
+        example = self.document.example
         if by != "memory":
+            if Size(batch or example.batch, length or example.length) != example:
+                raise InvalidInput(
+                    f"Times were measured only at {example}. Balance by memory, or profile the "
+                    "model with inputs of the size that you want."
+                )
             passes = [self._times(False), *filter(None, [self._backward])]
             per_pass = (times.median.spread_over_ops() for times in passes)
-            return Costs([sum(parts) for parts in zip(*per_pass, strict=True)], {})
+            total = [sum(parts) for parts in zip(*per_pass, strict=True)]
+            return Costs(total, {}, example.batch, example.length)
         # A trained weight has a gradient and two averages beside it.
         weights = {
             tensor.name: (tensor_bytes(tensor) or 0) * (4 if tensor.trainable else 1)
             for tensor in structure.document.tensors
             if tensor.role in ("parameter", "buffer")
         }
-        saved = self._saved.spread_over_ops() if self._saved else [0] * len(self.graph.ops)
-        return Costs(saved, weights)
+        if not self.document.training.spans:
+            note = f"Only weights count, as no training step ran: {self.document.training.reason}."
+            return Costs([0] * len(self.graph.ops), weights, note=note)
+        usage = self._step(True, None, 1).at(batch or example.batch, length or example.length)
+        is_bound = usage.basis == "upper_bound"
+        return Costs(
+            Totals(structure, usage.saved()).spread_over_ops(),
+            weights,
+            usage.size.batch,
+            usage.size.length,
+            "This size was not measured, so each cost is an upper bound." if is_bound else None,
+        )
 
     def has_ops_of(self, structure: GraphIndex) -> bool:
         """Say whether the ops of another graph are this profile's, one for one."""
@@ -269,6 +410,40 @@ class Profile:
 
     def __repr__(self) -> str:
         return f"<Profile of {self.graph.modules[0].type} on {self.device}>"
+
+    def _step(self, train: bool, optimizer: Optimizer | None, gpus: int | None = None) -> Step:
+        return Step(self.document, self.graph.structure, train, optimizer, gpus)
+
+    def _assumptions(self, step: Step) -> dict[str, str]:
+        found = {"device": _DEVICES.get(self.device, self.device), **step.figures.assumptions}
+        if self.document.autocast:
+            found["autocast"] = self.document.autocast
+        if step.train:
+            found["optimizer"] = _OPTIMIZERS[step.optimizer]
+        if step.gpus > 1:
+            found["sharding"] = f"fully_shard by block over {step.gpus} GPUs, each with this batch"
+        return found
+
+    def _advice(self, step: Step, usage: Usage, room: int) -> list[Advice]:
+        """Try each thriftier optimizer, and the fewest GPUs that would do."""
+        batch, length = usage.size.batch, usage.size.length
+        found: list[Advice] = []
+        thriftier: dict[Optimizer | None, list[Optimizer]] = {
+            "adamw": ["adamw_fused", "adamw_8bit"],
+            "adamw_fused": ["adamw_8bit"],
+        }
+        for optimizer in thriftier.get(step.optimizer, []):
+            if (peak := self.peak_bytes(batch, length, True, optimizer, gpus=step.gpus)) <= room:
+                found.append({"options": f"--optimizer {optimizer}", "peak_bytes": peak})
+
+        def peak_on(gpus: int) -> int:
+            return self.peak_bytes(batch, length, step.train, step.optimizer, gpus=gpus)
+
+        more = [gpus for gpus in _MORE_GPUS if gpus > step.gpus and self.device != "cpu"]
+        if more and peak_on(more[-1]) <= room:
+            gpus = more[bisect_left(more, True, key=lambda gpus: peak_on(gpus) <= room)]
+            found.append({"options": f"--gpus {gpus}", "peak_bytes": peak_on(gpus)})
+        return found
 
     def _times(self, backward: bool) -> TimeTotals:
         found = self._backward if backward else self._forward
@@ -279,7 +454,10 @@ class Profile:
             raise InvalidInput(f"This profile has no backward times: {why}.")
         if self.document.device == "meta":
             raise InvalidInput("This profile has no times, since its model had no weights.")
-        raise InvalidInput("This profile has no times. Make it again, with timing.")
+        why = [note for note in self.document.notes if "could not be timed" in note]
+        raise InvalidInput(
+            f"This profile has no times. {' '.join(why) or 'Make it again, with timing.'}"
+        )
 
     @cached_property
     def _forward(self) -> TimeTotals | None:
@@ -296,7 +474,7 @@ class Profile:
         """At the example's size. None where no training step is known for that."""
         example = self.document.example
         try:
-            usage = Step(self.document, True, None).at(example.batch, example.length)
+            usage = self._step(True, None).at(example.batch, example.length)
         except InvalidInput:
             return None
         return Totals(self.graph.structure, usage.saved())

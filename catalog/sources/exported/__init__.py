@@ -28,4 +28,5 @@ def load(file: Path, name: str, request: TraceRequest) -> Example:
         raise InvalidInput(f"{name!r} holds only the method that was exported. Leave method out.")
     model = build_modules(program)
     Interpreter(program, model).install()
-    return Example(model, program.example_inputs, partial(annotate, program))
+    annotator = partial(annotate, program)
+    return Example(model, program.example_inputs, annotator, fixed_mode=program.mode)

@@ -6,6 +6,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -18,6 +19,7 @@ from torch.utils._pytree import tree_leaves
 
 from catalog.errors import InvalidInput
 from catalog.sources.exported.program import Frame, Program, flatten, unflatten
+from catalog.tracer.recorder import current
 
 # Op N seems to the tracer to be on line N + 1 of this file, which `annotation` then looks up.
 LINE_FILE = "<exported>"
@@ -45,6 +47,7 @@ class Interpreter:
         self._modules = dict(root.named_modules())
         self._lines = {node: line for line, node in enumerate(program.nodes, 1)}
         self._values: dict[fx.Node, Any] = {}
+        self._last_uses = _last_uses(program)
         self._device = torch.device("cpu")
         self._next_body: Callable[..., Any] = tuple
 
@@ -128,6 +131,9 @@ class Interpreter:
                 self._run_call(step, depth + 1)
             else:
                 self._values[step] = self._run_op(step, depth)
+                if current.recorder is None:
+                    for node in self._last_uses.get(step, ()):
+                        self._values.pop(node, None)
 
     def _group(self, nodes: list[fx.Node], depth: int) -> Iterator[fx.Node | _Call]:
         call: _Call | None = None
@@ -154,6 +160,11 @@ class Interpreter:
         yield from loose
 
     def _run_call(self, call: _Call, depth: int) -> None:
+        if current.recorder is None:
+            # Only a trace needs a call's inputs and results. Holding them would add to a profile.
+            self._next_body = partial(self._run_nodes, call.nodes, depth)
+            self._modules[call.frame.path]()
+            return
         inside = set(call.nodes)
         read = dict.fromkeys(n for node in call.nodes for n in node.all_input_nodes)
         inputs = [n for n in read if n not in inside and self._is_activation(n)]
@@ -212,6 +223,19 @@ class Interpreter:
             return self._device if isinstance(argument, torch.device) else argument
 
         return map_aggregate(arguments, value_of)
+
+
+def _last_uses(program: Program) -> dict[fx.Node, list[fx.Node]]:
+    """Return, for each op, the values that nothing needs after it."""
+    last: dict[fx.Node, fx.Node] = {}
+    for node in program.nodes:
+        if node.target not in _CHECKS:
+            last |= dict.fromkeys((node, *node.all_input_nodes), node)
+    found: dict[fx.Node, list[fx.Node]] = {}
+    for value, node in last.items():
+        if all(user.op != "output" for user in value.users):
+            found.setdefault(node, []).append(value)
+    return found
 
 
 # On one line, so that the call is on its code's first line.

@@ -126,6 +126,12 @@ class Kernels:
         # `real.data = blank` leaves a plain tensor with no memory.
         return storage in self._overwritten or bool(storage.nbytes() and not storage.data_ptr())
 
+    def limit_for(self, dtype: torch.dtype) -> int:
+        """Return the bytes of the largest tensor that is computed."""
+        if self._device and dtype.is_floating_point:
+            return min(self.value_bytes, _PROFILE_FLOAT_BYTES)
+        return self.value_bytes
+
     def unknown(self, layout: Layout) -> Tensor:
         if self._device is None:
             return layout.on_meta()
@@ -186,11 +192,7 @@ class Kernels:
         # What the user gave in full can be copied in full, as the tracer does to restore a buffer.
         given = max((_bytes(t) for t in operand_tensors(args[:1]) if not t.is_meta), default=0)
         for result in operand_tensors([shaped]):
-            limit = self.value_bytes
-            if self._device and result.is_floating_point():
-                limit = min(limit, _PROFILE_FLOAT_BYTES)
-            elif not self._device:
-                limit = max(limit, given)
+            limit = max(self.limit_for(result.dtype), 0 if self._device else given)
             if _bytes(result) > limit or self._is_weight(func, result):
                 return shaped
         return func(*args, **kwargs)
@@ -320,6 +322,13 @@ def _contiguous(kernels: Kernels, dtype: torch.dtype, *shape: int) -> Tensor:
     return kernels.unknown(Layout(torch.Size(shape), None, dtype))
 
 
+def _embedding(kernels: Kernels, table: Tensor, indices: Tensor, *_: Any) -> None:
+    # So a profile's ladder ends at a model's last position.
+    is_checked = isinstance(table, Blank) and indices.numel() and not kernels.is_unknown(indices)
+    if is_checked and int(indices.max()) >= len(table):
+        raise IndexError(f"an index is past the {len(table):,} rows of an embedding")
+
+
 def _index(kernels: Kernels, tensor: Tensor, indices: list[Tensor | None]) -> Any:
     masks = {at for at in indices if at is not None and at.dtype in (torch.bool, torch.uint8)}
     if not masks or any(map(kernels.is_unknown, masks)):
@@ -358,6 +367,16 @@ def _sparse_addmm(kernels: Kernels, *tensors: Tensor, **_: Any) -> Any:
     return kernels.unknown(Layout.of(aten.addmm(*(Layout.of(t).on_meta() for t in tensors))))
 
 
+def _split_heads(kernels: Kernels, packed: Tensor, bias: Tensor, heads: int) -> Any:
+    batch, length, width = packed.shape
+    shape = (batch, heads, length, width // 3 // heads)
+    return tuple(_contiguous(kernels, packed.dtype, *shape) for _ in "qkv")
+
+
+def _like_first(kernels: Kernels, tensor: Tensor, *_: Any) -> Tensor:
+    return _contiguous(kernels, tensor.dtype, *tensor.shape)
+
+
 def _always_true(kernels: Kernels, condition: Tensor) -> Tensor:
     # Only torch's own argument checks use this, as in torch.distributions. They decide no path.
     return torch.ones((), dtype=torch.bool, device="cpu")
@@ -366,9 +385,12 @@ def _always_true(kernels: Kernels, condition: Tensor) -> Tensor:
 # Ops whose meta kernel refuses what can be answered. A rule returns None to leave it to the kernel.
 _RULES: dict[str, Callable[..., Any]] = {
     "_is_all_true": _always_true,
+    "embedding": _embedding,
     "index": _index,
     "masked_select": _masked_select,
     "_pack_padded_sequence": _pack,
     "_grouped_mm": _grouped_mm,
     "_sparse_addmm": _sparse_addmm,
+    "_transform_bias_rescale_qkv": _split_heads,
+    "_masked_softmax": _like_first,
 }

@@ -66,10 +66,16 @@ class SharedWeight(TypedDict):
 
 
 class StagesAnswer(Listing):
-    """`split_points` are the modules before which to split, as `SplitPoint.BEGINNING` does."""
+    """`split_points` are the modules before which to split, as `SplitPoint.BEGINNING` does.
+
+    `batch` and `length` are the size at which a profile's costs were taken. The tensors that cross
+    have the example's size.
+    """
 
     items: list[StageItem]
     by: Balance
+    batch: int | None
+    length: int | None
     split_points: list[str]
     shared_weights: list[SharedWeight]
     notes: list[str]

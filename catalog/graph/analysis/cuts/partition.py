@@ -1,6 +1,7 @@
 """Splits a row of segments into stages, so that the costliest stage costs as little as it can."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 _BISECTIONS = 40
@@ -44,16 +45,17 @@ def partition(segments: Sequence[Segment], count: int) -> list[int]:
     limit = bottleneck(segments, count)
     size = len(segments)
     from_the_end = _greedy_ends(segments[::-1], limit, count)
+    # What all the segments from each one on would cost as one stage.
+    rest = [*running_costs(reversed(segments))][::-1]
     starts = [0]
     for remaining in range(count - 1, 0, -1):
         start = starts[-1]
-        costs = list(running_costs(segments[start:]))
+        costs = running_costs(segments[at] for at in range(start, size - remaining))
+        ends = dict(enumerate(takewhile(lambda cost: cost <= limit, costs), start + 1))
         earliest = max(start + 1, size - from_the_end[remaining - 1])
-        ends = [
-            end for end in range(earliest, size - remaining + 1) if costs[end - start - 1] <= limit
-        ]
-        share = costs[-1] / (remaining + 1)
-        starts.append(min(ends or [earliest], key=lambda end: abs(costs[end - start - 1] - share)))
+        share = rest[start] / (remaining + 1)
+        misses = [(abs(cost - share), end) for end, cost in ends.items() if end >= earliest]
+        starts.append(min(misses)[1] if misses else earliest)
     return starts[1:]
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from itertools import pairwise
@@ -64,11 +65,12 @@ class Crossings:
         """Return the fewest tensors at which the cuts leave no half of the model in one piece."""
         count = len(self._structure.document.ops)
         widths = sorted({max(1, place.width) for place in self.places})
-        for width in widths:
+
+        def is_enough(width: int) -> bool:
             ends = [0, *(place.op for place in self.places if place.width <= width), count]
-            if max(b - a for a, b in pairwise(ends)) <= count / 2:
-                return width
-        return max(widths, default=1)
+            return max(b - a for a, b in pairwise(ends)) <= count / 2
+
+        return widths[bisect_left(widths[:-1], True, key=is_enough)] if widths else 1
 
     def _item(self, name: str) -> CrossingTensor:
         tensor = self._structure.tensors[name]
@@ -121,7 +123,11 @@ def tensor_bytes(tensor: Tensor) -> int | None:
     if None in tensor.shape:
         return None
     bits = re.search(r"\d+", tensor.dtype)
-    return math.prod(size or 0 for size in tensor.shape) * max(1, int(bits[0]) // 8 if bits else 1)
+    width = int(bits[0]) if bits else 8
+    # A weight of under 8 bits is packed. Such a dtype as float4_e2m1fn_x2 names its byte.
+    if width < 8 and (tensor.role != "parameter" or "x" in tensor.dtype):
+        width = 8
+    return math.prod(size or 0 for size in tensor.shape) * width // 8
 
 
 def total_bytes(tensors: list[CrossingTensor]) -> int | None:

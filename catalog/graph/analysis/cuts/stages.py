@@ -1,6 +1,7 @@
 """Chooses the split points of a pipeline."""
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -24,34 +25,48 @@ class Costs(NamedTuple):
 
     ops: Sequence[float]
     weights: Mapping[str, float]
+    # The size that they hold for, where a profile gave them.
+    batch: int | None = None
+    length: int | None = None
+    note: str | None = None
 
 
 class Measurements(Protocol):
     """A profile."""
 
-    def stage_costs(self, structure: GraphIndex, by: Balance) -> Costs: ...
+    def stage_costs(
+        self, structure: GraphIndex, by: Balance, batch: int | None, length: int | None
+    ) -> Costs: ...
 
 
 def stages(
-    structure: GraphIndex, count: int, by: Balance = "params", profile: Measurements | None = None
+    structure: GraphIndex,
+    count: int,
+    by: Balance = "params",
+    profile: Measurements | None = None,
+    batch: int | None = None,
+    length: int | None = None,
 ) -> StagesAnswer:
     if count < 1:
         raise InvalidInput(f"There must be at least 1 stage, not {count}.")
-    costs = _costs(structure, by, profile)
+    costs = _costs(structure, by, profile, batch, length)
     crossings = Crossings(structure)
     chosen = _choose(structure, crossings, costs, count)
     names = [_split_point(structure, place) or "" for place in chosen]
     ops, params = structure.document.ops, _parameter_counts(structure)
     starts = [0, *(place.op for place in chosen)]
+    begins, ends = ["", *names], [*starts[1:], len(ops)]
     held = _segments(structure, Costs([op.flops or 0 for op in ops], params), starts[1:])
     paid = _segments(structure, costs, starts[1:])
-    uncounted = sum(op.flops is None for op in ops)
+    notes = [costs.note] if costs.note else []
+    if uncounted := sum(op.flops is None for op in ops):
+        notes.append(f"The FLOPs of {counted(uncounted, 'op')} are unknown, and are left out.")
     return {
         "items": [
             {
-                "begins": ["", *names][at],
+                "begins": begins[at],
                 "first_op": starts[at],
-                "last_op": [*starts[1:], len(ops)][at] - 1,
+                "last_op": ends[at] - 1,
                 "cost": cost_of([paid[at]]),
                 "params": int(sum(held[at].weights.values())),
                 "flops": int(held[at].cost),
@@ -61,19 +76,31 @@ def stages(
             for at, tensors in enumerate(crossings.at(starts))
         ],
         "by": by,
+        "batch": costs.batch,
+        "length": costs.length,
         "split_points": names,
         "shared_weights": _shared_weights(held),
-        "notes": [f"The FLOPs of {counted(uncounted, 'op')} are unknown, and are left out."]
-        * bool(uncounted),
+        "notes": notes,
         **items.listing(structure.document),
     }
 
 
-def _costs(structure: GraphIndex, by: Balance, profile: Measurements | None) -> Costs:
+def _costs(
+    structure: GraphIndex,
+    by: Balance,
+    profile: Measurements | None,
+    batch: int | None,
+    length: int | None,
+) -> Costs:
     ops = structure.document.ops
     if by == "params":
         return Costs([0] * len(ops), _parameter_counts(structure))
     if by == "flops":
+        if batch or length:
+            raise InvalidInput(
+                "FLOPs are known only at the example's size. Balance by memory, or trace the "
+                "model with inputs of the size that you want."
+            )
         return Costs([op.flops or 0 for op in ops], {})
     if by not in get_args(Balance):
         raise InvalidInput(f"Stages balance by params, flops, memory or seconds, not by {by!r}.")
@@ -82,7 +109,7 @@ def _costs(structure: GraphIndex, by: Balance, profile: Measurements | None) -> 
             f"Balancing by {by} needs a profile. Make one with `catalog.profile` or --profile, or "
             "balance by params or flops."
         )
-    return profile.stage_costs(structure, by)
+    return profile.stage_costs(structure, by, batch, length)
 
 
 def _choose(structure: GraphIndex, crossings: Crossings, costs: Costs, count: int) -> list[Place]:
@@ -97,11 +124,17 @@ def _choose(structure: GraphIndex, crossings: Crossings, costs: Costs, count: in
         return _segments(structure, costs, [place.op for place in among])
 
     good_enough = bottleneck(segments(places), count) * _WORTH_A_WIDER_CUT
-    for width in sorted({max(1, place.width) for place in places}):
-        narrow = [place for place in places if place.width <= width]
-        if len(narrow) >= count - 1 and bottleneck(segments(narrow), count) <= good_enough:
-            return [narrow[start - 1] for start in partition(segments(narrow), count)]
-    return []
+
+    def within(width: int) -> list[Place]:
+        return [place for place in places if place.width <= width]
+
+    def is_enough(width: int) -> bool:
+        narrow = within(width)
+        return len(narrow) >= count - 1 and bottleneck(segments(narrow), count) <= good_enough
+
+    widths = sorted({max(1, place.width) for place in places})
+    narrow = within(widths[bisect_left(widths[:-1], True, key=is_enough)]) if widths else []
+    return [narrow[start - 1] for start in partition(segments(narrow), count)]
 
 
 def _split_point(structure: GraphIndex, place: Place) -> str | None:
@@ -111,13 +144,19 @@ def _split_point(structure: GraphIndex, place: Place) -> str | None:
 
 def _segments(structure: GraphIndex, costs: Costs, positions: list[int]) -> list[Segment]:
     ops = structure.document.ops
+    # A quantized layer's packed weights are no op's operands, so they go with the layer's ops.
+    unread = costs.weights.keys() - {name for op in ops for name in op.used}
+    packed = {
+        module.path: [name for name in module.owns.values() if name in unread]
+        for module in structure.document.modules
+    }
     return [
         Segment(
             sum(costs.ops[start:end]),
             {
                 name: costs.weights[name]
                 for op in ops[start:end]
-                for name in op.used
+                for name in (*op.used, *packed[op.module])
                 if name in costs.weights
             },
         )

@@ -1,0 +1,91 @@
+"""An `hf:` source is measured as it is used. Each option is compared with the real thing."""
+
+import json
+
+import pytest
+
+from benchmarks.profiles import peak_in_use, request_for, stored_bytes, write_config
+from catalog import cli
+from catalog.sources.build import prepared, profile_source
+from catalog.sources.planning import Plan, plan_memory
+
+
+def plan(request, batch, length, *, train=False, device="meta", fits=None, gpus=None):
+    asked = Plan(request, device, batch, length, train, "adamw", gpus, fits)
+    return plan_memory(asked, lambda _: None)
+
+
+def test_a_stored_profile_holds_past_the_window_with_its_cache_and_its_loss():
+    with request_for("mistral", {"num_hidden_layers": 1}) as request:
+        profile, _ = profile_source(request, "meta")
+        with prepared(request) as (model, _):
+            for batch, length, train in [(1, 200, False), (2, 1500, False), (3, 300, True)]:
+                real = peak_in_use(model, batch, length, train=train, foreach=True)
+                assert profile.peak_bytes(batch, length, train) == pytest.approx(real, rel=0.05)
+    rungs = profile.memory()["measured_sizes"]
+    assert max(size["batch"] for size in rungs) == 4096
+    assert max(size["length"] for size in rungs) == 131072
+
+
+@pytest.mark.parametrize("name", ["llama", "deepseek_v3", "mamba2", "mixtral"])
+def test_inference_is_a_prefill_that_keeps_its_cache(name):
+    with request_for(name, {}) as request, prepared(request) as (model, _):
+        answer = plan(request, 3, 200, device="cpu")
+        real = peak_in_use(model, 3, 200, train=False)
+    assert answer["peak_bytes"] == pytest.approx(real, rel=0.05)
+    cache = answer["timeline"][-1]["parts"]["kv_cache"]
+    per_token = {"llama": 2 * 2 * 16, "mixtral": 2 * 2 * 16}.get(name)
+    assert cache == 2 * 3 * 200 * per_token * 4 if per_token else cache > 0
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"dtype": "bfloat16"},
+        {"checkpointing": True},
+        {"lora": 8, "checkpointing": True},
+        {"lora": 8, "quantize": "int8"},
+    ],
+)
+def test_each_option_of_a_training_step(options):
+    with request_for("llama", {}, **options) as request, prepared(request) as (model, _):
+        answer = plan(request, 3, 150, train=True)
+        real = peak_in_use(model, 3, 150, train=True, foreach=True)
+        weights = stored_bytes([*model.parameters(), *model.buffers()])
+    assert answer["peak_bytes"] == pytest.approx(real, rel=0.05)
+    assert answer["peak"]["parts"]["weights"] == weights
+
+
+def test_weights_are_as_large_as_their_quantization_config_says():
+    wide = {"hidden_size": 256, "intermediate_size": 512, "head_dim": 64, "dtype": "float16"}
+    gptq = {"quantization_config": {"quant_method": "gptq", "bits": 4, "group_size": 128}}
+    with request_for("llama", wide) as request, prepared(request) as (model, _):
+        matrices = sum(p.numel() for p in model.model.layers.parameters() if p.dim() == 2)
+        real = stored_bytes(model.parameters()) - matrices * (2 - 0.5 - 2.5 / 128)
+    with request_for("llama", wide | gptq) as request:
+        assert plan(request, 1, 16)["peak"]["parts"]["weights"] == pytest.approx(real, rel=0.03)
+
+
+def test_the_cache_limits_the_batch_and_a_reserve_is_left():
+    # Llama-2-7B's cache, 2 GiB for each sample, in a quarter of its layers.
+    shape = {"hidden_size": 4096, "num_attention_heads": 32, "num_key_value_heads": 32}
+    shape |= {"head_dim": 512, "num_hidden_layers": 8, "dtype": "float16"}
+    with request_for("llama", shape) as request:
+        answer = plan(request, None, 4096, fits="80GB")
+        largest = plan(request, answer["fit"]["max_batch"], 4096, fits="80GB")
+    assert answer["peak"]["parts"]["kv_cache"] == 2**31 and answer["reserve_bytes"] > 2**30
+    assert largest["fit"]["fits"] and 20 < largest["batch"] < 35
+
+
+@pytest.mark.slow
+def test_the_command_says_which_options_would_make_it_fit(tmp_path, capfd):
+    def run(*options):
+        command = ["memory", source, "--train", "--length", "8192", "--batch", "16", *options]
+        return cli.run([*command, "--fits", "12GB"]), capfd.readouterr().out
+
+    source = write_config(tmp_path, "llama", hidden_size=512, num_hidden_layers=12)
+    status, text = run()
+    assert status == 1 and "It would fit with --checkpointing, at" in text
+    assert "from labels" in text and "reserve" in text
+    status, text = run("--checkpointing", "--json")
+    assert status == 0 and json.loads(text)["fit"]["max_batch"] >= 16
