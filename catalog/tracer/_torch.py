@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from operator import attrgetter
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ from torch.nn.modules.instancenorm import _InstanceNorm
 from torch.utils._device import _device_constructors
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
-from torch.utils.checkpoint import CheckpointFunction
+from torch.utils.checkpoint import CheckpointFunction, _CheckpointFrame
 
 __all__ = ["HigherOrderOperator", "OpOverload", "OpOverloadPacket", "tree_leaves", "tree_map_only"]
 
@@ -142,6 +142,32 @@ def save_version(tensor: Tensor) -> Callable[[], None]:
 
 is_forward_ad_enabled = torch._C._is_fwd_grad_enabled
 CheckpointBackward = CheckpointFunction._backward_cls
+REENTRANT_CODE = CheckpointFunction.forward.__code__
+
+
+@contextmanager
+def wrapping_recomputations(wrap: Callable[[Any], Any]) -> Iterator[None]:
+    """Have each new checkpoint, reentrant or not, run `wrap(function)` in its backward pass."""
+    forward, start = CheckpointFunction.forward, _CheckpointFrame.__init__
+
+    def reentrant(ctx: Any, *args: Any) -> Any:
+        result = forward(ctx, *args)
+        ctx.run_function = wrap(ctx.run_function)
+        return result
+
+    def non_reentrant(frame: Any, *args: Any, **kwargs: Any) -> None:
+        start(frame, *args, **kwargs)
+        frame.recompute_fn = wrap(frame.recompute_fn)
+
+    patches = [
+        (CheckpointFunction, "forward", staticmethod(forward), staticmethod(reentrant)),
+        (_CheckpointFrame, "__init__", start, non_reentrant),
+    ]
+    with ExitStack() as stack:
+        for owner, name, plain, patched in patches:
+            setattr(owner, name, patched)
+            stack.callback(setattr, owner, name, plain)
+        yield
 
 
 def in_backward_pass() -> bool:
@@ -185,7 +211,42 @@ def is_compiler_loaded() -> bool:
     return "torch._dynamo" in sys.modules
 
 
+def is_anything_compiled() -> bool:
+    """Say whether this process has called `torch.compile`."""
+    backends = getattr(sys.modules.get("torch._dynamo.eval_frame"), "cached_backends", {})
+    return any(map(callable, backends.values()))
+
+
 def unwrap_compiled(module: nn.Module) -> nn.Module:
     """Return the module that `torch.compile` wrapped, or else the module itself."""
     wrapper = getattr(sys.modules.get("torch._dynamo.eval_frame"), "OptimizedModule", ())
     return module.get_submodule("_orig_mod") if isinstance(module, wrapper) else module
+
+
+# Distributed
+
+# The methods by which a group of `fully_shard`'s parameters is gathered and freed.
+SHARDING_METHODS = ("unshard", "reshard")
+# The method that hands a module's inputs on through an autograd function of `fully_shard`'s own.
+SHARDING_HOOK = "_register_post_backward_hook"
+
+
+def parameter_groups(module: Any) -> list[Any]:
+    """Return the groups of parameters that `fully_shard` gathers for one of its modules."""
+    state = module._get_fsdp_state()
+    groups = getattr(state, "_fsdp_param_groups", None)
+    return [*filter(None, [state._fsdp_param_group] if groups is None else groups)]
+
+
+def gathered_parameters(group: Any) -> list[tuple[Tensor, Tensor]]:
+    """Return each of a group's shards with the whole parameter, where that has been gathered."""
+    return [
+        (held.sharded_param, held._unsharded_param)
+        for held in group.fsdp_params
+        if hasattr(held, "_unsharded_param")
+    ]
+
+
+def default_store() -> Any:
+    """Return the key-value store that the processes of a distributed run share."""
+    return torch.distributed.distributed_c10d._get_default_store()

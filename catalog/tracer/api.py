@@ -1,10 +1,12 @@
 """`catalog.trace` and `catalog.record`."""
 
 import gc
+import random
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -140,6 +142,33 @@ def record(model: Any, *, backward: bool = True, keep: Keep = None) -> Iterator[
     """Trace whatever runs inside the block. Nothing is put back: a training step still trains."""
     backward = backward and not torch.is_inference_mode_enabled()
     session = Session(_root_of(model)[0], backward=backward, keep=keep)
+    with _recording(session) as recording:
+        yield recording
+
+
+def rehearse(model: Any, step: Callable[[], Any], inputs: Any, outside: Iterable[Any]) -> Graph:
+    """Return the graph that `record` gives for `step()`, and leave no sign that it ran.
+
+    Unlike `trace`, this puts back every attribute and all random state, whatever other threads do,
+    since the same step is about to run for real. The objects `outside`, such as a trainer that the
+    model refers to, are left alone.
+    """
+    session = Session(_root_of(model)[0], backward=True, keep=None)
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with session.undoing(inputs, outside), _structure_only(), _recording(session) as recording:
+            _result = step()  # A result counts as an output only while it is held.
+    finally:
+        if session.snapshot is not None:
+            session.snapshot.restore_attributes()
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        torch.clear_autocast_cache()
+    return recording.graph
+
+
+@contextmanager
+def _recording(session: Session) -> Iterator[Recording]:
     recording = Recording()
     was_enabled = torch.is_grad_enabled()
     with session.observing():

@@ -8,10 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd.function import BackwardCFunction
-from torch.utils.checkpoint import CheckpointFunction
 
 from catalog.graph.document import GradOp
-from catalog.tracer._torch import CheckpointBackward
+from catalog.tracer._torch import REENTRANT_CODE, CheckpointBackward
 from catalog.tracer.records import OpRecord, Value
 from catalog.tracer.source_lines import caller_of
 
@@ -24,7 +23,7 @@ def opens_checkpoint() -> bool:
     Keeping them on builds the nodes that its backward pass would build, and the checkpoint then
     replaces them with its own as usual.
     """
-    return caller_of(torch.no_grad.__enter__.__code__) is CheckpointFunction.forward.__code__
+    return caller_of(torch.no_grad.__enter__.__code__) is REENTRANT_CODE
 
 
 class AutogradGraph:

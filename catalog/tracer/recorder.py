@@ -65,7 +65,9 @@ class TraceState:
         # Whether a thread that the trace does not follow called one of the model's modules.
         self.ran_elsewhere = False
 
-        # Only `trace` has these, since it puts things back and `record` does not.
+        # False under `trace`, which runs the model itself and knows its inputs and outputs.
+        self.only_watches = True
+        # Set where the run is undone afterwards.
         self.saved: TensorSnapshot | None = None
         self.draws: DrawTracker | None = None
         # Only `record` fills these: what each outermost call returned, what `backward()` was
@@ -73,10 +75,6 @@ class TraceState:
         self.returned: dict[CallRecord, list[OutputRecord]] = {}
         self.losses: list[OutputRecord] = []
         self.returned_parameters: dict[int, Value] = {}
-
-    @property
-    def only_watches(self) -> bool:
-        return self.saved is None
 
     def before_write(self, tensor: Tensor) -> None:
         """Check a tensor's bytes while that is possible, and save them if they are the user's."""
@@ -345,7 +343,8 @@ class ThreadRecorder:
                 op.name, kind = "pickle", Kind.ESCAPES
             is_number = isinstance(result, int | float | complex)
             if kind is Kind.ESCAPES or kind is Kind.SHARES or (kernels and is_number):
-                self.state.candidates.append(non_dispatch.value_escape(values, op, inputs, result))
+                read = inputs[1:] if op.name in aten.MEASURES_SELF else inputs
+                self.state.candidates.append(non_dispatch.value_escape(values, op, read, result))
                 self.state.has_escaped_numbers |= bool(op.escaped_numbers)
             elif not (results or kernels or op.written):
                 return

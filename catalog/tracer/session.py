@@ -1,7 +1,7 @@
 """One trace, from its start to its end."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -29,6 +29,24 @@ _eager = SharedContext(
         torch.compiler.set_stance("force_eager") if _torch.is_compiler_loaded() else nullcontext()
     )
 )
+
+
+def _recomputed_eagerly(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a traced checkpoint run as it first did, in a backward pass after the trace too.
+
+    Compiled code saves other tensors than eager code, and draws other numbers for dropout.
+    """
+    if current.recorder is None or not _torch.is_compiler_loaded():
+        return function
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with _eager:
+            return function(*args, **kwargs)
+
+    return torch.compiler.disable(run)  # type: ignore[no-any-return]
+
+
+_eager_checkpoints = SharedContext(lambda: _torch.wrapping_recomputations(_recomputed_eagerly))
 
 
 class ModelCall(NamedTuple):
@@ -74,12 +92,8 @@ class Session:
     def run(self, call: ModelCall) -> None:
         """Record the call, and undo what it changed."""
         state = self.state
-        self.snapshot = Snapshot(self.before.values(), (call.named, call.owner))
-        state.saved = self.snapshot.tensors
-        with ExitStack() as stack:
-            state.draws = stack.enter_context(same_random_state)
-            stack.callback(self.snapshot.restore)
-            stack.enter_context(self.observing())
+        state.only_watches = False
+        with self.undoing((call.named, call.owner)), self.observing():
             with self.recorder.pause(), _torch.DisableTorchFunction():
                 self.inputs = {}
                 for label, tensor in labelled_tensors(call.named):
@@ -94,13 +108,24 @@ class Session:
                 self.outputs = [state.output_of(label, tensor) for label, tensor in found]
 
     @contextmanager
+    def undoing(self, inputs: Any, outside: Iterable[Any] = ()) -> Iterator[Snapshot]:
+        """Put back the model, its inputs and the random state, but not the objects `outside`."""
+        self.snapshot = Snapshot(self.before.values(), inputs, outside)
+        self.state.saved = self.snapshot.tensors
+        with same_random_state as self.state.draws:
+            try:
+                yield self.snapshot
+            finally:
+                self.snapshot.restore()
+
+    @contextmanager
     def observing(self) -> Iterator[None]:
         """Record what this thread does, and what it hands to others."""
         if current.recorder is not None and not current.recorder.state.is_closed:
             raise TraceError("This thread is already being traced. End that trace first.")
         self._ignore_norm_statistics()
         torch.clear_autocast_cache()
-        with watching(self.state, self.model), following_threads, _eager:
+        with watching(self.state, self.model), following_threads, _eager, _eager_checkpoints:
             try:
                 with observing(self.recorder):
                     yield

@@ -263,3 +263,17 @@ def test_a_flat_exported_program_says_that_its_layers_are_gone():
     assert kinds(catalog.trace(program.module(), x)) == [("unseen_call", "")]
     graph = catalog.trace(torch.export.unflatten(program), x)
     assert (graph.edges(), graph.blind_spots) == (edges("0>1"), [])
+
+
+@pytest.mark.parametrize(
+    ("mask_of", "count"),
+    [(lambda m, ids: ids == 0, 0), (lambda m, ids: m.embed(ids)[..., 0] > 9, 1)],
+)
+def test_the_encoders_test_of_its_padding_reads_only_the_mask(mask_of, count):
+    def forward(m, ids):
+        return m.encoder(m.embed(ids), src_key_padding_mask=mask_of(m, ids))
+
+    layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+    model, ids = net(forward), torch.tensor([[1, 2, 0]])
+    model.embed, model.encoder = nn.Embedding(3, 4), nn.TransformerEncoder(layer, 1)
+    assert len(catalog.trace(model.eval(), ids).blind_spots) == count

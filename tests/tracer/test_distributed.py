@@ -93,8 +93,20 @@ def test_a_fully_sharded_model_trains_on_between_traces(mesh):
     for _ in range(2):
         graph = catalog.trace(model, x)
         assert (graph.edges(), graph.grad_edges()) == (edges("a>b b>c"), edges("c>b b>a"))
-        assert graph.document.backward.unreached == []
+        assert graph.diff(catalog.trace(plain, x))["identical"]
+        assert graph.document.backward.unreached == graph.document.backward.hidden == []
         for trained in (model, plain):
             trained(x).sum().backward()
     for sharded, whole in zip(model.parameters(), plain.parameters(), strict=True):
         torch.testing.assert_close(sharded.grad.full_tensor(), whole.grad)
+
+
+@fails_before("torch", "2.7", "fully_shard needs a GPU")
+def test_a_sharded_parameter_without_a_gradient_is_found(mesh):
+    model = net(lambda m, x: m.b(m.a(x).detach()), "a b")
+    for module in (model.a, model):
+        fully_shard(module, mesh=mesh)
+    assert catalog.trace(model, torch.randn(4, 4)).document.backward.unreached == [
+        "a.weight",
+        "a.bias",
+    ]

@@ -177,3 +177,11 @@ def test_a_compiled_module_can_be_unwrapped():
 def test_a_quantized_layer_tells_how_its_weights_are_packed():
     layer = torch.ao.nn.quantized.dynamic.Linear(2, 2, dtype=torch.float16)
     assert _torch.packed_dtype(layer) is torch.float16
+
+
+def test_only_compiling_counts_as_compiling():
+    torch.compiler.reset()
+    torch.compiler.disable(torch.sin)
+    assert not _torch.is_anything_compiled()
+    torch.compile(torch.sin)
+    assert _torch.is_anything_compiled()

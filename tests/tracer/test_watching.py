@@ -3,11 +3,13 @@
 import copy
 import io
 import pickle
+from contextlib import nullcontext
 
 import pytest
 import torch
 from torch import func, nn
 from torch.autograd import forward_ad
+from torch.utils.checkpoint import checkpoint
 
 import catalog
 from tests.tracer.models import Layer, edges, net
@@ -176,3 +178,21 @@ def test_a_forward_that_is_no_plain_function_is_watched_on_each_instance():
         forward = staticmethod(torch.sin)
 
     assert catalog.trace(nn.Sequential(Sine(), Sine()), X).edges() == edges("0>1")
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_recorded_checkpoint_is_recomputed_as_it_ran(reentrant):
+    def block(x):
+        # Compiled dropout draws other numbers, and compiled code saves other tensors.
+        return (x * (2 if torch.compiler.is_compiling() else 1)).sin().exp()
+
+    def gradient(function, watching):
+        x = torch.ones(4, requires_grad=True)
+        model = net(lambda m, x: checkpoint(function, x, use_reentrant=reentrant))
+        with watching(model):
+            loss = model(x).sum()
+        loss.backward()
+        return x.grad
+
+    compiled = torch.compile(block, backend="aot_eager")
+    assert torch.equal(gradient(compiled, catalog.record), gradient(block, nullcontext))

@@ -21,6 +21,7 @@ from catalog.tracer.assemble.ops import (
     settle_reads,
 )
 from catalog.tracer.assemble.tensors import TensorTable, named_outputs
+from catalog.tracer.restore.modules import own_class
 from catalog.tracer.roots import Holder
 from catalog.tracer.session import Session
 
@@ -99,7 +100,7 @@ def traced_with(session: Session, tree: ModuleTree) -> dict[str, Any]:
     tensors = [weight.tensor for weight in tree.weights.values()]
     tensors = tensors or [tensor for tensor, _ in session.state.values.external.values()]
     device = "meta" if session.is_weightless else str(tensors[0].device) if tensors else "cpu"
-    classes = {type(m) for m in session.state.modules.values() if not isinstance(m, Holder)}
+    classes = {own_class(m) for m in session.state.modules.values() if not isinstance(m, Holder)}
     packages = {"torch"} | {kind.__module__.partition(".")[0] for kind in classes}
     versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in packages}
     return {

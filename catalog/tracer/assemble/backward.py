@@ -6,7 +6,6 @@ from catalog.graph import document as doc
 from catalog.tracer.assemble.modules import ModuleTree
 from catalog.tracer.assemble.tensors import TensorTable
 from catalog.tracer.records import OpRecord, OutputRecord, Value
-from catalog.tracer.restore.modules import is_fully_sharded
 from catalog.tracer.session import Session
 
 # The name by which a model that computes its own loss returns it.
@@ -41,7 +40,6 @@ def backward_graph(
     hidden = set()
     if missed:
         hidden = {*tensors.sorted_names(_read_inside(autograd.custom_functions, ops))}
-        hidden |= _sharded_parameters(session, tree)
     return doc.Backward(
         nodes,
         unreached=[name for name in missed if name not in hidden],
@@ -59,14 +57,3 @@ def _read_inside(custom_functions: set[OpRecord], ops: list[OpRecord]) -> set[Va
             read |= op.reads
             inside.update(v.op for v in op.reads if v.op and v.op.in_custom_function)
     return read
-
-
-def _sharded_parameters(session: Session, tree: ModuleTree) -> set[str]:
-    """Return the parameters whose gradients FSDP hands over outside autograd's graph."""
-    return {
-        weight.name
-        for held in session.before.values()
-        if is_fully_sharded(held.module)
-        for parameter in held.module.parameters()
-        if (weight := tree.weights.get(id(parameter)))
-    }

@@ -20,7 +20,7 @@ from catalog.tracer import _torch
 from catalog.tracer._torch import MODULE_ATTRIBUTES, packed_dtype, parameters_of
 from catalog.tracer.containers import attributes_of, inner_tensors
 from catalog.tracer.plain_values import MAX_DEPTH, MAX_ITEMS, OMIT, plain
-from catalog.tracer.restore.modules import ModuleState
+from catalog.tracer.restore.modules import ModuleState, own_class
 from catalog.tracer.roots import Holder
 from catalog.tracer.source_lines import forward_line
 
@@ -111,7 +111,7 @@ class ModuleTree:
             entry.params, entry.trainable_params = map(sum, zip(*sizes.values(), strict=True))
 
     def _describe(self, module: nn.Module, path: str, inlined: bool) -> Module:
-        cls: Any = type(module)
+        cls: Any = own_class(module)
         kind, bases, lookalikes = _class_names(cls)
         if isinstance(module, torch.jit.ScriptModule):
             kind = getattr(module, "original_name", kind)

@@ -75,6 +75,12 @@ class ValueTable:
         entry = self.external.get(id(tensor))
         return entry[1] if entry else self.current(tensor)
 
+    def register_gathered(self, shard: Tensor, whole: Tensor) -> None:
+        """Make one weight of a shard and the whole parameter that `fully_shard` gathered."""
+        value = self.known(whole) or self.known(shard) or self.register_external(whole)
+        for tensor in (shard, whole):
+            self.external.setdefault(id(tensor), (tensor, self.bind(tensor, value)))
+
     def register_external(self, tensor: Tensor) -> Value:
         """Note a tensor from outside the trace: an input, a weight or a constant."""
         return self._add_external(tensor, *self._storage_of(tensor))

@@ -18,9 +18,10 @@ from torch.nn.modules.module import register_module_module_registration_hook
 from torch.nn.utils.parametrize import ParametrizationList
 
 from catalog.tracer import _torch
-from catalog.tracer.containers import Args, Kwargs
+from catalog.tracer.containers import Args, Kwargs, contained_tensors
 from catalog.tracer.intercept.calls import run_call
 from catalog.tracer.recorder import TraceState, current
+from catalog.tracer.restore.modules import is_fully_sharded
 from catalog.tracer.shared_context import SharedContext
 from catalog.tracer.source_lines import forward_codes
 
@@ -174,12 +175,49 @@ def _watch(state: TraceState, root: nn.Module) -> None:
         state.modules[id(module)] = module
         wrappers.watch(module)
         pending += _torch.children_of(module).values()
+        if is_fully_sharded(module):
+            _watch_sharding(state, module)
         kind: Any = type(module)
         if kind not in classes or "forward" in vars(module):
             on_class = [wrappers.wrap(module, *method) for method in _methods_to_wrap(module)]
             if all(on_class):  # Its other instances need nothing more.
                 classes.add(kind)
             state.forward_codes.update({id(c): c for c in forward_codes(kind) if c.co_argcount})
+
+
+def _watch_sharding(state: TraceState, module: nn.Module) -> None:
+    """Leave out `fully_shard`'s own work, so that a sharded model has the graph of a plain one."""
+    wrappers = _ACTIVE[state]
+    for group in _torch.parameter_groups(module):
+        wrappers.watch(group)
+        for name in _torch.SHARDING_METHODS:
+            wrappers.wrap(group, name, _around_unrecorded)
+        wrappers.wrap(group, "wait_for_unshard", _around_gather)
+        wrappers.wrap(group, _torch.SHARDING_HOOK, _around_sharding_hook)
+        with _torch.DisableTorchFunction():
+            for shard, whole in _torch.gathered_parameters(group):
+                state.values.register_gathered(shard, whole)
+
+
+def _around_gather(group: Any, wait: Method, args: Args, kwargs: Kwargs) -> Any:
+    result = _around_unrecorded(group, wait, args, kwargs)
+    if (recorder := current.recorder) is not None:
+        with recorder.pause(), _torch.DisableTorchFunction():
+            for shard, whole in _torch.gathered_parameters(group):
+                recorder.values.register_gathered(shard, whole)
+    return result
+
+
+def _around_sharding_hook(group: Any, register: Method, args: Args, kwargs: Kwargs) -> Any:
+    """The hook hands on views of a module's inputs, which are the same values."""
+    result = _around_unrecorded(group, register, args, kwargs)
+    if (recorder := current.recorder) is not None:
+        with recorder.pause(), _torch.DisableTorchFunction():
+            given = dict(contained_tensors(args))
+            for label, view in contained_tensors(result):
+                if label in given and view is not given[label]:
+                    recorder.values.bind(view, recorder.values.current(given[label]))
+    return result
 
 
 def _methods_to_wrap(module: nn.Module) -> Iterator[tuple[str, Method]]:
@@ -192,7 +230,7 @@ def _methods_to_wrap(module: nn.Module) -> Iterator[tuple[str, Method]]:
     if kind.__call__ is not nn.Module.__call__:
         yield "__call__", _around_custom_call if has_forward else _around_forward
     if isinstance(module, LazyModuleMixin):
-        yield "initialize_parameters", _around_initialize
+        yield "initialize_parameters", _around_unrecorded
     if isinstance(module, nn.ModuleList | nn.Sequential):
         yield "insert", _around_insert
     if isinstance(module, nn.DataParallel):
@@ -224,12 +262,12 @@ def _around_custom_call(module: nn.Module, call: Method, args: Args, kwargs: Kwa
     return result
 
 
-def _around_initialize(_: nn.Module, initialize: Method, args: Args, kwargs: Kwargs) -> Any:
-    """A lazy module's making of its weights is no part of the graph."""
+def _around_unrecorded(_: Any, method: Method, args: Args, kwargs: Kwargs) -> Any:
+    """Making a lazy module's weights, or gathering sharded ones, is no part of the graph."""
     if current.recorder is None:
-        return initialize(*args, **kwargs)
+        return method(*args, **kwargs)
     with current.recorder.pause():
-        return initialize(*args, **kwargs)
+        return method(*args, **kwargs)
 
 
 def _around_insert(container: nn.Module, insert: Method, args: Args, kwargs: Kwargs) -> Any:

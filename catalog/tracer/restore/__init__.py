@@ -21,13 +21,15 @@ _CONTAINERS = (nn.ModuleList, nn.ModuleDict, nn.Sequential, nn.ParameterList, nn
 
 
 class Snapshot:
-    def __init__(self, modules: Iterable[ModuleState], inputs: Any) -> None:
+    def __init__(
+        self, modules: Iterable[ModuleState], inputs: Any, outside: Iterable[Any] = ()
+    ) -> None:
         self.tensors = TensorSnapshot()
         self._modules = {id(state.module): state for state in modules}
         self._objects: list[tuple[_Owner, objects.Saved]] = []
         self._model_tensors: list[Tensor] = []
         # Keeps them alive too, since Python reuses ids.
-        self._seen: dict[int, Any] = {}
+        self._seen = {id(item): item for item in outside}
         with DisableTorchFunction():
             for state in list(self._modules.values()):
                 self._save_module(state)

@@ -98,6 +98,11 @@ def is_fully_sharded(module: nn.Module) -> bool:
     return isinstance(module, getattr(fsdp, "FSDPModule", ()))
 
 
+def own_class(module: nn.Module) -> type[nn.Module]:
+    """Return a module's class, and not the subclass that `fully_shard` makes of it."""
+    return type(module).__bases__[-1] if is_fully_sharded(module) else type(module)
+
+
 def _same(now: dict[str, Any], before: dict[str, Any], name: str) -> bool:
     if name not in now or name not in before:
         return False
