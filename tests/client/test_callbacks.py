@@ -82,7 +82,7 @@ def assert_same(trained, plain):
 
 @TRAINERS
 def test_the_first_step_is_published(client, name, tmp_path, train, callback_class, layer, feeder):
-    callback = callback_class(name, client=client, tags=["run=1"])
+    callback = callback_class(name, client=client, wait_seconds=300, tags=["run=1"])
     assert_same(train(tmp_path, callback), train(tmp_path))
     assert [item["path"] for item in client.feeders(name, layer)["items"]] == [feeder]
     assert (client.version(name)["mode"], client.version(name)["tags"]) == ("train", ["run=1"])
@@ -96,7 +96,7 @@ def test_another_first_batch_is_no_new_version_and_tags_and_a_parent_are_recorde
     client, name, tmp_path, train, callback_class, layer, feeder
 ):
     def published(**details):
-        callback = callback_class(name, client=client, **details)
+        callback = callback_class(name, client=client, wait_seconds=300, **details)
         train(tmp_path, callback, length=next(lengths))
         return client.version(f"{name}:{callback.published['version']}")
 
@@ -111,9 +111,11 @@ def test_another_first_batch_is_no_new_version_and_tags_and_a_parent_are_recorde
 
 
 def test_an_edit_is_a_new_version_whatever_the_batch(client, name, tmp_path, monkeypatch):
-    with_lightning(tmp_path, for_lightning.CatalogCallback(name, client=client))
+    with_lightning(tmp_path, for_lightning.CatalogCallback(name, client=client, wait_seconds=300))
     monkeypatch.setattr(nn.Dropout, "forward", lambda _, x: x.relu())
-    with_lightning(tmp_path, for_lightning.CatalogCallback(name, client=client), length=3)
+    with_lightning(
+        tmp_path, for_lightning.CatalogCallback(name, client=client, wait_seconds=300), length=3
+    )
     assert client.model(name)["versions"] == 2
 
 

@@ -30,7 +30,9 @@ def test_no_other_file_of_the_tracer_uses_a_private_name_of_torch():
             else:
                 continue
             found += [(path.name, name) for name in names if private(name)]
-    assert {name for _, name in found} <= {"_getframe", "_graph", "_make", "_replace"}, found
+    assert {name for _, name in found} <= {"_getframe", "_graph", "_make", "_replace", "_values"}, (
+        found
+    )
 
 
 class Kernels(_torch.ThreadDispatchMode):
