@@ -17,7 +17,7 @@ from benchmarks import corpus
 from catalog.graph.graph import Graph
 from catalog.projection import delete_graph, write_graph
 from catalog.projection.rows import Rows
-from catalog.projection.statements import WHOLE
+from catalog.projection.write import WHOLE
 from catalog.settings.connections import ConnectionSettings
 from catalog.stack.state import connection_env
 from catalog.storage.migrations import migrate

@@ -9,8 +9,7 @@ from functools import cache
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from catalog.graph.analysis.carry import carry
-from catalog.graph.analysis.flow import Flow, Unit, group
+from catalog.graph.analysis.flow import Flow, Unit, carry, group
 
 # Along a residual stream each block feeds every later one, so edges grow with the square of the
 # depth. A kind of edge is worked out only while it stays within this much work for each op.

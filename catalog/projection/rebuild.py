@@ -7,11 +7,10 @@ at any point: the graph is then still stale, and the next rebuild starts over.
 
 from catalog.graph.graph import Graph
 from catalog.projection.documents import read_graph
-from catalog.projection.drafts import Drafts
 from catalog.projection.remove import erase_unfinished
 from catalog.projection.rows import Rows
-from catalog.projection.schema import LAYOUT, LINKS, NODES
-from catalog.projection.statements import OWN_NODES
+from catalog.projection.schema import LAYOUT, LINKS, NODES, OWN_NODES
+from catalog.projection.write import Drafts
 from catalog.storage.database import Reads, Transaction
 from catalog.storage.leases import lease
 from catalog.storage.store import Store

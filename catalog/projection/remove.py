@@ -3,8 +3,7 @@
 from contextlib import suppress
 
 from catalog.errors import Busy
-from catalog.projection.schema import DRAFT, NODES
-from catalog.projection.statements import OWN_NODES
+from catalog.projection.schema import DRAFT, NODES, OWN_NODES
 from catalog.projection.unfinished import Unfinished
 from catalog.settings.queries import GraphSettings
 from catalog.storage.database import Transaction

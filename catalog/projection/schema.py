@@ -60,6 +60,8 @@ LINKS: dict[Link, tuple[str, ...]] = {
 
 # The one label of a node that no one should see yet.
 DRAFT = "Draft"
+# Binds `n` to each of one graph's nodes with a label.
+OWN_NODES = "MATCH (n:{label} {{graph: $graph}}) USING INDEX SEEK n:{label}(graph) "
 
 SETTING_PREFIX = "cfg_"
 # Stands for a dimension with no one size: a stored list cannot hold null.

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from catalog.graph.analysis.carry import nearest_units
+from catalog.graph.analysis.flow import nearest_units
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.document import Document, Op
 

@@ -6,8 +6,7 @@ from itertools import groupby
 from typing import cast, get_args
 
 from catalog.graph.analysis import items
-from catalog.graph.analysis.carry import carry
-from catalog.graph.analysis.flow import Flow, Relation, Unit, group
+from catalog.graph.analysis.flow import Flow, Relation, Unit, carry, group
 from catalog.graph.analysis.index import GraphIndex, Types, check_choice, check_units, type_list
 from catalog.graph.analysis.selection import Selection, select
 from catalog.graph.answers import (

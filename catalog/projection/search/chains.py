@@ -10,8 +10,7 @@ from itertools import pairwise, product
 from typing import NamedTuple
 
 from catalog.errors import InvalidInput
-from catalog.graph.analysis.carry import carry
-from catalog.graph.analysis.flow import Flow
+from catalog.graph.analysis.flow import Flow, carry
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.document import Module
 from catalog.protocol.search import Place

@@ -3,11 +3,11 @@
 from collections.abc import Hashable, Iterator
 from typing import Literal
 
-from catalog.graph.analysis.carry import nearest_units
 from catalog.graph.analysis.diff.module_changes import differing
 from catalog.graph.analysis.diff.module_match import ComparedGraph
 from catalog.graph.analysis.diff.op_match import OpMatch, describe_op, describe_tensor
 from catalog.graph.analysis.diff.sizes import ChangedSizes
+from catalog.graph.analysis.flow import nearest_units
 from catalog.graph.answers import Change, ChangedModule, ChangedOp, RewiredEdge
 from catalog.graph.document import Op, Tensor
 from catalog.graph.format import canonical

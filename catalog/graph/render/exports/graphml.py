@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from catalog.graph.analysis import items
-from catalog.graph.analysis.blind_spots import blind_spot_counts
 from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.analysis.items import blind_spot_counts
 from catalog.graph.figures import TOTALS
 from catalog.graph.formatting import blind_spot_text, module_name, printable, shape_text
 from catalog.graph.render.exports.units import Grouping, UnitGraph
@@ -16,7 +16,7 @@ _KEYS = {
 }
 
 
-def write(structure: GraphIndex, grouping: Grouping) -> str:
+def write_graphml(structure: GraphIndex, grouping: Grouping) -> str:
     units = UnitGraph(structure, grouping)
     spots = blind_spot_counts(structure)
     root = Element("graphml", xmlns="http://graphml.graphdrawing.org/xmlns")

@@ -1,17 +1,20 @@
 """A networkx graph, and its node-link JSON."""
 
 import json
-from typing import Any
-
-import networkx
+from typing import TYPE_CHECKING, Any
 
 from catalog.graph.analysis import items
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.render.exports.units import Grouping, UnitGraph
 
+if TYPE_CHECKING:
+    import networkx
+
 
 def to_networkx(structure: GraphIndex, grouping: Grouping) -> "networkx.DiGraph[str]":
     """Containers are not nodes: each node has its `parent`, and the graph the whole tree."""
+    import networkx
+
     units = UnitGraph(structure, grouping)
     document = structure.document
     graph: networkx.DiGraph[str] = networkx.DiGraph(
@@ -32,7 +35,7 @@ def to_networkx(structure: GraphIndex, grouping: Grouping) -> "networkx.DiGraph[
     return graph
 
 
-def write(structure: GraphIndex, grouping: Grouping) -> str:
+def write_networkx(structure: GraphIndex, grouping: Grouping) -> str:
     graph = to_networkx(structure, grouping)
     # Written out, as the name of networkx's own key for edges differs between its releases.
     data: dict[str, Any] = {

@@ -7,9 +7,9 @@ values meet: a residual stream is then one line, not an edge from every block to
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from catalog.graph.analysis.blind_spots import blind_ops
 from catalog.graph.analysis.flow import Flow, group
 from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.analysis.items import blind_ops
 from catalog.graph.formatting import module_name, printable, shape_text
 from catalog.graph.render.exports.units import Grouping, path_of, unit_blind_spots, visits
 

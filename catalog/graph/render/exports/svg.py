@@ -15,7 +15,7 @@ _LINE, _MUTED = "#475569", "#64748b"
 _UNIT, _PLAIN, _BLIND = ("#eef2ff", "#6366f1"), ("#ffffff", "#94a3b8"), ("#fef3c7", "#d97706")
 
 
-def write(structure: GraphIndex, grouping: Grouping) -> str:
+def write_svg(structure: GraphIndex, grouping: Grouping) -> str:
     return _draw(structure, rows_of(structure, grouping), [])
 
 

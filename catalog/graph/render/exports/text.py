@@ -10,7 +10,7 @@ from catalog.graph.render.exports.units import Grouping
 from catalog.settings.queries import DrawingSettings
 
 
-def write(structure: GraphIndex, grouping: Grouping) -> str:
+def write_text(structure: GraphIndex, grouping: Grouping) -> str:
     rows = rows_of(structure, grouping)
     table = [
         (rails, row.name, row.type, row.shape, _remarks(row, [rows[n].name for n in unseen]))

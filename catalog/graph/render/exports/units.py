@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from catalog.graph.analysis import items
-from catalog.graph.analysis.blind_spots import blind_ops, blind_spot_counts
 from catalog.graph.analysis.flow import Flow, Unit
 from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.analysis.items import blind_ops, blind_spot_counts
 from catalog.graph.answers import By, ModuleItem, Shape
 from catalog.graph.document import Module
 

@@ -10,8 +10,16 @@ from catalog.graph.analysis.diff.module_changes import is_renumbered
 from catalog.graph.analysis.diff.op_match import OpMatch
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.answers import Diff, ViewChange
-from catalog.graph.render.view.diagram import DiagramGraph, DiagramOp, Edge, Port, forward, op_id
-from catalog.graph.render.view.frames import Frame, uncalled_frames
+from catalog.graph.render.view.diagram import (
+    DiagramGraph,
+    DiagramOp,
+    Edge,
+    Frame,
+    Port,
+    forward,
+    op_id,
+    uncalled_frames,
+)
 
 
 def comparison(first: GraphIndex, second: GraphIndex) -> DiagramGraph:

@@ -7,8 +7,7 @@ too much.
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from catalog.graph.analysis.carry import carry
-from catalog.graph.analysis.flow import Flow, Unit
+from catalog.graph.analysis.flow import Flow, Unit, carry
 from catalog.graph.answers import Lighting, LitEdge, LitRole
 from catalog.graph.render.view.tree import NodeTree, TreeNode, descendants
 from catalog.graph.render.view.visible import VisibleSubgraph

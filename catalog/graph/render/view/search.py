@@ -4,9 +4,8 @@ import re
 from collections.abc import Callable
 
 from catalog.errors import NotFound
-from catalog.graph.render.view.folding import folded
-from catalog.graph.render.view.frames import Frame
-from catalog.graph.render.view.tree import NodeTree, TreeNode, descendants
+from catalog.graph.render.view.diagram import Frame
+from catalog.graph.render.view.tree import NodeTree, TreeNode, descendants, folded
 from catalog.graph.render.view.visible import VisibleSubgraph
 
 # An op's node. In a comparison, one that only the first version has is a former one.
