@@ -27,7 +27,7 @@ from catalog.cli.output import (
 )
 from catalog.client import Client
 from catalog.graph.figures import COSTS, FIGURES, MEASURES, SUMMED, Figure
-from catalog.graph.formatting import module_name, shape_text, some
+from catalog.graph.formatting import module_name, shape_text, some, symbolic_text
 
 
 class Units(StrEnum):
@@ -314,12 +314,13 @@ def _show_tree(body: Body, settings: bool) -> None:
             "  " * (item["depth"] - top) + module_name(item["path"]),
             item["type"],
             item["calls"],
+            symbolic_text(item["symbolic_shape"], item["shape"]),
             *_costs(item),
             item["settings"] if settings else None,
         )
         for item in body["items"]
     ]
-    show_table(["MODULE", "TYPE", ">CALLS", *_COSTS, "SETTINGS"], rows)
+    show_table(["MODULE", "TYPE", ">CALLS", "SHAPE", *_COSTS, "SETTINGS"], rows)
     _explain_uncounted(body)
 
 
@@ -330,6 +331,7 @@ def _show_ops(body: Body, aten: bool) -> None:
             op["name"],
             module_name(op["module"]),
             None if op.get("call_name") == op["module"] else op.get("call_name"),
+            [shape_text(dimensions) for dimensions in op["symbolic_shapes"]],
             [shape_text(dimensions) for dimensions in op["shapes"]],
             count(op["flops"]),
             count(op["backward_flops"]) if op.get("backward_flops") else None,
@@ -345,6 +347,7 @@ def _show_ops(body: Body, aten: bool) -> None:
         "MODULE",
         "CALL",
         "SHAPE",
+        "EXAMPLE",
         ">FLOPS",
         ">BACKWARD",
         "MAKES",
@@ -366,6 +369,7 @@ def _show_op(body: Body) -> None:
             "All arguments": found.get("all_arguments"),
             "Inputs": [tensor(item) for item in body["inputs"]],
             "Outputs": [tensor(item) for item in body["outputs"]],
+            "Shapes": [shape_text(dimensions) for dimensions in found["symbolic_shapes"]],
             "Aten": found["aten"],
             **{figure.label: _amount(figure, found) for figure in FIGURES},
             "Fed by ops": body["feeders"],

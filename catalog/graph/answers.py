@@ -77,6 +77,8 @@ class TensorItem(TypedDict):
 
     name: str
     shape: Shape
+    # Only an op's own tensors have this.
+    symbolic_shape: NotRequired[SymbolicShape]
     dtype: str
     role: Role
     label: str | None
@@ -124,11 +126,13 @@ class UnitItem(ModuleItem):
 
 
 class TreeItem(ModuleItem):
-    """A module in the tree. The root's depth is 0."""
+    """A module in the tree. The root's depth is 0, and `shape` is that of its first result."""
 
     depth: int
     aliases: list[str]
     settings: dict[str, Any]
+    shape: Shape | None
+    symbolic_shape: SymbolicShape | None
 
 
 class OpItem(_OpFigures):
@@ -142,6 +146,7 @@ class OpItem(_OpFigures):
     inputs: list[str]
     outputs: list[str]
     shapes: list[Shape]
+    symbolic_shapes: list[SymbolicShape]
     arguments: dict[str, Any]
     all_arguments: dict[str, Any] | None
     aten: list[str]
@@ -477,6 +482,7 @@ class ViewNode(TypedDict):
     op: int | None
     spans: list[list[int]]
     shape: Shape | None
+    symbolic_shape: SymbolicShape | None
     settings: dict[str, Any]
     params: int
     flops: int
@@ -493,6 +499,7 @@ class ViewEdge(TypedDict):
     source: str
     target: str
     shape: Shape | None
+    symbolic_shape: SymbolicShape | None
     skip: bool
     change: Literal["added", "removed"] | None
 

@@ -22,6 +22,16 @@ def shape_text(shape: Sequence[int | None] | None) -> str:
     return "×".join("?" if size is None else str(size) for size in shape) or "scalar"
 
 
+def symbolic_text(
+    symbolic: Sequence[int | str | None] | None, example: Sequence[int | None] | None
+) -> str:
+    """Where it is not known what a size follows, write the example's size as "16?"."""
+    if symbolic is None or example is None:
+        return ""
+    pairs = zip(symbolic, example, strict=True)
+    return shape_text([f"{seen}?" if size is None and seen else size for size, seen in pairs])
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

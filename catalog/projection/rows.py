@@ -5,7 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from catalog.graph.analysis.flow import Flow, Unit
-from catalog.graph.analysis.items import blind_spot_items, input_items, output_items, steering_items
+from catalog.graph.analysis.items import (
+    blind_spot_items,
+    input_items,
+    output_items,
+    result_shapes,
+    steering_items,
+)
 from catalog.graph.analysis.summary import SUMMARY_VERSION, summarize
 from catalog.graph.document import Backward
 from catalog.graph.figures import op_figures
@@ -20,7 +26,7 @@ from catalog.projection.schema import (
     Link,
     json_text,
     setting_property,
-    stored_shape,
+    stored_shapes,
 )
 from catalog.projection.search.chains import class_names, op_names, summarize_links
 from catalog.projection.search.settings import modules_by_term
@@ -119,7 +125,8 @@ class Rows:
         gradients = _gradients(document.backward)
         self.nodes["Tensor"] = [
             (
-                *(index, t.name, stored_shape(t.shape), t.dtype, t.role, t.label),
+                *(index, t.name, *stored_shapes(t.shape, self._structure.symbolic_shape(t.name))),
+                *(t.dtype, t.role, t.label),
                 *(t.trainable if t.role == "parameter" else None, gradients.get(t.name)),
             )
             for index, t in enumerate(document.tensors)
@@ -181,6 +188,9 @@ class Rows:
                 if a != b and not (self._is_layer(a) and self._is_layer(b))
             ]
             self._note_ports(flow, units, lambda unit: not self._is_layer(unit))
+            # Where each of these modules is one call, their edges answer by call too.
+            if units == [c if c is None else flow.name(c) for c in flow.units(depth, by="call")]:
+                self._note_readable(f"calls at depth {depth}", flow)
         self.links["Module", kind, "Module"] = rows
         self._note_readable("containers", flow)
 
@@ -255,6 +265,7 @@ class Rows:
                 *(m.calls, m.params, m.trainable_params, *structure.module_totals[m.path].values()),
                 *(m.source, json_text(m.settings), first.get(index), last.get(index)),
                 *(self._inputs.get(m.path), self._outputs.get(m.path)),
+                *stored_shapes(*result_shapes(structure, m)),
                 {SETTING_PREFIX + key: setting_property(v) for key, v in m.settings.items()},
             )
             for index, m in enumerate(modules)

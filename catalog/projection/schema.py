@@ -1,9 +1,11 @@
 """The nodes and relationships of one graph, declared once for writing and removal."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
+from catalog.graph.answers import Shape, SymbolicShape
 from catalog.graph.figures import FIGURES, TOTALS
 
 # The version of the code that makes projections: nodes, findings, summaries and fingerprints. It
@@ -17,7 +19,17 @@ NODES: dict[str, tuple[str, ...]] = {
         *(*(figure.name for figure in FIGURES), "scope", "stack"),
     ),
     "GradOp": ("index", "name"),
-    "Tensor": ("index", "name", "shape", "dtype", "role", "label", "trainable", "gradient"),
+    "Tensor": (
+        "index",
+        "name",
+        "shape",
+        "symbolic_shape",
+        "dtype",
+        "role",
+        "label",
+        "trainable",
+        "gradient",
+    ),
     "Call": (
         *("index", "name", "path", "number", "parent", "depth", "first_op", "last_op", *TOTALS),
         *("inputs", "outputs"),
@@ -28,7 +40,7 @@ NODES: dict[str, tuple[str, ...]] = {
     "Module": (
         *("index", "path", "type", "bases", "aliases", "depth", "is_layer", "calls", "params"),
         *("trainable_params", *TOTALS, "source", "settings", "first_op", "last_op"),
-        *("inputs", "outputs"),
+        *("inputs", "outputs", "shape", "symbolic_shape"),
     ),
 }
 # A row of this label ends with a map of properties whose names vary.
@@ -81,9 +93,19 @@ def setting_property(value: Any) -> Any:
     return json_text(value) if isinstance(value, dict) else value
 
 
-def stored_shape(shape: list[int | None]) -> list[int]:
-    return [RAGGED if size is None else size for size in shape]
+def stored_shapes(
+    shape: Shape | None, symbolic: SymbolicShape | None
+) -> tuple[list[int], list[str]] | tuple[None, None]:
+    if shape is None or symbolic is None:
+        return None, None
+    sizes = [RAGGED if size is None else size for size in shape]
+    return sizes, ["?" if size is None else str(size) for size in symbolic]
 
 
-def read_shape(shape: list[int]) -> list[int | None]:
-    return [None if size == RAGGED else size for size in shape]
+def read_shapes(node: Mapping[str, Any]) -> tuple[Shape | None, SymbolicShape | None]:
+    if node["shape"] is None:
+        return None, None
+    return [None if size == RAGGED else size for size in node["shape"]], [
+        None if size == "?" else int(size) if size.isdecimal() else size
+        for size in node["symbolic_shape"]
+    ]

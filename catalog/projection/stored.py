@@ -12,7 +12,7 @@ from catalog.graph.analysis.flow import Relation
 from catalog.graph.analysis.selection import NamedModule, Selection, find_selection
 from catalog.graph.answers import By
 from catalog.graph.figures import FIGURES, TOTALS
-from catalog.projection.schema import LAYOUT, read_shape
+from catalog.projection.schema import LAYOUT, read_shapes
 from catalog.storage.database import Reads, Record
 from catalog.storage.store import Store
 
@@ -35,7 +35,7 @@ RETURN m.path AS path, e.through AS through,
   m {_MODULE} AS module,
   COLLECT {{
     UNWIND e.source_calls AS index MATCH (c:Call {{graph: $graph, index: index}})
-    RETURN c {{.name, .index, .first_op, .last_op}}
+    RETURN c {_CALL}
   }} AS calls
 ORDER BY e.source_step""",
     "consumers": f"""\
@@ -44,7 +44,7 @@ RETURN m.path AS path, e.through AS through,
   m {_MODULE} AS module,
   COLLECT {{
     UNWIND e.target_calls AS index MATCH (c:Call {{graph: $graph, index: index}})
-    RETURN c {{.name, .index, .first_op, .last_op}}
+    RETURN c {_CALL}
   }} AS calls
 ORDER BY e.target_step""",
 }
@@ -90,7 +90,7 @@ _TREE = f"""\
 MATCH (top:Module {{graph: $graph, path: $module}})-[:HAS_CHILD*0..]->(m)
 WHERE $depth IS NULL OR m.depth - top.depth <= $depth
 WITH DISTINCT m ORDER BY m.index SKIP $skip LIMIT $limit
-RETURN m.path AS path, m.depth AS depth, m.aliases AS aliases, m.settings AS settings,
+RETURN m.path AS path, m {{.depth, .aliases, .settings, .shape, .symbolic_shape}} AS details,
   m {_MODULE} AS module"""
 _OPS = f"""\
 MATCH (op:Op {{graph: $graph}}) USING INDEX op:Op(graph, index)
@@ -102,7 +102,7 @@ RETURN op {_OP} AS op,
   COLLECT {{ MATCH (t:Tensor)-[r:INPUT_TO]->(op) WHERE r.position IS NOT NULL
     RETURN t.name ORDER BY r.position }} AS inputs,
   COLLECT {{ MATCH (op)-[r:PRODUCES]->(t:Tensor)
-    RETURN t {{.name, .shape}} ORDER BY r.position }} AS outputs"""
+    RETURN t {{.name, .shape, .symbolic_shape}} ORDER BY r.position }} AS outputs"""
 
 # These find what a name stands for, and what every answer says about its graph.
 _FOUND = """
@@ -150,27 +150,28 @@ class StoredGraph:
         is_direct = relation in ("feeders", "consumers")
         calls = [self._calls[index] for index in asked.calls or sorted(self._calls)]
         parameters: Record = {"layer": asked.path}
+        # The modules or calls that an input or an output must touch to be in the answer.
+        touching = [self._module] if asked.kind == "module" or asked.is_container else calls
         if is_direct and asked.kind == "module":
-            query, needs = _OF_MODULE[relation], "containers" if asked.is_container else "layers"
+            query, needs = _OF_MODULE[relation], ["containers" if asked.is_container else "layers"]
+        elif is_direct and asked.is_container and by == "call" and self._is_whole_module(calls[0]):
+            query, needs = _OF_MODULE[relation], ["containers", f"calls at depth {asked.depth}"]
         elif asked.is_container or (not is_direct and len(calls) > _MOST_WALKS):
             return None
         else:
-            query, needs = _OF_CALLS[relation], "calls" if is_direct else "walks"
+            query, needs = _OF_CALLS[relation], ["calls" if is_direct else "walks"]
             parameters["calls"] = [call["name"] for call in calls]
         if grad:
             query = query.replace(":FEEDS", ":GRAD_FEEDS").replace("BY c.index", "BY c.index DESC")
         if asked.is_container:
             query = query.replace("[e:", "[e:CONTAINER_")
-        if f"{needs}{' grad' if grad else ''}" not in self._about["readable"]:
-            return None
-        if asked.path in self._about["overlapping"]:
+        lacking = {f"{kind} grad" if grad else kind for kind in needs} - {*self._about["readable"]}
+        if lacking or asked.path in self._about["overlapping"]:
             return None
         if (body := self._run(query, parameters)) is None:
             return None
 
         rows, about = body.pop("rows"), json.loads(self._about["about"])
-        # The modules or calls that an input or an output must touch to be in the answer.
-        touching = [self._module] if asked.kind == "module" else calls
         if not is_direct:
             touching = [*touching, *(call for row in rows for call in row["calls"])]
             if asked.kind == "module":
@@ -185,6 +186,10 @@ class StoredGraph:
         items = _related_items(rows, by)
         return None if items is None else {"items": items, **about, "warnings": [], **body}
 
+    def _is_whole_module(self, call: Record) -> bool:
+        module = self._module
+        return bool((call["name"], call["first_op"]) == (module["path"], module["first_op"]))
+
     def _tree(self, skip: int, limit: int, module: str, depth: int | None) -> Record | None:
         asked = find_selection(self._find_module, module)
         if asked is None or (depth is not None and depth < 0):
@@ -192,11 +197,7 @@ class StoredGraph:
         parameters = {"module": asked.path, "depth": depth, "skip": skip, "limit": limit}
         if (body := self._run(_TREE, parameters)) is None:
             return None
-        rows = body.pop("rows")
-        items = [
-            row.pop("module") | row | {"settings": json.loads(row["settings"])} for row in rows
-        ]
-        return {"items": items, **body}
+        return {"items": [_tree_item(row) for row in body.pop("rows")], **body}
 
     def _ops(self, skip: int, limit: int, module: str, reverse: bool) -> Record | None:
         asked: Selection | None = find_selection(self._find_module, module)
@@ -272,14 +273,22 @@ def _related_items(rows: Iterable[Record], by: By) -> list[Record] | None:
     return items
 
 
+def _tree_item(row: Record) -> Record:
+    item = {"path": row["path"], **row["module"], **row["details"]}
+    item["shape"], item["symbolic_shape"] = read_shapes(item)
+    return item | {"settings": json.loads(item["settings"])}
+
+
 def _op_item(row: Record) -> Record:
     op: Record = row["op"]
+    shapes = [read_shapes(tensor) for tensor in row["outputs"]]
     return op | {
         **row["figures"],
         "call_name": next(iter(row["call"]), None),
         "inputs": row["inputs"],
         "outputs": [tensor["name"] for tensor in row["outputs"]],
-        "shapes": [read_shape(tensor["shape"]) for tensor in row["outputs"]],
+        "shapes": [shape for shape, _ in shapes],
+        "symbolic_shapes": [symbolic for _, symbolic in shapes],
         "arguments": json.loads(op["arguments"]),
         "all_arguments": json.loads(op["all_arguments"] or "null"),
     }

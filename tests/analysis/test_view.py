@@ -9,7 +9,9 @@ from torch import nn
 import catalog
 from catalog.errors import InvalidInput, NotFound
 from catalog.graph.answers import View
-from catalog.graph.render.view import compare, view
+from catalog.graph.render.view import compare, lighting, view
+from catalog.graph.render.exports.drawings import rows_of
+from catalog.graph.render.exports.units import Grouping
 from tests import cases
 from tests.analysis.models import Block, llama, sequence, traced, vision
 
@@ -185,3 +187,56 @@ def test_compare_finds_a_change_of_wiring_alone():
     drawn = compare(graph(lambda m, x: m.b(m.a(x))), graph(lambda m, x: (m.a(x), m.b(x))[1]))
     assert edges(drawn, change="removed") == [("a", "b")]
     assert edges(drawn, change="added") == [("input", "b")]
+
+
+def test_a_longer_loop_adds_no_edge_that_neither_version_has():
+    def graph(steps):
+        def forward(m, x):
+            state = x = m.first(x)
+            for _ in range(steps):
+                state = m.cell(x, state)
+            return m.last(state)
+
+        return traced(forward, "first", "last", cell=nn.GRUCell(4, 4))
+
+    for a, b in ((graph(6), graph(8)), (graph(8), graph(6))):
+        assert a.diff(b)["rewired"] == []
+        changes = {edge["change"] for edge in compare(a, b)["edges"]}
+        assert changes == {None, "added" if len(a.ops) < len(b.ops) else "removed"}
+
+
+def test_a_dropped_residual_marks_only_removed_edges():
+    with_skip = traced(lambda m, x: m.c(m.b(y := m.a(x)) + y), "a", "b", "c")
+    without = traced(lambda m, x: m.c(m.b(m.a(x))), "a", "b", "c")
+    assert [edge["change"] for edge in with_skip.diff(without)["rewired"]] == ["removed"]
+    drawn = compare(with_skip, without)
+    assert edges(drawn, change="added") == []
+    assert set(edges(drawn, change="removed")) == {("a", "add"), ("b", "add"), ("add", "c")}
+
+
+def sliced_join():
+    return traced(lambda m, x: m.c(torch.cat([m.a(x), m.b(x)], -1).relu()[..., :4]), "a", "b", "c")
+
+
+def test_lighting_and_drawings_follow_the_ranges_of_a_join():
+    graph = sliced_join()
+    lit = lighting(graph, node="module:c")["nodes"]
+    assert [node for node in lit if lit[node] == "source"] == ["module:a"]
+    assert "module:c" not in lighting(graph, node="module:b", direct=False)["nodes"]
+    rows = rows_of(graph.structure, Grouping())
+    assert [rows[n].name for row in rows if row.name == "c" for n in row.sources] == ["a"]
+
+
+def test_every_shape_is_given_in_symbols_too():
+    graph = catalog.trace(nn.Sequential(nn.Embedding(9, 4), nn.Flatten(0, 1)), torch.ones(2, 3).long())
+    drawn = view(graph)
+    assert [edge["symbolic_shape"] for edge in drawn["edges"]] == [
+        *(["batch", "length"], ["batch", "length", 4], ["batch*length", 4])
+    ]
+    assert (drawn["nodes"][2]["shape"], drawn["nodes"][2]["symbolic_shape"]) == (
+        [6, 4], ["batch*length", 4]
+    )
+    assert graph.tree()["items"][1]["symbolic_shape"] == ["batch", "length", 4]
+    assert graph.list_ops()["items"][1]["symbolic_shapes"] == [["batch*length", 4]]
+    for format in ("text", "svg", "dot", "mermaid", "graphml", "layers", "networkx", "model-explorer"):
+        assert "length" in graph.export(format), format

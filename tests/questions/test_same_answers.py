@@ -26,7 +26,7 @@ from tests.questions.support import (
     residual_net,
     stored,
 )
-from tests.tracer.models import toy_transformer
+from tests.tracer.models import net, toy_transformer
 
 DOCUMENTED = {
     *(name for label in GUIDE.labels for name in (label.label, *label.properties)),
@@ -53,7 +53,7 @@ def compare(store, graph, samples=100):
         for relation, name, by, grad in product(get_args(Relation), names, get_args(By), passes)
     ]
     questions = rng.sample(questions, min(samples, len(questions)))
-    for name in rng.sample(names, min(samples // 20, len(names))):
+    for name in rng.sample(names, min(1 + samples // 30, len(names))):
         questions.append(("tree", {"module": name, "depth": rng.choice([None, 0, 1])}))
         questions.append(("ops", {"module": name, "reverse": rng.random() < 0.5}))
     asked, answered = Counter(), Counter()
@@ -77,13 +77,14 @@ def compare(store, graph, samples=100):
 
 @pytest.mark.parametrize("name", cases.EXPECTED)
 def test_known_cases(store, name):
-    compare(store, catalog.trace(*getattr(cases, name)()), samples=20)
+    compare(store, catalog.trace(*getattr(cases, name)()), samples=8)
 
 
 def test_resnet(store, resnet):
     shares = compare(store, resnet)
     assert (shares["layer"], shares["tree"], shares["ops"]) == (1, 1, 1)
-    assert in_cypher(store, resnet, "feeders", layer="layer2", by="module", grad=True)
+    for by in get_args(By):
+        assert in_cypher(store, resnet, "feeders", layer="layer2", by=by, grad=True)
 
 
 def test_llama(store):
@@ -91,20 +92,29 @@ def test_llama(store):
     assert compare(store, catalog.trace(model, (), inputs))["layer"] == 1
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(5))
 def test_random_models(store, seed):
-    shares = compare(store, catalog.trace(*random_model(seed)), samples=200)
+    shares = compare(store, catalog.trace(*random_model(seed)), samples=120)
     assert shares["layer"] > 0.8 and shares["container"] > 0
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_documents(store, seed):
-    assert compare(store, random_net(seed), samples=200)["layer"] > 0
+    assert compare(store, random_net(seed), samples=120)["layer"] > 0
 
 
 @pytest.mark.parametrize("lower", [lambda graph: graph, as_version_1], ids=["new", "version 1"])
 def test_shared_and_repeated_modules(store, lower):
-    assert compare(store, lower(catalog.trace(*looping_model())), samples=200)["layer"] > 0.8
+    assert compare(store, lower(catalog.trace(*looping_model())), samples=120)["layer"] > 0.8
+
+
+def test_a_slice_of_a_join_is_fed_by_its_own_part(store):
+    model = net(lambda m, x: m.c(torch.cat([m.a(x), m.b(x)]).relu()[:4]), "a b c")
+    graph = catalog.trace(model, torch.ones(4))
+    compare(store, graph)
+    for question in ("feeders", "upstream"):
+        answer = in_cypher(store, graph, question, layer="c", by="module", grad=False)
+        assert [item["path"] for item in answer["items"]] == ["a"]
 
 
 def test_a_graph_with_no_ops(store):

@@ -7,7 +7,7 @@ from typing import get_args
 from catalog.errors import InvalidInput, unknown
 from catalog.graph.analysis.calls import CallIndex
 from catalog.graph.analysis.ports import Port, find_ports, steering_inputs
-from catalog.graph.answers import By
+from catalog.graph.answers import By, SymbolicShape
 from catalog.graph.axes import Axes
 from catalog.graph.axes.ranges import Nodes, forward_nodes
 from catalog.graph.document import Backward, Document, Module, Tensor
@@ -62,6 +62,7 @@ class GraphIndex:
     def __init__(self, document: Document) -> None:
         self.document = document
         self._scopes: dict[str, tuple[str, ...]] = {}
+        self._symbolic_shapes: dict[str, SymbolicShape] = {}
         self._names_along: dict[str, tuple[str, ...]] = {}
 
     @cached_property
@@ -154,6 +155,27 @@ class GraphIndex:
                 for name, value in own.items():
                     totals[caller][name] += value
         return totals
+
+    def symbolic_shape(self, tensor: str) -> SymbolicShape:
+        if tensor not in self._symbolic_shapes:
+            self._symbolic_shapes[tensor] = self.axes.shape(tensor)
+        return self._symbolic_shapes[tensor]
+
+    def first_result(self, position: int) -> str | None:
+        """Return the first tensor that a call returned, or None if none is known."""
+        call = self.calls.calls[position]
+        if call.recorded is not None:
+            return next(iter(call.recorded.outputs.values()), None)
+        # A version 1 document has no results of calls. A layer's last op makes its own.
+        if call.module.is_layer and call.last_op is not None:
+            return next(iter(self.document.ops[call.last_op].outputs), None)
+        return None
+
+    def module_result(self, module: Module) -> str | None:
+        """Return the first tensor that a module's first call returned."""
+        by_path = self.calls.by_path
+        firsts = [by_path[name][0] for name in (module.path, *module.aliases) if name in by_path]
+        return self.first_result(min(firsts)) if firsts else None
 
     def names_along(self, name: str) -> tuple[str, ...]:
         """Return the names on the way from the root to `name`, which may be aliases."""

@@ -11,6 +11,8 @@ from catalog.graph.answers import (
     OpItem,
     OutputItem,
     RelatedItem,
+    Shape,
+    SymbolicShape,
     TensorItem,
     UnitItem,
 )
@@ -74,6 +76,13 @@ def tensor_item(tensor: Tensor) -> TensorItem:
     }
 
 
+def result_shapes(index: GraphIndex, module: Module) -> tuple[Shape | None, SymbolicShape | None]:
+    """Return the shape of a module's first result: in the example, and in symbols."""
+    if (tensor := index.module_result(module)) is None:
+        return None, None
+    return list(index.tensors[tensor].shape), list(index.symbolic_shape(tensor))
+
+
 def input_items(document: Document) -> list[TensorItem]:
     return [tensor_item(tensor) for tensor in document.tensors if tensor.role == "input"]
 
@@ -99,6 +108,7 @@ def op_item(index: GraphIndex, position: int) -> OpItem:
         "inputs": list(op.inputs),
         "outputs": list(op.outputs),
         "shapes": [list(index.tensors[name].shape) for name in op.outputs],
+        "symbolic_shapes": [list(index.symbolic_shape(name)) for name in op.outputs],
         "arguments": dict(op.arguments),
         "all_arguments": None if op.all_arguments is None else dict(op.all_arguments),
         "aten": list(op.aten),

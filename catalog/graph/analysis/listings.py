@@ -8,7 +8,8 @@ from catalog.graph.analysis import items
 from catalog.graph.analysis.flow import Flow
 from catalog.graph.analysis.index import GraphIndex, check_choice, check_depth
 from catalog.graph.analysis.selection import select
-from catalog.graph.answers import Cost, ModulesAnswer, OpAnswer, OpsAnswer, TreeAnswer
+from catalog.graph.answers import Cost, ModulesAnswer, OpAnswer, OpsAnswer, TreeAnswer, TreeItem
+from catalog.graph.document import Module
 from catalog.graph.figures import COSTS, SUMMED
 
 
@@ -18,19 +19,24 @@ def tree(index: GraphIndex, module: str = "", depth: int | None = None) -> TreeA
     if asked.kind == "port":
         raise InvalidInput(f"{asked.path} holds no modules. Ask for its upstream or downstream.")
     top = asked.path
+    members = [
+        member
+        for member in index.document.modules
+        if top in index.scope(member.path)
+        and (depth is None or index.depth(member.path) - index.depth(top) <= depth)
+    ]
+    return {"items": [_tree_item(index, m) for m in members], **items.listing(index.document)}
+
+
+def _tree_item(index: GraphIndex, module: Module) -> TreeItem:
+    shape, symbolic_shape = items.result_shapes(index, module)
     return {
-        "items": [
-            {
-                **items.module_item(index, member),
-                "depth": index.depth(member.path),
-                "aliases": list(member.aliases),
-                "settings": dict(member.settings),
-            }
-            for member in index.document.modules
-            if top in index.scope(member.path)
-            and (depth is None or index.depth(member.path) - index.depth(top) <= depth)
-        ],
-        **items.listing(index.document),
+        **items.module_item(index, module),
+        "depth": index.depth(module.path),
+        "aliases": list(module.aliases),
+        "settings": dict(module.settings),
+        "shape": shape,
+        "symbolic_shape": symbolic_shape,
     }
 
 
@@ -64,11 +70,15 @@ def op(graph: GraphIndex, index: int) -> OpAnswer:
 
 
 def op_with_tensors(index: GraphIndex, position: int) -> dict[str, object]:
+    def tensor(name: str) -> dict[str, object]:
+        symbolic_shape = list(index.symbolic_shape(name))
+        return {**items.tensor_item(index.tensors[name]), "symbolic_shape": symbolic_shape}
+
     found = index.document.ops[position]
     return {
         "op": items.op_item(index, position),
-        "inputs": [items.tensor_item(index.tensors[name]) for name in found.inputs],
-        "outputs": [items.tensor_item(index.tensors[name]) for name in found.outputs],
+        "inputs": [tensor(name) for name in found.inputs],
+        "outputs": [tensor(name) for name in found.outputs],
     }
 
 

@@ -157,11 +157,16 @@ def rewired(match: OpMatch) -> list[RewiredEdge]:
     They are taken between ops, not layers: a Llama block that loses its residual loses an op edge
     or two, and a layer edge from every earlier block to every later one.
     """
-    a, b = _Wiring(match, match.a), _Wiring(match, match.b)
     found: dict[tuple[str, str, str], RewiredEdge] = {}
-    for edge in (*a.missing_from(b, "removed"), *b.missing_from(a, "added")):
+    for _, edge in rewired_by_source(match):
         found.setdefault((edge["change"], edge["source"], edge["target"]), edge)
     return list(found.values())
+
+
+def rewired_by_source(match: OpMatch) -> list[tuple[Hashable, RewiredEdge]]:
+    """Give each such edge with its source in the second version: an op's index or a tensor."""
+    a, b = _Wiring(match, match.a), _Wiring(match, match.b)
+    return [*a.missing_from(b, "removed"), *b.missing_from(a, "added")]
 
 
 class _Wiring:
@@ -191,31 +196,42 @@ class _Wiring:
 
     def missing_from(
         self, other: "_Wiring", change: Literal["added", "removed"]
-    ) -> Iterator[RewiredEdge]:
+    ) -> Iterator[tuple[Hashable, RewiredEdge]]:
         """An edge that now passes through an added block is not missing."""
         index, ignored = self._side.index, self._side.ignored
         own = {shared: at for at, shared in self._ops.items()}
         for target, sources in self.direct.items():
-            for name in sorted(self._tensors[each] for each in sources - other.possible[target]):
+            for source in sorted(sources - other.possible[target], key=self._tensors.__getitem__):
+                name = self._tensors[source]
                 ends = index.producers.get(name), None if target is None else own[target]
                 if all(at is None or index.document.ops[at].module not in ignored for at in ends):
-                    yield {
-                        "change": change,
-                        "source": describe_tensor(index, name),
-                        "target": "output" if target is None else describe_op(index, own[target]),
-                        "module": "" if target is None else self._second[target].module,
-                        "index": target,
-                    }
+                    yield (
+                        source,
+                        {
+                            "change": change,
+                            "source": describe_tensor(index, name),
+                            "target": "output"
+                            if target is None
+                            else describe_op(index, own[target]),
+                            "module": "" if target is None else self._second[target].module,
+                            "index": target,
+                        },
+                    )
 
     def _sources(self, *, through_lone_modules: bool) -> dict[int | None, frozenset[Hashable]]:
         """For each shared op, what feeds it when this version's own ops are seen through."""
         index, document = self._side.index, self._side.document
         shared = self._ops
+        paired_calls = {(document.ops[at].module, document.ops[at].call) for at in shared}
+
+        def is_lone(op: Op) -> bool:
+            """A layer's extra call, as in a longer loop, is in the way as a new layer is."""
+            is_layer = index.modules[op.module].is_layer
+            is_lone_call = is_layer and bool(op.module) and (op.module, op.call) not in paired_calls
+            return is_lone_call or op.module in self._lone_modules
+
         units: list[Hashable | None] = [
-            shared.get(
-                at,
-                None if through_lone_modules or op.module not in self._lone_modules else _BLOCKED,
-            )
+            shared.get(at, _BLOCKED if not through_lone_modules and is_lone(op) else None)
             for at, op in enumerate(document.ops)
         ]
         reads = [self._reads(op) for op in document.ops]

@@ -8,7 +8,7 @@ from catalog.graph.formatting import (
     counted,
     module_name,
     printable,
-    shape_text,
+    symbolic_text,
 )
 from catalog.graph.render.exports.units import Grouping, Node, UnitGraph
 
@@ -77,7 +77,8 @@ def _title(structure: GraphIndex, name: str) -> str:
 
 
 def _caption(node: Node) -> list[str]:
-    lines = [module_name(node.name), f"{node.module.type} {shape_text(node.shape)}".strip()]
+    shape = symbolic_text(node.symbolic_shape, node.shape)
+    lines = [module_name(node.name), f"{node.module.type} {shape}".strip()]
     return [*lines, counted(node.blind_spots, "blind spot")] if node.blind_spots else lines
 
 

@@ -11,7 +11,7 @@ from catalog.graph.formatting import blind_spot_text, module_name, printable, sh
 from catalog.graph.render.exports.units import Grouping, UnitGraph
 
 _KEYS = {
-    "string": ("label", "path", "parent", "type", "source", "shape"),
+    "string": ("label", "path", "parent", "type", "source", "shape", "symbolic_shape"),
     "long": ("params", "trainable_params", *TOTALS, "calls", "blind_spots"),
 }
 
@@ -42,6 +42,7 @@ def write_graphml(structure: GraphIndex, grouping: Grouping) -> str:
                 "label": module_name(name),
                 "parent": structure.parent(unit.path if unit else name),
                 "shape": shape_text(unit.shape) if unit else None,
+                "symbolic_shape": shape_text(unit.symbolic_shape) if unit else None,
                 "blind_spots": unit.blind_spots if unit else spots[module.path],
             }
             _describe(node, details)

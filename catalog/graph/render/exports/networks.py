@@ -29,6 +29,7 @@ def to_networkx(structure: GraphIndex, grouping: Grouping) -> "networkx.DiGraph[
             parent=structure.parent(node.path) if node.path else None,
             settings=dict(node.module.settings),
             shape=None if node.shape is None else list(node.shape),
+            symbolic_shape=None if node.symbolic_shape is None else list(node.symbolic_shape),
             blind_spots=node.blind_spots,
         )
     graph.add_edges_from(units.edges)

@@ -8,9 +8,8 @@ from catalog.graph.analysis import items
 from catalog.graph.analysis.flow import Flow, Unit
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.analysis.items import blind_ops
-from catalog.graph.document import Tensor
 from catalog.graph.figures import op_figures
-from catalog.graph.formatting import blind_spot_text, printable
+from catalog.graph.formatting import blind_spot_text, printable, shape_text
 from catalog.graph.render.exports.units import Grouping, path_of, visits
 
 _WEIGHTS = ("parameter", "buffer")
@@ -37,7 +36,12 @@ def write_layers(structure: GraphIndex, grouping: Grouping) -> str:
         "names": {name: port.tensor for name, port in structure.ports.items() if port.tensor},
         "nodes": nodes,
         "tensors": {
-            tensor.name: {"shape": tensor.shape, "dtype": tensor.dtype, "role": tensor.role}
+            tensor.name: {
+                "shape": tensor.shape,
+                "symbolic_shape": structure.symbolic_shape(tensor.name),
+                "dtype": tensor.dtype,
+                "role": tensor.role,
+            }
             for tensor in document.tensors
             if tensor.name in listed or tensor.role == "input"
         },
@@ -107,7 +111,7 @@ def write_model_explorer(structure: GraphIndex) -> str:
             "id": ports[tensor.name][0],
             "label": printable(tensor.label or tensor.name),
             "namespace": "",
-            "outputsMetadata": _outputs([tensor]),
+            "outputsMetadata": _outputs(structure, [tensor.name]),
         }
         for tensor in inputs
     ]
@@ -122,7 +126,7 @@ def write_model_explorer(structure: GraphIndex) -> str:
                 "namespace": _namespace(structure, op.via or op.module),
                 "attrs": _attributes({**warning, **_details(index, structure)}),
                 "incomingEdges": incoming(op.used),
-                "outputsMetadata": _outputs([structure.tensors[name] for name in op.outputs]),
+                "outputsMetadata": _outputs(structure, op.outputs),
                 **({"style": _WARNING} if spot else {}),
             }
         )
@@ -164,13 +168,20 @@ def _details(index: int, structure: GraphIndex) -> dict[str, Any]:
     }
 
 
-def _outputs(tensors: list[Tensor]) -> list[dict[str, Any]]:
+def _outputs(structure: GraphIndex, names: list[str]) -> list[dict[str, Any]]:
     return [
         {
             "id": str(port),
-            "attrs": _attributes({"tensor_name": t.name, "shape": t.shape, "dtype": t.dtype}),
+            "attrs": _attributes(
+                {
+                    "tensor_name": t.name,
+                    "shape": t.shape,
+                    "symbolic_shape": shape_text(structure.symbolic_shape(t.name)),
+                    "dtype": t.dtype,
+                }
+            ),
         }
-        for port, t in enumerate(tensors)
+        for port, t in enumerate(structure.tensors[name] for name in names)
     ]
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from catalog.graph.analysis.flow import Flow, group
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.analysis.items import blind_ops
-from catalog.graph.formatting import module_name, printable, shape_text
+from catalog.graph.formatting import module_name, printable, symbolic_text
 from catalog.graph.render.exports.units import Grouping, path_of, unit_blind_spots, visits
 
 # A returned cache would run a line from every block to the last row.
@@ -40,7 +40,7 @@ def rows_of(structure: GraphIndex, grouping: Grouping) -> list[Row]:
         for number, name in enumerate(t.name for t in document.tensors if t.role == "input")
     }
     rows = [
-        Row(printable(tensors[name].label or name), "input", shape_text(tensors[name].shape), [])
+        Row(printable(tensors[name].label or name), "input", _shape(structure, name), [])
         for name in inputs
     ]
     # For each node and each input, the rows whose values it hands on.
@@ -59,7 +59,7 @@ def rows_of(structure: GraphIndex, grouping: Grouping) -> list[Row]:
         arrived = [arriving(nodes.sources[node], nodes.reads[node]) for node in own]
         ops = [document.ops[index] for index in indexes]
         results = [op.outputs[0] for op in ops if op.outputs]
-        shape = shape_text(tensors[results[-1]].shape) if results else ""
+        shape = _shape(structure, results[-1]) if results else ""
         scope, feeders = structure.scopes[indexes[0]], sorted(set().union(*arrived))
         if unit is not None:
             path = path_of(structure, unit)
@@ -87,9 +87,13 @@ def rows_of(structure: GraphIndex, grouping: Grouping) -> list[Row]:
     return rows
 
 
+def _shape(structure: GraphIndex, tensor: str) -> str:
+    return symbolic_text(structure.symbolic_shape(tensor), structure.tensors[tensor].shape)
+
+
 def _output_row(structure: GraphIndex, first: list[int], every: list[int]) -> Row:
     name, *others = structure.document.outputs
-    shape = shape_text(structure.tensors[name].shape)
+    shape = _shape(structure, name)
     if len(every) > _MAX_OUTPUT_EDGES and others and first:
         return Row("output", f"{len(others)} more not drawn", shape, first)
     return Row("output", "", f"{len(others) + 1} tensors" if others else shape, every)

@@ -9,7 +9,7 @@ from catalog.graph.analysis import items
 from catalog.graph.analysis.flow import Flow, Unit
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.analysis.items import blind_ops, blind_spot_counts
-from catalog.graph.answers import By, ModuleItem, Shape
+from catalog.graph.answers import By, ModuleItem, Shape, SymbolicShape
 from catalog.graph.document import Module
 
 
@@ -31,6 +31,7 @@ class Node:
     item: ModuleItem
     # Of its last result.
     shape: Shape | None
+    symbolic_shape: SymbolicShape | None
     blind_spots: int
 
 
@@ -45,14 +46,13 @@ class UnitGraph:
         self.structure = structure
         flow = Flow.forward(structure)
         units = structure.op_units(*grouping)
-        shapes: dict[Unit, Shape | None] = {}
+        results: dict[Unit, str | None] = {}
         for op, unit in zip(structure.document.ops, units, strict=True):
             if unit is not None:
-                made = [structure.tensors[name].shape for name in op.outputs[:1]]
-                shapes[unit] = made[0] if made else shapes.get(unit)
+                results[unit] = op.outputs[0] if op.outputs else results.get(unit)
         spots = unit_blind_spots(structure, units)
         self.nodes: dict[str, Node] = {}
-        for unit, shape in shapes.items():
+        for unit, result in results.items():
             name, path = flow.name(unit), path_of(structure, unit)
             module = structure.modules[path]
             item = (
@@ -60,7 +60,9 @@ class UnitGraph:
                 if isinstance(unit, str)
                 else items.unit_item(structure, unit, [unit])
             )
-            self.nodes[name] = Node(name, path, module, item, shape, spots.get(unit, 0))
+            shape = structure.tensors[result].shape if result else None
+            symbolic = structure.symbolic_shape(result) if result else None
+            self.nodes[name] = Node(name, path, module, item, shape, symbolic, spots.get(unit, 0))
         order = {name: place for place, name in enumerate(self.nodes)}
         self.edges = sorted(flow.edges(*grouping), key=lambda e: (order[e[1]], order[e[0]]))
 

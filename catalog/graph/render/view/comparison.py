@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from catalog.graph.analysis.diff import compare_graphs
 from catalog.graph.analysis.diff.module_changes import is_renumbered
+from catalog.graph.analysis.diff.op_changes import rewired_by_source
 from catalog.graph.analysis.diff.op_match import OpMatch
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.answers import Diff, ViewChange
@@ -32,11 +33,8 @@ def comparison(first: GraphIndex, second: GraphIndex) -> DiagramGraph:
     marks = _module_marks(body, match, second)
     _mark_ops(diagram, body, match, marks)
     ids = _restore_ports(diagram, former, match) | _restore_ops(diagram, former, body, match, marks)
-    diagram.former_edges = [
-        Edge(ids[edge.source], ids[edge.target], edge.shape)
-        for edge in former.edges
-        if edge.source in ids and edge.target in ids
-    ]
+    diagram.former_edges = _renamed_edges(former.edges, ids)
+    _mark_edges(diagram, match)
     # A module that ran no op is not drawn, so those around it are marked.
     holders = [second.scope(path)[:-1] for path in marks]
     for block in body["removed"]:
@@ -76,17 +74,60 @@ def _mark_ops(
     diagram: DiagramGraph, body: Diff, match: OpMatch, marks: dict[str, ViewChange]
 ) -> None:
     listed = {e["index"]: e["change"] for e in body["ops"] if e["change"] != "removed"}
-    for edge in body["rewired"]:
-        outputs = [port.id for port in diagram.ports if port.kind == "output"]
-        diagram.rewired.update(outputs if edge["index"] is None else [op_id(edge["index"])])
+    rewired = {edge["index"] for edge in body["rewired"]}
     for op in diagram.ops:
         frames = op.frames = _with_marks(op.frames, marks)
         if op.index in listed:
             op.change = listed[op.index]
         elif op.index not in match.back and frames and frames[-1].change == "added":
             op.change = "added"
-        elif op.id in diagram.rewired:
+        elif op.index in rewired:
             op.change = "inside"
+
+
+def _renamed_edges(edges: list[Edge], ids: dict[str, str]) -> list[Edge]:
+    """Give the first version's edges their new ids, passing over the ops that are not drawn."""
+    passed: dict[str, list[str]] = {}
+    renamed = []
+    for source, target, shape in edges:
+        sources = [ids[source]] if source in ids else passed.get(source, [])
+        if target in ids:
+            renamed += [Edge(each, ids[target], shape) for each in sources]
+        else:
+            passed[target] = list(dict.fromkeys([*passed.get(target, []), *sources]))
+    return renamed
+
+
+def _mark_edges(diagram: DiagramGraph, match: OpMatch) -> None:
+    """Mark the edges that the diff lists, and those of what only one version has.
+
+    An edge that a new block interrupts is no change, and nor is one that closes over a removed op.
+    """
+    inputs = {p.tensor.name: p.id for p in diagram.ports[::-1] if p.kind == "input"}
+    outputs = [port.id for port in diagram.ports if port.kind == "output"]
+    listed = {
+        (edge["change"], op_id(source) if isinstance(source, int) else inputs.get(str(source)), end)
+        for source, edge in rewired_by_source(match)
+        for end in (outputs if edge["index"] is None else [op_id(edge["index"])])
+    }
+    ends: list[DiagramOp | Port] = [*diagram.ops, *diagram.ports]
+    lone = {end.id for end in ends if end.change in ("added", "removed")}
+    # A new op that only moves values, such as `contiguous`, is not listed. Its edges stand for
+    # those that pass through it.
+    moves = {op.id for op in diagram.ops if op.index not in match.back and op.id not in lone}
+    gaining = {end for change, _, end in listed if change == "added"}
+    diagram.added_edges = [
+        edge
+        for edge in diagram.edges
+        if not lone.isdisjoint(edge[:2])
+        or ("added", *edge[:2]) in listed
+        or (edge.source in moves and edge.target in gaining)
+    ]
+    diagram.removed_edges = [
+        edge
+        for edge in diagram.former_edges or ()
+        if not lone.isdisjoint(edge[:2]) or ("removed", *edge[:2]) in listed
+    ]
 
 
 def _with_marks(frames: tuple[Frame, ...], marks: dict[str, ViewChange]) -> tuple[Frame, ...]:

@@ -10,13 +10,24 @@ from catalog.graph.analysis.calls import Stack
 from catalog.graph.analysis.flow import Flow, Unit, nearest_units
 from catalog.graph.analysis.index import GraphIndex, reverse
 from catalog.graph.analysis.items import blind_ops
-from catalog.graph.answers import Shape, ViewChange
+from catalog.graph.answers import Shape, SymbolicShape, ViewChange
 from catalog.graph.document import Call, Module, Op, Output, Tensor
 from catalog.graph.formatting import some
 
 
+class Shapes(NamedTuple):
+    """A tensor's sizes in the example, and in terms of `batch` and `length`."""
+
+    example: Shape
+    symbolic: SymbolicShape
+
+
+def _shapes(index: GraphIndex, tensor: str) -> Shapes:
+    return Shapes(index.tensors[tensor].shape, index.symbolic_shape(tensor))
+
+
 class Result(NamedTuple):
-    shape: Shape
+    shape: Shapes
     # The index of the op that made it, or -1.
     made_by: int
 
@@ -73,7 +84,7 @@ def op_frames(index: GraphIndex) -> Iterator[tuple[Frame, ...]]:
 
 def _result(index: GraphIndex, call: Call) -> Result | None:
     for name in call.outputs.values():
-        return Result(index.tensors[name].shape, index.producers.get(name, -1))
+        return Result(_shapes(index, name), index.producers.get(name, -1))
     return None
 
 
@@ -85,14 +96,14 @@ class DiagramOp:
     # The module calls around it, outermost first and without the root.
     frames: tuple[Frame, ...]
     # For each tensor that it made: its shape, and the index of the last op that reads it.
-    results: list[tuple[Shape, int]]
+    results: list[tuple[Shapes, int]]
     blind_spots: int = 0
     change: ViewChange | None = None
     # In a backward diagram, its autograd nodes.
     grad_names: list[str] = field(default_factory=list)
 
     @property
-    def shape(self) -> Shape | None:
+    def shape(self) -> Shapes | None:
         return self.results[0][0] if self.results else None
 
 
@@ -105,13 +116,14 @@ class Port(NamedTuple):
     # What a question calls it, where the graph records that.
     name: str | None
     tensor: Tensor
+    shape: Shapes
     change: ViewChange | None = None
 
 
 class Edge(NamedTuple):
     source: str
     target: str
-    shape: Shape | None
+    shape: Shapes | None
 
 
 @dataclass
@@ -145,8 +157,9 @@ class DiagramGraph:
     is_backward: bool = False
     # The rest is for a comparison. These are the first version's edges, between the same ids.
     former_edges: list[Edge] | None = None
-    # The ops and ports at which the diff lists a change of edges.
-    rewired: set[str] = field(default_factory=set)
+    # Those of `edges`, and those of `former_edges`, that are marked as changes.
+    added_edges: list[Edge] = field(default_factory=list)
+    removed_edges: list[Edge] = field(default_factory=list)
     # The modules that hold a change with no op to show for it.
     changed_inside: set[str] = field(default_factory=set)
     # The second version's path for each module that both have.
@@ -178,7 +191,7 @@ def forward(index: GraphIndex) -> DiagramGraph:
             sources[-1] += found
             if found:
                 pair = str(ends[found[0]]), str(ends[len(inputs) + node])
-                edges.append(Edge(*pair, index.tensors[name].shape))
+                edges.append(Edge(*pair, _shapes(index, name)))
     routes = Routes(flow, len(inputs), ends, sources)
     notes = _merged_calls(index)
     return DiagramGraph(index, _ops(index), [*inputs, *outputs], edges, routes, notes=notes)
@@ -204,7 +217,7 @@ def backward(index: GraphIndex) -> DiagramGraph:
     for place, port in enumerate(outputs):
         for at in nodes_at(port):
             sources[at].append(place)
-    shapes = {op.id: op.shape for op in ops} | {p.id: p.tensor.shape for p in (*inputs, *outputs)}
+    shapes = {op.id: op.shape for op in ops} | {p.id: p.shape for p in (*inputs, *outputs)}
     starts = {port.id for port in outputs}
     edges = [
         Edge(giver, end, shapes[giver if giver in starts else end])
@@ -250,7 +263,7 @@ def _ops(index: GraphIndex) -> list[DiagramOp]:
             at,
             op,
             frames,
-            [(index.tensors[name].shape, last_read.get(name, at)) for name in op.outputs],
+            [(_shapes(index, name), last_read.get(name, at)) for name in op.outputs],
             int(at in blind),
         )
         for at, (op, frames) in enumerate(zip(document.ops, op_frames(index), strict=True))
@@ -266,6 +279,7 @@ def _input_ports(index: GraphIndex) -> list[Port]:
             tensor.label or ("input" if len(tensors) == 1 else f"input {place}"),
             tensor.label and f"input:{tensor.label}",
             tensor,
+            _shapes(index, tensor.name),
         )
         for place, tensor in enumerate(tensors)
     ]
@@ -299,6 +313,7 @@ def _output_ports(index: GraphIndex) -> list[Port]:
             label(output.name),
             f"output:{output.name}" if is_named else None,
             index.tensors[output.tensor],
+            _shapes(index, output.tensor),
         )
         for place, output in enumerate(outputs)
     ]

@@ -164,7 +164,12 @@ class NodeTree:
         return node
 
     def _op(self, op: DiagramOp) -> TreeNode:
-        pattern = (op.op.name, repr((op.op.arguments, op.shape)), op.change, op.blind_spots)
+        pattern = (
+            op.op.name,
+            repr((op.op.arguments, op.shape and op.shape.example)),
+            op.change,
+            op.blind_spots,
+        )
         return TreeNode(
             op.id, "op", op.op.name, [op], change=op.change, pattern=self._number(pattern)
         )

@@ -6,75 +6,13 @@ from itertools import groupby
 
 from catalog.graph.analysis import items
 from catalog.graph.analysis.items import blind_spot_counts
-from catalog.graph.answers import Shape, View, ViewEdge, ViewNode
+from catalog.graph.answers import View, ViewEdge, ViewNode
 from catalog.graph.document import Module
 from catalog.graph.formatting import counted, some
-from catalog.graph.render.view.diagram import DiagramGraph, DiagramOp, Edge, Port
+from catalog.graph.render.view.diagram import DiagramGraph, DiagramOp, Edge, Port, Shapes
 from catalog.graph.render.view.tree import NodeTree, TreeNode, folded
 
 Pair = tuple[str, str]
-
-
-def edges_between(
-    diagram: DiagramGraph, drawn_in: Mapping[str, str], order: list[str]
-) -> list[ViewEdge]:
-    """`drawn_in` maps each op, input and output to its node. `order` follows the flow."""
-    present = _lifted(diagram.edges, drawn_in)
-    added: Collection[Pair] = ()
-    removed: dict[Pair, Shape | None] = {}
-    skips = _skips(present, order)
-    if diagram.former_edges is not None:
-        former = _lifted(diagram.former_edges, drawn_in)
-        added = _lifted(_listed(diagram, diagram.edges), drawn_in).keys() - former.keys()
-        listed = _lifted(_listed(diagram, diagram.former_edges), drawn_in)
-        removed = {pair: shape for pair, shape in listed.items() if pair not in present}
-        skips |= _skips(former, order) & removed.keys()
-    return [
-        {
-            "source": pair[0],
-            "target": pair[1],
-            "shape": shape,
-            "skip": pair in skips,
-            "change": "added" if pair in added else "removed" if pair in removed else None,
-        }
-        for pair, shape in (present | removed).items()
-    ]
-
-
-def _listed(diagram: DiagramGraph, edges: list[Edge]) -> list[Edge]:
-    """Return the edges that the diff accounts for. One that a new block interrupts is no change."""
-    ends: list[DiagramOp | Port] = [*diagram.ops, *diagram.ports]
-    lone = {end.id for end in ends if end.change in ("added", "removed")}
-    return [
-        edge
-        for edge in edges
-        if edge.source in lone or edge.target in lone or edge.target in diagram.rewired
-    ]
-
-
-def _lifted(edges: list[Edge], drawn_in: Mapping[str, str]) -> dict[Pair, Shape | None]:
-    lifted: dict[Pair, Shape | None] = {}
-    for edge in edges:
-        source, target = drawn_in.get(edge.source), drawn_in.get(edge.target)
-        if source and target and source != target:
-            lifted.setdefault((source, target), edge.shape)
-    return lifted
-
-
-def _skips(edges: Collection[Pair], order: list[str]) -> set[Pair]:
-    """Return the edges whose ends are also joined by a longer route."""
-    place = {node: number for number, node in enumerate(order)}
-    sources: list[list[int]] = [[] for _ in order]
-    for source, target in edges:
-        if place[source] < place[target]:
-            sources[place[target]].append(place[source])
-    # As bits: all that is upstream of each node, and all that is two or more steps upstream.
-    upstream, far = [0] * len(order), [0] * len(order)
-    for node, feeders in enumerate(sources):
-        for feeder in feeders:
-            far[node] |= upstream[feeder]
-            upstream[node] |= upstream[feeder] | 1 << feeder
-    return {pair for pair in edges if far[place[pair[1]]] >> place[pair[0]] & 1}
 
 
 # Beyond this many inputs or outputs, as with a cache, all but the first few are one node.
@@ -185,7 +123,8 @@ def port_node(ports: list[Port]) -> ViewNode:
     first = ports[0]
     if len(ports) == 1:
         node = _blank(first.id, first.label, None)
-        node["name"], node["shape"], node["change"] = first.name, first.tensor.shape, first.change
+        node["name"], node["change"] = first.name, first.change
+        node["shape"], node["symbolic_shape"] = first.shape
     else:
         node = _blank(f"{first.kind}:more", f"{len(ports)} more {first.kind}s", None)
         node["change"] = "inside" if any(port.change for port in ports) else None
@@ -215,7 +154,8 @@ def view_node(
     drawn["flops"] = sum(op.op.flops or 0 for op in ops)
     drawn["uncounted_ops"] = sum(op.op.flops is None for op in ops)
     drawn["output_bytes"] = sum(op.op.output_bytes for op in ops)
-    drawn["shape"], drawn["spans"] = _result_shape(node, ops), _spans(ops)
+    drawn["shape"], drawn["symbolic_shape"] = _result_shape(node, ops) or (None, None)
+    drawn["spans"] = _spans(ops)
     drawn["blind_spots"] = sum(op.blind_spots for op in ops)
     if node.frame:
         module = node.frame.module
@@ -244,7 +184,7 @@ def _modules_in(group: TreeNode) -> Iterator[Module]:
         yield from (member.frame.module,) if member.frame else _modules_in(member)
 
 
-def _result_shape(node: TreeNode, ops: list[DiagramOp]) -> Shape | None:
+def _result_shape(node: TreeNode, ops: list[DiagramOp]) -> Shapes | None:
     """Return the first result of a call. Where none is recorded, it is what later ops read."""
     last = node
     while last.children and not (last.frame and last.frame.call is not None):
@@ -289,6 +229,7 @@ def _blank(id: str, label: str, parent: str | None) -> ViewNode:
         "op": None,
         "spans": [],
         "shape": None,
+        "symbolic_shape": None,
         "settings": {},
         "params": 0,
         "flops": 0,
@@ -298,3 +239,55 @@ def _blank(id: str, label: str, parent: str | None) -> ViewNode:
         "blind_spots": 0,
         "change": None,
     }
+
+
+def edges_between(
+    diagram: DiagramGraph, drawn_in: Mapping[str, str], order: list[str]
+) -> list[ViewEdge]:
+    """`drawn_in` maps each op, input and output to its node. `order` follows the flow."""
+    present = _lifted(diagram.edges, drawn_in)
+    added: Collection[Pair] = ()
+    removed: dict[Pair, Shapes | None] = {}
+    skips = _skips(present, order)
+    if diagram.former_edges is not None:
+        former = _lifted(diagram.former_edges, drawn_in)
+        added = _lifted(diagram.added_edges, drawn_in).keys() - former.keys()
+        listed = _lifted(diagram.removed_edges, drawn_in)
+        removed = {pair: shape for pair, shape in listed.items() if pair not in present}
+        skips |= _skips(former, order) & removed.keys()
+    return [
+        {
+            "source": pair[0],
+            "target": pair[1],
+            "shape": shape.example if shape else None,
+            "symbolic_shape": shape.symbolic if shape else None,
+            "skip": pair in skips,
+            "change": "added" if pair in added else "removed" if pair in removed else None,
+        }
+        for pair, shape in (present | removed).items()
+    ]
+
+
+def _lifted(edges: list[Edge], drawn_in: Mapping[str, str]) -> dict[Pair, Shapes | None]:
+    lifted: dict[Pair, Shapes | None] = {}
+    for edge in edges:
+        source, target = drawn_in.get(edge.source), drawn_in.get(edge.target)
+        if source and target and source != target:
+            lifted.setdefault((source, target), edge.shape)
+    return lifted
+
+
+def _skips(edges: Collection[Pair], order: list[str]) -> set[Pair]:
+    """Return the edges whose ends are also joined by a longer route."""
+    place = {node: number for number, node in enumerate(order)}
+    sources: list[list[int]] = [[] for _ in order]
+    for source, target in edges:
+        if place[source] < place[target]:
+            sources[place[target]].append(place[source])
+    # As bits: all that is upstream of each node, and all that is two or more steps upstream.
+    upstream, far = [0] * len(order), [0] * len(order)
+    for node, feeders in enumerate(sources):
+        for feeder in feeders:
+            far[node] |= upstream[feeder]
+            upstream[node] |= upstream[feeder] | 1 << feeder
+    return {pair for pair in edges if far[place[pair[1]]] >> place[pair[0]] & 1}
