@@ -284,7 +284,7 @@ class Graph:
         self, depth: int | None = None, types: Types | None = None, *, by: By = "module"
     ) -> "networkx.DiGraph[str]":
         """Return `edges(depth, types)` as a graph whose nodes are module paths, with details."""
-        from catalog.graph.render.exports.networks import to_networkx
+        from catalog.graph.render.exports.graph_files import to_networkx
         from catalog.graph.render.exports.units import Grouping
 
         return to_networkx(self.structure, Grouping(depth, type_list(types), by))
@@ -303,6 +303,6 @@ class Graph:
         return write_frame(self.structure, repr(self))
 
     def _repr_svg_(self) -> str:
-        from catalog.graph.render.exports.svg import write_to_fit
+        from catalog.graph.render.exports.drawings import write_to_fit
 
         return write_to_fit(self.structure)

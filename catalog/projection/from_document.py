@@ -1,4 +1,4 @@
-"""What the document pool runs: answers that Neo4j would be slow at, or cannot give yet."""
+"""What the document pool runs: exports, diffs, and the answers that have no short query."""
 
 from collections.abc import Callable
 from typing import Any

@@ -135,12 +135,12 @@ def test_model_explorer_has_every_op_in_its_namespace(parts, odd):
 def test_text_draws_a_residual_as_a_line_beside_its_branch():
     graph = traced(lambda m, x: m.c(m.b(h := m.a(x)).relu() + h), "a", "b", "c")
     assert graph.export("text").splitlines() == [
-        "○    x       input   3×4",
-        "●    a       Linear  3×4",
-        "├─●  b       Linear  3×4",
-        "○─╯  add()           3×4",
-        "●    c       Linear  3×4",
-        "○    output          3×4",
+        "○    x       input   batch×4",
+        "●    a       Linear  batch×4",
+        "├─●  b       Linear  batch×4",
+        "○─╯  add()           batch×4",
+        "●    c       Linear  batch×4",
+        "○    output          batch×4",
     ]
 
 

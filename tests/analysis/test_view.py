@@ -9,9 +9,9 @@ from torch import nn
 import catalog
 from catalog.errors import InvalidInput, NotFound
 from catalog.graph.answers import View
-from catalog.graph.render.view import compare, lighting, view
 from catalog.graph.render.exports.drawings import rows_of
 from catalog.graph.render.exports.units import Grouping
+from catalog.graph.render.view import compare, lighting, view
 from tests import cases
 from tests.analysis.models import Block, llama, sequence, traced, vision
 
@@ -228,15 +228,27 @@ def test_lighting_and_drawings_follow_the_ranges_of_a_join():
 
 
 def test_every_shape_is_given_in_symbols_too():
-    graph = catalog.trace(nn.Sequential(nn.Embedding(9, 4), nn.Flatten(0, 1)), torch.ones(2, 3).long())
+    graph = catalog.trace(
+        nn.Sequential(nn.Embedding(9, 4), nn.Flatten(0, 1)), torch.ones(2, 3).long()
+    )
     drawn = view(graph)
     assert [edge["symbolic_shape"] for edge in drawn["edges"]] == [
         *(["batch", "length"], ["batch", "length", 4], ["batch*length", 4])
     ]
     assert (drawn["nodes"][2]["shape"], drawn["nodes"][2]["symbolic_shape"]) == (
-        [6, 4], ["batch*length", 4]
+        [6, 4],
+        ["batch*length", 4],
     )
     assert graph.tree()["items"][1]["symbolic_shape"] == ["batch", "length", 4]
     assert graph.list_ops()["items"][1]["symbolic_shapes"] == [["batch*length", 4]]
-    for format in ("text", "svg", "dot", "mermaid", "graphml", "layers", "networkx", "model-explorer"):
+    for format in (
+        "text",
+        "svg",
+        "dot",
+        "mermaid",
+        "graphml",
+        "layers",
+        "networkx",
+        "model-explorer",
+    ):
         assert "length" in graph.export(format), format

@@ -8,7 +8,7 @@ from typing import cast
 from catalog.graph.analysis.diff.budgets import BUDGETS
 from catalog.graph.answers import Diff, Finding, ReviewLine, Total
 from catalog.graph.formatting import counted, module_name, printable, some
-from catalog.graph.render.exports.diagrams import mermaid_label
+from catalog.graph.render.exports.graph_files import mermaid_label
 
 # GitHub refuses a comment of over 65,536 characters. Three blocks of this size stay below that.
 _LINES_IN_A_BLOCK = 40

@@ -1,39 +1,67 @@
-"""A graph as a file for another tool. Each writer is loaded on first use."""
+"""A graph as a file for another tool."""
 
-from importlib import import_module
+from collections.abc import Callable
 from typing import NamedTuple
 
 from catalog.errors import InvalidInput, unknown
 from catalog.graph.analysis.index import GraphIndex, Types, check_choice, check_units, type_list
 from catalog.graph.answers import By
 from catalog.graph.format import codec
+from catalog.graph.render.exports import graph_files, op_files
 from catalog.graph.render.exports.units import Grouping
 
 
 class Format(NamedTuple):
     media_type: str
     suffix: str
-    # `module:function` in this package.
-    writer: str
-    # Whether `depth`, `types` and `by` choose its nodes. The others hold every op and its call.
+    # A writer takes a Grouping too if `depth`, `types` and `by` choose its nodes. The others hold
+    # every op and its call.
+    write: Callable[..., str]
     has_units: bool = True
     # Whether it holds `Graph.edges()`, which can grow with the square of the units.
     has_edges: bool = False
 
 
+def _document(structure: GraphIndex) -> str:
+    return codec.encode(structure.document).decode()
+
+
+# The drawings read settings, which take longer to import than other formats take to write.
+def _text(structure: GraphIndex, grouping: Grouping) -> str:
+    from catalog.graph.render.exports.drawings import write_text
+
+    return write_text(structure, grouping)
+
+
+def _svg(structure: GraphIndex, grouping: Grouping) -> str:
+    from catalog.graph.render.exports.drawings import write_svg
+
+    return write_svg(structure, grouping)
+
+
+def _html(structure: GraphIndex) -> str:
+    from catalog.graph.render.exports.html import write
+
+    return write(structure)
+
+
 FORMATS = {
-    "json": Format("application/json", ".json", ":_document", has_units=False),
-    "layers": Format("application/json", ".layers.json", "layers:write"),
-    "networkx": Format("application/json", ".networkx.json", "networks:write", has_edges=True),
-    "graphml": Format("application/graphml+xml", ".graphml", "graphml:write", has_edges=True),
-    "dot": Format("text/vnd.graphviz", ".dot", "diagrams:write_dot", has_edges=True),
-    "mermaid": Format("text/plain", ".mmd", "diagrams:write_mermaid", has_edges=True),
-    "model-explorer": Format(
-        "application/json", ".explorer.json", "model_explorer:write", has_units=False
+    "json": Format("application/json", ".json", _document, has_units=False),
+    "layers": Format("application/json", ".layers.json", op_files.write_layers),
+    "networkx": Format(
+        "application/json", ".networkx.json", graph_files.write_networkx, has_edges=True
     ),
-    "text": Format("text/plain", ".txt", "text:write"),
-    "svg": Format("image/svg+xml", ".svg", "svg:write"),
-    "html": Format("text/html", ".html", "html:write", has_units=False),
+    "graphml": Format(
+        "application/graphml+xml", ".graphml", graph_files.write_graphml, has_edges=True
+    ),
+    "dot": Format("text/vnd.graphviz", ".dot", graph_files.write_dot, has_edges=True),
+    "mermaid": Format("text/plain", ".mmd", graph_files.write_mermaid, has_edges=True),
+    "model-explorer": Format(
+        "application/json", ".explorer.json", op_files.write_model_explorer, has_units=False
+    ),
+    "text": Format("text/plain", ".txt", _text),
+    "svg": Format("image/svg+xml", ".svg", _svg),
+    "html": Format("text/html", ".html", _html, has_units=False),
 }
 
 
@@ -55,11 +83,4 @@ def export(
         ran = {module.type for module in structure.document.modules if module.calls}
         names = (kind if isinstance(kind, str) else kind.__name__ for kind in grouping.types)
         raise unknown("running layer of the type", ", ".join(names), sorted(ran))
-    module, _, function = chosen.writer.partition(":")
-    writer = getattr(import_module(f".{module}", __name__), function)
-    text: str = writer(structure, grouping) if chosen.has_units else writer(structure)
-    return text
-
-
-def _document(structure: GraphIndex) -> str:
-    return codec.encode(structure.document).decode()
+    return chosen.write(structure, grouping) if chosen.has_units else chosen.write(structure)

@@ -18,7 +18,7 @@ from catalog.errors import CatalogError, Unavailable
 from catalog.graph.analysis import listings
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.formatting import printable
-from catalog.graph.render.exports.svg import write_to_fit
+from catalog.graph.render.exports.drawings import write_to_fit
 from catalog.graph.render.view import all_open
 from catalog.graph.render.view.lighting import every_lighting
 

@@ -1,4 +1,4 @@
-"""The part of a tree that one view shows: what is open, what fits, and the edges between."""
+"""The part of a tree that one view shows: what is open and fits, as nodes and edges to draw."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
