@@ -10,7 +10,7 @@ from tests.stored.releases import HERE
 
 DOCUMENTS = ["graph-v1.json", "0.1.0/graph.json", "graph-v2.json"]
 # A LAYOUT, and the digest of all that it makes from those documents.
-PINNED = (3, "dd15f5b49cc9cddb")
+PINNED = (3, "6463a23dc19bc147")
 
 
 def projection(name):
