@@ -181,8 +181,7 @@ class Client:
         Return `items`, one a version, the `aliases` that moved or could not, and how many were
         `added`, `unchanged`, `skipped` and `failed`.
         """
-        from catalog.client.mlflow_import import Import
-        from catalog.client.mlflow_registry import read_registry
+        from catalog.client.mlflow_import import Import, read_registry
         from catalog.sources.mlflow_store import using_registry
 
         self._connection.check()  # One message for a bad token, and not one for every model.

@@ -1,17 +1,127 @@
-"""One run of `import mlflow`. A version's weights URI is what says that it is already here."""
+"""`import mlflow`: reads an MLflow registry, and submits the versions that are not here yet."""
 
 import hashlib
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
 
 from catalog.client import Client
 from catalog.client.connection import Body, Progress
-from catalog.client.mlflow_registry import RegisteredModel, RegisteredVersion, catalog_name
 from catalog.errors import CatalogError, Conflict, NotFound, Unavailable, unknown
-from catalog.names import check_model_name
+from catalog.names import LATEST, check_model_name
 from catalog.protocol.registry import MAX_TAGS
+from catalog.sources import mlflow_store
 from catalog.sources.mlflow_store import OtherFlavor, model_uri
+
+_LONGEST_LABEL = 128
+_STAGES = {"Production": "production", "Staging": "staging"}
+
+
+@dataclass(frozen=True)
+class RegisteredVersion:
+    number: int
+    uri: str
+    description: str
+    tags: list[str]
+    # Tells it from an earlier version of that number, in a model that was deleted and made again.
+    created: int
+
+    def is_stored_as(self, stored: Body) -> bool:
+        if stored["weights_uri"] != self.uri:
+            return False
+        if stored["revision"]:
+            return bool(stored["revision"] == str(self.created))
+        # It has no revision until it is ready. It cannot be a copy of what was registered later.
+        return self.created <= datetime.fromisoformat(stored["created_at"]).timestamp() * 1000
+
+
+@dataclass(frozen=True)
+class RegisteredModel:
+    name: str
+    description: str
+    tags: list[str]
+    # In order.
+    versions: list[RegisteredVersion]
+    # The catalog's spelling of each alias, and MLflow's version number.
+    aliases: dict[str, int]
+    # Why its versions could not be read.
+    error: CatalogError | None = None
+
+
+def read_registry() -> list[RegisteredModel]:
+    """Return every registered model, the oldest first."""
+    with mlflow_store.translated_errors("its list of models"):
+        client = mlflow_store.registry()
+        models = list(mlflow_store.all_pages(client.search_registered_models))
+    models.sort(key=lambda model: (model.creation_timestamp or 0, model.name))
+    return [_read_model(client, model) for model in models]
+
+
+def _read_model(client: Any, model: Any) -> RegisteredModel:
+    try:
+        with mlflow_store.translated_errors(f"the versions of {model.name!r}"):
+            versions = mlflow_store.versions_of(client, model.name)
+            # Unity Catalog's searches give no tags or aliases, but methods that say so.
+            if callable(model.tags):
+                model = client.get_registered_model(model.name)
+                versions = {n: client.get_model_version(model.name, str(n)) for n in versions}
+    except CatalogError as error:  # It may list a model that these credentials cannot read.
+        return RegisteredModel(model.name, "", [], [], {}, error)
+    return _model(model, versions)
+
+
+def catalog_name(name: str) -> str:
+    """`Fraud Détection (v2)` gives `fraud-detection-v2`."""
+    letters = "".join(
+        c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c)
+    )
+    spelled = re.sub(r"[^a-z0-9._-]+", "-", letters.lower())[:_LONGEST_LABEL].strip("._-")
+    spelled = re.sub(r"\.json$", "-json", spelled)
+    return spelled or f"model-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def _model(model: Any, versions: dict[int, Any]) -> RegisteredModel:
+    # Stages came before aliases, and each means its newest version.
+    aliases = {
+        _STAGES[version.current_stage]: number
+        for number, version in versions.items()
+        if version.current_stage in _STAGES
+    }
+    aliases |= {_alias(alias): int(number) for alias, number in (model.aliases or {}).items()}
+    listed = [
+        RegisteredVersion(
+            number,
+            mlflow_store.model_uri(model.name, number),
+            version.description or "",
+            _tags(version.tags),
+            version.creation_timestamp,
+        )
+        for number, version in versions.items()
+    ]
+    return RegisteredModel(model.name, model.description or "", _tags(model.tags), listed, aliases)
+
+
+def _alias(alias: str) -> str:
+    spelled = re.sub(r"[^A-Za-z0-9._-]+", "-", alias)
+    is_allowed = spelled[:1].isalpha() and spelled != LATEST
+    return (spelled if is_allowed else f"mlflow-{spelled}")[:_LONGEST_LABEL]
+
+
+def _tags(tags: Mapping[str, str] | None) -> list[str]:
+    pairs = (
+        f"{key}={value}" if value else key
+        for key, value in (tags or {}).items()
+        if not key.startswith("mlflow.")
+    )
+    lines = (" ".join("".join(c if c.isprintable() else " " for c in p).split()) for p in pairs)
+    cut = _LONGEST_LABEL - 1
+    return [line if len(line) <= _LONGEST_LABEL else f"{line[:cut]}…" for line in lines if line]
+
 
 STATUSES = ("added", "unchanged", "skipped", "failed")
 
@@ -50,6 +160,8 @@ class Import:
     def _submit_model(self, model: RegisteredModel, name: str, *, is_renamed: bool) -> None:
         whole = self._item(model, None, name)
         with _recording_failure(whole):
+            if model.error:
+                raise model.error
             stored = self._stored_versions(name)
             if model.versions and not is_renamed:
                 _check_collision(model, name, stored)
@@ -61,16 +173,14 @@ class Import:
             whole["error"] = whole["error"] or "It has no versions."
             self._items.append(whole)
 
-    def _submit_versions(
-        self, model: RegisteredModel, name: str, stored: dict[str | None, Body]
-    ) -> list[Body]:
+    def _submit_versions(self, model: RegisteredModel, name: str, stored: list[Body]) -> list[Body]:
         items = [self._item(model, version.number, name) for version in model.versions]
         self._items += items
         outage = None
         for version, item in zip(model.versions, items, strict=True):
             with _recording_failure(item):
-                if version.uri in stored:
-                    self._follow(item, stored[version.uri], version)
+                if found := next(filter(version.is_stored_as, stored), None):
+                    self._follow(item, found, version)
                 elif outage:
                     raise Unavailable(f"It waits for version {outage}, to keep their order.")
                 else:
@@ -164,14 +274,13 @@ class Import:
                 self._client.set_alias(f"{name}:{change['version']}", alias)
             self._aliases.append(change)
 
-    def _stored_versions(self, name: str) -> dict[str | None, Body]:
-        """By weights URI. Of two with the same, a ready one counts, and else the newer."""
+    def _stored_versions(self, name: str) -> list[Body]:
+        """The ready ones first, and among those the newest."""
         try:
             versions = self._client.versions(name, archived=True)["items"]
         except NotFound:
-            return {}
-        versions.sort(key=lambda version: (version["status"] == "ready", version["number"]))
-        return {version["weights_uri"]: version for version in versions}
+            return []
+        return sorted(versions, key=lambda v: (v["status"] != "ready", -v["number"]))
 
     @staticmethod
     def _item(model: RegisteredModel, number: int | None, name: str) -> Body:
@@ -179,11 +288,11 @@ class Import:
         return source | {"model": name} | dict.fromkeys(("version", "job", "status", "error"))
 
 
-def _check_collision(model: RegisteredModel, name: str, stored: Mapping[str | None, Body]) -> None:
-    prefix = model_uri(model.name, "")
-    if not stored or any(uri and uri.startswith(prefix) for uri in stored):
+def _check_collision(model: RegisteredModel, name: str, stored: list[Body]) -> None:
+    uris = [version["weights_uri"] or "" for version in stored]
+    if not uris or any(uri.startswith(model_uri(model.name, "")) for uri in uris):
         return
-    other = next((uri for uri in stored if uri and uri.startswith("models:/")), None)
+    other = next((uri for uri in uris if uri.startswith("models:/")), None)
     holder = f"holds {other}" if other else "did not come from MLflow"
     raise Conflict(
         f"Its name here would be {name!r}, and the model of that name {holder}. Choose a name "

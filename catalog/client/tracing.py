@@ -32,7 +32,7 @@ def trace_here(request: TraceRequest, device: str, progress: Callable[[str], Non
     made, facts = make(
         request, device, on_stage=lambda stage: progress(f"{request.source}: {stage}")
     )
-    return _traced(made, {"device": facts.device, "libraries": facts.libraries})
+    return _traced(made, facts.model_dump(include={"device", "libraries", "revision"}))
 
 
 def memory_here(

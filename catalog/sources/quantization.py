@@ -144,7 +144,7 @@ def quantizer(model: Any, fields: Fields, *, keep_values: bool) -> Callable[[], 
     stored = _FORMATS[method](model, fields)
     chosen = [(model.get_submodule(m.path), m) for m in _matrices(model) if stored.applies(m)]
     if not chosen:
-        raise _unknown(f"{method} on no layer of {type(model).__name__}")
+        raise _no_layer(model, method)
 
     def quantize() -> None:
         for module, matrix in chosen:
@@ -175,6 +175,13 @@ def _unknown(what: str) -> InvalidInput:
     return InvalidInput(
         f"The model's quantization_config asks for {what}, which cannot be built from a config. "
         "Load the model in a factory, or add --arg quantization_config=null for the dense one."
+    )
+
+
+def _no_layer(model: nn.Module, method: str) -> InvalidInput:
+    return InvalidInput(
+        f"{method} would quantize no layer of {type(model).__name__}: it has no nn.Linear of a "
+        "size that the format takes, outside its head. Trace it without quantization."
     )
 
 
@@ -231,10 +238,24 @@ def _torchao(model: Any, fields: Fields) -> Callable[[], None]:
         raise _unknown("a torchao format for each layer")
     config, applies = config_from_dict(saved), _torchao_layers(model, fields)
     config.set_inductor_config = False  # It would change matmul precision for the whole process.
-    layers = nn.ModuleList(model.get_submodule(m.path) for m in _matrices(model) if applies(m))
+    layers = [model.get_submodule(m.path) for m in _matrices(model) if applies(m)]
     if not layers:
-        raise _unknown(f"torchao on no layer of {type(model).__name__}")
-    return partial(quantize_, layers, config)
+        raise _no_layer(model, "torchao")
+
+    def quantize() -> None:
+        # Without values, equal shapes give equal results, and a copy is ten times as quick.
+        weightless: dict[tuple[torch.Size, torch.dtype], Tensor] = {}
+        for layer in layers:
+            key = (layer.weight.shape, layer.weight.dtype)
+            if key in weightless:
+                layer.weight = nn.Parameter(weightless[key].clone(), requires_grad=False)
+                continue
+            is_meta = layer.weight.is_meta
+            quantize_(layer, config)
+            if is_meta:
+                weightless[key] = layer.weight
+
+    return quantize
 
 
 def _torchao_int4(model: Any, fields: Fields) -> _Format:

@@ -51,7 +51,8 @@ def load(
     else:
         model = model_class._from_config(config, **options)
     if request.checkpointing:
-        model.gradient_checkpointing_enable({"use_reentrant": False})
+        renamed = getattr(model, "activation_checkpointing_enable", None)
+        (renamed or model.gradient_checkpointing_enable)({"use_reentrant": False})
     inputs = partial(example_inputs, model)
     wanted = quantization.OPTIONS[request.quantize] if request.quantize else saved
     if not wanted or (saved and request.pretrained):

@@ -1,20 +1,28 @@
 """`mlflow:` and `catalog import mlflow`, against a real MLflow server."""
 
 import inspect
+import json
 import os
+import platform
 import socket
 import subprocess
 import sys
+import threading
 import uuid
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 import numpy as np
 import pytest
 from torch import nn
 
-from catalog.client.mlflow_registry import catalog_name
+from catalog.client.mlflow_import import RegisteredVersion, catalog_name, read_registry
 from catalog.graph.graph import Graph
 from catalog.names import check_model_name
+from catalog.sources import mlflow_store
+from tests.stack.s3 import s3_bucket
 from tests.stacks import wait_until
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -166,6 +174,103 @@ def test_a_folder_gives_inputs_from_its_signature(cli):
     inputs = {t.label: (t.shape, t.dtype) for t in graph.tensors if t.role == "input"}
     assert inputs == {"ids": ([1, 16], "int64"), "dense": ([1, 4], "float32")}
     assert (graph.modules[0].type, graph.document.mode) == ("Pair", "eval")
+
+
+def test_a_name_that_is_registered_again_gets_a_new_version(client, server, registry):
+    name = f"again-{uuid.uuid4().hex[:8]}"
+    for width, expected in [(3, (1, 23)), (5, (2, 37))]:
+        log(name, toy(width))
+        registry.set_registered_model_alias(name, "champion", "1")
+        assert statuses(client.import_mlflow(server)) == {(name, 1): "added"}
+        assert statuses(client.import_mlflow(server)) == {(name, 1): "unchanged"}
+        version = client.version(f"{name}@champion")
+        assert (version["number"], version["params"]) == expected
+        assert version["revision"] == str(registry.get_model_version(name, 1).creation_timestamp)
+        registry.delete_registered_model(name)
+
+
+def test_a_version_without_a_revision_is_known_by_its_age():
+    stored = {"weights_uri": "models:/a/1", "revision": None, "created_at": "1970-01-01T00:00:02Z"}
+    older, newer = (RegisteredVersion(1, "models:/a/1", "", [], at) for at in (1000, 3000))
+    assert older.is_stored_as(stored) and not newer.is_stored_as(stored)
+
+
+def test_a_logged_model_that_was_never_registered(cli, registry):
+    uri = log(None, toy()).model_uri
+    assert uri.startswith("models:/m-")
+    graph = Graph.from_json(cli("trace", f"mlflow:{uri}", "--trust", "-o", "-").out)
+    assert graph.modules[0].params == 23
+
+
+@pytest.mark.slow
+def test_artifacts_in_s3(cli, registry, tmp_path, monkeypatch):
+    with s3_bucket(tmp_path / "s3", "models") as (variables, files):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        experiment = registry.create_experiment("in-s3", "s3://models/runs")
+        with mlflow.start_run(experiment_id=experiment):
+            options = {"input_example": EXAMPLE, "pip_requirements": [], **saved_as("pickle")}
+            mlflow.pytorch.log_model(toy(), name="m", registered_model_name="it's?", **options)
+        assert files.glob("models/**/MLmodel")
+        graph = Graph.from_json(cli("trace", "mlflow:it's?", "--trust", "-o", "-").out)
+    assert graph.modules[0].params == 23
+
+
+class UnityCatalog(BaseHTTPRequestHandler):
+    """Databricks' registry, as far as MLflow's own client asks it. It has no server to run."""
+
+    def do_GET(self):
+        asked = urlsplit(self.path)
+        query, route = dict(parse_qsl(asked.query)), asked.path.partition("unity-catalog/")[2]
+        model = {"name": "main.ml.ranker", "creation_timestamp": 1}
+        version = model | {"version": "2", "status": "READY"}
+        tags = {"tags": [{"key": "review", "value": "done"}]}
+        aliases = {"aliases": [{"alias": "champion", "version": "2"}]}
+        answer = {
+            "registered-models/search": {"registered_models": [model, {"name": "a.b.private"}]},
+            "registered-models/get": {"registered_model": model | tags | aliases},
+            "model-versions/search": {"model_versions": [version]},
+            "model-versions/get": {"model_version": version | tags},
+        }.get(route)
+        if route == "model-versions/search" and query.get("filter") != "name='main.ml.ranker'":
+            answer = None
+        self.send_response(200 if answer else 403)
+        self.end_headers()
+        self.wfile.write(json.dumps(answer or {"error_code": "PERMISSION_DENIED"}).encode())
+
+
+def test_unity_catalog(monkeypatch):
+    with HTTPServer(("127.0.0.1", 0), UnityCatalog) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("DATABRICKS_HOST", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("DATABRICKS_TOKEN", "test")
+        monkeypatch.setenv("MLFLOW_ENABLE_DB_SDK", "false")
+        monkeypatch.setenv("MLFLOW_ENABLE_UC_NATIVE_MODEL_REGISTRY", "false")
+        try:
+            with mlflow_store.using_registry("databricks-uc"):
+                private, ranker = read_registry()
+                newest = mlflow_store.pin("main.ml.ranker")
+        finally:
+            server.shutdown()
+    assert (ranker.aliases, ranker.tags) == ({"champion": 2}, ["review=done"])
+    assert [(version.number, version.tags) for version in ranker.versions] == [(2, ["review=done"])]
+    assert newest == ("main.ml.ranker/2", "models:/main.ml.ranker/2")
+    assert "PERMISSION_DENIED" in str(private.error)
+
+
+def test_bytecode_from_another_python_is_refused(cli):
+    class Own(nn.Linear):
+        def forward(self, x):
+            return super().forward(x)
+
+    for name, model in (("own", Own(4, 2)), ("plain", toy())):
+        options = {"input_example": EXAMPLE, "pip_requirements": [], **saved_as("pickle")}
+        mlflow.pytorch.save_model(model, name, **options)
+        file = Path(name, "MLmodel")
+        file.write_text(file.read_text().replace(platform.python_version(), "3.9.18"))
+    refusal = cli("trace", "mlflow:./own", "--trust", "-o", "-", status=2).err
+    assert "Python 3.9.18" in refusal and platform.python_version() in refusal
+    assert Graph.from_json(cli("trace", "mlflow:./plain", "--trust", "-o", "-").out).edges()
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """A model's modules as the document lists them: names, settings, weights and totals."""
 
+import math
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import is_dataclass
 from functools import cache, lru_cache
 from inspect import isfunction
@@ -153,7 +154,8 @@ class ModuleTree:
                 weight = Weight(prefix + name, tensor, is_parameter, is_saved)
                 entry.owns[name] = self.weights.setdefault(id(tensor), weight).name
                 if is_parameter:
-                    size = tensor.numel()
+                    shape = unpacked_shape(tensor)
+                    size = math.prod(shape) if shape else tensor.numel()
                     sizes[id(tensor)] = (size, size if tensor.requires_grad else 0)
         return bool(packed)
 
@@ -196,11 +198,20 @@ def _accessors(kind: type) -> tuple[str, ...]:
     return tuple(name for name in names if isfunction(getattr(kind, name, None)))
 
 
-def stored_dtype(weight: Tensor) -> torch.dtype:
-    """Return the dtype that a weight's values are kept in, which a quantized subclass hides."""
+def stored_dtype(weight: Tensor) -> str:
+    """Name the type that a weight's values are kept in, which a quantized subclass hides."""
+    if unpacked_shape(weight):
+        return "uint4"
+    if isinstance(named := getattr(weight, "stored_dtype", None), str):
+        return named
     while inner := inner_tensors(weight):
         weight = max(inner, key=Tensor.numel)
-    return _STORED_AS.get(weight.dtype, weight.dtype)
+    return dtype_name(_STORED_AS.get(weight.dtype, weight.dtype))
+
+
+def unpacked_shape(weight: Tensor) -> Sequence[int] | None:
+    """bitsandbytes keeps a matrix of 4-bit values as one column of bytes."""
+    return getattr(getattr(weight, "quant_state", None), "shape", None)
 
 
 @cache

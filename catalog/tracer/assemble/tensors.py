@@ -5,7 +5,13 @@ from collections.abc import Iterable
 
 from catalog.graph import document as doc
 from catalog.tracer._torch import DisableTorchFunction
-from catalog.tracer.assemble.modules import ModuleTree, checksum, dtype_name, stored_dtype
+from catalog.tracer.assemble.modules import (
+    ModuleTree,
+    checksum,
+    dtype_name,
+    stored_dtype,
+    unpacked_shape,
+)
 from catalog.tracer.records import OpRecord, OutputRecord, Value
 from catalog.tracer.session import Session
 
@@ -34,11 +40,11 @@ class TensorTable:
                 value = values.register_external(tensor)
             # One that was made during the run is a weight all the same.
             was_made, value.op = value.op is not None, None
-            dtype = stored_dtype(tensor) if is_parameter else value.dtype
+            dtype = stored_dtype(tensor) if is_parameter else dtype_name(value.dtype)
             described = self.by_value[value] = doc.Tensor(
                 name,
-                list(value.shape),
-                dtype_name(dtype),
+                list(unpacked_shape(tensor) or value.shape),
+                dtype,
                 "parameter" if is_parameter else "buffer",
                 trainable=is_parameter and tensor.requires_grad,
             )
