@@ -136,13 +136,16 @@ def confirmed(finding: dict[str, Any], model: nn.Module, inputs: Callable[[int],
     return False
 
 
-def examine(source: str) -> dict[str, Any]:
+def examine(source: str, slowest: float) -> dict[str, Any]:
     torch.manual_seed(0)
     try:
         if (built := build(source)) is None:
             return {"source": source, "skipped": "not small"}
         model, inputs = built
+        started = time.process_time()
         run(model, inputs(1))
+        if time.process_time() - started > slowest:
+            return {"source": source, "skipped": "too slow"}
     except Exception:
         return {"source": source, "skipped": "does not run at this size"}
     started, traced = time.process_time(), []
@@ -178,7 +181,7 @@ def report(rows: list[dict[str, Any]]) -> None:
             print(f"- {row['source']}: {error['kind']} at {error['source']}, {word}")
 
 
-def main(only: str, every: int, journal: Path | None) -> None:
+def main(only: str, every: int, slowest: float, journal: Path | None) -> None:
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity_error()
     lines = journal.read_text().splitlines() if journal and journal.exists() else []
@@ -187,7 +190,7 @@ def main(only: str, every: int, journal: Path | None) -> None:
     wanted = [source for source in sources if re.search(only, source)][::every]
     for source in wanted:
         if source not in done:
-            done[source] = examine(source)
+            done[source] = examine(source, slowest)
             if journal:
                 with journal.open("a") as file:
                     print(json.dumps(done[source]), file=file)
@@ -200,5 +203,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="a regular expression, such as ^timm:")
     parser.add_argument("--every", type=int, default=1, help="take only every n-th model")
+    parser.add_argument("--slowest", type=float, default=10, help="CPU seconds for one plain run")
     parser.add_argument("--journal", type=Path, help="a file of results, to resume from")
     main(**vars(parser.parse_args()))

@@ -25,7 +25,7 @@ TOY_SIZES = {
     4: "num_attention_heads n_head n_heads num_heads decoder_attention_heads attention_heads "
     "encoder_attention_heads num_experts num_local_experts n_routed_experts moe_num_experts",
     1: "n_group topk_group first_k_dense_replace",
-    8: "rotary_dim",
+    8: "rotary_dim chunk_size mamba_chunk_size mamba_d_state state_size ssm_state_size",
     16: "head_dim",
     64: "hidden_size n_embd d_model emb_dim embedding_size word_embed_proj_dim",
     48: "intermediate_size ffn_dim decoder_ffn_dim encoder_ffn_dim d_inner dff ffn_hidden_size "

@@ -12,6 +12,8 @@ import typer
 from catalog.cli.options import (
     Arguments,
     Autocast,
+    BatchDims,
+    Causal,
     Checkpointing,
     Commit,
     Description,
@@ -21,11 +23,13 @@ from catalog.cli.options import (
     Inputs,
     Json,
     Key,
+    LengthDims,
     Lora,
     Method,
     Mode,
     Name,
     NoBackward,
+    NoCheck,
     Owner,
     Parent,
     Pretrained,
@@ -37,6 +41,7 @@ from catalog.cli.options import (
     Trust,
     Weights,
     WeightsUri,
+    check_options,
     hf_options,
     registry_options,
     tracing_options,
@@ -77,6 +82,10 @@ def trace(
     checkpointing: Checkpointing = False,
     lora: Lora = None,
     quantize: Quantize = None,
+    no_check: NoCheck = False,
+    causal: Causal = None,
+    batch_dims: BatchDims = None,
+    length_dims: LengthDims = None,
     device: Here = None,
 ) -> None:
     """Trace a model into a file, with no server."""
@@ -90,7 +99,9 @@ def trace(
     options = tracing_options(
         inputs, arguments, method, mode, no_backward, pretrained, weights, trust, profile, autocast
     )
-    request = trace_request(source, options | hf_options(dtype, checkpointing, lora, quantize))
+    options |= hf_options(dtype, checkpointing, lora, quantize)
+    options |= check_options(no_check, causal, batch_dims, length_dims)
+    request = trace_request(source, options | {"check": not no_check})
     with prints_to_stderr():
         graph, _, made = trace_here(request, device or "cpu", note)
     if str(output) == "-":
@@ -102,6 +113,8 @@ def trace(
         if made:
             write_file(sidecar_of(output), made.to_json())
             say(f"Wrote {sidecar_of(output)}. Ask it with: catalog memory {output}")
+        if errors := sum(item["severity"] == "error" for item in graph.findings()["items"]):
+            note(f"It has {counted(errors, 'error')}. See: catalog check {output}")
         if output.suffix.lower() != ".json":
             note("Other commands take it for a saved graph only if its name ends in .json.")
     warn_of_blind_spots(blind_spot_items(graph.document))
@@ -126,6 +139,10 @@ def submit(
     checkpointing: Checkpointing = False,
     lora: Lora = None,
     quantize: Quantize = None,
+    no_check: NoCheck = False,
+    causal: Causal = None,
+    batch_dims: BatchDims = None,
+    length_dims: LengthDims = None,
     device: Device = None,
     queue: Queue = None,
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Return once it is accepted.")] = False,
@@ -148,6 +165,7 @@ def submit(
         inputs, arguments, method, mode, no_backward, pretrained, weights, trust, profile, autocast
     )
     options |= hf_options(dtype, checkpointing, lora, quantize)
+    options |= check_options(no_check, causal, batch_dims, length_dims)
     options |= registry_options(
         description, tags, owner, team, git_commit, weights_uri, parent, idempotency_key
     )
@@ -193,6 +211,10 @@ def publish(
     checkpointing: Checkpointing = False,
     lora: Lora = None,
     quantize: Quantize = None,
+    no_check: NoCheck = False,
+    causal: Causal = None,
+    batch_dims: BatchDims = None,
+    length_dims: LengthDims = None,
     device: Here = None,
     description: Description = None,
     tags: Tags = None,
@@ -210,6 +232,7 @@ def publish(
         inputs, arguments, method, mode, no_backward, pretrained, weights, trust, profile, autocast
     )
     options |= hf_options(dtype, checkpointing, lora, quantize)
+    options |= check_options(no_check, causal, batch_dims, length_dims)
     options |= registry_options(
         description, tags, owner, team, git_commit, weights_uri, parent, idempotency_key
     )

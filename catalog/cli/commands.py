@@ -56,6 +56,7 @@ SECTIONS: dict[str, dict[str, Callable[..., Any] | typer.Typer]] = {
     "Review a change": {
         "findings": review.findings,
         "check": review.check,
+        "compare": review.compare,
         "diff": review.diff,
     },
     "Ask what a model costs": {

@@ -133,6 +133,21 @@ Quantize = Annotated[
     str | None,
     typer.Option("--quantize", metavar="int8|int4", help="For hf:, quantize the linear layers."),
 ]
+NoCheck = Annotated[
+    bool, typer.Option("--no-check", help="Leave out the experiments that test for leaks.")
+]
+Causal = Annotated[
+    bool | None,
+    typer.Option("--causal/--not-causal", help="Whether no position may depend on a later one."),
+]
+BatchDims = Annotated[
+    list[str] | None,
+    typer.Option("--batch-dims", metavar="INPUT=DIM", help="An input's batch dimension: src=1."),
+]
+LengthDims = Annotated[
+    list[str] | None,
+    typer.Option("--length-dims", metavar="INPUT=DIM", help="Its length: src=0, or mask=0,1."),
+]
 Here = Annotated[
     str | None, typer.Option("--device", help="cpu (the default), cuda:N, or meta for no weights.")
 ]
@@ -189,6 +204,20 @@ def tracing_options(
         "trust": trust or None,
         "profile": profile or None,
         "autocast": autocast,
+    }
+
+
+def check_options(
+    no_check: bool, causal: bool | None, batch_dims: list[str] | None, length_dims: list[str] | None
+) -> dict[str, Any]:
+    def dims(texts: list[str] | None, option: str) -> dict[str, list[str]] | None:
+        return {name: split_commas([text]) for name, text in pairs(texts, option).items()} or None
+
+    return {
+        "check": False if no_check else None,
+        "causal": causal,
+        "batch_dims": dims(batch_dims, "--batch-dims"),
+        "length_dims": dims(length_dims, "--length-dims"),
     }
 
 

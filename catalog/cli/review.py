@@ -1,16 +1,26 @@
-"""Commands that gate a pull request: findings against a baseline, and two versions compared."""
+"""Commands that gate a pull request: findings against a baseline, and two models compared."""
 
+import os
+from collections.abc import Set
 from enum import StrEnum, auto
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
+from catalog.cli import options
+from catalog.cli.adding import prints_to_stderr
 from catalog.cli.options import Json, Model
 from catalog.cli.output import EXIT_FOUND, Body, cell, check_writable, note, say, show, tensor
 from catalog.client import Client
+from catalog.client.submissions import trace_request
 from catalog.errors import InvalidInput
-from catalog.graph.formatting import counted, module_name
+from catalog.graph.formatting import counted
+
+if TYPE_CHECKING:
+    from catalog.graph.graph import Graph
+
+_NOT_OWN_CODE = {"site-packages", "node_modules", "build"}
 
 
 class DiffFormat(StrEnum):
@@ -19,32 +29,81 @@ class DiffFormat(StrEnum):
     json = auto()
 
 
+class CheckFormat(StrEnum):
+    text = auto()
+    github = auto()
+    json = auto()
+
+
+_HELD = {
+    "batch": "no sample depends on another",
+    "causal": "no position depends on a later one",
+    "padding": "nothing depends on what is under the mask",
+}
+
+
 def findings(model: Model, json: Json = False) -> None:
-    """List what never ran, gets no gradient, is thrown away, is tied or cannot be seen."""
+    """List a graph's errors and notes, and which invariants held."""
     show(Client().findings(model), _show_findings, json)
 
 
 def check(
-    model: Model,
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL", help="A source such as model.py:build, a saved graph, or name:3."
+        ),
+    ],
     baseline: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Findings that are accepted.")
     ] = None,
     write_baseline: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Accept today's findings into this file.")
     ] = None,
+    format: Annotated[
+        CheckFormat, typer.Option(help="github marks the lines in a pull request.")
+    ] = CheckFormat.text,
+    inputs: options.Inputs = None,
+    arguments: options.Arguments = None,
+    method: options.Method = None,
+    mode: options.Mode = None,
+    pretrained: options.Pretrained = False,
+    weights: options.Weights = None,
+    trust: options.Trust = False,
+    dtype: options.Dtype = None,
+    lora: options.Lora = None,
+    quantize: options.Quantize = None,
+    no_check: options.NoCheck = False,
+    causal: options.Causal = None,
+    batch_dims: options.BatchDims = None,
+    length_dims: options.LengthDims = None,
+    device: options.Here = None,
     json: Json = False,
 ) -> None:
-    """Exit with 1 if there are findings that a baseline does not accept."""
-    client = Client()
-    if write_baseline:
-        from catalog.graph.format.baseline import write_baseline as write
+    """Look for bugs that train without an error. Exit with 1 on one that is not accepted."""
+    from catalog.graph.format import baseline as baselines
+    from catalog.graph.render.review import finding_annotation
 
-        if baseline:
-            raise InvalidInput("Give --baseline to read one, or --write-baseline to write one.")
+    if baseline and write_baseline:
+        raise InvalidInput("Give --baseline to read one, or --write-baseline to write one.")
+    if write_baseline:
         check_writable(write_baseline)
-        write(write_baseline, client.findings(model)["items"])
-    body = client.check(model, baseline or write_baseline)
-    show(body, _show_findings, json)
+    # Read before a trace that may take minutes.
+    accepted = baselines.read_baseline(baseline) if baseline else set()
+    tracing = options.tracing_options(
+        inputs, arguments, method, mode, False, pretrained, weights, trust, False, None
+    )
+    tracing |= options.hf_options(dtype, False, lora, quantize)
+    tracing |= options.check_options(no_check, causal, batch_dims, length_dims)
+    client, graph = Client(), _traced_or_named(model, tracing, device)
+    if write_baseline:
+        baselines.write_baseline(write_baseline, client.findings(graph)["items"])
+        accepted = baselines.read_baseline(write_baseline)
+    body = client.check(graph, baseline or write_baseline)
+    show(body, lambda body: _show_findings(body, accepted), json or format is CheckFormat.json)
+    if format is CheckFormat.github and not json:
+        for finding in body["unaccepted"]:
+            say(finding_annotation(finding, _file_of(finding["source"], model)))
     if write_baseline:
         note(f"Wrote {write_baseline}. Check against it with --baseline.")
     if body["stale"]:
@@ -94,19 +153,116 @@ def diff(
         raise typer.Exit(EXIT_FOUND)
 
 
-def _show_findings(body: Body) -> None:
-    found = body["unaccepted" if "unaccepted" in body else "items"]
+def compare(
+    first: Annotated[str, typer.Argument(metavar="A", help="A source, such as old.py:build.")],
+    second: Annotated[str, typer.Argument(metavar="B", help="Another, which runs on A's inputs.")],
+    inputs: options.Inputs = None,
+    arguments: options.Arguments = None,
+    other_arguments: Annotated[
+        list[str] | None, typer.Option("--b-arg", metavar="NAME=VALUE", help="An --arg of B alone.")
+    ] = None,
+    weights: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Weights for both; or given twice, A's and then B's."),
+    ] = None,
+    pretrained: options.Pretrained = False,
+    method: options.Method = None,
+    trust: options.Trust = False,
+    device: options.Here = None,
+    json: Json = False,
+) -> None:
+    """Name the first layer at which two models' values part, and exit with 1 if there is one."""
+    from catalog.sources.build import compare_sources as compare_here
+
+    files = weights or [None]
+    if len(files) > 2:
+        raise InvalidInput("Give --weights once for both models, or once for each.")
+    a, b = (
+        options.tracing_options(
+            inputs, arguments, method, None, False, pretrained, file, trust, False, None
+        )
+        for file in (files[0], files[-1])
+    )
+    b["arguments"] = (b["arguments"] or {}) | options.typed_pairs(other_arguments, "--b-arg")
+    with prints_to_stderr():
+        body = compare_here(trace_request(first, a), trace_request(second, b), device or "cpu")
+    show(body, _show_comparison, json)
+    if body["difference"]:
+        raise typer.Exit(EXIT_FOUND)
+
+
+def _traced_or_named(model: str, tracing: dict[str, Any], device: str | None) -> "Graph | str":
+    from catalog.sources.spec import is_source
+
+    # For a file with no factory, the source's own error says what to add.
+    if is_source(model) or model.endswith(".py"):
+        from catalog.client.tracing import trace_here
+
+        request = trace_request(model, tracing | {"check": tracing["check"] is None})
+        with prints_to_stderr():
+            return trace_here(request, device or "cpu", note).graph
+    if given := [
+        name for name, value in (tracing | {"device": device}).items() if value is not None
+    ]:
+        raise InvalidInput(
+            f"{model} is traced already, so `{given[0]}` cannot apply. Check its source instead, "
+            "as in model.py:build."
+        )
+    return model
+
+
+def _file_of(source: str | None, model: str) -> str | None:
+    """Find a graph's `package/file.py:line` in the checkout, as a path from its root."""
+    label, root = (
+        (source or "").rpartition(":")[0],
+        Path(os.getenv("GITHUB_WORKSPACE", "")).resolve(),
+    )
+    found = []
+    for folder, below, _ in os.walk(root) if label else ():
+        below[:] = [name for name in below if name[0] != "." and name not in _NOT_OWN_CODE]
+        if (file := Path(folder, label)).is_file():
+            found.append(file)
+    if len(found) > 1:  # Then only one that lies with the source can be meant.
+        start = Path(model.partition(":")[0]).resolve()
+        beside = [file for file in found if file == start.parent / label]
+        found = beside or [file for file in found if file.is_relative_to(start)]
+    return found[0].relative_to(root).as_posix() if len(found) == 1 else None
+
+
+def _show_findings(body: Body, accepted: Set[str] = frozenset()) -> None:
+    from catalog.graph.format.baseline import is_accepted
+    from catalog.graph.render.review import finding_text
+
+    found = [finding for finding in body["items"] if not is_accepted(finding, accepted)]
     for finding in found:
-        place = f" at {cell(finding['source'])}" if finding["source"] else ""
-        say(f"{finding['kind']} in {cell(module_name(finding['module']))}{place}")
-        say(f"  {cell(finding['message'])}")
-    accepted = len(body["items"]) - len(found) - len(body.get("unjudged", ()))
+        say(finding_text(finding) + "\n")
+    kinds = {finding["kind"] for finding in body["items"]}
+    for name, held in body["invariants"].items():
+        if held is None:
+            say(f"{name + ':':9}not tested. {cell(body['untested'][name])}")
+        elif name == "causal" and not held and "future_leak" not in kinds:
+            say(f"{name + ':':9}no, as in an encoder. If it should be, add --causal.")
+        else:
+            say(f"{name + ':':9}" + (f"held, {_HELD[name]}." if held else "broken."))
+    if (reason := body["untested"].get("finite")) and reason != body["untested"].get("batch"):
+        say(f"{'finite:':9}not tested. {cell(reason)}")
+    passed = len(body["items"]) - len(found) - len(body.get("unjudged", ()))
+    errors = sum(finding["severity"] == "error" for finding in found)
+    counts = f"{counted(errors, 'error')} and {counted(len(found) - errors, 'note')}"
     inputs = ", ".join(tensor(item) for item in body["inputs"]) or "no tensor inputs"
     say(
-        "\n" * bool(found)
-        + (counted(len(found), "finding") if found else "No findings")
-        + (f" beyond the {accepted:,} accepted" if accepted else "")
+        (counts if found else "No findings")
+        + (f" beyond the {passed:,} accepted" if passed else "")
         + f", in {body['mode']} mode with {inputs}."
     )
     for line in body["unchecked"]:
         note(f"Not checked: {line}")
+
+
+def _show_comparison(body: Body) -> None:
+    agreed = f"{counted(body['compared'], 'call')}, with a gap of {body['largest_gap']:.2g} at most"
+    if difference := body["difference"]:
+        say(cell(difference["message"]))
+        say(f"It ran at {cell(difference['source'])}. Before it the models agree in {agreed}.")
+    else:
+        say(f"The models agree in {agreed}.")

@@ -64,6 +64,10 @@ class _Options(BaseModel, extra="forbid", str_strip_whitespace=True):
     checkpointing: bool | None = None
     lora: _Word | None = None
     quantize: _Word | None = None
+    check: bool | None = None
+    causal: bool | None = None
+    batch_dims: dict[str, Any] | None = None
+    length_dims: dict[str, Any] | None = None
     device: _Word | None = None
     queue: str | None = None
     if_changed: bool | None = None

@@ -57,6 +57,10 @@ class Tracing(TypedDict, total=False):
     checkpointing: bool | None
     lora: int | None
     quantize: Literal["int8", "int4"] | None
+    check: bool | None
+    causal: bool | None
+    batch_dims: Mapping[str, int | list[int]] | None
+    length_dims: Mapping[str, int | list[int]] | None
 
 
 class Details(TypedDict, total=False):
@@ -85,9 +89,9 @@ def submit_source(
         raise InvalidInput("`submit` takes a source. For a traced graph, use `publish`.")
     tracing, body = _split(options, "queue")
     name, key = body.pop("name", None), body.pop("idempotency_key", None)
-    request = _pinned(trace_request(source, tracing), body)
+    request = _pinned(trace_request(source, {"check": True} | tracing), body)
     path = model_route(name or default_model_name(request.spec.title(folder)), "versions")
-    body |= request.model_dump(exclude_defaults=True)
+    body |= request.model_dump(exclude_defaults=True) | {"check": request.check}
     body |= upload(connection, request, folder, client_settings().client_retry_seconds, progress)
     accepted = _post_once(connection, path, _encoded(body), key, progress)
     progress(f"{accepted['model']}:{accepted['version']}: accepted as job {accepted['job']}")
@@ -118,7 +122,7 @@ def publish_model(
     tracing, body = _split(options, "if_changed")
     name, key, device = (body.pop(key, None) for key in ("name", "idempotency_key", "device"))
     if _is_source(model):
-        request = _pinned(trace_request(model, tracing), body)
+        request = _pinned(trace_request(model, {"check": True} | tracing), body)
         name = name or default_model_name(request.spec.title(folder or Path()))
         path = model_route(name, "publish")
         connection.check()  # Before a trace that may take minutes.

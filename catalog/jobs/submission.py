@@ -61,6 +61,8 @@ class Submission(Metadata, TraceRequest):
     """The digest of a `.py` file, a zip or a saved model, from `POST /uploads`."""
     weights: str | None = Field(default=None, pattern="^[0-9a-f]{64}$")
     """The digest of a state dict or safetensors file to load into the model."""
+    check: bool = True
+    """Whether to run the experiments that test the invariants, where there are weights."""
     device: str = "auto"
     """`auto`, `cpu`, `cuda`, `cuda:N`, or `meta` for a weightless trace."""
     queue: str = DEFAULT_QUEUE

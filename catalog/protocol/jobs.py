@@ -6,7 +6,9 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 JobStatus = Literal["queued", "running", "ready", "failed", "cancelled"]
-Stage = Literal["queued", "preparing", "building", "tracing", "profiling", "writing", "done"]
+Stage = Literal[
+    "queued", "preparing", "building", "tracing", "checking", "profiling", "writing", "done"
+]
 JobKind = Literal["trace", "profile"]
 Isolation = Literal["namespaces", "landlock", "none"]
 

@@ -16,6 +16,7 @@ import torch
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from catalog.comparison import ComparedValues, compare_values, float_dtype, sketched
 from catalog.errors import CatalogError, InvalidInput, TraceError, unknown
 from catalog.graph.graph import Graph
 from catalog.graph.profiles.profile import Profile
@@ -123,11 +124,38 @@ def _traced(
         on_stage("tracing")
         shown = textwrap.shorten(", ".join(inputs), 300) or "no input"
         with explained(f"Running the model on {shown}"):
-            graph = trace(model, args, kwargs, backward=request.backward, method=request.method)
+            graph = trace(
+                model,
+                args,
+                kwargs,
+                backward=request.backward,
+                method=request.method,
+                batch_dims=request.batch_dims,
+                length_dims=request.length_dims,
+                causal=request.causal,
+                check=request.check,
+                on_check=lambda: on_stage("checking"),
+            )
         graph = _annotated(graph, example)
         environment = (graph.traced_with or {}) | {"revision": example.revision}
         facts = Facts(mode=graph.document.mode, inputs=inputs, **environment)
         yield Traced(graph, facts), example, Inputs(args, kwargs)
+
+
+def compare_sources(a: TraceRequest, b: TraceRequest, device: str = "cpu") -> ComparedValues:
+    """Run both models on the inputs of the first."""
+    # One after the other, since two projects may have modules of the same name.
+    with prepared(a, device) as (first, (args, kwargs)), explained(f"Running {a.source}"):
+        before = sketched(first, args, kwargs, a.method, None)
+    with prepared(b, device) as (second, _), explained(f"Running {b.source}"):
+        if not (b.spec.traits.runs_code or b.weights or b.pretrained):
+            # Its weights are random, so it may as well have the first model's.
+            own = {name: weight.shape for name, weight in second.state_dict().items()}
+            shared = {k: v for k, v in first.state_dict().items() if own.get(k) == v.shape}
+            second.load_state_dict(shared, strict=False)
+        dtype = None if float_dtype(first) == float_dtype(second) else float_dtype(second)
+        after = sketched(second, args, kwargs, b.method, dtype)
+    return compare_values(before, after)
 
 
 def weight_bytes(request: TraceRequest, folder: Path | None = None) -> int | None:

@@ -52,6 +52,14 @@ class TraceRequest(BaseModel):
     """For `hf:`, the rank of a LoRA adapter on every linear layer but the head."""
     quantize: Literal["int8", "int4"] | None = None
     """For `hf:`, torchao's weight-only format for every linear layer but the head."""
+    check: bool = False
+    """Whether to run the experiments that test the invariants, where there are weights."""
+    causal: bool | None = None
+    """Whether no position may depend on a later one. By default, the model's class decides."""
+    batch_dims: dict[str, int | list[int]] | None = None
+    """For each input by its name, the dimension that is the batch, as in `{"src": 1}`."""
+    length_dims: dict[str, int | list[int]] | None = None
+    """Likewise for the length of a sequence."""
 
     @classmethod
     def checked(cls, **fields: Any) -> Self:

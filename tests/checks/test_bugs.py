@@ -149,6 +149,11 @@ def test_pooling_counts_padding(pool):
     assert_finds("padding_leak", embedder(pool), *unpadded(1))
 
 
+def test_a_mask_that_has_no_name():
+    model = model_of(lambda m, *args: m.inner(*args), inner=embedder(mean))
+    assert_finds("padding_leak", model, *unpadded(1))
+
+
 def test_the_last_position_of_an_example_that_is_padded_on_the_right():
     def last(hidden, mask):
         return hidden[:, -1]  # here

@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.nn.utils import rnn
 
 import catalog
 from tests.checks.models import (
@@ -89,6 +90,33 @@ def test_a_mask_of_ones_that_is_true_at_the_padding(name):
         assert_no_alarm(model, torch.rand(1, 6, 4), kwargs={name: torch.full((1, 6), value)})
 
 
+def test_a_decoder_that_counts_on_right_padding():
+    def packed(m, input_ids, attention_mask):
+        rows = rnn.pack_padded_sequence(m.embed(input_ids), attention_mask.sum(1), True, False)
+        return rnn.pad_packed_sequence(m.rnn(rows)[0], batch_first=True, total_length=12)[0]
+
+    def pooled(m, input_ids, attention_mask):
+        hidden = m.rnn(m.embed(input_ids))[0]
+        return hidden, (hidden * attention_mask[..., None]).sum(1)
+
+    def trimmed(m, input_ids, attention_mask):
+        return m.rnn(m.embed(input_ids[:, : int(attention_mask.sum(1).max())]))[0]
+
+    for forward, holds in ((packed, "batch"), (pooled, "causal padding"), (trimmed, "causal")):
+        model = model_of(forward, embed=nn.Embedding(50, 8), rnn=nn.GRU(8, 8, batch_first=True))
+        assert_no_alarm(model, *unpadded(), causal=True, holds=holds)
+
+
+def test_a_causal_convolution_with_channels_first():
+    model = model_of(lambda m, x: m.conv(functional.pad(x, (2, 0))), conv=nn.Conv1d(4, 4, 3))
+    assert_no_alarm(model, torch.rand(1, 4, 9), causal=True, holds="batch causal")
+    model = nn.Conv1d(4, 4, 3, padding=1)
+    assert (
+        catalog.trace(model, torch.rand(1, 4, 9), check=True, causal=True).invariants["causal"]
+        is False
+    )
+
+
 def test_padding_that_is_told_by_its_token():
     def forward(m, input_ids, attention_mask):
         return (m.embed(input_ids) * (input_ids != 0)[..., None]).sum(1)
@@ -113,6 +141,7 @@ def test_sequence_first():
 
 def test_one_sequence_with_no_batch():
     assert_no_alarm(nn.TransformerEncoderLayer(4, 2, 8).eval(), torch.rand(7, 4))
+    assert_no_alarm(decoder(lambda m, hidden: hidden.cumsum(0)), tokens()[0], causal=True)
 
 
 def all_pairs(m, text, image):

@@ -33,7 +33,7 @@ from catalog_workers.staging import fetch
 
 # Stages of a trace that a version can do without, each with the request's flag that asks for it.
 # If the runner fails in one, for whatever cause, the model is traced again with that flag off.
-OPTIONAL_STAGES: dict[str, str] = {}
+OPTIONAL_STAGES = {"checking": "check"}
 _HEARTBEAT_SECONDS = 0.5
 
 T = TypeVar("T")

@@ -60,12 +60,12 @@ def write_baseline(path: str | Path, findings: Iterable[Finding]) -> None:
 
 def unaccepted(findings: Iterable[Finding], accepted: Set[str]) -> list[Finding]:
     """Return the errors that cover anything the baseline does not."""
-    return [
-        finding
-        for finding in findings
-        if finding["severity"] == "error"
-        if finding["kind"] not in accepted and not _entries(finding) <= accepted
-    ]
+    errors = (finding for finding in findings if finding["severity"] == "error")
+    return [error for error in errors if not is_accepted(error, accepted)]
+
+
+def is_accepted(finding: Finding, accepted: Set[str]) -> bool:
+    return finding["kind"] in accepted or _entries(finding) <= accepted
 
 
 def unjudged(findings: Iterable[Finding], accepted: Set[str]) -> list[Finding]:

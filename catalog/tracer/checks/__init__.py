@@ -7,6 +7,7 @@
 A false error is worse than none, so whatever has an innocent explanation is "not tested".
 """
 
+import math
 import re
 import time
 import warnings
@@ -19,7 +20,7 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
 
-from catalog.graph.analysis.findings.behaviour import expects_causal
+from catalog.graph.analysis.findings.behaviour import expects_causal, has_causal_class
 from catalog.graph.document import Op, Property, Verdict
 from catalog.graph.formatting import some
 from catalog.graph.graph import Graph
@@ -27,7 +28,7 @@ from catalog.settings.sources import SourceSettings
 from catalog.tracer._torch import no_modes
 from catalog.tracer.assemble import Declared, assemble
 from catalog.tracer.checks import sums
-from catalog.tracer.checks.inputs import Batch, Inputs, along, other_length
+from catalog.tracer.checks.inputs import LOSS, Batch, Inputs, along, other_length
 from catalog.tracer.checks.sums import Sums, Unchanged
 from catalog.tracer.containers import labelled_tensors, replace_tensors
 from catalog.tracer.session import ModelCall, Session
@@ -38,7 +39,6 @@ _BATCH = 3
 _ROUNDING, _ROUNDING_EPSILONS, _LEAK_FACTOR = 4e-6, 2, 6
 # A parameter that is no larger hides what lies behind it, as LayerScale's 1e-6 does.
 _NEARLY_ZERO = 1e-4
-_LOSS = re.compile("loss|entropy")
 _REGROUPS = {"topk", "nonzero", "argsort", "sort"}
 # What these mix in may cancel out, as a maximum does that is subtracted before a softmax.
 _CANCELS = re.compile("^a?(max|min)$|fft|logsumexp")
@@ -124,9 +124,13 @@ def _inconclusive_on_error(what: str) -> Iterator[None]:
     except _OutOfTime:
         raise _Untested("The checks ran out of time. Raise CATALOG_CHECK_SECONDS.") from None
     except Exception as error:  # The model's own, on inputs that it was not made for.
-        if isinstance(error, MemoryError) or re.search("out of memory|allocate memory", str(error)):
+        if _is_out_of_memory(error):
             raise _Untested("The checks ran out of memory.") from None
         raise _Untested(f"{what} with {type(error).__name__}.") from None
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, MemoryError) or bool(re.search("(out of|allocate) memory", str(error)))
 
 
 @contextmanager
@@ -285,7 +289,7 @@ class _Experiments:
         return _held(outcome for trial in trials for outcome in trial.outcomes.values())
 
     def causal(self) -> Verdict:
-        varied = self._inputs.sequences
+        varied = self._inputs.sequences()
         if not varied:
             raise _Untested("No input is a sequence of tokens. For another kind, say it is causal.")
         length = self._inputs.by_label[next(iter(varied))].length
@@ -335,13 +339,7 @@ class _Experiments:
             on_left = left and left.outcomes.get(output)
             if outcome == "leaks" and on_left != "held":
                 return self._blame_padding(usual, output, sides[0])
-            is_per_position = any(self._axes[output].lengths.values())
-            if (
-                left
-                and on_left == "leaks"
-                and is_per_position
-                and expects_causal(self._graph.document)
-            ):
+            if left and on_left == "leaks" and self._must_bear_left_padding(output):
                 return self._blame_padding(left, output, "left")
         if _first_leak(usual):
             raise _Untested(
@@ -351,45 +349,45 @@ class _Experiments:
 
     def _begin(self) -> None:
         """Run a batch of three, and other sizes to see which dimensions of each output follow."""
-        inputs, batch = self._inputs.by_label, None
+        inputs, first, outputs = self._inputs.by_label, {}, None
         if not any(each.batch_dims and each.can_vary for each in inputs.values()):
             self._why_no_batch = "The inputs have no batch dimension in common. Name batch_dims."
         elif self._inputs.indexes_rows:
             self._why_no_batch = "An input picks rows, as a graph's edges do, so they are no batch."
-        elif self._try(first := self._inputs.first(_BATCH)) is None:
+        elif (outputs := self._try(first := self._inputs.first(_BATCH))) is None:
             self._why_no_batch = f"The model does not run on a batch of {_BATCH}."
-        else:
-            self._first, self._outputs, batch = first, self._last, _BATCH - 1
-        if batch is None:
-            self._first = self._inputs.first(None)
+        batch = None if outputs is None else _BATCH - 1
+        if outputs is None:
             with _inconclusive_on_error("On other values of its inputs, the model failed"):
-                self._outputs = self._runner.outputs(self._first)
-        lengths = {each.length for each in inputs.values() if each.length}
-        for shorter in [True] * bool(lengths) + [False] * bool(batch):
-            other = {k: inputs[k].resized(v, batch, shorter) for k, v in self._first.items()}
-            if (outputs := self._try(other)) is not None:
-                break
-        else:
-            outputs, shorter = self._outputs, False
-            if batch:
-                self._why_no_batch = f"The model does not run on a batch of {batch}."
+                outputs = self._runner.outputs(first := self._inputs.first(None))
+        self._first, self._outputs = first, outputs
+
+        def resized(shorter: bool) -> Outputs | None:
+            return self._try({k: inputs[k].resized(v, batch, shorter) for k, v in first.items()})
+
+        others = resized(shorter=True) if any(each.length for each in inputs.values()) else None
+        if others is None and self._inputs.swap_length_and_channels():
+            others = resized(shorter=True)
+            if others is None:
+                self._inputs.swap_length_and_channels()
+        is_shorter = others is not None
+        if others is None and batch and (others := resized(shorter=False)) is None:
+            self._why_no_batch = f"The model does not run on a batch of {batch}."
+        others, lengths = others or outputs, {each.length for each in inputs.values()} - {0}
         self._axes = {
-            label: self._axes_of(own.shape, outputs[label].shape, lengths, shorter)
-            for label, own in self._outputs.items()
-            if label in outputs and len(own.shape) == len(outputs[label].shape)
+            label: self._axes_of(own.shape, others[label].shape, lengths, is_shorter)
+            for label, own in outputs.items()
+            if label in others and len(own.shape) == len(others[label].shape)
             if own.shape and self._counts(label)
         }
 
     def _try(self, inputs: Batch) -> Outputs | None:
         try:
-            self._last = self._runner.outputs(inputs)
-        except _Untested:
-            raise
+            return self._runner.outputs(inputs)
         except Exception as error:
-            if isinstance(error, MemoryError) or "memory" in str(error):
+            if isinstance(error, _Untested) or _is_out_of_memory(error):
                 raise
             return None
-        return self._last
 
     def _counts(self, label: str) -> bool:
         """Leave out losses, which may compare samples or positions, and sizes that data decides."""
@@ -397,7 +395,7 @@ class _Experiments:
         for output in index.document.named_outputs or ():
             if output.name == label and output.tensor in index.producers:
                 maker = index.document.ops[index.producers[output.tensor]]
-                if _LOSS.search(maker.name) or index.tensors[output.tensor].dynamic_dims:
+                if LOSS.search(maker.name) or index.tensors[output.tensor].dynamic_dims:
                     return False
         return "loss" not in label
 
@@ -453,7 +451,9 @@ class _Experiments:
             response = self._response[label] = max(
                 self._response.get(label, 0), sums.largest(moved)
             )
-            if leak > _LEAK_FACTOR * self._tolerance:
+            if leak == math.inf:  # It was cut to another length, so positions do not line up.
+                trial.outcomes[label] = "unclear"
+            elif leak > _LEAK_FACTOR * self._tolerance:
                 trial.outcomes[label] = "leaks"
             elif leak > self._tolerance:
                 trial.outcomes[label] = "unclear"
@@ -489,6 +489,14 @@ class _Experiments:
         with _inconclusive_on_error("With padding in its mask, the model failed"):
             outputs = self._runner.outputs(before)
         return self._compare(before, outputs, varied, unchanged, dims)
+
+    def _must_bear_left_padding(self, output: str) -> bool:
+        """A decoder that uses its mask only for a loss or for lengths counts on the right."""
+        document = self._graph.document
+        if not expects_causal(document) or not any(self._axes[output].lengths.values()):
+            return False
+        masked = self._inputs.masked_outputs()
+        return has_causal_class(document) or masked is None or output in masked
 
     def _blame_padding(self, trial: _Trial, output: str, side: str) -> Verdict:
         masks = [mask.label for mask in self._inputs.masks]
@@ -569,8 +577,10 @@ class _Experiments:
             return "A batch norm stays in training mode, as in an exported program."
         if document.batch_dims is not None:
             return None
-        shapes = [run.structure.tensors[name].shape for name in op.inputs[:1]]
-        if _SEQUENCE_LAYERS.search(op.name) and len(shapes[0]) == 2:
+        ranks = [len(run.structure.tensors[name].shape) for name in op.inputs[:1]]
+        varied = [each for each in self._inputs.by_label.values() if each.can_vary]
+        is_one_text = len(varied) == 1 and varied[0].choices and varied[0].example.dim() == 1
+        if is_one_text or (_SEQUENCE_LAYERS.search(op.name) and ranks == [2]):
             return f"{op.name} takes the input for one sequence. If it is a batch, name batch_dims."
         return None
 

@@ -23,6 +23,7 @@ _DESCRIBES = re.compile(
 )
 _COPIES = {"to", "long", "int", "type_as", "clone", "contiguous", "reshape", "flatten", "getitem"}
 _COPIES |= {"cat", "stack", "pad", "where", "masked_fill", "masked_fill_", "clamp", "setitem"}
+LOSS = re.compile("loss|entropy")
 _DECODER = re.compile("decoder|tgt|trg")
 _INDEXES = re.compile(r"index_|scatter|gather")
 # Low ids are ordinary in most tables, and some have special ranges at their end.
@@ -106,7 +107,6 @@ class Inputs:
                 )
                 self.by_label[tensor.label] = each = Input(example[tensor.label].detach(), *dims)
                 self._read_uses(tensor.name, tensor.label, each)
-        self.sequences = self._sequences()
         self.masks = [mask for label in self.by_label if (mask := self._mask(label))]
 
     def first(self, batch: int | None) -> Batch:
@@ -135,6 +135,44 @@ class Inputs:
             found[label] = old.where(along(unchanged[old.shape[dim]], old, dim), new)
         return found
 
+    def sequences(self) -> dict[str, int]:
+        """Choose the inputs whose later positions must not matter: a decoder's, not its source."""
+        found = {k: each for k, each in self.by_label.items() if each.can_vary and each.length_dims}
+        chosen = (
+            [label for label in found if _DECODER.search(label)]
+            or [k for k in found if not re.search("src|source|encoder|memory|context", k)]
+            or list(found)
+        )
+        return {
+            label: found[label].length_dims[0]
+            for label in chosen
+            if found[label].length == found[chosen[-1]].length
+        }
+
+    def swap_length_and_channels(self) -> bool:
+        """Try a series as (batch, channels, length), which a convolution takes, or go back."""
+        series = [
+            each
+            for each in self.by_label.values()
+            if each.example.dim() == 3 and each.batch_dims == [0] and each.length_dims in ([1], [2])
+        ]
+        if self.masks or self._index.document.length_dims is not None:
+            return False
+        for each in series:
+            each.length_dims = [3 - each.length_dims[0]]
+        return bool(series)
+
+    def masked_outputs(self) -> set[str] | None:
+        """Return the outputs that a mask reaches other than as lengths, or None if it is unread."""
+        document, labels = self._index.document, {mask.label for mask in self.masks}
+        reached = {tensor.name for tensor in document.tensors if tensor.label in labels}
+        if all(reached.isdisjoint(op.used) for op in document.ops):
+            return None
+        for at, op in enumerate(document.ops):
+            if not reached.isdisjoint(op.used) and (op.name != "sum" or at in self._activations):
+                reached.update(op.outputs)
+        return {output.name for output in document.named_outputs or () if output.tensor in reached}
+
     def _read_uses(self, name: str, label: str, each: Input) -> None:
         example = each.example
         if example.layout is not torch.strided or example.is_nested or not example.numel():
@@ -161,7 +199,7 @@ class Inputs:
             return
         wanted = [(op.all_arguments or {}).get("other", high) for op in searches]
         special = [value for value in wanted if type(value) is int]
-        self.searches_tokens |= self._steers(searches)
+        self.searches_tokens |= bool(tables) and self._steers(searches)
         if tables:
             ends_at_largest = high > 2 and any(op.name == "argmax" for op in searches)
             values = range(min(*tables, high if ends_at_largest else _MOST_TOKENS, _MOST_TOKENS))
@@ -174,6 +212,8 @@ class Inputs:
         # An example that is all ones says nothing of where special tokens go.
         each.special = special if low < high else []
         each.can_vary = len(each.choices) > 1
+        if _DECODER.search(label) and example.dim() == 2:  # Its length may not be its source's.
+            each.length_dims = each.length_dims or [1 - dim for dim in each.batch_dims[:1]]
 
     def _is_integer(self, op: Op) -> bool:
         return all("int" in self._index.tensors[name].dtype for name in op.outputs)
@@ -211,25 +251,12 @@ class Inputs:
                 found.update(op.outputs)
         return False
 
-    def _sequences(self) -> dict[str, int]:
-        """Choose the inputs whose later positions must not matter: a decoder's, not its source."""
-        for label, each in self.by_label.items():
-            if _DECODER.search(label) and each.choices and each.example.dim() == 2:
-                each.length_dims = each.length_dims or [1 - dim for dim in each.batch_dims[:1]]
-        found = {k: each for k, each in self.by_label.items() if each.can_vary and each.length_dims}
-        chosen = (
-            [label for label in found if _DECODER.search(label)]
-            or [k for k in found if not re.search("src|source|encoder|memory|context", k)]
-            or list(found)
-        )
-        return {
-            label: found[label].length_dims[0]
-            for label in chosen
-            if found[label].length == found[chosen[-1]].length
-        }
-
     def _mask(self, label: str) -> Mask | None:
         each, name = self.by_label[label], _PADDING_MASK.fullmatch(label)
+        # Behind `forward(*args)`, as in a wrapper, a mask is known only by its place.
+        is_second = label == "args.1" and len(self.by_label) == 2 and not each.can_vary
+        if is_second and not any(LOSS.search(op.name) for op in self._index.document.ops):
+            name = _PADDING_MASK.fullmatch("mask")
         if not name or each.example.dim() != 2 or len(each.batch_dims) != 1:
             return None
         rows = each.example.movedim(each.batch_dims[0], 0)

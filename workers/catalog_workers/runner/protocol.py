@@ -70,7 +70,7 @@ Task = Probe | Describe | Trace
 
 
 class Staged(msgspec.Struct, tag=True):
-    stage: Literal["building", "tracing", "profiling"]
+    stage: Literal["building", "tracing", "checking", "profiling"]
 
 
 class Probed(msgspec.Struct, tag=True):

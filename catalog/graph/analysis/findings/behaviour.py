@@ -54,8 +54,10 @@ _COPIES |= {"reshape", "flatten", "getitem"}
 
 def expects_causal(document: Document) -> bool:
     """Say whether the user, or else the model's class, says that no position sees a later one."""
-    if document.causal is not None:
-        return document.causal
+    return has_causal_class(document) if document.causal is None else document.causal
+
+
+def has_causal_class(document: Document) -> bool:
     root = document.modules[0]
     return any(map(_CAUSAL_CLASS.fullmatch, (root.type, *root.bases)))
 

@@ -12,6 +12,7 @@ from catalog.graph.formatting import module_name, some
 
 # Without weights, these compute nothing that a model's result could be missing.
 _PLACEHOLDERS = {"Identity", "Sequential"}
+_ZOOS = ("torchvision/", "timm/", "transformers/", "diffusers/")
 _FOR_TRAINING = {"_Loss", "Metric", "MetricCollection"}
 # A quantized layer hands the contents of such a child to its kernel, and never calls it.
 _PACKED_WEIGHTS = {"LinearPackedParams", "EmbeddingPackedParams", "PackedParameter"}
@@ -41,8 +42,9 @@ def never_ran(liveness: Liveness) -> Iterator[Case]:
                 liveness.index.modules[path] for path in liveness.index.scope(module.path)[-2::-1]
             )
             source = next((m.source for m in above if m.calls and m.source), module.source)
-            # An auxiliary head, such as Inception's, is meant to run only in training.
-            is_spare = liveness.document.mode == "eval" and "aux" in module.path.lower()
+            # An auxiliary head runs only in training, and a zoo's model has parts for other inputs.
+            is_spare = "aux" in module.path.lower() or (source or "").startswith(_ZOOS)
+            is_spare &= liveness.document.mode == "eval"
             severity: Severity = "error" if module.trainable_params and not is_spare else "note"
             yield Case(module.path, source, text, [module.path], severity)
 
