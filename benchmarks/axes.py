@@ -5,14 +5,16 @@ two units change places in every coupled slice, in float64, and the result must 
 """
 
 import argparse
+import gc
 import json
 import random
 import re
+import signal
 import time
 import warnings
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -23,34 +25,37 @@ from torch import nn
 
 import catalog
 from benchmarks import small_zoo
+from catalog.errors import InvalidInput
 from catalog.graph.axes import Axes
 from tests.axes.oracles import Slices, coupled_slices, first_tensor, randomise, survives_swap
 
 ASKED = {"batch": 3, "length": 13}
 # A swap is two runs of the model, so each model gets a random few of its layers.
 SWAPS = 3
+# Of CPU time. Torch-Pruning takes minutes for one group of some transformers.
+PEER_SECONDS = 2
 PRODUCTS = (nn.Linear, nn.Conv1d, nn.Conv2d, transformers.pytorch_utils.Conv1D)
 
 
-def check_shapes(graph: catalog.Graph, model: nn.Module, given: torch.Tensor) -> Counter[str]:
-    real = {}
+def real_shapes(model: nn.Module, given: torch.Tensor) -> dict[str, list[int]]:
+    """Return the shape of each module's first result."""
+    real: dict[str, list[int]] = {}
 
-    def note(path: str, result: object) -> None:
+    def note(path: str, _module: nn.Module, _args: object, result: object) -> None:
         with suppress(StopIteration):
-            real[path] = list(first_tensor(result).shape)
+            real.setdefault(path, list(first_tensor(result).shape))
 
-    hooks = [
-        model.get_submodule(module.path).register_forward_hook(
-            lambda _, __, result, path=module.path: note(path, result)
-        )
-        for module in graph.modules
-        if module.is_layer and module.calls == 1
-    ]
+    hooks = [m.register_forward_hook(partial(note, path)) for path, m in model.named_modules()]
     model(given)
     for hook in hooks:
         hook.remove()
+    return real
+
+
+def check_shapes(graph: catalog.Graph, real: dict[str, list[int]]) -> Counter[str]:
     counts: Counter[str] = Counter()
-    for path, sizes in real.items():
+    layers = {module.path for module in graph.modules if module.is_layer}
+    for path, sizes in ((path, sizes) for path, sizes in real.items() if path in layers):
         shape = graph.shape(path)
         said = [None if size is None else eval(str(size), dict(ASKED)) for size in shape]
         if len(said) != len(sizes) or any(
@@ -73,7 +78,24 @@ def swaps(
     others = [at for at in range(weight.shape[dim]) if at not in ours.get((name, dim), ())]
     if not ours or not others:
         return None
-    return survives_swap(model, given, ours, slices(path, others[0]))
+    try:
+        theirs = slices(path, others[0])
+    except InvalidInput:  # A grouped layer's result has its groups as a dimension of their own.
+        theirs = slices(path, 1)
+    return survives_swap(model, given, ours, theirs)
+
+
+@contextmanager
+def time_limit() -> Iterator[None]:
+    def stop(*_: object) -> None:
+        raise TimeoutError
+
+    signal.signal(signal.SIGVTALRM, stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, PEER_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 def torch_pruning_slices(model: nn.Module, given: torch.Tensor) -> Callable[[str, int], Slices]:
@@ -82,9 +104,11 @@ def torch_pruning_slices(model: nn.Module, given: torch.Tensor) -> Callable[[str
         graph = torch_pruning.DependencyGraph().build_dependency(
             model, given, output_transform=first_tensor, verbose=False
         )
-    names = {id(tensor): name for name, tensor in model.state_dict(keep_vars=True).items()}
 
+    @time_limit()
     def slices(path: str, channel: int) -> Slices:
+        tensors = (*model.named_parameters(), *model.named_buffers())
+        names = {id(tensor): name for name, tensor in tensors}
         layer = model.get_submodule(path)
         prune = graph.get_pruner_of_module(layer).prune_out_channels
         group = graph.get_pruning_group(layer, prune, hinted(model, path, channel))
@@ -138,7 +162,7 @@ def check_channels(graph: catalog.Graph, model: nn.Module, given: torch.Tensor) 
         {"hidden": len(hidden), "grouped": sum(not answers[p]["fixed"] for p in hidden)}
     )
     theirs = None
-    with suppress(Exception):
+    with suppress(Exception), time_limit():
         theirs = torch_pruning_slices(model, given)
     try:
         first_tensor(model.double()(given.double() if given.is_floating_point() else given))
@@ -153,6 +177,8 @@ def check_channels(graph: catalog.Graph, model: nn.Module, given: torch.Tensor) 
             print(f"  wrong channels: {path}")
         try:
             verdict = theirs and swaps(model, given, path, theirs)
+        except TimeoutError:
+            verdict = theirs = None
         except Exception:
             verdict = None
         counts[f"theirs {verdict}"] += 1
@@ -166,16 +192,17 @@ def examine(source: str) -> Counter[str]:
         model, example = small_zoo.build(source)
         randomise(model)
         given = example(1, 7)
-        model(example(*ASKED.values()))
+        real = real_shapes(model, example(*ASKED.values()))
     except Exception:  # It is too large, or its config does not hold together at toy size.
         return Counter()
+    gc.collect()
     start = time.process_time()
     graph = catalog.trace(model, given)
     traced = time.process_time()
     axes = Axes(graph.document, graph.structure.tensors)
     axes.shape(graph.document.outputs[0])
     counts = Counter(models=1, tracing=traced - start, axes=time.process_time() - traced)
-    counts.update(check_shapes(graph, model, example(*ASKED.values())))
+    counts.update(check_shapes(graph, real))
     counts.update(check_channels(graph, model, given))
     return counts
 
@@ -219,6 +246,9 @@ def report(results: dict[str, Counter[str]]) -> None:
 def main(only: str = "", journal: Path | None = None) -> None:
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity_error()
+    catalog.trace(nn.Linear(1, 1), torch.ones(1))  # The first trace imports much of torch.
+    transformers.LlamaModel  # noqa: B018  (It loads what most models share.)
+    gc.freeze()
     lines = journal.read_text().splitlines() if journal and journal.exists() else []
     done = {name: Counter(counts) for name, counts in map(json.loads, lines)}
     wanted = [name for name in small_zoo.names() if re.search(only, name)]

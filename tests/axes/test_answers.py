@@ -265,3 +265,14 @@ def test_scrambled_views(run, shape, is_wrong):
 )
 def test_accidental_broadcasts(run, expected, batch):
     assert mistakes(run, (batch, 4), (batch,), a=nn.Linear(4, 1)) == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [(slice(0, 2), slice(0, 4)), (slice(0, 2), slice(2, 4))]
+)
+def test_the_diff_sees_an_edit_whose_numbers_change_as_the_batch_does(before, after):
+    first = traced(lambda m, x: m.a(x)[:, before].relu(), "a", (2, 4))
+    second = traced(lambda m, x: m.a(x)[:, after].relu(), "a", (4, 4))
+    assert [change["name"] for change in first.diff(second)["ops"]] == ["getitem"]
+    larger = traced(lambda m, x: m.a(x)[:, before].relu(), "a", (4, 4))
+    assert first.diff(larger)["ops"] == []

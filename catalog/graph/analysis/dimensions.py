@@ -12,17 +12,6 @@ from catalog.graph.axes.algebra import Axis, Dim, size_of
 from catalog.graph.axes.channels import Unit
 
 
-def first_result(index: GraphIndex, position: int) -> str | None:
-    """Return the first tensor that a call returned, or None if none is known."""
-    call, ops = index.calls.calls[position], index.document.ops
-    if call.recorded is not None:
-        return next(iter(call.recorded.outputs.values()), None)
-    # A version 1 document has no results of calls. A layer's last op makes its own.
-    if call.module.is_layer and call.last_op is not None:
-        return next(iter(ops[call.last_op].outputs), None)
-    return None
-
-
 def _tensor_of(index: GraphIndex, name: str) -> str:
     """Return a tensor by its name, an input or output, or a layer's or a call's first result."""
     if name in index.tensors and name not in index.modules:
@@ -32,7 +21,7 @@ def _tensor_of(index: GraphIndex, name: str) -> str:
         if tensor := index.ports[asked.path].tensor:
             return tensor
         raise InvalidInput(f"{name} holds several tensors. Name one of them.")
-    if asked.calls and (tensor := first_result(index, asked.calls[0])):
+    if asked.calls and (tensor := index.first_result(asked.calls[0])):
         return tensor
     why = "returned no tensor that the graph knows" if asked.calls else "was not called"
     raise NotFound(f"{name!r} {why}, so it has no shape. Ask about a layer that ran.")
@@ -94,7 +83,7 @@ def channel_groups(index: GraphIndex, layer: str | None = None) -> ChannelGroups
             owners.setdefault(tensor, []).append(module.path)
     if layer is None:
         calls = sorted(enumerate(index.calls.calls), key=lambda pair: not pair[1].module.is_layer)
-        results = [(call.name, first_result(index, at)) for at, call in calls]
+        results = [(call.name, index.first_result(at)) for at, call in calls]
     else:
         results = [(layer, _tensor_of(index, layer))]
     groups: dict[Axis, ChannelGroup] = {}

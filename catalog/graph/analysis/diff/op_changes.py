@@ -1,12 +1,13 @@
 """The functional ops that were added, removed or given other arguments, and the edges between."""
 
 from collections.abc import Hashable, Iterator
+from functools import cached_property
 from typing import Literal
 
 from catalog.graph.analysis.diff.module_changes import differing
 from catalog.graph.analysis.diff.module_match import ComparedGraph
 from catalog.graph.analysis.diff.op_match import OpMatch, describe_op, describe_tensor
-from catalog.graph.analysis.diff.sizes import ChangedSizes
+from catalog.graph.analysis.diff.sizes import ChangedSizes, constant_sizes, resizes
 from catalog.graph.analysis.flow import nearest_units
 from catalog.graph.answers import Change, ChangedModule, ChangedOp, RewiredEdge
 from catalog.graph.document import Op, Tensor
@@ -66,6 +67,18 @@ class OpChanges:
                 yield _entry("changed", at, op, changes)
             self._sizes.add(_tensors(match.a, before.outputs), _tensors(match.b, op.outputs))
 
+    @cached_property
+    def _only_batch_or_length_differs(self) -> bool:
+        a, b, inputs = self._match.a.index, self._match.b.index, self._match.inputs
+        return constant_sizes(a, inputs) == constant_sizes(b, inputs.values())
+
+    def _is_resized(self, before: Op, after: Op) -> bool:
+        """Say whether two ops would differ at one batch and length."""
+        if not (after.outputs and before.outputs and self._only_batch_or_length_differs):
+            return False
+        first, second = resizes(self._match.a.index, before), resizes(self._match.b.index, after)
+        return first is not None and second is not None and first != second
+
     def _changes(self, before: Op, after: Op) -> Iterator[Change]:
         match, comparison = self._match, self._match.comparison
         taken = _tensors(match.a, before.inputs), _tensors(match.b, after.inputs)
@@ -81,6 +94,7 @@ class OpChanges:
                 or (
                     not is_fed_alike
                     and self._sizes.explain(canonical.op_name(after), key, was, now)
+                    and not self._is_resized(before, after)
                 )
             )
             if not follows:

@@ -1,4 +1,8 @@
-"""Tells an edited argument from one that follows a tensor's size, as in `arange(length)`."""
+"""Tells an edited argument from one that follows a tensor's size, as in `arange(length)`.
+
+Where only the batch or the length differs, the axes show an edit. Where a width or an image's size
+differs too, or a size is unknown, an argument follows if its numbers changed as some size did.
+"""
 
 import json
 import math
@@ -7,12 +11,38 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
 
-from catalog.graph.document import DIMENSIONS, Tensor
+from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.axes.operands import MISFIT, SELECTS, Operands, Range, selections
+from catalog.graph.document import DIMENSIONS, Op, Tensor
 
 _WHOLE_NUMBER = re.compile(r"(?<![\w.])\d+(?![\w.])")
 _NEVER_SIZES = DIMENSIONS | {"stride", "dilation", "groups", "exponent", "p", "ord", "alpha"}
 # Arguments that may be computed from sizes. Any other follows a size only by being equal to it.
 _EXTENTS = re.compile(r"size|shape|len|end|start|steps|pad|repeats|index|indices|key|^[nm\d]$")
+
+
+def constant_sizes(index: GraphIndex, inputs: Iterable[str]) -> list[Any]:
+    """Return the shapes of some inputs and of all weights, whatever the batch and length."""
+    weights = sorted(str(t.shape) for t in index.document.tensors if t.role == "parameter")
+    return [*map(index.axes.shape, inputs), *weights]
+
+
+def resizes(index: GraphIndex, op: Op) -> list[Any] | None:
+    """Return what an op does to sizes at any batch and length, or None if that is not known.
+
+    That is its results' symbolic shapes, and where it slices a dimension of constant size.
+    """
+    shapes = [index.axes.shape(name) for name in op.outputs]
+    if any(None in shape for shape in shapes):
+        return None
+    if op.name not in SELECTS or not all(isinstance(s, int) for s in shapes[0][-1:]):
+        return shapes
+    try:
+        lasts = [item for s in selections(Operands(op, index.tensors)) for item in s[-1:]]
+    except MISFIT:
+        return None
+    source = index.axes.shape(op.inputs[0])
+    return [*shapes, *(r[:4] for r in lasts if isinstance(r, Range) and type(source[r.dim]) is int)]
 
 
 class ChangedSizes:
