@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import shlex
 from pathlib import Path
 
 from pydantic import SecretStr
@@ -12,8 +13,8 @@ from catalog.settings.base import Section
 PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
 INTRODUCTION = """# Settings
 
-Each setting is an environment variable. `catalog up` hands its own environment to the services that
-it starts, so set a variable and then run `catalog down` and `catalog up`. Sizes are in bytes.
+Each setting is an environment variable, shown here with its default. To change one for the local
+stack, export it, and then run `catalog down` and `catalog up`. Sizes are in bytes.
 `CATALOG_HOME` (default `~/.torch-catalog`) is the folder of the local stack's data and token.
 
 `python scripts/settings_page.py` writes this page.
@@ -26,26 +27,29 @@ def sections() -> list[type[Section]]:
     return sorted(Section.__subclasses__(), key=lambda section: section.__doc__ or "")
 
 
-def shown(default: object) -> str:
+def as_typed(default: object) -> str:
     if isinstance(default, SecretStr):
-        default = default.get_secret_value()
-    if isinstance(default, bool):
-        return f"`{str(default).lower()}`"
-    if isinstance(default, int) and default >= 2**20 and default % 2**20 == 0:
-        return f"{default // 2**30} GiB" if default % 2**30 == 0 else f"{default // 2**20} MiB"
-    if isinstance(default, float):
-        return f"`{default:g}`"
-    return f"`{default}`" if default or default == 0 else ""
+        return default.get_secret_value()
+    if isinstance(default, tuple):
+        return ",".join(map(as_typed, default))
+    return (
+        ""
+        if default in (None, {})
+        else str(default).lower()
+        if isinstance(default, bool)
+        else str(default)
+    )
 
 
 def render() -> str:
     lines = [INTRODUCTION]
     for section in sections():
-        lines += [f"## {section.__doc__}", "", "| Variable | Default | Meaning |", "|---|---|---|"]
+        lines += [f"## {section.__doc__}", ""]
         for name, field in section.model_fields.items():
-            default = "" if field.default_factory or field.is_required() else shown(field.default)
-            meaning = " ".join((field.description or "").split()).replace("|", "\\|")
-            lines.append(f"| `CATALOG_{name.upper()}` | {default} | {meaning} |")
+            default, meaning = as_typed(field.default), " ".join((field.description or "").split())
+            lines.append(
+                f"- `CATALOG_{name.upper()}={shlex.quote(default) if default else ''}`: {meaning}"
+            )
         lines.append("")
     return "\n".join(lines)
 

@@ -154,7 +154,7 @@ def test_the_description_is_whole(http):
 
 
 def test_the_docs_list_every_route(http):
-    page = (Path(__file__).parents[2] / "docs/http.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/api.md").read_text()
     listed = {
         (method.lower(), "/api/v1" + path.replace("…", "/models/{name}/versions/{version}"))
         for methods, path in re.findall(r"`((?:[A-Z]+ )+)([/…]\S+)`", page)
