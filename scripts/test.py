@@ -47,7 +47,9 @@ def newest_neo4j():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--quick", action="store_true", help="only the tests that need no server")
+    tier = parser.add_mutually_exclusive_group()
+    tier.add_argument("--quick", action="store_true", help="only the library's core, no server")
+    tier.add_argument("--all", action="store_true", help="also installs, upgrades, kills, proxies")
     parser.add_argument("--lowest", action="store_true", help="on the lowest declared versions")
     parser.add_argument("--newest-neo4j", action="store_true", help="on Maven's newest Neo4j")
     options, arguments = parser.parse_known_args()
@@ -61,8 +63,9 @@ def main():
         print("Testing on Neo4j", os.environ["CATALOG_NEO4J_VERSION"])
     arguments = arguments or ["--numprocesses=2", "--dist=loadgroup"]
     if options.quick:
-        arguments += ["-m", "not server"]
+        arguments += ["-m", "not server and not slow"]
     else:
+        arguments += [] if options.all else ["-m", "not slow"]
         install_browsers()
     # With two test processes on few cores, torch's idle threads spin while others wait.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
