@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from catalog.cli.options import Json, Limit, Stored, amount, split_commas
-from catalog.cli.output import Body, count, note, say, show, show_list, show_table
+from catalog.cli.output import Body, count, note, say, show, show_list, show_table, size
 from catalog.client import Client
 from catalog.graph.formatting import counted, module_name
 
@@ -44,6 +44,10 @@ def search(
         str | None, typer.Option(metavar="24GiB", help="Its profile's peak memory is within this.")
     ] = None,
     train: Annotated[bool, typer.Option("--train", help="With --fits: a training step.")] = False,
+    batch: Annotated[
+        int | None, typer.Option(help="With --fits. Else the example's.")
+    ] = None,
+    length: Annotated[int | None, typer.Option(help="With --fits: the sequence length.")] = None,
     all_versions: Annotated[
         bool, typer.Option("--all-versions", help="Not only each model's latest.")
     ] = False,
@@ -72,6 +76,8 @@ def search(
         max_params=amount(max_params, "--max-params"),
         fits=fits,
         train=train or None,
+        batch=batch,
+        length=length,
         all_versions=all_versions,
         archived=archived,
         sort=sort,
@@ -85,6 +91,9 @@ def search(
         ">FLOPS": lambda match: match["version"] and _flops(match),
         "TEAM": lambda match: match["team"],
         "TAGS": lambda match: match["tags"],
+        ">BATCH": lambda match: match["peak"] and match["peak"]["batch"],
+        ">LENGTH": lambda match: match["peak"] and match["peak"]["length"],
+        ">PEAK": _peak,
         ">MATCHES": lambda match: match["matches"] or None,
         "PLACES": _places,
     }
@@ -99,6 +108,11 @@ def search(
         _explain_partial_flops(body)
     if unlisted:
         note(f"{counted(unlisted, 'more place')} not listed. Raise --places.")
+
+
+def _peak(match: Body) -> str | None:
+    peak = match["peak"]
+    return peak and ("at most " if peak["is_upper_bound"] else "") + size(peak["peak_bytes"])
 
 
 def similar(

@@ -111,6 +111,16 @@ class Place(Answer):
     """For a chain: each module's path, or each op as `name #index`."""
 
 
+class Peak(Answer):
+    """The profile by which a version fits, and the size at which it was judged."""
+
+    device: str
+    batch: int | None = None
+    length: int | None = None
+    peak_bytes: int
+    is_upper_bound: bool = False
+
+
 class Match(Answer):
     """A version that fits a search. A model with no ready version has none of its figures."""
 
@@ -133,6 +143,8 @@ class Match(Answer):
     matches: int = 0
     """How many places there are. `places` holds the first of them."""
     places: list[Place] = []
+    peak: Peak | None = None
+    """Null unless the search has `fits`."""
 
 
 class SearchAnswer(Answer):

@@ -78,6 +78,8 @@ def test_a_server_answers_as_the_profile_does(client, served, name, narrow, wide
     assert client.get_profile(name).to_json() == narrow.to_json()
     for ask in (
         lambda model: client.memory(model, 99, train=True, optimizer=None, fits="2MiB"),
+        lambda model: client.memory(model, 99, train=True, optimizer="adamw_8bit", gpus=4),
+        lambda model: client.stages(model, 2, "memory", batch=99),
         client.costs,
         client.cuts,
         lambda model: client.stages(model, 2, "memory"),
@@ -136,6 +138,12 @@ def test_search_and_diff_go_by_profiles(client, served, name, narrow, wide):
     limit = wide.peak_bytes(train=False)
     assert fitting("--fits", limit) == ["narrow", "wide"]
     assert fitting("--fits", limit - 1) == fitting("--fits", limit, "--train") == ["narrow"]
+
+    larger = narrow.peak_bytes(batch=700, train=False)
+    assert fitting("--fits", larger, "--batch", 700, "--length", 9) == ["narrow"]
+    assert fitting("--fits", larger, "--batch", 701) == []
+    (match,) = client.search(name, fits=larger, batch=700)["items"]
+    assert (match["peak"]["batch"], match["peak"]["peak_bytes"]) == (700, larger)
 
     a, b = f"{name}-narrow", f"{name}-wide"
     body = client.diff(a, b)

@@ -109,14 +109,15 @@ def memory(
     batch: int | None = None,
     length: int | None = None,
     train: bool = False,
-    optimizer: Literal["adamw", "sgd", "none"] = "adamw",
+    optimizer: Literal["adamw", "adamw_fused", "adamw_8bit", "sgd", "none"] = "adamw",
     fits: Annotated[str | None, Query(description="An amount such as `24GiB`.")] = None,
+    gpus: Annotated[int | None, Query(description="The peak on each, under `fully_shard`.")] = None,
     device: Device = None,
 ) -> MemoryAnswer:
     """Give the peak memory of inference or of a training step, by default at the example's size."""
     chosen = None if optimizer == "none" else optimizer
     profile = profiles.load_profile(store, resolved, device)
-    return profile.memory(batch, length, train, chosen, fits=fits)
+    return profile.memory(batch, length, train, chosen, fits=fits, gpus=gpus)
 
 
 @router.get("/costs")
@@ -153,8 +154,10 @@ def stages(
     resolved: ResolvedGraph,
     count: Annotated[int, Query(ge=1)],
     by: Balance = "params",
+    batch: int | None = None,
+    length: int | None = None,
     device: Device = None,
 ) -> StagesAnswer:
     """Split a version into balanced pipeline stages. `memory` and `seconds` need a profile."""
     profile = None if by in ("params", "flops") else profiles.read_profile(store, resolved, device)
-    return pool.run(from_document.stages, [resolved.graph], profile, count, by)
+    return pool.run(from_document.stages, [resolved.graph], profile, count, by, batch, length)

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
+from catalog.errors import InvalidInput
 from catalog.graph.document import Invariant
-from catalog.graph.profiles.memory import parse_bytes
+from catalog.graph.profiles.memory import check_question, parse_bytes
 from catalog.projection.search import search as searching
 from catalog.projection.search.overview import Overviews
 from catalog.projection.search.search import Search, Sort
@@ -36,9 +37,13 @@ def search(
     min_params: Size = None,
     max_params: Size = None,
     fits: Annotated[
-        str | None, Query(description="`24GiB`: a profile's peak at its example's size is within.")
+        str | None, Query(description="`24GiB`: a profile's peak and reserve are within.")
     ] = None,
     train: Annotated[bool, Query(description="With `fits`: a training step with AdamW.")] = False,
+    batch: Annotated[
+        int | None, Query(description="With `fits`. Else the example's.")
+    ] = None,
+    length: Annotated[int | None, Query(description="With `fits`, for models with one.")] = None,
     types: Annotated[list[str] | None, _several("A module's class or base class.", "type")] = None,
     setting: Annotated[list[str] | None, _several("`name=value` or `name`, in a `type`.")] = None,
     op: Annotated[list[str] | None, _several("An op. `add` finds `add_` too.")] = None,
@@ -54,6 +59,9 @@ def search(
     places: Annotated[int, Query(ge=0, le=10_000, description="The most for each model.")] = 10,
 ) -> SearchAnswer:
     """Find the models that fit every filter, and the places in them."""
+    check_question(batch, length)
+    if (batch or length) and not fits:
+        raise InvalidInput("`batch` and `length` go with `fits`.")
     wanted = Search(
         q=q,
         tags=_filled(tag),
@@ -64,6 +72,8 @@ def search(
         max_params=max_params,
         fits=parse_bytes(fits) if fits else None,
         train=train,
+        batch=batch,
+        length=length,
         types=_filled(types),
         settings=_filled(setting),
         ops=_filled(op),

@@ -11,9 +11,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from catalog.errors import unknown
+from catalog.errors import Damaged, InvalidInput, NotFound, unknown
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.document import Document, Invariant
+from catalog.graph.profiles.memory import reserve_bytes
+from catalog.graph.profiles.profile import Profile
 from catalog.projection.documents import read_document
 from catalog.projection.schema import LAYOUT
 from catalog.projection.search.chains import (
@@ -26,7 +28,7 @@ from catalog.projection.search.chains import (
 )
 from catalog.projection.search.filters import ON_MODEL, UNCOUNTED_OPS
 from catalog.projection.search.settings import modules_by_term, parse_settings
-from catalog.protocol.search import Match, Place
+from catalog.protocol.search import Match, Peak, Place
 from catalog.storage.database import Reads, Record
 from catalog.storage.store import Store
 
@@ -71,8 +73,7 @@ _ON_VERSION = {
       AND ($all_versions OR NOT tag IN coalesce(m.removed_tags, []))))""",
     "min_params": "v.params >= $min_params",
     "max_params": "v.params <= $max_params",
-    "fits": """EXISTS { (v)-[:HAS_PROFILE]->(p)
-      WHERE CASE WHEN $train THEN p.training_bytes ELSE p.inference_bytes END <= $fits }""",
+    "fits": "EXISTS { (v)-[:HAS_PROFILE]->() }",
     "holds": """EXISTS { (v)-[:HAS_GRAPH]->(g)
       WHERE all(name IN $holds WHERE name IN g.held_invariants) }""",
     "broken": """EXISTS { (v)-[:HAS_GRAPH]->(g)
@@ -95,6 +96,9 @@ _PLACES = {
         MATCH (op:Op {{graph: v.graph, index: index}}) USING INDEX SEEK op:Op(graph, index)
         RETURN [op.module, op.index] }}] }}""",
 }
+_PROFILES = """COLLECT { MATCH (v)-[:HAS_PROFILE]->(p)
+    RETURN p {.device, .device_type, .batch, .length, .inference_bytes, .training_bytes, .file}
+    ORDER BY p.device_type = 'cuda' DESC, p.device_type }"""
 _NAMES_IN_USE = """
 MATCH (u:Usage) WHERE u.kind IN $kinds RETURN collect(DISTINCT u.name) AS names
 """
@@ -114,6 +118,9 @@ class Search:
     # Bytes for inference, or with `train` for a training step, by any of a version's profiles.
     fits: int | None = None
     train: bool = False
+    # The size to judge at. By default, that of each profile's example.
+    batch: int | None = None
+    length: int | None = None
     types: list[str] = field(default_factory=list)
     settings: list[str] = field(default_factory=list)
     ops: list[str] = field(default_factory=list)
@@ -139,14 +146,16 @@ def search(
         for row in rows:
             in_chain = _chain_places(store, row["graph"], chain, wanted.places) if chain else None
             paths = _setting_places(store, row["graph"], wanted) if row["is_stale"] else None
-            if (in_chain is None or in_chain[0]) and paths != []:
+            row["peak"] = _fitting_peak(store, row["profiles"], wanted)
+            fits = wanted.fits is None or row["peak"] is not None
+            if (in_chain is None or in_chain[0]) and paths != [] and fits:
                 if len(found) == limit:
                     return found, after
                 if paths:
                     row["places"][0] = [len(paths), paths[: wanted.places]]
                 found.append(_match(row, in_chain or (0, []), wanted.places))
             after = (row["key"], row["model"], row["version"] or 0)
-            if (chain or row["is_stale"]) and time.monotonic() > deadline:
+            if (chain or row["is_stale"] or wanted.fits) and time.monotonic() > deadline:
                 return found, after
         if len(rows) <= limit:
             return found, None
@@ -164,7 +173,11 @@ def hint(db: Reads, wanted: Search) -> str | None:
         for name in names:
             if name not in known:
                 return str(unknown(what, name, known))
-    return "Only a version that has a profile can be said to fit." if wanted.fits else None
+    return (
+        "Only a version with a profile of that size can be said to fit."
+        if wanted.fits
+        else None
+    )
 
 
 def _candidates(
@@ -220,9 +233,36 @@ RETURN m.name AS model, v.number AS version, {"v" if wanted.all_versions else "m
   coalesce(v.archived, false) AS version_archived, {UNCOUNTED_OPS} AS uncounted_ops,
   [(m)-[a:ALIAS]->(v) | a.name] AS aliases, toString(m.updated_at) AS updated_at,
   v.params AS params, v.flops AS flops, v.layers AS layers, v.graph AS graph, {key} AS key,
-  {"paths = []" if settings else "false"} AS is_stale, {" + ".join(places) or "[]"} AS places
+  {"paths = []" if settings else "false"} AS is_stale, {" + ".join(places) or "[]"} AS places,
+  {_PROFILES if wanted.fits else "[]"} AS profiles
 """
     return db.read(query, limit=limit, **parameters)
+
+
+def _fitting_peak(store: Store, profiles: list[Record], wanted: Search) -> Peak | None:
+    """Return the first of a version's profiles that is known to fit. A model may have no length."""
+    for node in profiles:
+        size = (wanted.batch or node["batch"], node["length"] and (wanted.length or node["length"]))
+        count = node["training_bytes" if wanted.train else "inference_bytes"]
+        is_bound = False
+        if size != (node["batch"], node["length"]):
+            count, is_bound = _peak_at(store, node["file"], *size, wanted.train)
+        limit = wanted.fits or 0
+        if count is not None and count + reserve_bytes(node["device_type"], limit) <= limit:
+            judged = {"device": node["device"], "batch": size[0], "length": size[1]}
+            return Peak(**judged, peak_bytes=count, is_upper_bound=is_bound)
+    return None
+
+
+@lru_cache(10_000)
+def _peak_at(
+    store: Store, file: str, batch: int | None, length: int | None, train: bool
+) -> tuple[int | None, bool]:
+    try:
+        answer = Profile.from_json(store.files.get(file)).memory(batch, length, train)
+    except (InvalidInput, NotFound, Damaged):  # `catalog verify` reports a lost file.
+        return None, False
+    return answer["peak_bytes"], answer["basis"] == "upper_bound"
 
 
 def _chain_parameter(chain: tuple[str, ...]) -> Record:
