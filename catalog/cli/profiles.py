@@ -8,10 +8,12 @@ from catalog.cli.adding import prints_to_stderr
 from catalog.cli.options import (
     Arguments,
     Autocast,
+    BatchDims,
     Checkpointing,
     Dtype,
     Inputs,
     Json,
+    LengthDims,
     Lora,
     Method,
     Model,
@@ -20,6 +22,7 @@ from catalog.cli.options import (
     Queue,
     Stored,
     Trust,
+    check_options,
     hf_options,
     typed_pairs,
 )
@@ -204,6 +207,8 @@ def memory(
     inputs: Inputs = None,
     arguments: Arguments = None,
     method: Method = None,
+    batch_dims: BatchDims = None,
+    length_dims: LengthDims = None,
     trust: Trust = False,
     json: Json = False,
 ) -> None:
@@ -227,12 +232,13 @@ def memory(
         "autocast": autocast,
         "trust": trust or None,
         **hf_options(dtype, checkpointing, lora, quantize),
+        **check_options(False, None, batch_dims, length_dims),
     }
     if is_source(model):
         from catalog.client.submissions import trace_request
         from catalog.client.tracing import memory_here
 
-        request = trace_request(model, building | {"profile": True})
+        request = trace_request(model, building | {"profile": True, "check": False})
         with prints_to_stderr():
             body = memory_here(request, device or "meta", question, note)
     elif given := [name for name, value in building.items() if value is not None]:

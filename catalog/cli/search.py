@@ -44,9 +44,7 @@ def search(
         str | None, typer.Option(metavar="24GiB", help="Its profile's peak memory is within this.")
     ] = None,
     train: Annotated[bool, typer.Option("--train", help="With --fits: a training step.")] = False,
-    batch: Annotated[
-        int | None, typer.Option(help="With --fits. Else the example's.")
-    ] = None,
+    batch: Annotated[int | None, typer.Option(help="With --fits. Else the example's.")] = None,
     length: Annotated[int | None, typer.Option(help="With --fits: the sequence length.")] = None,
     all_versions: Annotated[
         bool, typer.Option("--all-versions", help="Not only each model's latest.")

@@ -54,12 +54,19 @@ def diff(a: Graph, b: Graph, profiles: list[list[bytes]], *options: Any) -> Diff
     return diff_with_profiles((a, b), (before, after), *options)
 
 
-def stages(graph: Graph, profile: bytes | None, count: int, by: Balance) -> StagesAnswer:
+def stages(
+    graph: Graph,
+    profile: bytes | None,
+    count: int,
+    by: Balance,
+    batch: int | None,
+    length: int | None,
+) -> StagesAnswer:
     """Balancing by anything but parameters or FLOPs needs a profile's JSON."""
     if by in ("params", "flops"):
-        return graph.stages(count, by)
+        return graph.stages(count, by, batch=batch, length=length)
     assert profile is not None
-    return Profile.from_json(profile).stages(count, by)
+    return Profile.from_json(profile).stages(count, by, batch=batch, length=length)
 
 
 def diff_summary(a: Graph, b: Graph, max_lines: int) -> dict[str, Any]:

@@ -40,9 +40,7 @@ def search(
         str | None, Query(description="`24GiB`: a profile's peak and reserve are within.")
     ] = None,
     train: Annotated[bool, Query(description="With `fits`: a training step with AdamW.")] = False,
-    batch: Annotated[
-        int | None, Query(description="With `fits`. Else the example's.")
-    ] = None,
+    batch: Annotated[int | None, Query(description="With `fits`. Else the example's.")] = None,
     length: Annotated[int | None, Query(description="With `fits`, for models with one.")] = None,
     types: Annotated[list[str] | None, _several("A module's class or base class.", "type")] = None,
     setting: Annotated[list[str] | None, _several("`name=value` or `name`, in a `type`.")] = None,

@@ -173,11 +173,7 @@ def hint(db: Reads, wanted: Search) -> str | None:
         for name in names:
             if name not in known:
                 return str(unknown(what, name, known))
-    return (
-        "Only a version with a profile of that size can be said to fit."
-        if wanted.fits
-        else None
-    )
+    return "Only a version with a profile of that size can be said to fit." if wanted.fits else None
 
 
 def _candidates(
