@@ -1,9 +1,8 @@
 """Commands that trace a model: to a file, by a worker, or here for the catalog."""
 
-import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -52,6 +51,7 @@ from catalog.cli.output import (
     check_writable,
     count,
     note,
+    prints_to_stderr,
     say,
     show_json,
     show_table,
@@ -299,20 +299,6 @@ def _version(body: Body) -> str:
 def _totals(layers: int, ops: int, params: int, flops: int) -> str:
     sizes = f"{count(params)} parameters, {count(flops)} FLOPs"
     return f"{counted(layers, 'layer')}, {counted(ops, 'op')}, {sizes}"
-
-
-@contextmanager
-def prints_to_stderr() -> Iterator[None]:
-    """Keep what a model, or a program that it starts, prints out of the command's result."""
-    sys.stdout.flush()
-    kept = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        os.dup2(kept, 1)
-        os.close(kept)
 
 
 @contextmanager

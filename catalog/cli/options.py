@@ -3,17 +3,53 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import typer
 
-from catalog.cli.output import note
+from catalog.cli.output import note, prints_to_stderr
 from catalog.errors import InvalidInput
+from catalog.names import default_model_name
+from catalog.sources.spec import is_source
 from catalog.textfiles import read_text, typed_value
 
+
+def _saved_if_source(context: typer.Context, model: str) -> str:
+    """Trace a source into a file that lasts as long as the command."""
+    if not is_source(model):
+        return model
+    from catalog.client.models import sidecar_of
+    from catalog.client.submissions import trace_request
+    from catalog.client.tracing import trace_here
+
+    is_measured = context.params.get("by") in _NEEDS_PROFILE
+    options = {"profile": is_measured, "check": context.info_name in ("findings", "diff")}
+    request = trace_request(model, options)
+    if request.spec.traits.is_saved_model:
+        raise InvalidInput(f"Loading {model} can run code. Use `catalog trace --trust` first.")
+    # A model of the hub may be larger than this machine.
+    needs_weights = is_measured and context.params["by"] not in ("memory", "saved_bytes")
+    is_weightless = request.spec.traits.prefix == "hf:" and not needs_weights
+    device = context.params.get("device") or ("meta" if is_weightless else "cpu")
+    with prints_to_stderr():
+        traced = trace_here(request, device, note)
+    folder = context.with_resource(TemporaryDirectory(prefix="catalog-"))
+    path = Path(folder, f"{default_model_name(model)}.json")
+    path.write_text(traced.graph.to_json(), encoding="utf-8")
+    if traced.profile:
+        sidecar_of(path).write_text(traced.profile.to_json(), encoding="utf-8")
+    return str(path)
+
+
+_NEEDS_PROFILE = ("memory", "saved_bytes", "seconds", "time", "backward_seconds")
 Model = Annotated[
     str,
-    typer.Argument(metavar="MODEL", help="name, name:3, name@alias or a saved graph's .json path."),
+    typer.Argument(
+        metavar="MODEL",
+        help="name, name:3, name@alias, a saved graph's .json path, or a source to trace now.",
+        callback=_saved_if_source,
+    ),
 ]
 Stored = Annotated[str, typer.Argument(metavar="MODEL", help="name, name:3 or name@alias.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the HTTP response body.")]

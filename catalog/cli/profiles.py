@@ -4,7 +4,6 @@ from typing import Annotated, Any, cast, get_args
 
 import typer
 
-from catalog.cli.adding import prints_to_stderr
 from catalog.cli.options import (
     Arguments,
     Autocast,
@@ -33,6 +32,7 @@ from catalog.cli.output import (
     count,
     duration,
     note,
+    prints_to_stderr,
     say,
     show,
     show_json,

@@ -9,9 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from catalog.cli import options
-from catalog.cli.adding import prints_to_stderr
 from catalog.cli.options import Json, Model
-from catalog.cli.output import EXIT_FOUND, Body, cell, check_writable, note, say, show, tensor
+from catalog.cli.output import (
+    EXIT_FOUND,
+    Body,
+    cell,
+    check_writable,
+    note,
+    prints_to_stderr,
+    say,
+    show,
+    tensor,
+)
 from catalog.client import Client
 from catalog.client.submissions import trace_request
 from catalog.errors import InvalidInput

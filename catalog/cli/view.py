@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from catalog.cli.adding import prints_to_stderr
 from catalog.cli.options import (
     Arguments,
     Here,
@@ -21,7 +20,14 @@ from catalog.cli.options import (
     Weights,
     tracing_options,
 )
-from catalog.cli.output import check_writable, note, say, warn_of_blind_spots, write_file
+from catalog.cli.output import (
+    check_writable,
+    note,
+    prints_to_stderr,
+    say,
+    warn_of_blind_spots,
+    write_file,
+)
 from catalog.client import Client
 from catalog.client.models import is_saved
 from catalog.errors import InvalidInput
