@@ -76,6 +76,16 @@ def test_the_batch_is_the_dimension_that_nothing_mixes():
     assert named.shape("0") == ["batch", 2, 8]
 
 
+@pytest.mark.parametrize("batch", [1, 2])
+def test_masks_and_a_second_sequence_do_not_hide_the_batch(batch):
+    given = {"src": torch.randn(5, batch, 8), "tgt": torch.randn(4, batch, 8)}
+    given["tgt_mask"] = torch.ones(4, 4).triu(1).bool()
+    given["src_key_padding_mask"] = torch.zeros(batch, 5).bool()
+    graph = catalog.trace(nn.Transformer(8, 2, 1, 1, 12).eval(), (), given)
+    assert graph.shape("decoder.norm") == [4, "batch", 8]
+    assert graph.shape("input:src_key_padding_mask") == ["batch", 5]
+
+
 def test_a_loss_does_not_hide_the_batch():
     parts = {"table": nn.Embedding(50, 4), "rnn": nn.GRU(4, 4)}
     model = net(lambda m, x: m.rnn(m.table(x))[0].square().mean(), **parts)

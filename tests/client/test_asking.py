@@ -37,6 +37,9 @@ def model(client, saved):
         "op 1",
         "costliest --by params",
         "findings",
+        "shape head",
+        "coupled stem 0 1",
+        "channel-groups",
     ],
 )
 def test_stored_and_saved_graphs_answer_alike(served, saved, model, question):

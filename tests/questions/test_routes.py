@@ -105,6 +105,20 @@ def test_bad_questions(http, base, route, status, words):
     assert words in refused(http.get(f"{base}/{route}"), status)
 
 
+def test_shapes_and_channels(http, base, resnet):
+    assert http.get(f"{base}/shape", params={"of": "fc"}).json()["symbolic_shape"] == [
+        "batch",
+        1000,
+    ]
+    asked = {"of": "layer1.0.conv1", "channels": [5, 7]}
+    coupled = http.get(f"{base}/coupled", params=asked).json()
+    assert coupled["items"] == resnet.coupled("layer1.0.conv1", [5, 7])["items"]
+    assert coupled["items"][0] == {"tensor": "layer1.0.conv1.weight", "dim": 0, "indices": [5, 7]}
+    assert len(http.get(f"{base}/channel_groups").json()["items"]) == 12
+    refused = http.get(f"{base}/coupled", params=asked | {"channels": 64})
+    assert refused.status_code == 422 and "has 64 channels" in refused.text
+
+
 def test_versions_that_cannot_answer(http, store):
     name = unique()
     assert name in refused(http.get(f"/models/{name}/versions/1/feeders?of=fc"), 404)

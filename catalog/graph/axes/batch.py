@@ -81,9 +81,9 @@ class Layout:
 
     def add_other_batches(self) -> bool:
         """Find the batch in the other inputs. Return False if one disagrees on its size."""
-        ((leading, (position,)),) = self.batch_dims.items()
-        later = [dim for t in self.inputs for dim in self.axes.dims[t.name][position + 1 :]]
-        others = [*later, *self.axes.dims[leading]]
+        ((position,),) = self.batch_dims.values()
+        given = [self.axes.dims[tensor.name] for tensor in self.inputs]
+        others = [dim for dims in given for at, dim in enumerate(dims) if at != position]
         for tensor in self.inputs:
             if places := self._places(tensor, self.batch):
                 self.batch_dims[tensor.name] = places
