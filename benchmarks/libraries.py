@@ -1,4 +1,4 @@
-"""Traces small models of other libraries, built from their own code. See docs/coverage.md.
+"""Traces small models of other libraries, built from their own code. See docs/sources.md.
 
 Ultralytics is under the AGPL, so no extra installs it. Without it, its rows say so.
 """

@@ -1,4 +1,4 @@
-"""Runs torch's own operator and module samples under `record`. See docs/coverage.md.
+"""Runs torch's own operator and module samples under `record`. See docs/sources.md.
 
 Each sample must give the result of a plain run. Each operand that changes the result when it is
 disturbed must have an edge to it. And where the profiler sees a matrix product, the FLOPs must be

@@ -1,4 +1,4 @@
-"""Traces the model zoos, and reports each failure and blind spot. See docs/coverage.md.
+"""Traces the model zoos, and reports each failure and blind spot. See docs/sources.md.
 
 Each model is tried in a fork of one warm process, under limits on time and memory.
 """

@@ -12,7 +12,6 @@ from typing import Any
 import yaml
 
 from catalog.errors import CatalogError, InvalidInput, NotFound, TraceError, Unavailable
-from catalog.settings.client import ClientSettings
 from catalog.sources.extras import import_extra
 from catalog.sources.model_files import is_inside
 
@@ -162,6 +161,8 @@ def versions_of(client: Any, model: str) -> dict[int, Any]:
 
 
 def all_pages(search: Callable[..., Any]) -> Iterator[Any]:
+    from catalog.settings.client import ClientSettings  # Every command imports this file.
+
     size, token = ClientSettings.load().mlflow_page_size, None
     while True:
         page = search(max_results=size, page_token=token)

@@ -31,12 +31,12 @@ def load(
     if changes:
         known = config_class.from_dict(_offline(fields)).to_dict()
         fields = _changed(fields, changes, known, config_class.attribute_map)
+    saved = _saved_quantization(fields)
     fields = _offline(fields)
     options = {name: fields.pop(name) for name in _KERNEL_CHOICES if name in fields}
     if request.dtype:
         options["dtype"] = request.dtype  # Or the parts of a composite config keep their own.
     config = config_class.from_dict(fields)
-    saved = _saved_quantization(fields)
     if classes is not None and type(config) in classes:
         model_class = classes[type(config)]
     else:
