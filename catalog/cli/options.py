@@ -1,5 +1,6 @@
 """Arguments and options that many commands share, and readers for what people type in them."""
 
+import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -110,9 +111,10 @@ def amount(text: str | None, option: str) -> int | None:
         return None
     digits = re.sub(r"[,_](?=\d{3}(\D|$))", "", text.strip().lower())
     match = re.fullmatch(r"(\d+(?:\.\d+)?(?:e\d{1,2})?) ?([kmbgt]?)", digits)
-    if not match:
+    number = float(match[1]) * _MULTIPLES[match[2]] if match else math.inf
+    if number >= 2**63:
         raise InvalidInput(f"{option} takes a number such as 25000000, 25M or 1.5B, not {text!r}.")
-    return round(float(match[1]) * _MULTIPLES[match[2]])
+    return round(number)
 
 
 def group(help: str) -> typer.Typer:

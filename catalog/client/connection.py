@@ -216,13 +216,15 @@ class Connection:
 
     @cached_property
     def _http(self) -> httpx.Client:
+        from importlib.metadata import version
+
         server = self.server
         settings = client_settings()
         read, connect = settings.client_timeout_seconds, settings.client_connect_seconds
         authorization = {"Authorization": f"Bearer {server.token}"} if server.token else {}
         return httpx.Client(
             base_url=f"{server.url}/api/v1",
-            headers={"User-Agent": "torch-catalog", **authorization},
+            headers={"User-Agent": f"torch-catalog/{version('torch-catalog')}", **authorization},
             timeout=httpx.Timeout(self._timeout or read, connect=connect),
             # Loading certificates takes longer than a question, and plain HTTP has no use for them.
             verify=_trusted_certificates() if server.url.startswith("https:") else False,

@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from catalog import Client
 from catalog.errors import TooLarge
 from catalog.settings.api import ApiSettings
 from catalog_api.limits import check_nesting
 from catalog_api.paging import encode_cursor
-from tests.registry.support import document, ok, refused
+from tests.registry.support import document, ok, publish, refused
 
 JSON = {"Content-Type": "application/json"}
 
@@ -151,6 +152,18 @@ def test_the_description_is_whole(http):
     assert referred <= set(schemas)
     ids = [op["operationId"] for ops in description["paths"].values() for op in ops.values()]
     assert len(ids) == len(set(ids))
+
+
+def test_a_client_that_is_too_old_for_a_finding_is_told_to_upgrade(api, http, name):
+    path, old = f"/models/{name}/versions/latest/findings", {"User-Agent": "torch-catalog"}
+    publish(http, name)
+    ok(http.get(path, headers=old))
+    graph, arguments = document(), {"p": 0.5, "training": True}
+    graph["ops"][0] |= {"name": "dropout", "arguments": arguments, "all_arguments": arguments}
+    publish(http, name, graph)
+    assert "Upgrade torch-catalog" in refused(http.get(path, headers=old), 409)
+    with Client(api.url, api.token) as client:
+        assert "dropout_in_eval" in [item["kind"] for item in client.findings(name)["items"]]
 
 
 def test_the_docs_list_every_route(http):

@@ -6,13 +6,14 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from catalog.errors import InvalidInput
+from catalog.errors import Conflict, InvalidInput
 from catalog.graph import answers
 from catalog.graph.analysis.cuts.answers import CutsAnswer
 from catalog.graph.analysis.flow import Relation
 from catalog.graph.analysis.questions import QUESTIONS
 from catalog.graph.answers import By
 from catalog.graph.figures import COSTS, MEASURES
+from catalog.graph.format.baseline import KINDS_ADDED_IN
 from catalog.projection import from_document
 from catalog.projection.pool import DocumentPool
 from catalog.projection.stored import StoredGraph
@@ -212,7 +213,16 @@ def findings(
     request: Request, name: str, version: VersionPath, limit: Limit = None, cursor: Cursor = None
 ) -> Response:
     """List what never ran, gets no gradient, is thrown away, is tied or cannot be seen."""
-    return _ask(request, "findings", limit, cursor)
+    answer = _ask(request, "findings", limit, cursor)
+    # Only the 0.2 client sends this name with no release. It would write a newer kind of finding
+    # into a baseline that it cannot read.
+    if request.headers.get("user-agent") == "torch-catalog":
+        kinds = {item["kind"] for item in msgspec.json.decode(answer.body)["items"]}
+        if newer := sorted(kinds & KINDS_ADDED_IN[3]):
+            raise Conflict(
+                f"This client is too old to check for {newer[0]}. Upgrade torch-catalog."
+            )
+    return answer
 
 
 def type_names(types: list[str] | None) -> list[str] | None:

@@ -16,7 +16,7 @@ from catalog.graph.document import FORMAT as GRAPH_FORMAT
 from catalog.textfiles import read_text
 
 # The kinds that each version added. An earlier baseline does not judge them.
-_ADDED_IN = {
+KINDS_ADDED_IN = {
     2: {"unregistered_module"},
     3: {"batch_leak", "future_leak", "padding_leak", "non_finite", "dropout_in_eval"}
     | {"scrambled_reshape", "accidental_broadcast", "double_softmax"},
@@ -40,7 +40,9 @@ def read_baseline(path: str | Path) -> set[str]:
             f"{path} is not a baseline: {error}. Write one with `catalog check --write-baseline`."
         ) from None
     entries = {f"{kind}:{name}" for kind, names in baseline.accepted.items() for name in names}
-    return entries.union(*(kinds for since, kinds in _ADDED_IN.items() if since > baseline.version))
+    return entries.union(
+        *(kinds for since, kinds in KINDS_ADDED_IN.items() if since > baseline.version)
+    )
 
 
 def write_baseline(path: str | Path, findings: Iterable[Finding]) -> None:
@@ -75,7 +77,7 @@ def unjudged(findings: Iterable[Finding], accepted: Set[str]) -> list[Finding]:
 
 def stale(findings: Iterable[Finding], accepted: Set[str]) -> list[str]:
     """Return the entries that no finding needs any more."""
-    return sorted(set(accepted).difference(*_ADDED_IN.values(), *map(_entries, findings)))
+    return sorted(set(accepted).difference(*KINDS_ADDED_IN.values(), *map(_entries, findings)))
 
 
 def _entries(finding: Finding) -> set[str]:
