@@ -14,7 +14,7 @@ from catalog.graph.formatting import module_name, shape_text
 from catalog.graph.graph import Graph
 from catalog.tracer._torch import no_modes
 from catalog.tracer.api import trace
-from catalog.tracer.checks import in_eval_mode
+from catalog.tracer.checks.runner import in_eval_mode
 from catalog.tracer.checks.sums import plain_values, weighted
 from catalog.tracer.containers import replace_tensors
 

@@ -181,7 +181,7 @@ def compare(
     json: Json = False,
 ) -> None:
     """Name the first layer at which two models' values part, and exit with 1 if there is one."""
-    from catalog.sources.build import compare_sources as compare_here
+    from catalog.client.tracing import compare_here
 
     files = weights or [None]
     if len(files) > 2:

@@ -45,6 +45,12 @@ def memory_here(
     return dict(plan_memory(plan, lambda stage: progress(f"{request.source}: {stage}")))
 
 
+def compare_here(a: TraceRequest, b: TraceRequest, device: str) -> dict[str, Any]:
+    from catalog.sources.build import compare_sources
+
+    return dict(compare_sources(a, b, device))
+
+
 def _traced(made: Graph | Profile, facts: dict[str, Any]) -> Traced:
     return Traced(made.graph, facts, made) if isinstance(made, Profile) else Traced(made, facts)
 

@@ -9,52 +9,47 @@ A false error is worse than none, so whatever has an innocent explanation is "no
 
 import math
 import re
-import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple, get_args
 
 import torch
 from msgspec.structs import replace
-from torch import Tensor, nn
+from torch import Tensor
 
 from catalog.graph.analysis.findings.behaviour import expects_causal, has_causal_class
 from catalog.graph.document import Op, Property, Verdict
 from catalog.graph.formatting import some
 from catalog.graph.graph import Graph
-from catalog.settings.sources import SourceSettings
 from catalog.tracer._torch import no_modes
-from catalog.tracer.assemble import Declared, assemble
 from catalog.tracer.checks import sums
 from catalog.tracer.checks.inputs import LOSS, Batch, Inputs, along, other_length
-from catalog.tracer.checks.sums import Sums, Unchanged
-from catalog.tracer.containers import labelled_tensors, replace_tensors
-from catalog.tracer.session import ModelCall, Session
+from catalog.tracer.checks.runner import (
+    Outputs,
+    Runner,
+    Untested,
+    inconclusive_on_error,
+    is_out_of_memory,
+    output_name,
+    ready_for_experiments,
+)
+from catalog.tracer.checks.sums import Unchanged
+from catalog.tracer.containers import labelled_tensors
+from catalog.tracer.session import ModelCall
 
 _BATCH = 3
 # Relative changes that rounding explains in float32, where experts regroup rows, and in general
 # as a multiple of the dtype's epsilon. A leak must be several times larger.
 _ROUNDING, _ROUNDING_EPSILONS, _LEAK_FACTOR = 4e-6, 2, 6
-# A parameter that is no larger hides what lies behind it, as LayerScale's 1e-6 does.
-_NEARLY_ZERO = 1e-4
 _REGROUPS = {"topk", "nonzero", "argsort", "sort"}
 # What these mix in may cancel out, as a maximum does that is subtracted before a softmax.
 _CANCELS = re.compile("^a?(max|min)$|fft|logsumexp")
 _SAMPLES = re.compile("rand|normal|uniform|bernoulli|gamma|dirichlet|poisson|nomial|exponential")
 _SEQUENCE_LAYERS = re.compile("attention|^(lstm|gru|rnn_tanh|rnn_relu)$")
 
-Outputs = dict[str, Sums]
 Outcome = Literal["held", "leaks", "unclear"]
-
-
-class _Untested(Exception):
-    """Gives the reason for which an experiment shows nothing."""
-
-
-class _OutOfTime(BaseException):
-    """Ends a run from within. A model's own `except Exception` does not catch it."""
 
 
 class _Axes(NamedTuple):
@@ -85,21 +80,21 @@ def is_finite(result: Any) -> bool:
 
 def checked(graph: Graph, call: ModelCall, was_finite: bool) -> Graph:
     """Return the graph with the verdicts of the experiments. The model is left as it was."""
-    runner = _Runner(graph, call)
+    runner = Runner(graph, call)
     verdicts: dict[Property, Verdict] = {}
     with warnings.catch_warnings(), ExitStack() as stack:
         warnings.simplefilter("ignore")  # The trace has shown the model's own.
         try:
             if any(parameter.is_meta for parameter in call.root.parameters()):
-                raise _Untested("The model was traced without weights.")
+                raise Untested("The model was traced without weights.")
             verdicts["finite"] = Verdict(True) if was_finite else _verdict(runner.non_finite)
-            with _inconclusive_on_error("Preparing the experiments failed"):
-                stack.enter_context(_ready_for_experiments(call.root))
+            with inconclusive_on_error("Preparing the experiments failed"):
+                stack.enter_context(ready_for_experiments(call.root))
                 experiments = _Experiments(graph, runner)
             verdicts["batch"] = _verdict(experiments.batch)
             verdicts["causal"] = _verdict(experiments.causal)
             verdicts["padding"] = _verdict(experiments.padding)
-        except _Untested as untested:
+        except Untested as untested:
             verdicts = dict.fromkeys(get_args(Property), Verdict(reason=str(untested))) | verdicts
     checks = {name: verdicts[name] for name in get_args(Property)}
     made = Graph(replace(graph.document, checks=checks), graph.kept)
@@ -109,151 +104,20 @@ def checked(graph: Graph, call: ModelCall, was_finite: bool) -> Graph:
 
 def _verdict(experiment: Callable[[], Verdict]) -> Verdict:
     try:
-        with _inconclusive_on_error("The experiment failed"):
+        with inconclusive_on_error("The experiment failed"):
             return experiment()
-    except _Untested as untested:
+    except Untested as untested:
         return Verdict(reason=str(untested))
-
-
-@contextmanager
-def _inconclusive_on_error(what: str) -> Iterator[None]:
-    try:
-        yield
-    except _Untested:
-        raise
-    except _OutOfTime:
-        raise _Untested("The checks ran out of time. Raise CATALOG_CHECK_SECONDS.") from None
-    except Exception as error:  # The model's own, on inputs that it was not made for.
-        if _is_out_of_memory(error):
-            raise _Untested("The checks ran out of memory.") from None
-        raise _Untested(f"{what} with {type(error).__name__}.") from None
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    return isinstance(error, MemoryError) or bool(re.search("(out of|allocate) memory", str(error)))
-
-
-@contextmanager
-def in_eval_mode(model: nn.Module) -> Iterator[None]:
-    """Set the flags alone: a model's own `train` may do more, such as merge LoRA weights."""
-    training = [module for module in model.modules() if getattr(module, "training", False)]
-    try:
-        for module in training:
-            module.training = False
-        yield
-    finally:
-        for module in training:
-            module.training = True
-
-
-@contextmanager
-def _ready_for_experiments(model: nn.Module) -> Iterator[None]:
-    """Switch to eval mode, and fill weights at zero. Their own memory is never written."""
-    generator = torch.Generator().manual_seed(0)
-
-    def swap(weight: Tensor, data: Tensor) -> None:
-        with torch.inference_mode(weight.is_inference()):
-            weight.data = data.clone() if data.is_inference() != weight.is_inference() else data
-
-    with in_eval_mode(model), ExitStack() as stack:
-        for name, weight in model.named_parameters():
-            is_plain = type(weight) is nn.Parameter and weight.layout is torch.strided
-            if not is_plain or name.endswith("bias") or weight.dtype.itemsize == 1:
-                continue
-            if weight.is_floating_point() and weight.numel() and _is_nearly_zero(weight.detach()):
-                filled = torch.rand(weight.shape, generator=generator, device="cpu")
-                fan_in = weight[0].numel() if weight.dim() > 1 else 0
-                filled = (2 * filled - 1) / fan_in**0.5 if fan_in else 0.25 + filled / 2
-                stack.callback(swap, weight, weight.data)
-                swap(weight, filled.to(weight))
-        yield
-
-
-def _is_nearly_zero(weight: Tensor) -> bool:
-    return float(weight.min()) >= -_NEARLY_ZERO and float(weight.max()) <= _NEARLY_ZERO
-
-
-class _Runner:
-    """Runs the model on other inputs, each time from the same state and random numbers."""
-
-    def __init__(self, graph: Graph, call: ModelCall) -> None:
-        self._graph, self._call = graph, call
-        self.example: Batch = dict(labelled_tensors(call.named))
-        self._deadline = time.monotonic() + SourceSettings.load().check_seconds
-
-    def outputs(self, inputs: Batch) -> Outputs:
-        return self._run(inputs, lambda tensor: None)[1]
-
-    def traced(self, inputs: Batch) -> tuple[Graph, Outputs]:
-        """Also return the run's graph, which keeps the sums of every tensor."""
-        session, outputs = self._run(inputs, sums.sums_of)
-        return assemble(session, Declared()), outputs
-
-    def non_finite(self) -> Verdict:
-        if any("pad" in label and mask.all() for label, mask in self.example.items()):
-            raise _Untested("The example's mask marks every position as padding.")
-        graph, outputs = self.traced({})
-        if found := sums.start_of_non_finite(graph):
-            output, at = found
-            what = "NaN" if outputs[output].has_nan else "an infinity"
-            return self.verdict_at(graph, at, f"The {_output_name(output)} has {what}.")
-        if any(each.has_nan for each in outputs.values()):
-            raise _Untested("An output has NaN that comes from an input, or from outside torch.")
-        if not any(each.has_infinity for each in outputs.values()):
-            raise _Untested("A second run of the example did not repeat its NaN or infinity.")
-        return Verdict(True)
-
-    def verdict_at(self, run: Graph, at: int, reason: str) -> Verdict:
-        """Blame an op of another run, by its place in the traced graph."""
-        op, key = run.ops[at], list(sums.op_keys(run.document))[at]
-        places = {each: index for index, each in enumerate(sums.op_keys(self._graph.document))}
-        module = op.module if op.module in self._graph.structure.modules else ""
-        return Verdict(False, reason, places.get(key), op.name, module, op.source)
-
-    def _run(self, inputs: Batch, summarize: Callable[[Tensor], Any]) -> tuple[Session, Outputs]:
-        call = self._call
-        results: list[tuple[str, Sums | None]] = []
-        new = {
-            id(self.example[label]): tensor.detach().requires_grad_(
-                self.example[label].requires_grad
-            )
-            for label, tensor in inputs.items()
-        }
-        args, kwargs, named = replace_tensors(
-            (call.args, call.kwargs, call.named), lambda tensor: new.get(id(tensor), tensor)
-        )
-        if any(id(tensor) in new for _, tensor in labelled_tensors(named)):
-            raise _Untested("The inputs are in an object that cannot be copied. Pass a dict.")
-
-        def keep(tensor: Tensor) -> Any:
-            if time.monotonic() > self._deadline:
-                raise _OutOfTime
-            return summarize(tensor)
-
-        def run(*args: Any, **kwargs: Any) -> Any:
-            result = call.run(*args, **kwargs)
-            # Summed at once: an output may lie in an input's memory, which is put back.
-            results.extend((label, sums.sums_of(each)) for label, each in labelled_tensors(result))
-            return result
-
-        session = Session(call.root, backward=False, keep=keep)
-        try:
-            with torch.set_grad_enabled(any(op.differentiates for op in self._graph.ops)):
-                session.run(ModelCall(call.root, call.owner, run, args, kwargs, named))
-        finally:
-            if session.snapshot:  # What it cached may come from filled weights, or another size.
-                session.snapshot.restore_attributes()
-        return session, {label or "0": found for label, found in results if found}
 
 
 class _Experiments:
     """With nothing found these take 12 runs at most: 3 to begin, then 2, 3 and 4."""
 
-    def __init__(self, graph: Graph, runner: _Runner) -> None:
+    def __init__(self, graph: Graph, runner: Runner) -> None:
         self._graph, self._runner = graph, runner
         self._inputs = Inputs(graph.structure, runner.example)
         if not any(each.can_vary for each in self._inputs.by_label.values()):
-            raise _Untested("No input has values that can be varied.")
+            raise Untested("No input has values that can be varied.")
         tensors = graph.structure.tensors
         made = {tensors[name].dtype for op in graph.ops for name in op.outputs}
         halves = [getattr(torch, name) for name in made & {"float16", "bfloat16"}]
@@ -270,28 +134,28 @@ class _Experiments:
 
     def batch(self) -> Verdict:
         if self._why_no_batch:
-            raise _Untested(self._why_no_batch)
+            raise Untested(self._why_no_batch)
         inputs = self._inputs.by_label
         varied = {k: v.batch_dims[0] for k, v in inputs.items() if v.can_vary and v.batch_dims}
         # A loss has no batch dimension, and the scores of all pairs have two.
         dims = {label: axes.batch for label, axes in self._axes.items() if len(axes.batch) == 1}
         if not dims:
-            raise _Untested("No output has one result for each sample.")
+            raise Untested("No output has one result for each sample.")
         trials = []
         for sample in (0, _BATCH - 1):
             unchanged = {_BATCH: torch.arange(_BATCH, device="cpu") == sample}
             trials.append(self._compare(self._first, self._outputs, varied, unchanged, dims))
             if output := _first_leak(trials[-1]):
-                text = f"Sample {sample} of the {_output_name(output)} depends on other samples."
+                text = f"Sample {sample} of the {output_name(output)} depends on other samples."
                 if self._holds_along_other_dimension(output, varied):
-                    raise _Untested("The second dimension may be the batch. Name batch_dims.")
+                    raise Untested("The second dimension may be the batch. Name batch_dims.")
                 return self._blame(trials[-1], output, text, self._excuse_batch)
         return _held(outcome for trial in trials for outcome in trial.outcomes.values())
 
     def causal(self) -> Verdict:
         varied = self._inputs.sequences()
         if not varied:
-            raise _Untested("No input is a sequence of tokens. For another kind, say it is causal.")
+            raise Untested("No input is a sequence of tokens. For another kind, say it is causal.")
         length = self._inputs.by_label[next(iter(varied))].length
         dims = {
             label: axes.lengths[length]
@@ -299,7 +163,7 @@ class _Experiments:
             if len(axes.lengths.get(length, ())) == 1
         }
         if length < 2 or not dims:
-            raise _Untested("No output has one result for each of several positions.")
+            raise Untested("No output has one result for each of several positions.")
         trials = []
         # A leak inside blocks hides from a change that starts on a block's edge.
         for start in dict.fromkeys([min(length // 2 | 1, length - 1), length - 1, 1]):
@@ -307,7 +171,7 @@ class _Experiments:
             trials.append(self._compare(self._first, self._outputs, varied, unchanged, dims))
             if output := _first_leak(trials[-1]):
                 text = (
-                    f"Positions before {start} of the {_output_name(output)} depend on position "
+                    f"Positions before {start} of the {output_name(output)} depend on position "
                     f"{start} or later of {some(list(varied))}."
                 )
                 is_small = trials[-1].leakage[output] < self._beyond_rounding
@@ -325,13 +189,13 @@ class _Experiments:
         """
         masks = self._inputs.masks
         if not masks:
-            raise _Untested("No input is a padding mask, such as attention_mask.")
+            raise Untested("No input is a padding mask, such as attention_mask.")
         sides = [masks[0].side] if masks[0].side else ["right", "left"]
         trials: dict[str, _Trial] = {}
         for side in sides:
             try:
                 trials[side] = self._padded(side, flipped=False)
-            except _Untested:
+            except Untested:
                 if not trials:
                     raise
         usual, left = trials[sides[0]], trials.get("left") if len(sides) > 1 else None
@@ -342,7 +206,7 @@ class _Experiments:
             if left and on_left == "leaks" and self._must_bear_left_padding(output):
                 return self._blame_padding(left, output, "left")
         if _first_leak(usual):
-            raise _Untested(
+            raise Untested(
                 "It holds with padding on the left only. Pad the example as your data is."
             )
         return _held(usual.outcomes.values())
@@ -358,7 +222,7 @@ class _Experiments:
             self._why_no_batch = f"The model does not run on a batch of {_BATCH}."
         batch = None if outputs is None else _BATCH - 1
         if outputs is None:
-            with _inconclusive_on_error("On other values of its inputs, the model failed"):
+            with inconclusive_on_error("On other values of its inputs, the model failed"):
                 outputs = self._runner.outputs(first := self._inputs.first(None))
         self._first, self._outputs = first, outputs
 
@@ -385,7 +249,7 @@ class _Experiments:
         try:
             return self._runner.outputs(inputs)
         except Exception as error:
-            if isinstance(error, _Untested) or _is_out_of_memory(error):
+            if isinstance(error, Untested) or is_out_of_memory(error):
                 raise
             return None
 
@@ -432,7 +296,7 @@ class _Experiments:
     ) -> _Trial:
         """Change the inputs, and judge the outputs in `dims`. One with none must not move."""
         after = self._inputs.changed(before, varied, unchanged)
-        with _inconclusive_on_error("On other values of its inputs, the model failed"):
+        with inconclusive_on_error("On other values of its inputs, the model failed"):
             results = self._runner.outputs(after)
         trial = _Trial(before, after, unchanged, outputs, {}, {})
         for label, own in dims.items():
@@ -486,7 +350,7 @@ class _Experiments:
             own = [dim for length in unchanged for dim in axes.lengths[length]]
             if len(own) == 1 or (not own and len(axes.batch) == 1):
                 dims[label] = own
-        with _inconclusive_on_error("With padding in its mask, the model failed"):
+        with inconclusive_on_error("With padding in its mask, the model failed"):
             outputs = self._runner.outputs(before)
         return self._compare(before, outputs, varied, unchanged, dims)
 
@@ -503,16 +367,16 @@ class _Experiments:
         others = [k for k in self._inputs.by_label if re.search("mask|len", k) and k not in masks]
         if self._inputs.searches_tokens or others:
             clue = some(others) or "its tokens"
-            raise _Untested(f"The model may tell padding by {clue}, and not by {masks[0]} alone.")
+            raise Untested(f"The model may tell padding by {clue}, and not by {masks[0]} alone.")
         is_certain = all(mask.is_certain for mask in self._inputs.masks)
         if not is_certain and self._padded(side, flipped=True).outcomes.get(output) == "held":
-            raise _Untested(f"The example does not show which value of {masks[0]} is padding.")
+            raise Untested(f"The example does not show which value of {masks[0]} is padding.")
         what = (
             "Real positions of the {} depend"
             if any(self._axes[output].lengths.values())
             else "The {} depends"
         )
-        text = f"{what.format(_output_name(output))} on what {some(masks)} marks as padding"
+        text = f"{what.format(output_name(output))} on what {some(masks)} marks as padding"
         return self._blame(trial, output, f"{text}, on the {side}.")
 
     def _blame(
@@ -527,22 +391,20 @@ class _Experiments:
         after, _ = self._runner.traced(trial.after)
         at = sums.start_of_leak(before, after, output, trial.unchanged, self._tolerance)
         if at is None:
-            raise _Untested("An output moved, but no op could be found that moved it.")
+            raise Untested("An output moved, but no op could be found that moved it.")
         op, tensors = before.ops[at], before.structure.tensors
         is_discrete = not any("float" in tensors[name].dtype for name in op.outputs)
         # Sorting tokens by expert mixes them all, and changes only how their sums are rounded.
         if (is_discrete or op.name in _REGROUPS) and trial.leakage[output] < 1000 * self._tolerance:
-            raise _Untested(
-                f"An output moved a little, which rounding after {op.name} may explain."
-            )
+            raise Untested(f"An output moved a little, which rounding after {op.name} may explain.")
         if _CANCELS.search(op.name) and trial.leakage[output] < self._beyond_rounding:
-            raise _Untested(f"An output moved no more than rounding in {op.name} may explain.")
+            raise Untested(f"An output moved no more than rounding in {op.name} may explain.")
         if any("quantize" in name for name in (op.name, *op.aten)):
-            raise _Untested(f"{op.name} chooses its quantization scale from all of its input.")
+            raise Untested(f"{op.name} chooses its quantization scale from all of its input.")
         if _SAMPLES.search(op.name):
-            raise _Untested(f"The random numbers that {op.name} draws depend on the input.")
+            raise Untested(f"The random numbers that {op.name} draws depend on the input.")
         if reason := excuse(before, op):
-            raise _Untested(reason)
+            raise Untested(reason)
         return self._runner.verdict_at(before, at, text)
 
     def _check_repeats(self, trial: _Trial, output: str, again: Outputs) -> None:
@@ -552,7 +414,7 @@ class _Experiments:
             or old.shape != new.shape
             or sums.largest(sums.changes(old, new)) > self._tolerance
         ):
-            raise _Untested("The model gives different results for the same input and seed.")
+            raise Untested("The model gives different results for the same input and seed.")
 
     def _holds_along_other_dimension(self, output: str, varied: dict[str, int]) -> bool:
         """Recognise a sequence-first model whose axes were lost behind an op with no rule."""
@@ -592,11 +454,7 @@ def _first_leak(trial: _Trial) -> str | None:
 def _held(outcomes: Iterable[Outcome]) -> Verdict:
     found = set(outcomes)
     if "unclear" in found:
-        raise _Untested("An output had NaN, changed its shape, or moved as little as rounding may.")
+        raise Untested("An output had NaN, changed its shape, or moved as little as rounding may.")
     if not found:
-        raise _Untested("No output that could be judged responds to the inputs.")
+        raise Untested("No output that could be judged responds to the inputs.")
     return Verdict(True)
-
-
-def _output_name(label: str) -> str:
-    return "output" if label == "0" else f"output {label}"
