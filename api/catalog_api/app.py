@@ -37,7 +37,6 @@ from catalog_api.routes import (
     registry,
     search,
     sso,
-    submit,
     webhooks,
 )
 from catalog_api.upkeep import Upkeep
@@ -52,7 +51,6 @@ ROUTERS = [
     registry.router,
     profiles.router,
     publish.router,
-    submit.router,
     jobs.router,
     access.router,
     webhooks.router,

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from catalog_api.routes.submit import is_open
+from catalog_api.routes.jobs import is_open
 from tests.stacks import Stack, private_stack, wait_until
 from tests.workers.jobs import (
     TINY_BERT,

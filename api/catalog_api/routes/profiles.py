@@ -25,7 +25,7 @@ from catalog_api.deps import (
 )
 from catalog_api.limits import check_nesting, read_body
 from catalog_api.routes.documents import Opened, Reveal
-from catalog_api.routes.submit import BrokerDep, MustIsolate
+from catalog_api.routes.jobs import BrokerDep, MustIsolate
 
 router = APIRouter(prefix="/models/{name}/versions/{version}", tags=["profiles"])
 
