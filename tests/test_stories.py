@@ -33,6 +33,15 @@ def test_module_dependencies(printed):
     assert "layer1.0 runs: conv2d, batch_norm, relu, conv2d, batch_norm, add_, relu" in output
 
 
+def test_pruning(printed):
+    assert printed(6).splitlines() == [
+        "11,689,512 parameters became 5,338,392",
+        "torch.Size([1, 1000])",
+        "148,704 parameters became 130,272",
+        "torch.Size([1, 8, 100])",
+    ]
+
+
 def test_layer_graph(printed):
     output = printed(2)
     assert "connected: True" in output

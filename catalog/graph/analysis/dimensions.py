@@ -84,6 +84,8 @@ def channel_groups(index: GraphIndex, layer: str | None = None) -> ChannelGroups
     if layer is None:
         calls = sorted(enumerate(index.calls.calls), key=lambda pair: not pair[1].module.is_layer)
         results = [(call.name, index.first_result(at)) for at, call in calls]
+        # A rotary embedding's entries are inside the heads, which are the units that can go.
+        results = [pair for pair in results if pair[1] and known.depends_on_inputs(pair[1])]
     else:
         results = [(layer, _tensor_of(index, layer))]
     groups: dict[Axis, ChannelGroup] = {}

@@ -16,7 +16,7 @@ class Unit(NamedTuple):
     """One entry of an axis whose entries can change places: a channel, or a whole head."""
 
     axis: Axis
-    index: int
+    entry: int
 
 
 class WeightDim(NamedTuple):
@@ -66,6 +66,9 @@ class Channels:
                 firsts = sum(weight.tensor in own and weight.dim == 0 for weight in weights)
                 scores.append((firsts, sum(w.tensor in own for w in weights), len(weights), at))
         return self.dim(tensor, max(scores)[-1]) if scores else None
+
+    def depends_on_inputs(self, tensor: str) -> bool:
+        return tensor in self._axes.activations
 
     def why_no_channels(self, tensor: str) -> str:
         """Explain a result along which no weight lies, as after an op with no rule."""

@@ -1,6 +1,6 @@
 """One op as a rule reads it: its tensors' shapes, its arguments, and what its index selects."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -35,7 +35,8 @@ class Operands:
 
     def check(self) -> None:
         """Refuse a nested tensor, and an op under vmap, whose `dim` skips a dimension."""
-        if self.op.vmap_levels or None in chain(*self.shapes, *self.result_shapes):
+        sizes: Iterable[int | None] = chain(*self.shapes, *self.result_shapes)
+        if self.op.vmap_levels or None in sizes:
             raise NoRule
 
     def argument(self, name: str, default: Any = _REQUIRED) -> Any:
@@ -94,7 +95,7 @@ class Pick(NamedTuple):
     """`x[3]`, which drops the dimension."""
 
     dim: int
-    index: int
+    entry: int
 
 
 class Lookup(NamedTuple):
@@ -148,6 +149,7 @@ def _subscript(op: Operands) -> Selection:
     if index is None or any(isinstance(item, bool) for item in index):
         raise NoRule
     operands = iter(range(1, len(op.inputs)))
+    items: list[tuple[Any, int | None]]
     items = [(item, next(operands) if item == "tensor" else None) for item in index]
 
     def width(item: Any, operand: int | None) -> int:

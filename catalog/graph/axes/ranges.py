@@ -161,7 +161,7 @@ def _results(op: Operands, ranged: dict[str, _Ranges]) -> list[_Ranges] | None:
 def _joined(op: Operands, given: list[_Ranges | None]) -> _Ranges:
     dim = op.joined_dim()
     stops: list[int] = []
-    reads = []
+    reads: list[tuple[_Read, ...]] = []
     for name, shape, inner in zip(op.inputs, op.shapes, given, strict=True):
         start = stops[-1] if stops else 0
         if 0 in shape:
@@ -189,7 +189,7 @@ def _selected(source: _Ranges, selection: Selection, shape: list[int]) -> _Range
         raise NoRule
     item = next(i for i in selection if isinstance(i, Range | Pick) and i.dim == source.dim)
     if isinstance(item, Pick):
-        return _Ranges(0, [1], [source.at(item.index)])
+        return _Ranges(0, [1], [source.at(item.entry)])
     taken = range(item.start, item.stop, item.step)
     first, last = (bisect_right(source.stops, index) for index in (taken[0], taken[-1]))
     counts = [bisect_left(taken, stop) for stop in source.stops[first : last + 1]]

@@ -194,7 +194,7 @@ def _selected(
             result.append(_sliced(axes, op, source[item.dim], item))
         elif isinstance(item, Pick):
             axes.rearrange(source[item.dim])
-            is_loop = op.name == "unbind" or item.index not in (0, op.shapes[0][item.dim] - 1)
+            is_loop = op.name == "unbind" or item.entry not in (0, op.shapes[0][item.dim] - 1)
             if (is_loop or op.shapes[0][item.dim] <= 2) and varies(source[item.dim]):
                 axes.looped.add(size_of(source[item.dim]))
         else:

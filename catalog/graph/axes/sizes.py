@@ -29,7 +29,7 @@ class Formula:
         text = text.removeprefix("+")
         if denominator > 1:
             return f"({text})//{denominator}" if len(self.terms) > 1 else f"{text}//{denominator}"
-        is_one_quotient = self.terms == ((self.terms[0][0][:1], 1),) and text[0] == "("
+        is_one_quotient = text[0] == "(" and self.terms[0][0] == (text,)
         return text[1:-1] if is_one_quotient else text
 
 
@@ -139,7 +139,7 @@ class Sizes:
     def set_sum(self, total: Dim, parts: list[Dim]) -> None:
         def solve() -> None:
             known: Size = 0
-            missing = []
+            missing: list[Dim] = []
             for part in parts:
                 if (size := self.of(part)) is not None:
                     known = add(known, size)
