@@ -18,6 +18,7 @@ NAMES = (
     "profiles",
     "operators",
     "libraries",
+    "axes",
     "checks",
     "zoo",
 )

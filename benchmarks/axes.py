@@ -167,7 +167,7 @@ def check_channels(graph: catalog.Graph, model: nn.Module, given: torch.Tensor) 
     try:
         first_tensor(model.double()(given.double() if given.is_floating_point() else given))
         given = given.double() if given.is_floating_point() else given
-    except (RuntimeError, TypeError):  # It has no float64 kernel.
+    except Exception:  # It has no float64 kernel.
         model.float()
     plain = [path for path in hidden if isinstance(model.get_submodule(path).weight, nn.Parameter)]
     for path in random.Random(0).sample(plain, min(SWAPS, len(plain))):

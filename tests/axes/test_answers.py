@@ -136,6 +136,12 @@ def test_an_op_under_vmap_is_not_read_by_its_dimensions():
     assert "cumsum" in graph.coupled("a", [0])["fixed"]
 
 
+def test_a_layer_that_ran_only_under_its_second_name_has_a_shape():
+    shared = nn.Linear(4, 5)
+    graph = traced(lambda m, x: m.block(x), first=shared, block=nn.Sequential(shared))
+    assert graph.shape("first") == graph.shape("block.0") == ["batch", 5]
+
+
 def test_shapes_need_no_weights():
     with torch.device("meta"):
         model = llama()

@@ -21,9 +21,10 @@ def _tensor_of(index: GraphIndex, name: str) -> str:
         if tensor := index.ports[asked.path].tensor:
             return tensor
         raise InvalidInput(f"{name} holds several tensors. Name one of them.")
-    if asked.calls and (tensor := index.first_result(asked.calls[0])):
+    module = index.modules[asked.path]  # It may have run only under another of its names.
+    if tensor := index.first_result(asked.calls[0]) if asked.calls else index.module_result(module):
         return tensor
-    why = "returned no tensor that the graph knows" if asked.calls else "was not called"
+    why = "returned no tensor that the graph knows" if module.calls else "was not called"
     raise NotFound(f"{name!r} {why}, so it has no shape. Ask about a layer that ran.")
 
 
