@@ -230,7 +230,8 @@ def _source(
         request = request.model_copy(update={"pretrained": False})
     with ExitStack() as stack:
         with explained(
-            f"{'Loading' if spec.traits.is_saved_model else 'Importing'} {spec.location}"
+            f"{'Loading' if spec.traits.is_saved_model else 'Importing'} {spec.location}",
+            spec.location,
         ):
             load = stack.enter_context(_LOADERS[spec.kind](request, folder))
         yield load
@@ -307,23 +308,32 @@ class RepeatedDraws(TorchDispatchMode):
 
 
 @contextmanager
-def explained(doing: str) -> Iterator[None]:
-    """The original stays as `__cause__`, for a caller that falls back when memory runs out."""
+def explained(doing: str, location: str = "") -> Iterator[None]:
+    """The original stays as `__cause__`, for a caller that falls back when memory runs out.
+
+    Files are named from the working folder. A failed import has left that folder already, so there
+    `location`, the imported file's path in its project, shows where the project is.
+    """
     try:
         yield
     except CatalogError:
         raise
     except (Exception, SystemExit) as error:
-        raise TraceError(_message(doing, error)) from error
+        raise TraceError(_message(doing, error, location)) from error
 
 
-def _message(doing: str, error: BaseException) -> str:
+def _message(doing: str, error: BaseException, location: str) -> str:
     summary = "".join(traceback.format_exception_only(error)).strip()
-    if isinstance(error, SyntaxError) and error.filename:
-        summary = summary.replace(error.filename, _short(error.filename))
+    stack = traceback.extract_tb(error.__traceback__)
+    unparsed = error.filename if isinstance(error, SyntaxError) else None
+    files = [*(frame.filename for frame in stack), unparsed or ""]
+    homes = (file.removesuffix(location) for file in files if file.endswith(f"/{location}"))
+    project = Path(next(homes, Path.cwd()))
+    if unparsed:
+        summary = summary.replace(unparsed, _short(unparsed, project))
     frames = [
-        (_short(frame.filename), frame.lineno or 0, frame.name, frame.line)
-        for frame in traceback.extract_tb(error.__traceback__)
+        (_short(frame.filename, project), frame.lineno or 0, frame.name, frame.line)
+        for frame in stack
         if _is_users(frame.filename)
     ]
     lines = [f"{doing} failed:", *traceback.format_list(frames[-_MOST_FRAMES:])]
@@ -338,7 +348,10 @@ def _is_users(file: str) -> bool:
     return not is_python and not any(map(Path(file).is_relative_to, _MACHINERY))
 
 
-def _short(file: str) -> str:
+def _short(file: str, project: Path) -> str:
+    is_installed = "site-packages" in Path(file).parts or Path(file).is_relative_to(sys.base_prefix)
+    if Path(file).is_relative_to(project) and not is_installed:
+        return Path(file).relative_to(project).as_posix()
     roots = [Path(root).resolve() for root in sys.path]
     inside = [Path(file).relative_to(root) for root in roots if Path(file).is_relative_to(root)]
     return min(inside, key=lambda path: len(path.parts), default=Path(Path(file).name)).as_posix()

@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager, nullcontext
 from functools import partial
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -147,13 +148,15 @@ def _module_name(file: Path) -> tuple[Path, str]:
 
 def import_file(file: Path) -> ModuleType:
     _, name = _module_name(file)
-    if "." in name and "." not in file.stem:
+    if "." in name and "." not in file.stem and file.suffix == ".py":
         return importlib.import_module(name)
     # A file may share its name with a module in use, as `code.py` and `types.py` do.
     taken = sys.modules.get(name)
     if taken is not None and getattr(taken, "__file__", None) != str(file):
         name += "_"
-    spec = importlib.util.spec_from_file_location(name, file)
+    spec = importlib.util.spec_from_file_location(
+        name, file, loader=SourceFileLoader(name, str(file))
+    )
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

@@ -81,20 +81,20 @@ def _parse_model_file(text: str) -> Parts | None:
             raise InvalidInput(model_files.weights_advice(path))
         if path.lower().endswith(".onnx"):
             raise InvalidInput(model_files.unsupported_advice(path, "onnx"))
-    is_project = len(before) == 1 and before[0] and not before[0].endswith(".py")
+    is_project = len(before) == 1 and before[0] and not before[0].lower().endswith(".py")
     if last.lower().endswith(model_files.MODEL_SUFFIXES) and (is_project or not before):
         return _in_project(Parts(last, project="".join(before)))
     return None
 
 
 def _parse_python_file(text: str) -> Parts | None:
-    if text.endswith(".py"):
+    if text.lower().endswith(".py"):
         raise InvalidInput(
             f"{text!r} names no factory. Add the function or class that makes the model, "
             f"as in {text}:build."
         )
     parts = _factory(text)
-    return parts if parts and parts.location.endswith(".py") else None
+    return parts if parts and parts.location.lower().endswith(".py") else None
 
 
 def _parse_python_module(text: str) -> Parts | None:

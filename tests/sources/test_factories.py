@@ -208,6 +208,18 @@ def test_a_failure_shows_the_users_lines_and_no_others(folder):
     assert isinstance(caught.value.__cause__, RuntimeError)
 
 
+def test_a_suffix_in_capitals_is_python(folder):
+    write(folder, {"MODEL.PY": NET})
+    assert traced("MODEL.PY:Net", inputs=["3x4"]).graph.modules[0].type == "Net"
+
+
+@pytest.mark.parametrize("code", ["1 / 0", "def build():\n    1 / 0"])
+def test_a_traceback_names_files_from_the_projects_root(folder, code):
+    write(folder, {"project/nets/model.py": code})
+    with pytest.raises(TraceError, match=r'File "nets/model\.py"'):
+        traced("project:nets/model.py:build")
+
+
 @pytest.mark.parametrize(
     ("source", "fields", "error", "message"),
     [
