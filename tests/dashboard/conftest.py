@@ -15,6 +15,15 @@ from catalog_api.dashboard import STATIC
 
 WAIT_MS = 120_000
 BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+# Left to itself, Chromium asks other hosts for updates.
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 # Per module: while Playwright runs, its event loop would stand in the way of other tests' own.
@@ -24,7 +33,7 @@ def browser():
     expect.set_options(timeout=WAIT_MS)
     with sync_playwright() as playwright:
         found = next(filter(None, map(shutil.which, BROWSERS)), None)
-        yield playwright.chromium.launch(executable_path=found, args=["--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=found, args=FLAGS)
 
 
 @pytest.fixture

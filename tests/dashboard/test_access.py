@@ -60,3 +60,37 @@ def test_an_admin_makes_and_revokes_a_token(page, stack, name):
     page.get_by_role("dialog").get_by_role("button", name="Revoke").click()
     expect(page.get_by_role("table", name="Tokens")).not_to_contain_text(name)
     assert stack.http.get("/models", headers=headers).status_code == 401
+
+
+@pytest.mark.parametrize("leaving", ["signs out", "is revoked"])
+def test_the_next_person_gets_nothing_of_the_last(visitor, refusals, stack, name, leaving):
+    refusals.add(401)
+
+    def sign_in(person):
+        made = stack.http.post("/tokens", json={"name": person, "role": "submitter"})
+        visitor.get_by_label("Token").fill(made.json()["token"])
+        visitor.keyboard.press("Enter")
+        expect(visitor.get_by_role("navigation", name="Main")).to_contain_text(person)
+
+    visitor.goto("/cypher")
+    sign_in(f"{name}-first")
+    editor = visitor.get_by_role("textbox", name="Query")
+    editor.fill("RETURN 'private'")
+    editor.press("ControlOrMeta+Enter")
+    expect(visitor.get_by_role("table", name="Result")).to_contain_text("private")
+    editor.fill("RETURN 'private too'")
+    visitor.get_by_role("link", name="Submit", exact=True).click()
+    visitor.get_by_label("Name").fill("private")
+    if leaving == "signs out":
+        visitor.get_by_role("button", name="Sign out").click()
+    else:
+        stack.http.delete(f"/tokens/{name}-first").raise_for_status()
+
+    sign_in(f"{name}-second")
+    assert "private" not in visitor.evaluate("JSON.stringify([localStorage, sessionStorage])")
+    visitor.get_by_role("link", name="Submit", exact=True).click()
+    expect(visitor.get_by_label("Name")).to_have_value("")
+    visitor.get_by_role("link", name="Cypher").click()
+    visitor.get_by_role("button", name="History").click()
+    expect(visitor.get_by_role("heading", name="No history")).to_be_visible()
+    expect(editor).not_to_contain_text("private")

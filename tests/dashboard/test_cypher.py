@@ -13,7 +13,7 @@ def test_a_query_is_run_saved_and_pinned_to_the_overview(page, resnet, name):
     cells = page.get_by_role("table", name="Result").get_by_role("cell")
     expect(cells).to_have_text(["Conv2d", "20"])
     page.get_by_role("button", name="Chart").click()
-    expect(page.get_by_role("application")).to_contain_text("Conv2d")
+    expect(page.get_by_role("figure")).to_contain_text("Conv2d")
 
     title = f"{name} (Conv2d, by count)"
     page.get_by_role("button", name="Save the query").click()
@@ -25,7 +25,7 @@ def test_a_query_is_run_saved_and_pinned_to_the_overview(page, resnet, name):
 
     page.get_by_role("link", name="Overview").click()
     pinned = page.get_by_role("region", name=title)
-    expect(pinned.get_by_role("application")).to_contain_text("Conv2d")
+    expect(pinned.get_by_role("figure")).to_contain_text("Conv2d")
     pinned.get_by_role("button", name="Unpin").click()
     expect(pinned).to_have_count(0)
 
@@ -74,14 +74,47 @@ def test_saving_never_replaces_a_query_unasked(page, refusals, stack, name):
     expect(save_as(page, f"{name} 2")).to_have_count(0)
     assert stack.http.get(f"/queries/{name} 1").json()["query"] == "RETURN 'mine'"
 
-    page.get_by_role("button", name=f"Update {name} 2").click()
+    expect(page.get_by_role("button", name=f"Update {name} 2")).to_be_visible()
+    run(page, "RETURN 'changed'")
+    expect(page.get_by_role("table", name="Result")).to_contain_text("changed")
     stack.http.put(f"/queries/{name} 2", json=theirs).raise_for_status()
-    dialog.get_by_role("button", name="Replace with mine").click()
-    expect(dialog.get_by_role("alert")).to_contain_text("nothing was saved")
-    expect(dialog.locator("pre")).to_have_text(["RETURN 'theirs'", "RETURN 'unrelated'"])
-    dialog.get_by_role("button", name="Replace with mine").click()
+    page.reload()
+    page.get_by_role("button", name=f"Update {name} 2").click()
+    expect(dialog.locator("pre")).to_have_text(["RETURN 'theirs'", "RETURN 'changed'"])
+    expect(dialog.get_by_role("button", name="Update")).to_be_disabled()
+    dialog.get_by_role("button", name="Keep mine").click()
+    dialog.get_by_role("button", name="Update").click()
     expect(dialog).to_have_count(0)
-    assert stack.http.get(f"/queries/{name} 2").json()["query"] == "RETURN 'unrelated'"
+    saved = stack.http.get(f"/queries/{name} 2").json()
+    assert (saved["query"], saved["description"]) == ("RETURN 'changed'", "Theirs")
+
+
+def test_an_update_changes_only_what_was_touched(page, refusals, stack, resnet, name):
+    refusals.add(422)
+    route = f"/queries/{name}"
+    chart = {"query": "RETURN 'a', 1", "display": "chart", "pinned": True}
+    stack.http.put(route, json=chart).raise_for_status()
+    page.goto("/cypher")
+    page.get_by_role("button", name="Saved").click()
+    page.get_by_role("link", name=name).click()
+    page.get_by_role("button", name="Table").click()
+    page.get_by_role("combobox", name="Model for $graph", exact=True).fill(resnet)
+    page.get_by_role("option", name=resnet).click()
+    run(page, "RETURN 'b', 2")
+    dialog = page.get_by_role("dialog")
+    page.get_by_role("button", name=f"Update {name}").click()
+    stack.http.patch(route, json={"pinned": False}).raise_for_status()
+    dialog.get_by_role("button", name="Update").click()
+    expect(dialog).to_have_count(0)
+    expected = {"query": "RETURN 'b', 2", "display": "chart", "pinned": False, "model": None}
+    assert stack.http.get(route).json().items() >= expected.items()
+
+    page.get_by_role("textbox", name="Query").fill("RETURN $limit")
+    page.get_by_role("button", name=f"Update {name}").click()
+    dialog.get_by_label("Pin to the overview").check()
+    dialog.get_by_role("button", name="Update").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("$limit")
+    assert stack.http.get(route).json().items() >= expected.items()
 
 
 def test_numbers_keep_their_type_and_a_typed_model_is_used(page, stack, resnet):

@@ -146,3 +146,58 @@ def test_an_input_lights_all_downstream_and_a_slip_keeps_the_graph_on_a_phone(pa
     search.press("Enter")
     expect(page.get_by_role("listbox")).to_have_text("Nothing matches")
     expect_marked(page, "selected", ["x"])
+
+
+def test_a_reused_layer_is_all_its_calls_or_one(page, refusals, resnet):
+    refusals.add(500)
+    page.goto(f"/models/{resnet}/1")
+    page.route("**/tree?*", lambda route: route.fulfill(status=500), times=1)
+    search = page.get_by_role("combobox", name="Find a layer")
+    search.fill("layer2.1.relu")
+    page.get_by_role("button", name="Try again").click()
+    page.get_by_role("option", name="layer2.1.relu").click()
+    details = page.get_by_role("complementary", name="Details")
+    feeders = details.get_by_role("region", name="Feeders").get_by_role("button")
+    expect(details).to_contain_text("layer2.1.reluReLU, all its calls")
+    expect(feeders).to_have_count(3)
+
+    details.get_by_role("button", name="#0", exact=True).click()
+    expect(details).to_contain_text("layer2.1.relu#0ReLU, call 0")
+    expect(feeders).to_have_text(["layer2.1.bn1"])
+
+
+class Scaled(nn.Module):
+    def __init__(self, scale):
+        super().__init__()
+        self.scale, self.inner = scale, nn.Linear(4, 4)
+
+    def forward(self, x):
+        x = self.inner(x).clamp(min=self.scale)
+        return self.inner(x).clamp(min=2 * self.scale)
+
+
+def test_each_of_two_like_ops_is_reached_in_a_block_that_changed_too(page, publish, name):
+    for scale in (1, 3):
+        publish(name, nn.Sequential(Scaled(scale)), torch.ones(1, 4))
+    page.goto(f"/compare?a={name}:1&b={name}:2&open=-")
+    changes = page.get_by_role("region", name="What changed").get_by_role("button", name="op clamp")
+    for place in (1, 0):
+        changes.nth(place).click()
+        expect(node(page, "clamp").nth(place).locator(".halo")).to_have_count(1)
+
+    page.locator(".canvas").hover()
+    page.mouse.wheel(0, 3000)
+    expect(node(page, "clamp").first).not_to_be_in_viewport()
+    changes.first.click()
+    expect(node(page, "clamp").first).to_be_in_viewport()
+
+
+def test_shapes_follow_the_batch_and_a_layer_lights_those_that_share_its_channels(page, resnet):
+    page.goto(f"/models/{resnet}/1?layer=layer1.0.conv1&light=channels")
+    expect(node(page, "layer1.0.conv1")).to_contain_text("batch×64×16×16")
+    details = page.get_by_role("complementary", name="Details")
+    expect(details).to_contain_text("batch×64×16×16 1×64×16×16")
+    expect_marked(page, "coupled", ["layer1.0.bn1", "layer1.0.conv2"])
+
+    node(page, "fc").get_by_role("button").first.press("Enter")
+    expect(details.get_by_role("region", name="Shares channels")).to_contain_text("output")

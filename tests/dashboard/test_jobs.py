@@ -77,9 +77,13 @@ def test_a_waiting_job_says_why_and_is_cancelled_and_retried(page, stack, name):
     expect(page.get_by_role("note")).to_contain_text(name)
 
     page.get_by_role("button", name="Cancel the job").click()
+    expect(page.get_by_role("dialog").get_by_role("button")).to_have_text(["Let it run", "Stop it"])
     page.get_by_role("button", name="Stop it").click()
     expect(status(page)).to_have_text("cancelled")
-    page.get_by_role("button", name="Retry").click()
+    writes = []
+    page.on("request", lambda request: request.method == "POST" and writes.append(request.url))
+    page.get_by_role("button", name="Retry").dblclick()
     expect(status(page)).to_have_text("queued")
+    assert len(writes) == 1
     stack.http.post(f"/jobs/{job}/cancel").raise_for_status()
     expect(status(page)).to_have_text("cancelled")

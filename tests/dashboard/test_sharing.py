@@ -19,12 +19,12 @@ def edit(page, title, **fields):
     page.get_by_role("button", name=f"Edit {title}").click()
     dialog = page.get_by_role("dialog")
     for label, value in fields.items():
-        dialog.get_by_label(label).fill(value)
+        dialog.get_by_label(label, exact=True).fill(value)
     return dialog
 
 
-def save(dialog, verb="Save"):
-    dialog.get_by_role("button", name=verb).click()
+def save(dialog):
+    dialog.get_by_role("button", name="Save").click()
     expect(dialog).to_have_count(0)
 
 
@@ -42,16 +42,58 @@ def test_two_users_edit_at_once(page, colleague, publish, stack, name):
         saved = stack.http.get(path).json()
         assert (saved["description"], saved["tags"]) == ("Theirs", ["ads"])
 
-    # A draft outlives a reload, and is still checked against the text that it was typed over.
-    edit(page, "v1", Description="Mine")
-    save(edit(colleague, "v1", Description="Theirs again"))
+
+def test_a_conflict_stays_until_a_text_is_chosen(page, refusals, publish, stack, name):
+    refusals.add(412)
+
+    def colleague_saves(description):
+        stack.http.patch(f"/models/{name}", json={"description": description}).raise_for_status()
+
+    publish(name, nn.Linear(2, 2), torch.ones(1, 2), description="Old")
+    page.goto(f"/models/{name}")
+    dialog = edit(page, name, Description="Mine")
+    colleague_saves("Theirs")
     page.reload()
-    mine = edit(page, "v1")
-    mine.get_by_role("button", name="Save").click()
-    expect(mine.locator("pre")).to_have_text(["Theirs again", "Mine"])
-    assert stack.http.get(path).json()["description"] == "Theirs again"
-    save(mine, "Replace with mine")
-    assert stack.http.get(path).json()["description"] == "Mine"
+    for again in ("Mine again", "Mine at last"):
+        edit(page, name, Description=again)
+        expect(dialog.locator("pre")).to_have_text(["Theirs", again])
+        expect(dialog.get_by_role("button", name="Save")).to_be_disabled()
+        page.keyboard.press("Escape")
+
+    edit(page, name).get_by_role("button", name="Keep mine").click()
+
+    # The choice was against that text, and not against one that comes between read and write.
+    def race(route):
+        if route.request.method == "PATCH":
+            colleague_saves("Newer")
+        route.continue_()
+
+    page.route(f"**/api/v1/models/{name}", race)
+    dialog.get_by_role("button", name="Save").click()
+    expect(dialog.locator("pre")).to_have_text(["Newer", "Mine at last"])
+    assert stack.http.get(f"/models/{name}").json()["description"] == "Newer"
+    page.unroute(f"**/api/v1/models/{name}")
+    dialog.get_by_role("button", name="Keep mine").click()
+    save(dialog)
+    assert stack.http.get(f"/models/{name}").json()["description"] == "Mine at last"
+
+
+def test_a_page_outlasts_a_new_version_and_a_deleted_one(page, refusals, publish, stack, name):
+    refusals.add(404)
+    publish(name, nn.Linear(2, 2), torch.ones(1, 2))
+    page.goto(f"/models/{name}")
+    dialog = edit(page, name, Description="Half a thought")
+    publish(name, nn.Linear(2, 3), torch.ones(1, 2))
+    expect(page.get_by_role("region", name="Version 2")).to_be_visible()
+    expect(dialog.get_by_label("Description")).to_have_value("Half a thought")
+    save(dialog)
+
+    page.goto(f"/models/{name}?version=2")
+    expect(page.get_by_role("region", name="Similar models").get_by_role("status")).to_have_count(0)
+    expect(page.get_by_role("region", name="Version 2")).to_be_visible()
+    stack.http.delete(f"/models/{name}/versions/2").raise_for_status()
+    expect(page.get_by_role("heading", name="No graph to show")).to_be_visible()
+    expect(page.get_by_role("alert")).to_have_count(1)
 
 
 def test_open_pages_follow_a_moved_alias(page, colleague, publish, stack, name):
@@ -63,7 +105,7 @@ def test_open_pages_follow_a_moved_alias(page, colleague, publish, stack, name):
     page.goto(f"/models/{name}?version=live")
     colleague.goto(f"/models/{name}/live")
     expect(page.get_by_role("region", name="Version 1")).to_be_visible()
-    expect(colleague.locator('.node[data-name="0"]')).to_contain_text("1×2")
+    expect(colleague.locator('.node[data-name="0"]')).to_contain_text("batch×2")
 
     point(2)
     page.get_by_text("Export", exact=True).click()
@@ -71,7 +113,7 @@ def test_open_pages_follow_a_moved_alias(page, colleague, publish, stack, name):
         page.get_by_role("link", name="Graph document").click()
     assert saving.value.suggested_filename.startswith(f"{name}-2.")
     expect(page.get_by_role("region", name="Version 2")).to_be_visible()
-    expect(colleague.locator('.node[data-name="0"]')).to_contain_text("1×30")
+    expect(colleague.locator('.node[data-name="0"]')).to_contain_text("batch×30")
 
 
 def test_an_archived_newest_version_gives_way_and_is_marked(page, publish, name):
@@ -87,7 +129,8 @@ def test_an_archived_newest_version_gives_way_and_is_marked(page, publish, name)
     page.goto(f"/models?q={name}&archived=false")
     expect(row).to_contain_text("v1")
     page.goto(f"/models?q={name}&archived=true")
-    expect(row).to_contain_text("v2archived")
+    expect(row.filter(has_text="v2archived")).to_have_count(1)
+    expect(row.filter(has_text="v1")).to_have_count(1)
     for address in (f"/models/{name}?version=latest", f"/models/{name}/latest"):
         page.goto(address)
         expect(page.get_by_text("v2 is archived")).to_be_visible()
@@ -99,10 +142,17 @@ def test_a_slip_in_team_is_caught_and_others_models_have_no_controls(visitor, pu
     visitor.goto(f"/login#token={stack.http.post('/tokens', json=body).json()['token']}")
     expect(visitor.get_by_role("heading", name="Overview")).to_be_visible()
     visitor.goto(f"/models/{name}")
-    dialog = edit(visitor, name, Team="Vision")
+    for team in ("", "Vision"):
+        edit(visitor, name, Team=team)
+        visitor.keyboard.press("Escape")
+        dialog = edit(visitor, name)
+        dialog.get_by_role("button", name="Save").click()
+        expect(dialog.get_by_label("Hand it over")).to_be_focused()
+        assert stack.http.get(f"/models/{name}").json()["team"] == "vision"
+        visitor.keyboard.press("Escape")
+        visitor.reload()
+    dialog = edit(visitor, name)
     expect(dialog).to_contain_text("there is a team “vision”")
-    dialog.get_by_role("button", name="Save").click()
-    assert stack.http.get(f"/models/{name}").json()["team"] == "vision"
 
     dialog.get_by_label("Hand it over").check()
     save(dialog)

@@ -22,7 +22,7 @@ def test_an_admin_makes_tests_and_deletes_a_webhook(page, receiver, http):
     page.get_by_role("button", name="New webhook").click()
     page.get_by_label("Address").fill(receiver.url)
     page.get_by_label("alias-set").check()
-    page.get_by_role("button", name="Create").click()
+    page.get_by_role("button", name="Create").dblclick()
     verifier = standardwebhooks.Webhook(page.get_by_label("Signing secret").inner_text())
     card = page.get_by_role("region", name=receiver.url.removeprefix("http://"))
     expect(card).to_contain_text("Eventsalias-setFormat")
@@ -30,10 +30,19 @@ def test_an_admin_makes_tests_and_deletes_a_webhook(page, receiver, http):
     receiver.answers = [500]
     card.get_by_role("button", name="Send a test").click()
     expect(card.get_by_role("alert")).to_contain_text("Answered 500")
-    card.get_by_text("1 failed").click()
+    expect(card.locator("header")).to_contain_text("failing")
+    card.locator("summary").click()
     card.get_by_role("button", name="Send again").click()
     expect(card.get_by_role("list", name="Deliveries")).to_contain_text("delivered")
     assert verifier.verify(receiver.received[1].body, receiver.received[1].headers)
+    expect(card.locator("header")).to_contain_text("working")
+    expect(card.get_by_role("alert")).to_have_count(0)
+    assert [hook["url"] for hook in ok(http.get("/webhooks"))["items"]].count(receiver.url) == 1
+
+    card.get_by_role("button", name="Pause").click()
+    expect(card.locator("header")).to_contain_text("paused")
+    card.get_by_role("button", name="Resume").click()
+    expect(card.get_by_role("button", name="Pause")).to_be_visible()
 
     card.get_by_role("button", name="Delete the webhook").click()
     page.get_by_role("dialog").get_by_role("button", name="Delete").click()

@@ -2,7 +2,8 @@
 // regains focus, and after any write from any tab. A query departs from that only by `REFRESH` or
 // `FIXED`. `Loaded` dims whatever is not known to be current.
 import { MutationCache, QueryCache, QueryClient } from "@tanstack/react-query";
-import { api, ApiError, type Schema } from "./client";
+import { ApiError, isGone } from "./client";
+import { sessionQuery } from "./session";
 
 /** Values for `refetchInterval`, in milliseconds. */
 export const REFRESH = { live: 1000, often: 3000, seldom: 15_000, rarely: 60_000 };
@@ -10,24 +11,27 @@ export const REFRESH = { live: 1000, often: 3000, seldom: 15_000, rarely: 60_000
 /** For what cannot change, such as the graph of a version that is given by number. */
 export const FIXED = { staleTime: "static", refetchInterval: false } as const;
 
-export const sessionQuery = api.queryOptions("get", "/api/v1/session");
+export const VERSION_ROUTE = "/api/v1/models/{name}/versions/{version}";
 
 /** A session that has ended leads back to the sign-in page. */
 function onError(error: Error) {
-  if (
-    error instanceof ApiError &&
-    error.status === 401 &&
-    cache.getQueryData<Schema<"Session">>(sessionQuery.queryKey)?.identity
-  ) {
+  const isSignedOut = error instanceof ApiError && error.status === 401;
+  if (isSignedOut && cache.getQueryData(sessionQuery.queryKey)?.identity)
     void cache.resetQueries({ queryKey: sessionQuery.queryKey });
-  }
+}
+
+function onReadError(error: Error, { queryKey }: { queryKey: readonly unknown[] }) {
+  onError(error);
+  // If a whole version has gone, its page says so once, in place of each of its parts.
+  if (isGone(error) && queryKey[1] !== VERSION_ROUTE)
+    void cache.invalidateQueries({ queryKey: ["get", VERSION_ROUTE] });
 }
 
 const writes = new BroadcastChannel("torch-catalog.writes");
 writes.onmessage = () => void cache.invalidateQueries();
 
 export const cache: QueryClient = new QueryClient({
-  queryCache: new QueryCache({ onError }),
+  queryCache: new QueryCache({ onError: onReadError }),
   mutationCache: new MutationCache({
     onError,
     // A write that was refused counts too: the usual cause is that the page was out of date.

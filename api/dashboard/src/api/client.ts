@@ -17,6 +17,8 @@ export class ApiError extends Error {
   }
 }
 
+export const isGone = (error: unknown) => error instanceof ApiError && error.status === 404;
+
 /** openapi-fetch calls `json` only on a response that states its length. */
 async function withLosslessJson(response: Response) {
   if (!response.headers.get("Content-Type")?.includes("json") || response.status === 204)

@@ -4,14 +4,19 @@ import { body } from "./client";
 interface Page {
   items: unknown[];
   next: string | null;
+  incomplete?: boolean;
 }
 type Fetch<P> = (cursor: string | undefined) => Promise<{ data?: P }>;
 
 export const LARGEST_PAGE = 1000;
 
-/** The first page, with the items of them all. */
+/** The first page, with the items of them all. The last says whether it stopped early. */
 const joined = <P extends Page>(pages: P[]) =>
-  ({ ...pages[0], items: pages.flatMap((page) => page.items) }) as P;
+  ({
+    ...pages[0],
+    incomplete: pages.at(-1)?.incomplete,
+    items: pages.flatMap((page) => page.items),
+  }) as P;
 
 /** A list that grows a page at a time. */
 export function usePages<P extends Page>(

@@ -1,10 +1,11 @@
 // Saved Cypher queries.
-import { useMutation, useQuery } from "@tanstack/react-query";
+import { useQuery } from "@tanstack/react-query";
 import { usesGraph } from "../lib/cypher";
 import { toJson } from "../lib/json";
 import { link } from "../lib/url";
 import { http, type Schema } from "./client";
 import { allPages, LARGEST_PAGE } from "./pages";
+import { useWrite } from "./writes";
 
 export type SavedQuery = Schema<"SavedQuery">;
 
@@ -25,16 +26,13 @@ export function useSavedQueries() {
 export const needsModel = ({ query, parameters, model }: SavedQuery) =>
   usesGraph(query) && !model && !("graph" in parameters);
 
-export function usePin(saved: SavedQuery) {
-  return useMutation({
-    async mutationFn() {
-      if (!saved.pinned && needsModel(saved))
-        throw new Error("This query is about one model. Open it, pick one, and update it first.");
-      const params = { path: { name: saved.name } };
-      await http.PATCH("/api/v1/queries/{name}", { params, body: { pinned: !saved.pinned } });
-    },
+export const usePin = (saved: SavedQuery) =>
+  useWrite(async () => {
+    if (!saved.pinned && needsModel(saved))
+      throw new Error("This query is about one model. Open it, pick one, and update it first.");
+    const params = { path: { name: saved.name } };
+    await http.PATCH("/api/v1/queries/{name}", { params, body: { pinned: !saved.pinned } });
   });
-}
 
 interface Opened extends Partial<Pick<SavedQuery, "name" | "parameters" | "model" | "display">> {
   query: string;

@@ -160,6 +160,54 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/models/{name}/versions/{version}/shape": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["shape"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/models/{name}/versions/{version}/coupled": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["coupled"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/models/{name}/versions/{version}/channel_groups": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["channel_groups"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/models/{name}/versions/{version}/cuts": {
         parameters: {
             query?: never;
@@ -480,6 +528,70 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/aliases": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_aliases"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/models/{name}/aliases/{alias}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["get_alias"];
+        put: operations["set_alias"];
+        post?: never;
+        delete: operations["remove_alias"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/history": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_history"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/models/{name}/history": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["list_model_history"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/models/{name}/versions/{version}/profiles": {
         parameters: {
             query?: never;
@@ -552,6 +664,22 @@ export interface paths {
             cookie?: never;
         };
         get: operations["costs"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/models/{name}/versions/{version}/view/costs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["view_costs"];
         put?: never;
         post?: never;
         delete?: never;
@@ -720,65 +848,17 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
-    "/api/v1/aliases": {
+    "/api/v1/session": {
         parameters: {
             query?: never;
             header?: never;
             path?: never;
             cookie?: never;
         };
-        get: operations["list_aliases"];
+        get: operations["get_session"];
         put?: never;
-        post?: never;
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/api/v1/models/{name}/aliases/{alias}": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get: operations["get_alias"];
-        put: operations["set_alias"];
-        post?: never;
-        delete: operations["remove_alias"];
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/api/v1/history": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get: operations["list_history"];
-        put?: never;
-        post?: never;
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/api/v1/models/{name}/history": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get: operations["list_model_history"];
-        put?: never;
-        post?: never;
-        delete?: never;
+        post: operations["sign_in"];
+        delete: operations["sign_out"];
         options?: never;
         head?: never;
         patch?: never;
@@ -944,6 +1024,38 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/webhooks/{webhook}/pause": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post: operations["pause_webhook"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/webhooks/{webhook}/resume": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post: operations["resume_webhook"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/webhooks/{webhook}/test": {
         parameters: {
             query?: never;
@@ -987,22 +1099,6 @@ export interface paths {
         put?: never;
         post: operations["retry_delivery"];
         delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/api/v1/session": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get: operations["get_session"];
-        put?: never;
-        post: operations["sign_in"];
-        delete: operations["sign_out"];
         options?: never;
         head?: never;
         patch?: never;
@@ -1065,6 +1161,10 @@ export interface components {
             administer: boolean;
             own_tokens: boolean;
         };
+        Advice: {
+            options: string;
+            peak_bytes: number;
+        };
         Alias: {
             model: string;
             alias: string;
@@ -1101,6 +1201,11 @@ export interface components {
             team: string | null;
             can: components["schemas"]["Abilities"];
         };
+        ChangeSite: {
+            path: string;
+            op: number | null;
+            removed: boolean;
+        };
         ChangedFindings: {
             new: components["schemas"]["Finding"][];
             mended: components["schemas"]["Finding"][];
@@ -1118,6 +1223,22 @@ export interface components {
             source: string | null;
             changes: components["schemas"]["catalog__graph__answers__Change"][];
         };
+        ChannelGroup: {
+            layers: string[];
+            size: number;
+            layer: string;
+            start: number;
+            step: number;
+        };
+        ChannelGroupsAnswer: {
+            blind_spots: components["schemas"]["BlindSpotItem"][];
+            cypher: string | null;
+            parameters?: {
+                [key: string]: unknown;
+            };
+            next: string | null;
+            items: components["schemas"]["ChannelGroup"][];
+        };
         CostsAnswer: {
             summary: components["schemas"]["ProfileSummary"];
             unwatched_forward: components["schemas"]["Seconds"] | null;
@@ -1125,6 +1246,16 @@ export interface components {
             modules: components["schemas"]["ModuleCost"][];
             ops: components["schemas"]["OpCost"][];
             notes: string[];
+        };
+        CoupledAnswer: {
+            blind_spots: components["schemas"]["BlindSpotItem"][];
+            cypher: string | null;
+            parameters?: {
+                [key: string]: unknown;
+            };
+            next: string | null;
+            items: components["schemas"]["WeightSlice"][];
+            fixed: string | null;
         };
         CreatedToken: {
             name: string;
@@ -1141,10 +1272,14 @@ export interface components {
         CreatedWebhook: {
             id: string;
             url: string | null;
-            events: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted")[];
+            events: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-paused" | "webhook-resumed" | "webhook-deleted")[];
             format: "json" | "slack";
             created_at: string;
             created_by: string;
+            state: "untried" | "ok" | "failing" | "waiting" | "paused";
+            reason: string | null;
+            attempted_at: string | null;
+            waits_until: string | null;
             pending: number;
             failed: number;
             secret: string;
@@ -1152,6 +1287,7 @@ export interface components {
         CrossingTensor: {
             name: string;
             shape: (number | null)[];
+            symbolic_shape?: (number | string | null)[];
             dtype: string;
             role: "input" | "parameter" | "buffer" | "constant" | "activation" | "output";
             label: string | null;
@@ -1190,7 +1326,7 @@ export interface components {
         Delivery: {
             id: string;
             webhook: string;
-            action: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted") | "test";
+            action: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-paused" | "webhook-resumed" | "webhook-deleted") | "test";
             model: string | null;
             version: number | null;
             alias: string | null;
@@ -1245,7 +1381,7 @@ export interface components {
             id: string;
             at: string;
             actor: string;
-            action: "model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted";
+            action: "model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-paused" | "webhook-resumed" | "webhook-deleted";
             model: string | null;
             version: number | null;
             alias: string | null;
@@ -1265,8 +1401,10 @@ export interface components {
         };
         Finding: {
             key: string;
-            kind: "never_ran" | "no_gradient" | "unused_result" | "tied_weights" | "blind_spot" | "unregistered_module";
+            kind: "batch_leak" | "future_leak" | "padding_leak" | "non_finite" | "dropout_in_eval" | "scrambled_reshape" | "accidental_broadcast" | "double_softmax" | "never_ran" | "no_gradient" | "unused_result" | "tied_weights" | "blind_spot" | "unregistered_module";
+            severity: "error" | "note";
             module: string;
+            op: number | null;
             source: string | null;
             message: string;
             names: string[];
@@ -1281,6 +1419,12 @@ export interface components {
             items: components["schemas"]["Finding"][];
             mode: "train" | "eval";
             inputs: components["schemas"]["TensorItem"][];
+            invariants: {
+                [key: string]: boolean | null;
+            };
+            untested: {
+                [key: string]: string;
+            };
             unchecked: string[];
         };
         Fit: {
@@ -1303,7 +1447,7 @@ export interface components {
             version: number;
             source: string;
             status: "queued" | "running" | "ready" | "failed" | "cancelled";
-            stage: "queued" | "preparing" | "building" | "tracing" | "profiling" | "writing" | "done";
+            stage: "queued" | "preparing" | "building" | "tracing" | "checking" | "profiling" | "writing" | "done";
             waiting: string | null;
             error: string | null;
             notes: string[];
@@ -1376,6 +1520,7 @@ export interface components {
             layers: number | null;
             matches: number;
             places: components["schemas"]["Place"][];
+            peak: components["schemas"]["Peak"] | null;
         };
         Me: {
             name: string;
@@ -1385,29 +1530,43 @@ export interface components {
             token: string | null;
             expires_at: string | null;
         };
+        MeasuredSize: {
+            batch: number | null;
+            length: number | null;
+        };
         MemoryAnswer: {
             device: string;
             train: boolean;
-            optimizer: ("adamw" | "sgd") | null;
+            optimizer: ("adamw" | "adamw_fused" | "adamw_8bit" | "sgd") | null;
+            gpus: number;
             batch: number | null;
             length: number | null;
             peak_bytes: number;
             peak: components["schemas"]["MemoryPoint"];
+            basis: "measured" | "interpolated" | "extrapolated" | "upper_bound";
             scaled: boolean;
             scales: ("batch" | "length")[];
+            measured_sizes: components["schemas"]["MeasuredSize"][];
             holds: string;
             measured_bytes: number | null;
+            assumptions: {
+                [key: string]: string;
+            };
             fit: components["schemas"]["Fit"] | null;
+            reserve_bytes: number;
+            advice: components["schemas"]["Advice"][];
             timeline: components["schemas"]["MemoryPoint"][];
             modules: components["schemas"]["SavedItem"][];
             notes: string[];
         };
         MemoryParts: {
             weights: number;
+            kv_cache: number;
             gradients: number;
             optimizer_state: number;
             saved_activations: number;
             temporaries: number;
+            sharding_buffers: number;
             inputs: number;
         };
         MemoryPoint: {
@@ -1481,8 +1640,13 @@ export interface components {
         };
         NewWebhook: {
             url: string;
-            events?: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted")[];
+            events?: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-paused" | "webhook-resumed" | "webhook-deleted")[];
             format?: "json" | "slack";
+        };
+        NodeCost: {
+            forward_seconds: number | null;
+            backward_seconds: number | null;
+            saved_bytes: number | null;
         };
         OpAnswer: {
             blind_spots: components["schemas"]["BlindSpotItem"][];
@@ -1516,6 +1680,7 @@ export interface components {
             inputs: string[];
             outputs: string[];
             shapes: (number | null)[][];
+            symbolic_shapes: (number | string | null)[][];
             arguments: {
                 [key: string]: unknown;
             };
@@ -1595,6 +1760,13 @@ export interface components {
             items: components["schemas"]["Webhook"][];
             next: string | null;
         };
+        Peak: {
+            device: string;
+            batch: number | null;
+            length: number | null;
+            peak_bytes: number;
+            is_upper_bound: boolean;
+        };
         PeriodTotals: {
             start: string;
             new_models: number;
@@ -1608,6 +1780,7 @@ export interface components {
             team: string | null;
             created_at: string;
             signed_in_at: string;
+            confirmed_at: string;
             revoked_at: string | null;
             tokens: number;
             shared_tokens: string[];
@@ -1728,6 +1901,7 @@ export interface components {
             places: number;
             numbers: string | null;
             paths: string[];
+            sites: components["schemas"]["ChangeSite"][];
         };
         RewiredEdge: {
             change: "added" | "removed";
@@ -1771,6 +1945,17 @@ export interface components {
         Session: {
             identity: components["schemas"]["Caller"] | null;
         };
+        ShapeAnswer: {
+            blind_spots: components["schemas"]["BlindSpotItem"][];
+            cypher: string | null;
+            parameters?: {
+                [key: string]: unknown;
+            };
+            tensor: string;
+            shape: (number | null)[];
+            symbolic_shape: (number | string | null)[];
+            unknown: string[];
+        };
         SharedWeight: {
             name: string;
             stages: number[];
@@ -1804,6 +1989,8 @@ export interface components {
             next: string | null;
             items: components["schemas"]["StageItem"][];
             by: "params" | "flops" | "memory" | "seconds" | "time";
+            batch: number | null;
+            length: number | null;
             split_points: string[];
             shared_weights: components["schemas"]["SharedWeight"][];
             notes: string[];
@@ -1845,6 +2032,18 @@ export interface components {
             trust?: boolean;
             profile?: boolean;
             autocast?: ("bfloat16" | "float16") | null;
+            dtype?: ("float32" | "bfloat16" | "float16") | null;
+            checkpointing?: boolean;
+            lora?: number | null;
+            quantize?: ("int8" | "int4") | null;
+            check?: boolean;
+            causal?: boolean | null;
+            batch_dims?: {
+                [key: string]: number | number[];
+            } | null;
+            length_dims?: {
+                [key: string]: number | number[];
+            } | null;
             description?: string | null;
             tags?: string[];
             owner?: string | null;
@@ -1872,6 +2071,7 @@ export interface components {
         TensorItem: {
             name: string;
             shape: (number | null)[];
+            symbolic_shape?: (number | string | null)[];
             dtype: string;
             role: "input" | "parameter" | "buffer" | "constant" | "activation" | "output";
             label: string | null;
@@ -1924,6 +2124,8 @@ export interface components {
             settings: {
                 [key: string]: unknown;
             };
+            shape: (number | null)[] | null;
+            symbolic_shape: (number | string | null)[] | null;
         };
         UnitItem: {
             flops: number;
@@ -1975,6 +2177,7 @@ export interface components {
             libraries: {
                 [key: string]: string;
             };
+            revision: string | null;
         };
         VersionChanges: {
             description?: string;
@@ -1992,10 +2195,16 @@ export interface components {
             notes: string[];
             blind_spots: components["schemas"]["BlindSpotItem"][];
         };
+        ViewCosts: {
+            nodes: {
+                [key: string]: components["schemas"]["NodeCost"];
+            };
+        };
         ViewEdge: {
             source: string;
             target: string;
             shape: (number | null)[] | null;
+            symbolic_shape: (number | string | null)[] | null;
             skip: boolean;
             change: ("added" | "removed") | null;
         };
@@ -2016,6 +2225,7 @@ export interface components {
             op: number | null;
             spans: number[][];
             shape: (number | null)[] | null;
+            symbolic_shape: (number | string | null)[] | null;
             settings: {
                 [key: string]: unknown;
             };
@@ -2030,12 +2240,21 @@ export interface components {
         Webhook: {
             id: string;
             url: string | null;
-            events: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted")[];
+            events: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-paused" | "webhook-resumed" | "webhook-deleted")[];
             format: "json" | "slack";
             created_at: string;
             created_by: string;
+            state: "untried" | "ok" | "failing" | "waiting" | "paused";
+            reason: string | null;
+            attempted_at: string | null;
+            waits_until: string | null;
             pending: number;
             failed: number;
+        };
+        WeightSlice: {
+            tensor: string;
+            dim: number;
+            indices: number[];
         };
         Worker: {
             id: string;
@@ -2078,6 +2297,7 @@ export interface components {
             libraries?: {
                 [key: string]: string;
             };
+            revision?: string | null;
         };
     };
     responses: never;
@@ -2449,6 +2669,107 @@ export interface operations {
             };
         };
     };
+    shape: {
+        parameters: {
+            query: {
+                of: string;
+            };
+            header?: never;
+            path: {
+                name: string;
+                version: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ShapeAnswer"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    coupled: {
+        parameters: {
+            query: {
+                of: string;
+                channels: number[];
+                limit?: number | null;
+                cursor?: string | null;
+            };
+            header?: never;
+            path: {
+                name: string;
+                version: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CoupledAnswer"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    channel_groups: {
+        parameters: {
+            query?: {
+                of?: string | null;
+                limit?: number | null;
+                cursor?: string | null;
+            };
+            header?: never;
+            path: {
+                name: string;
+                version: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ChannelGroupsAnswer"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     cuts: {
         parameters: {
             query?: {
@@ -2523,7 +2844,6 @@ export interface operations {
                 depth?: number | null;
                 types?: string[] | null;
                 by?: "module" | "call";
-                document_version?: number | null;
             };
             header?: never;
             path: {
@@ -2704,10 +3024,14 @@ export interface operations {
                 max_params?: number | null;
                 fits?: string | null;
                 train?: boolean;
+                batch?: number | null;
+                length?: number | null;
                 type?: string[] | null;
                 setting?: string[] | null;
                 op?: string[] | null;
                 chain?: string | null;
+                holds?: ("batch" | "causal" | "padding")[] | null;
+                broken?: ("batch" | "causal" | "padding")[] | null;
                 all_versions?: boolean;
                 archived?: boolean;
                 sort?: "name" | "updated" | "params" | "flops" | "layers";
@@ -3391,6 +3715,211 @@ export interface operations {
             };
         };
     };
+    list_aliases: {
+        parameters: {
+            query?: {
+                model?: string | null;
+                limit?: number | null;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Paged_Alias_"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_alias: {
+        parameters: {
+            query?: {
+                at?: string | null;
+            };
+            header?: never;
+            path: {
+                name: string;
+                alias: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Alias"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    set_alias: {
+        parameters: {
+            query?: never;
+            header?: {
+                "If-Match"?: string | null;
+                "If-None-Match"?: string | null;
+            };
+            path: {
+                name: string;
+                alias: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["AliasTarget"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Alias"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    remove_alias: {
+        parameters: {
+            query?: never;
+            header?: {
+                "If-Match"?: string | null;
+                "If-None-Match"?: string | null;
+            };
+            path: {
+                name: string;
+                alias: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_history: {
+        parameters: {
+            query?: {
+                version?: number | null;
+                alias?: string | null;
+                action?: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-paused" | "webhook-resumed" | "webhook-deleted") | null;
+                actor?: string | null;
+                since?: string | null;
+                until?: string | null;
+                limit?: number | null;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Paged_Event_"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_model_history: {
+        parameters: {
+            query?: {
+                version?: number | null;
+                alias?: string | null;
+                action?: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-paused" | "webhook-resumed" | "webhook-deleted") | null;
+                actor?: string | null;
+                since?: string | null;
+                until?: string | null;
+                limit?: number | null;
+                cursor?: string | null;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Paged_Event_"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_profiles: {
         parameters: {
             query?: never;
@@ -3557,8 +4086,9 @@ export interface operations {
                 batch?: number | null;
                 length?: number | null;
                 train?: boolean;
-                optimizer?: "adamw" | "sgd" | "none";
+                optimizer?: "adamw" | "adamw_fused" | "adamw_8bit" | "sgd" | "none";
                 fits?: string | null;
+                gpus?: number | null;
                 device?: string | null;
             };
             header?: never;
@@ -3620,11 +4150,48 @@ export interface operations {
             };
         };
     };
+    view_costs: {
+        parameters: {
+            query?: {
+                open?: string[] | null;
+                reveal?: string | null;
+                grad?: boolean;
+                device?: string | null;
+            };
+            header?: never;
+            path: {
+                name: string;
+                version: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ViewCosts"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     stages: {
         parameters: {
             query: {
                 count: number;
                 by?: "params" | "flops" | "memory" | "seconds" | "time";
+                batch?: number | null;
+                length?: number | null;
                 device?: string | null;
             };
             header?: never;
@@ -3950,13 +4517,9 @@ export interface operations {
             };
         };
     };
-    list_aliases: {
+    get_session: {
         parameters: {
-            query?: {
-                model?: string | null;
-                limit?: number | null;
-                cursor?: string | null;
-            };
+            query?: never;
             header?: never;
             path?: never;
             cookie?: never;
@@ -3968,7 +4531,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Paged_Alias_"];
+                    "application/json": components["schemas"]["Session"];
                 };
             };
             default: {
@@ -3981,16 +4544,11 @@ export interface operations {
             };
         };
     };
-    get_alias: {
+    sign_in: {
         parameters: {
-            query?: {
-                at?: string | null;
-            };
+            query?: never;
             header?: never;
-            path: {
-                name: string;
-                alias: string;
-            };
+            path?: never;
             cookie?: never;
         };
         requestBody?: never;
@@ -4000,7 +4558,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Alias"];
+                    "application/json": components["schemas"]["Session"];
                 };
             };
             default: {
@@ -4013,54 +4571,11 @@ export interface operations {
             };
         };
     };
-    set_alias: {
+    sign_out: {
         parameters: {
             query?: never;
-            header?: {
-                "If-Match"?: string | null;
-                "If-None-Match"?: string | null;
-            };
-            path: {
-                name: string;
-                alias: string;
-            };
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["AliasTarget"];
-            };
-        };
-        responses: {
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Alias"];
-                };
-            };
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/problem+json": components["schemas"]["Problem"];
-                };
-            };
-        };
-    };
-    remove_alias: {
-        parameters: {
-            query?: never;
-            header?: {
-                "If-Match"?: string | null;
-                "If-None-Match"?: string | null;
-            };
-            path: {
-                name: string;
-                alias: string;
-            };
+            header?: never;
+            path?: never;
             cookie?: never;
         };
         requestBody?: never;
@@ -4070,80 +4585,6 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
-            };
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/problem+json": components["schemas"]["Problem"];
-                };
-            };
-        };
-    };
-    list_history: {
-        parameters: {
-            query?: {
-                version?: number | null;
-                alias?: string | null;
-                action?: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted") | null;
-                actor?: string | null;
-                since?: string | null;
-                until?: string | null;
-                limit?: number | null;
-                cursor?: string | null;
-            };
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody?: never;
-        responses: {
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Paged_Event_"];
-                };
-            };
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/problem+json": components["schemas"]["Problem"];
-                };
-            };
-        };
-    };
-    list_model_history: {
-        parameters: {
-            query?: {
-                version?: number | null;
-                alias?: string | null;
-                action?: ("model-created" | "model-changed" | "model-deleted" | "version-added" | "version-ready" | "version-failed" | "version-cancelled" | "version-changed" | "version-deleted" | "profile-added" | "profile-deleted" | "alias-set" | "alias-removed" | "token-created" | "token-revoked" | "person-added" | "person-changed" | "person-revoked" | "person-reset" | "webhook-created" | "webhook-deleted") | null;
-                actor?: string | null;
-                since?: string | null;
-                until?: string | null;
-                limit?: number | null;
-                cursor?: string | null;
-            };
-            header?: never;
-            path: {
-                name: string;
-            };
-            cookie?: never;
-        };
-        requestBody?: never;
-        responses: {
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Paged_Event_"];
-                };
             };
             default: {
                 headers: {
@@ -4534,6 +4975,64 @@ export interface operations {
             };
         };
     };
+    pause_webhook: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                webhook: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Webhook"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    resume_webhook: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                webhook: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Webhook"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     test_webhook: {
         parameters: {
             query?: never;
@@ -4615,85 +5114,6 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["Delivery"];
                 };
-            };
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/problem+json": components["schemas"]["Problem"];
-                };
-            };
-        };
-    };
-    get_session: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody?: never;
-        responses: {
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Session"];
-                };
-            };
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/problem+json": components["schemas"]["Problem"];
-                };
-            };
-        };
-    };
-    sign_in: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody?: never;
-        responses: {
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Session"];
-                };
-            };
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/problem+json": components["schemas"]["Problem"];
-                };
-            };
-        };
-    };
-    sign_out: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody?: never;
-        responses: {
-            204: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content?: never;
             };
             default: {
                 headers: {

@@ -1,92 +1,53 @@
-import { Bar, BarChart, LabelList, Legend, Tooltip, XAxis, YAxis } from "recharts";
-import { count, NONE, shorten } from "../lib/format";
-import { SERIES } from "./colours";
-import { AXIS, Tip } from "./parts";
+import { Link } from "react-router";
+import { count, NONE } from "../lib/format";
+import { Breakable } from "../ui/Breakable";
+import { Key } from "./parts";
+import { markerOf } from "./series";
 
 export interface BarRow {
   label: string;
   values: (number | null)[];
+  /** The page that lists what the row counts. */
+  to?: string;
 }
 
 interface BarsProps {
   /** What each of a row's values counts. */
   series: string[];
   rows: BarRow[];
-  onPick?: (index: number) => void;
 }
 
-const LABEL_LENGTH = 26;
-// Room for the figure at the end of a bar.
-const VALUE_WIDTH = 52;
-
-export function Bars({ series, rows, onPick }: BarsProps) {
-  const longest = Math.min(LABEL_LENGTH, Math.max(...rows.map(({ label }) => label.length)));
-  const height = rows.length * (12 + 13 * series.length) + (series.length > 1 ? 40 : 8);
-  const negative = rows.some(({ values }) => values.some((value) => value !== null && value < 0));
+/** Plain HTML, in which a long label wraps and is never cut. */
+export function Bars({ series, rows }: BarsProps) {
+  const all = rows.flatMap(({ values }) => values.map((value) => value ?? 0));
+  const [least, most] = [Math.min(0, ...all), Math.max(0, ...all)];
+  const share = (value: number) => `${(100 * value) / (most - least || 1)}%`;
   return (
-    <BarChart
-      responsive
-      width="100%"
-      height={height}
-      layout="vertical"
-      data={rows}
-      margin={{ right: VALUE_WIDTH }}
-      barGap={1}
-    >
-      <XAxis
-        type="number"
-        hide
-        domain={[(least: number) => Math.min(0, least), (most: number) => Math.max(0, most)]}
-        padding={{ left: negative ? VALUE_WIDTH : 0 }}
-      />
-      <YAxis
-        type="category"
-        dataKey="label"
-        {...AXIS}
-        interval={0}
-        width={16 + 7 * longest}
-        tickFormatter={(label: string) => shorten(label, LABEL_LENGTH)}
-      />
-      <Tooltip
-        cursor={{ fill: "var(--sunken)" }}
-        isAnimationActive={false}
-        content={({ payload }) => {
-          const row = payload[0]?.payload as BarRow | undefined;
-          return (
-            row && (
-              <Tip
-                title={row.label}
-                lines={series.map(
-                  (name, index) =>
-                    `${name}: ${row.values[index]?.toLocaleString("en", { maximumSignificantDigits: 17 }) ?? NONE}`,
-                )}
-              />
-            )
-          );
-        }}
-      />
-      {series.length > 1 && <Legend iconSize={9} />}
-      {series.map((name, index) => (
-        <Bar
-          key={index}
-          name={name}
-          dataKey={`values[${index}]`}
-          fill={SERIES[index % SERIES.length]}
-          barSize={12}
-          minPointSize={1}
-          radius={3}
-          isAnimationActive={false}
-          cursor={onPick && "pointer"}
-          onClick={(_, row) => onPick?.(row)}
-        >
-          <LabelList
-            position="right"
-            fill="var(--muted)"
-            fontSize={11}
-            formatter={(value) => (typeof value === "number" ? count(value) : "")}
-          />
-        </Bar>
-      ))}
-    </BarChart>
+    <figure>
+      <Key of={series.map((name, place) => ({ name, ...markerOf(place) }))} />
+      <div className="bar-chart">
+        {rows.map(({ label, values, to }, row) => (
+          <div key={row}>
+            <span className="break">
+              {to ? <Link to={to}>{label}</Link> : <Breakable>{label}</Breakable>}
+            </span>
+            <div>
+              {values.map((value, place) => (
+                <div key={place} className="bar" title={`${series[place]}: ${value ?? NONE}`}>
+                  <i
+                    style={{
+                      marginLeft: share(Math.min(0, value ?? 0) - least),
+                      width: share(Math.abs(value ?? 0)),
+                      background: markerOf(place).colour,
+                    }}
+                  />
+                  <span>{count(value)}</span>
+                </div>
+              ))}
+            </div>
+          </div>
+        ))}
+      </div>
+    </figure>
   );
 }

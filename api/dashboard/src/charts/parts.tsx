@@ -1,3 +1,7 @@
+import { Symbols } from "recharts";
+import "./charts.css";
+import type { markerOf } from "./series";
+
 export const AXIS = {
   tick: { fill: "var(--muted)", fontSize: 11.5 },
   tickLine: false,
@@ -15,5 +19,22 @@ export function Tip({ title, lines }: { title: string; lines: string[] }) {
         </div>
       ))}
     </div>
+  );
+}
+
+/** A legend that wraps, above the chart. One series needs none. */
+export function Key({ of }: { of: ({ name: string } & ReturnType<typeof markerOf>)[] }) {
+  if (of.length < 2) return null;
+  return (
+    <ul className="chart-key" aria-label="Legend">
+      {of.map(({ name, colour, shape }, place) => (
+        <li key={place} className="break">
+          <svg width={9} height={9} aria-hidden>
+            <Symbols cx={4.5} cy={4.5} size={56} type={shape} fill={colour} />
+          </svg>
+          {name}
+        </li>
+      ))}
+    </ul>
   );
 }

@@ -21,6 +21,8 @@ interface CanvasProps {
   look: Look;
   /** The node to bring into sight. */
   focus?: string;
+  /** Changes to bring the same node into sight again. */
+  refocus?: number;
   legend?: ReactNode;
   /** It lies in a page that scrolls, and so leaves the wheel alone. */
   embedded?: boolean;
@@ -40,7 +42,7 @@ export function Canvas(props: CanvasProps) {
   );
 }
 
-function Flow({ layout, look, focus, legend, embedded, onSelect, onToggle }: CanvasProps) {
+function Flow({ layout, look, focus, refocus, legend, embedded, onSelect, onToggle }: CanvasProps) {
   const flow = useReactFlow();
   const element = useRef<HTMLDivElement>(null);
   const toggled = useRef<Box>(null);
@@ -68,7 +70,7 @@ function Flow({ layout, look, focus, legend, embedded, onSelect, onToggle }: Can
   });
   useEffect(() => {
     if (ready) aim();
-  }, [ready, layout, focus]);
+  }, [ready, layout, focus, refocus]);
 
   const nodes = useMemo(
     () =>

@@ -22,6 +22,7 @@ export function CanvasNode({ data: { box, look } }: NodeProps<BoxNode>) {
       className={`node ${box.form}`}
       data-name={box.name}
       data-mark={look.mark}
+      data-error={box.hasError || undefined}
       onFocus={(event) => event.target.matches(":focus-visible") && handlers?.reveal(box)}
     >
       <svg width={box.width} height={box.height} aria-hidden>

@@ -14,7 +14,7 @@ export function Shape({ box, look }: { box: Box; look: NodeLook }) {
 
   return (
     <g
-      className={`shape ${form} ${look.mark ?? ""} ${look.heat ? "hot" : ""}`}
+      className={`shape ${form} ${look.mark ?? ""} ${look.heat ? "hot" : ""} ${box.hasError ? "faulty" : ""}`}
       style={style as CSSProperties}
     >
       {form === "pile" &&
@@ -68,9 +68,18 @@ export function Shape({ box, look }: { box: Box; look: NodeLook }) {
           </text>
         </>
       )}
+      {!twoLines && box.hasFigure && (
+        <text className="figure" x={right - (box.warning ? 22 : 2)} y={middle + 4} textAnchor="end">
+          {look.figure}
+        </text>
+      )}
       {box.warning && (
         <g className="warning" transform={`translate(${right - 9} ${middle})`}>
-          <path className="sign" d="M0-6 6.5 5.5h-13z" />
+          {box.hasError ? (
+            <circle className="sign" r={6} cy={0.6} />
+          ) : (
+            <path className="sign" d="M0-6 6.5 5.5h-13z" />
+          )}
           <path className="bang" d="M0-2v3.2M0 3.6v.1" />
         </g>
       )}

@@ -37,9 +37,11 @@ export function sizeOf(node: DiagramNode) {
     2 * PADDING - GAP + (node.toggle ? TOGGLE_WIDTH - GAP : 0) + (node.warning ? WARNING_WIDTH : 0);
   // Even widths put centres on whole pixels, which keeps edges sharp.
   const even = (width: number) => 2 * Math.ceil(width / 2);
-  if (node.form === "group") return { width: even(heading + margins), height: HEADER_HEIGHT };
+  const figure = node.hasFigure ? FIGURE_WIDTH : 0;
+  if (node.form === "group")
+    return { width: even(heading + figure + margins), height: HEADER_HEIGHT };
   if (node.form === "pill" || node.form === "port")
-    return { width: even(heading + detail + margins), height: 26 };
+    return { width: even(heading + detail + figure + margins), height: 26 };
   return {
     width: even(Math.max(176, heading + margins, detail + FIGURE_WIDTH + 2 * PADDING)),
     height: 44,

@@ -19,6 +19,10 @@ export interface DiagramNode {
   repeats?: number;
   toggle?: "open" | "close";
   warning?: string;
+  /** The warning is of an error. */
+  hasError?: boolean;
+  /** A pill or a group leaves room for a figure, as a box always does. */
+  hasFigure?: boolean;
 }
 
 export interface DiagramEdge {
@@ -54,6 +58,7 @@ export type Mark =
   | "selected"
   | "source"
   | "target"
+  | "coupled"
   | "dimmed"
   | "added"
   | "removed"

@@ -22,6 +22,8 @@ const ALL: Record<Schema<"Event">["action"], null> = {
   "person-revoked": null,
   "person-reset": null,
   "webhook-created": null,
+  "webhook-paused": null,
+  "webhook-resumed": null,
   "webhook-deleted": null,
 };
 

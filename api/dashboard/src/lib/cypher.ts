@@ -4,6 +4,9 @@ const codeOf = (query: string) =>
 
 export const usesGraph = (query: string) => /\$graph\b/.test(codeOf(query));
 
+/** It holds only spaces, comments and semicolons. */
+export const isBlank = (query: string) => !query.replace(/\/\/.*|\/\*[^]*?\*\/|[\s;]/g, "");
+
 export const isExplain = (query: string) =>
   /^\s*(CYPHER(\s+(\d+|\w+\s*=\s*\w+))*\s+)?EXPLAIN\b/i.test(codeOf(query));
 

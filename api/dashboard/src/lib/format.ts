@@ -28,13 +28,30 @@ export const flopsInWords = (value: number, uncounted: Amount) =>
   flops(value, uncounted) + (uncounted ? ` (${plural(uncounted, "op")} not counted)` : "");
 export const bytes = (value: Amount) =>
   value == null ? NONE : scaled(value, [" B", " kB", " MB", " GB", " TB"]);
+/** In powers of 1,024, to stand beside an amount that the user gave that way. */
+export function binaryBytes(value: Amount) {
+  if (value == null) return NONE;
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = units.findLastIndex((_, power) => power === 0 || value >= 1024 ** power);
+  return `${threeDigits.format(value / 1024 ** power)} ${units[power]}`;
+}
 export const whole = (value: Amount) => (value == null ? NONE : value.toLocaleString("en"));
 
 export const plural = (amount: number, noun: string) =>
   `${whole(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 
-export const shape = (sizes: (number | null)[]) =>
+export const shape = (sizes: (number | string | null)[]) =>
   sizes.length ? sizes.map((size) => size ?? "?").join("×") : "scalar";
+
+/** `batch×length×4096`. Where it is not known what a size follows, the example's is marked: `16?`. */
+export function symbolicShape(
+  example: (number | null)[],
+  symbolic?: (number | string | null)[] | null,
+) {
+  const size = (each: number | string | null, dim: number) =>
+    each === null ? `${example[dim] ?? ""}?` : /\W/.test(String(each)) ? `(${each})` : each;
+  return shape(symbolic?.map(size) ?? example);
+}
 
 export const moduleName = (path: string) => path || "(root)";
 
@@ -49,3 +66,10 @@ export const commaList = (typed: string) =>
     .split(",")
     .map((part) => part.trim())
     .filter(Boolean);
+
+export function duration(seconds: Amount) {
+  if (seconds == null) return NONE;
+  const rounded = Number(seconds.toPrecision(3));
+  const [scale, unit] = rounded >= 1 ? [1, "s"] : rounded >= 1e-3 ? [1e3, "ms"] : [1e6, "µs"];
+  return `${Number((rounded * scale).toPrecision(3))} ${unit}`;
+}

@@ -33,3 +33,21 @@ test("the cause of a failure is parted from its traceback", () => {
   expect(causeAndFrames(`Building failed:\n${frames}KeyError: 1`)).toEqual({ cause, frames });
   expect(causeAndFrames(cause)).toEqual({ cause, frames: "" });
 });
+
+test.each([
+  [
+    "tags.0: String should have at most 128 characters",
+    "Each of the tags can have at most 128 characters.",
+  ],
+  [
+    "method: String should match pattern '^[A-Z]\\w{0,127}$'",
+    "Method has characters that it cannot hold.",
+  ],
+  [
+    "git_commit: must be one line; days: Input should be less than or equal to 365",
+    "Git commit must be one line. Days must be at most 365.",
+  ],
+  ["queue: 'a b' cannot name a queue", "Queue: 'a b' cannot name a queue."],
+])("a validator's %s is put in words", (faults, shown) =>
+  expect(problemText(422, { detail: `The request is not valid. ${faults}.` })).toBe(shown),
+);

@@ -9,6 +9,7 @@ const CONTROLS: [RegExp, string][] = [
   [/(?:with )?--method\b/g, "under Method"],
   [/(?:with )?--name\b/g, "under Name"],
   [/(?:with )?--weights\b/g, "under Weights"],
+  [/(?:with )?--causal\b/g, "under “Should be causal”"],
   [/Add --trust(?: \(trust=True\))?/g, "Tick “Trust this model”"],
   [
     / a zoo's, such as (\S+), or a factory like this one[^]*/g,
@@ -20,8 +21,52 @@ const CONTROLS: [RegExp, string][] = [
   [/\s*`catalog (?:models|jobs)` lists them\./g, ""],
   [/if `catalog workers` lists none/g, "if the Jobs page lists none"],
   [/An admin can make another with `catalog token[^`]*`\./g, "Ask an admin for that role."],
-  [/^The request is not valid\. /g, ""],
 ];
+
+const INVALID = "The request is not valid. ";
+
+/** The labels that are not their field's name in words. */
+const LABELS: Record<string, string> = {
+  url: "Address",
+  q: "The search",
+  weights_uri: "Weights URI",
+  fits: "Fits in",
+  min_params: "Parameters from",
+  max_params: "Parameters to",
+};
+
+/** What a validator says, as the end of a sentence about the field. */
+const RULES: [RegExp, string][] = [
+  [/^String should have at least 1 character$/, "cannot be empty"],
+  [/^\w+ should have at most (\d+ \w+).*/, "can have at most $1"],
+  [/^String should match pattern.*/, "has characters that it cannot hold"],
+  [/^Input should be greater than or equal to/, "must be at least"],
+  [/^Input should be less than or equal to/, "must be at most"],
+  [/^Input should be a valid integer.*/, "must be a whole number"],
+  [/^(?:Input|URL scheme) should be/, "must be"],
+  [/^Field required$/, "is needed"],
+  [/^There is no such field$/, "is not an option"],
+];
+
+/** `tags.0: String should have at most 128 characters` is about each of the Tags. */
+function faultInWords(fault: string) {
+  const [, field, item, message] = /^(\w+)(\.\d+)?[\w.]*: ([^]*)/.exec(fault) ?? [];
+  if (!field || !message) return fault;
+  if (field === "body") return message;
+  const label =
+    LABELS[field] ?? field.charAt(0).toUpperCase() + field.slice(1).replaceAll("_", " ");
+  const subject = item ? `Each of the ${label.toLowerCase()}` : label;
+  const rule = RULES.find(([words]) => words.test(message));
+  if (rule) return `${subject} ${message.replace(...rule)}`;
+  return /^must /.test(message) ? `${subject} ${message}` : `${label}: ${message}`;
+}
+
+const faultsInWords = (faults: string) =>
+  faults
+    .slice(INVALID.length, -1)
+    .split(/; (?=[\w.]+: )/)
+    .map(faultInWords)
+    .join(". ") + ".";
 
 const BY_CODE: Record<string, string> = {
   "precondition-failed": "Someone changed this a moment ago. Check it, and try again.",
@@ -55,6 +100,7 @@ export function problemText(status: number, { code = "", detail }: Problem) {
         : (detail ?? "Sign in again.");
   if (detail?.startsWith("There is no route"))
     return "Nothing has that name. If the catalog was just upgraded, reload the page.";
+  if (detail?.startsWith(INVALID)) return forScreen(faultsInWords(detail));
   if (detail) return BY_CODE[code] ?? forScreen(detail);
   if (status === 413) return "That is too large for the proxy in front of the catalog.";
   return `The catalog did not answer (${status}). It may be restarting.`;

@@ -1,7 +1,7 @@
 import { createContext, use } from "react";
 import { createSearchParams, useSearchParams } from "react-router";
 
-export type UrlValues = Record<string, string | string[] | null | undefined>;
+export type UrlValues = Record<string, string | string[] | number | null | undefined>;
 
 /** Reads the query string as it is now. A router that keeps it out of the address has its own. */
 export const CurrentSearch = createContext(() => location.search);
@@ -20,7 +20,7 @@ export function useUrl() {
 function merged(params: URLSearchParams, values: UrlValues) {
   for (const [key, value] of Object.entries(values)) {
     params.delete(key);
-    for (const item of [value].flat()) if (item) params.append(key, item);
+    for (const item of [value].flat()) if (item || item === 0) params.append(key, String(item));
   }
   return params;
 }
@@ -41,5 +41,6 @@ export function link(path: string, values: UrlValues = {}) {
 
 export const modelLink = (name: string, values?: UrlValues) => link(`/models/${name}`, values);
 
-export const graphLink = (name: string, version: string | number, layer?: string) =>
-  link(`/models/${name}/${version}`, { layer });
+/** The graph, at a `layer` or an `op` if one is given. */
+export const graphLink = (name: string, version: string | number, values?: UrlValues) =>
+  link(`/models/${name}/${version}`, values);

@@ -3,12 +3,12 @@ import { Dots } from "../charts/Dots";
 import { count, plural, whole } from "../lib/format";
 import { numberOf } from "../lib/json";
 import { Empty } from "../ui/states";
-import { cellText, isNotFinite, numericColumns, type Result } from "./values";
+import { cellText, dotsOf, isNotFinite, numericColumns, type Result } from "./values";
 
 const MAX_BARS = 40;
 const MAX_DOTS = 2000;
 
-/** Bars if a column can name the rows; else the second column against the first. */
+/** Bars if a column can name the rows; else each other column against the first. */
 export default function ResultChart({ result }: { result: Result }) {
   const { columns, rows } = result;
   const numeric = numericColumns(result);
@@ -21,19 +21,14 @@ export default function ResultChart({ result }: { result: Result }) {
   const scatter = !names.length && numeric.length > 1;
   const shown = rows.slice(0, scatter ? MAX_DOTS : MAX_BARS);
   const gaps = shown.flatMap((row) => numeric.filter((column) => isNotFinite(row[column]))).length;
-  const axis = (column: number) => ({ name: columns[column] ?? "", format: count });
   return (
     <div className="result-chart">
       {scatter ? (
         <Dots
-          x={axis(0)}
-          y={axis(1)}
-          dots={shown.flatMap((row, index) => {
-            const [x, y] = row.map(numberOf);
-            return x === undefined || y === undefined
-              ? []
-              : [{ x, y, label: `Row ${index + 1}`, group: "" }];
-          })}
+          x={{ name: columns[0] ?? "", format: count }}
+          y={{ name: columns.length === 2 ? (columns[1] ?? "") : "", format: count }}
+          order={columns.slice(1)}
+          dots={dotsOf(columns, shown)}
         />
       ) : (
         <Bars

@@ -1,5 +1,5 @@
 import { useMemo, useState } from "react";
-import { SERIES } from "../charts/colours";
+import { SERIES } from "../charts/series";
 import { Canvas } from "../diagram/Canvas";
 import type { Diagram, Look } from "../diagram/types";
 import { useLayout } from "../diagram/useLayout";

@@ -36,7 +36,10 @@ const isNode = (value: unknown): value is NodeValue =>
 const isRelationship = (value: unknown): value is RelationshipValue =>
   isObject(value) && value.$kind === "relationship" && typeof value.type === "string";
 const isPath = (value: unknown): value is PathValue =>
-  isObject(value) && value.$kind === "path" && Array.isArray(value.nodes);
+  isObject(value) &&
+  value.$kind === "path" &&
+  Array.isArray(value.nodes) &&
+  Array.isArray(value.relationships);
 
 export function caption({ properties: { path, name, number, id } }: NodeValue) {
   return typeof path === "string" ? moduleName(path) : text(name ?? number ?? id ?? "");
@@ -45,8 +48,19 @@ export function caption({ properties: { path, name, number, id } }: NodeValue) {
 export function cellText(value: unknown): string {
   if (isNode(value)) return `(:${value.labels.join(":")} ${caption(value)})`;
   if (isRelationship(value)) return `[:${value.type}]`;
-  if (isPath(value)) return value.nodes.map(cellText).join(" – ");
+  if (isPath(value)) return pathText(value);
   return Array.isArray(value) ? `[${value.map(cellText).join(", ")}]` : text(value);
+}
+
+/** As Cypher writes it. A path may cross a relationship against its direction. */
+function pathText({ nodes, relationships }: PathValue) {
+  const steps = nodes.map((node, at) => {
+    const way: unknown = relationships[at - 1];
+    if (!isRelationship(way)) return cellText(node);
+    const isForward = isNode(node) && way.end === node.id;
+    return (isForward ? `-${cellText(way)}->` : `<-${cellText(way)}-`) + cellText(node);
+  });
+  return steps.join("");
 }
 
 /** Every node and relationship in a result, however deep in lists, maps and paths. */
@@ -73,6 +87,18 @@ export function numericColumns({ columns, rows }: Result) {
     rows.some((row) => isNumber(row[index])) &&
     rows.every((row) => row[index] === null || isNumber(row[index]) || isNotFinite(row[index]));
   return [...columns.keys()].filter(isNumeric);
+}
+
+/** A dot for each number after a row's first, in the group of its column. */
+export function dotsOf(columns: string[], rows: Result["rows"]) {
+  return rows.flatMap((row, index) => {
+    const [x, ...others] = row.map(numberOf);
+    return others.flatMap((y, column) =>
+      x === undefined || y === undefined
+        ? []
+        : [{ x, y, label: `Row ${index + 1}`, group: columns[column + 1] ?? "" }],
+    );
+  });
 }
 
 /** A number with all its digits, and those of a long whole part in groups. */

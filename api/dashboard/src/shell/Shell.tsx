@@ -12,8 +12,8 @@ import {
   Webhook,
 } from "lucide-react";
 import { Link, NavLink, Outlet, useLocation } from "react-router";
-import { sessionQuery } from "../api/cache";
-import { ApiError, http, type Schema } from "../api/client";
+import type { Schema } from "../api/client";
+import { sessionQuery, signOut } from "../api/session";
 import { Loaded } from "../ui/states";
 import { Identity, useIdentity } from "./identity";
 import "./shell.css";
@@ -63,17 +63,8 @@ export function Shell() {
 
 function Sidebar() {
   const { name, role, team, can } = useIdentity();
-  const signOut = useMutation({
-    mutationFn: () =>
-      http.DELETE("/api/v1/session").catch((error: unknown) => {
-        // The session has ended already, as when another tab signed out.
-        if (!(error instanceof ApiError && error.status === 401)) throw error;
-      }),
-    onSuccess() {
-      // Forget the drafts and, by loading the page again, all that was fetched.
-      sessionStorage.clear();
-      location.assign("/");
-    },
+  const leaving = useMutation({
+    mutationFn: signOut,
     onError: (error) => alert(`You are still signed in. ${error.message}`),
     meta: { refetch: false },
   });
@@ -99,7 +90,8 @@ function Sidebar() {
           className="quiet"
           title="Sign out"
           aria-label="Sign out"
-          onClick={() => signOut.mutate()}
+          disabled={leaving.isPending}
+          onClick={() => leaving.mutate()}
         >
           <LogOut />
         </button>

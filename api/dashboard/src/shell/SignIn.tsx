@@ -1,8 +1,8 @@
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { useEffect } from "react";
 import { Navigate, useLocation } from "react-router";
-import { cache, FIXED, sessionQuery } from "../api/cache";
-import { body, http } from "../api/client";
+import { cache, FIXED } from "../api/cache";
+import { sessionQuery, signIn } from "../api/session";
 import { link } from "../lib/url";
 import { Field, fieldsOf } from "../ui/inputs";
 import { Card, Title } from "../ui/layout";
@@ -10,11 +10,7 @@ import { Failure, Loading } from "../ui/states";
 
 function useSignIn() {
   return useMutation({
-    mutationFn(token: string) {
-      if (!/^[!-~]+$/.test(token))
-        throw new Error("That is not a token. Paste it whole, with nothing around it.");
-      return body(http.POST("/api/v1/session", { headers: { Authorization: `Bearer ${token}` } }));
-    },
+    mutationFn: signIn,
     onSuccess: (session) => cache.setQueryData(sessionQuery.queryKey, session),
     meta: { refetch: false },
   });
@@ -55,11 +51,11 @@ function useSingleSignOn() {
     queryFn: async () => (await (await fetch("/sso")).json()) as SingleSignOn,
     ...FIXED,
     gcTime: 0,
-  }).data;
+  });
 }
 
 function SignInForm({ signIn }: { signIn: ReturnType<typeof useSignIn> }) {
-  const sso = useSingleSignOn();
+  const { data: sso, error, refetch } = useSingleSignOn();
   const { pathname, search } = useLocation();
   return (
     <main className="sign-in stack">
@@ -69,6 +65,10 @@ function SignInForm({ signIn }: { signIn: ReturnType<typeof useSignIn> }) {
         Sign in to torch-catalog
       </h1>
       <Failure error={sso?.error} />
+      <Failure
+        error={error && "The catalog did not say whether it has single sign-on."}
+        retry={refetch}
+      />
       {sso?.login_url && (
         <a className="button primary" href={link(sso.login_url, { next: pathname + search })}>
           Use single sign-on

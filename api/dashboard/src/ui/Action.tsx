@@ -1,6 +1,5 @@
-import { useMutation } from "@tanstack/react-query";
 import { useId, useState, type ReactNode } from "react";
-import { useFormDraft, writeDraft } from "../lib/drafts";
+import { once, useWrite } from "../api/writes";
 import { fieldsOf } from "./inputs";
 import { Failure } from "./states";
 
@@ -8,11 +7,13 @@ interface DialogProps {
   title: string;
   /** The words on the button that confirms. */
   verb: string;
+  /** The words on the button that changes nothing. */
+  dismiss?: string;
   danger?: boolean;
   /** False where the change removes what the page shows, and leaves it. */
   refetch?: boolean;
-  /** The key under which what is typed is kept, until it is sent or cancelled. */
-  draft?: string;
+  /** The dialog's draft. It outlives Escape, and ends when it is sent or cancelled. */
+  form?: { subject: string; conflicts: unknown[]; end: () => void };
   /** Makes the change, given the dialog's fields. If it throws, the dialog stays open. */
   perform: (field: (name: string) => string) => Promise<unknown>;
   children: ReactNode;
@@ -34,10 +35,10 @@ export function Action({ button, className = "quiet", onOpen, ...dialog }: Actio
         className={className}
         title={dialog.title}
         aria-label={dialog.title}
-        onClick={() => {
+        onClick={once(() => {
           onOpen?.();
           setOpen(true);
-        }}
+        })}
       >
         {button}
       </button>
@@ -48,48 +49,72 @@ export function Action({ button, className = "quiet", onOpen, ...dialog }: Actio
 
 const showModal = (dialog: HTMLDialogElement | null) => dialog?.showModal();
 
+// Closing the element, rather than removing it, returns the focus to the button.
+const close = (inside: Element) => inside.closest("dialog")?.close();
+
 function Dialog({
   title,
   verb,
+  dismiss = "Cancel",
   danger,
   refetch,
-  draft,
+  form,
   perform,
   children,
   onClose,
 }: DialogProps & { onClose: () => void }) {
   const heading = useId();
-  const change = useMutation({
-    mutationFn: (form: HTMLFormElement) => perform(fieldsOf(form)),
-    meta: { refetch },
-  });
-  // Closing the element, rather than removing it, returns the focus to the button.
-  function close(inside: Element) {
-    if (draft) writeDraft(draft, undefined);
-    inside.closest("dialog")?.close();
-  }
+  const change = useWrite(
+    async (element: HTMLFormElement) => {
+      await perform(fieldsOf(element));
+      close(element);
+      form?.end();
+    },
+    { refetch, subject: form?.subject },
+  );
   return (
     <dialog ref={showModal} aria-labelledby={heading} onClose={onClose}>
       <form
         className="stack"
-        {...useFormDraft(draft)}
         onSubmit={(event) => {
           event.preventDefault();
-          change.mutate(event.currentTarget, { onSuccess: (_, form) => close(form) });
+          change.send(event.currentTarget);
         }}
       >
         <h2 id={heading}>{title}</h2>
         {children}
         <Failure error={change.error} />
         <div className="row end">
-          <button type="button" onClick={(event) => close(event.currentTarget)}>
-            Cancel
+          <button
+            type="button"
+            onClick={({ currentTarget }) => {
+              close(currentTarget);
+              form?.end();
+            }}
+          >
+            {dismiss}
           </button>
-          <button className={danger ? "danger" : "primary"} disabled={change.isPending}>
+          <button
+            className={danger ? "danger" : "primary"}
+            disabled={change.isPending || Boolean(form?.conflicts.length)}
+            onClick={once()}
+          >
             {verb}
           </button>
         </div>
       </form>
     </dialog>
   );
+}
+
+interface WriteButtonProps {
+  write: { send: () => void; isPending: boolean };
+  className?: string;
+  title?: string;
+  children: ReactNode;
+}
+
+/** A button that changes something at once. */
+export function WriteButton({ write, ...button }: WriteButtonProps) {
+  return <button disabled={write.isPending} onClick={once(() => write.send())} {...button} />;
 }

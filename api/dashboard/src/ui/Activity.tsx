@@ -33,6 +33,8 @@ function sentence({ action, version, alias, person, changes }: Event) {
     "person-revoked": `${person} revoked`,
     "person-reset": `${person} reset`,
     "webhook-created": `webhook ${named("id")} created`,
+    "webhook-paused": `webhook ${named("id")} paused`,
+    "webhook-resumed": `webhook ${named("id")} resumed`,
     "webhook-deleted": `webhook ${named("id")} deleted`,
   };
   return sentences[action];

@@ -15,6 +15,8 @@ interface ComboboxProps {
   onBlur?: () => void;
   /** Undefined while they load. */
   suggestions: Suggestion[] | undefined;
+  /** The request for them, which may have failed. */
+  request: { error: unknown; refetch: () => unknown };
   /** A last line for the list. */
   footer?: string;
   /** Whether Enter may pick text that no suggestion matches. */
@@ -33,6 +35,7 @@ export function Combobox({
   onFocus,
   onBlur,
   suggestions,
+  request,
   footer,
   free,
   onPick,
@@ -56,6 +59,7 @@ export function Combobox({
       const value = (open && suggestions?.[active]?.value) || (free && typed.trim());
       if (value) pick(value);
       else setOpen(true);
+      if (request.error) request.refetch();
     } else if (event.key === "Escape") {
       setOpen(false);
     }
@@ -107,8 +111,17 @@ export function Combobox({
               <span className="muted small end">{detail}</span>
             </li>
           ))}
-          {!suggestions?.length && (
-            <li className="muted">{suggestions ? "Nothing matches" : "Loading…"}</li>
+          {!suggestions && request.error ? (
+            <li role="alert" onClick={() => request.refetch()}>
+              The list did not load.{" "}
+              <button className="link" tabIndex={-1}>
+                Try again
+              </button>
+            </li>
+          ) : (
+            !suggestions?.length && (
+              <li className="muted">{suggestions ? "Nothing matches" : "Loading…"}</li>
+            )
           )}
           {footer && <li className="muted small">{footer}</li>}
         </ul>

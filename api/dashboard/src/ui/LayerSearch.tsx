@@ -16,7 +16,8 @@ export function LayerSearch({
   const [typed, setTyped] = useState("");
   // The whole tree is fetched only for someone who searches.
   const [wanted, setWanted] = useState(false);
-  const modules = useTree(path, wanted).data?.items;
+  const tree = useTree(path, wanted);
+  const modules = tree.data?.items;
   const words = typed.toLowerCase().split(/\s+/);
   const matches = modules
     ?.filter(
@@ -36,6 +37,7 @@ export function LayerSearch({
       suggestions={matches
         ?.slice(0, SHOWN)
         .map(({ path, type }) => ({ value: path, detail: type }))}
+      request={tree}
       footer={rest > 0 ? `and ${whole(rest)} more. Type to narrow them.` : undefined}
       // A call's name, such as relu#1, is in no list.
       free={/#\d+$/.test(typed.trim())}

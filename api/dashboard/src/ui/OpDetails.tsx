@@ -1,7 +1,7 @@
 import { FIXED } from "../api/cache";
 import { api, type Schema, type VersionPath } from "../api/client";
-import { shape } from "../lib/format";
 import { Group } from "./layout";
+import { ShapeText } from "./ShapeText";
 import { Loaded } from "./states";
 
 function Tensors({ title, tensors }: { title: string; tensors: Schema<"TensorItem">[] }) {
@@ -9,12 +9,11 @@ function Tensors({ title, tensors }: { title: string; tensors: Schema<"TensorIte
   return (
     <Group title={title}>
       {tensors.map((tensor, index) => (
-        <code key={index} className="break">
-          {tensor.label ?? tensor.name}{" "}
-          <span className="muted">
-            {shape(tensor.shape)} {tensor.dtype}
-          </span>
-        </code>
+        <div key={index} className="break">
+          <code className="strong">{tensor.label ?? tensor.name}</code>{" "}
+          <ShapeText example={tensor.shape} symbolic={tensor.symbolic_shape} />{" "}
+          <code className="muted">{tensor.dtype}</code>
+        </div>
       ))}
     </Group>
   );

@@ -47,6 +47,7 @@ export function ReferencePicker({ label, value, onChange }: ReferencePickerProps
           typed === undefined || typed === name ? setTyped(undefined) : pick(typed.trim())
         }
         suggestions={suggestions}
+        request={models}
         footer={models.data?.next ? "There are more. Type to narrow them." : undefined}
         free
         onPick={pick}

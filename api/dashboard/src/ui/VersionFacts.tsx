@@ -23,6 +23,7 @@ export function VersionFacts({ version }: { version: Schema<"Version"> }) {
         Mode: version.mode,
         Device: version.device === "meta" ? "meta (no weights)" : version.device,
         Libraries: lines(Object.entries(version.libraries).map((entry) => entry.join(" "))),
+        Revision: code(version.revision),
         Commit: code(version.git_commit),
         Weights: code(version.weights_uri),
         Fingerprint: code(version.fingerprint?.slice(0, 12)),

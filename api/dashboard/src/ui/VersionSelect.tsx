@@ -10,7 +10,8 @@ interface VersionSelectProps {
 
 /** Picks among a model's ready versions. `value` may also be `latest` or an alias. */
 export function VersionSelect({ label = "Version", name, value, onChange }: VersionSelectProps) {
-  const ready = useVersions(name).data?.filter(({ status }) => status === "ready") ?? [];
+  const versions = useVersions(name);
+  const ready = versions.data?.filter(({ status }) => status === "ready") ?? [];
   const meant = useVersion({ name, version: value }).data;
   return (
     <>
@@ -25,6 +26,9 @@ export function VersionSelect({ label = "Version", name, value, onChange }: Vers
             {[`v${number}`, ...aliases, ...(archived ? ["archived"] : [])].join(" · ")}
           </option>
         ))}
+        {!versions.data && (
+          <option disabled>{versions.error ? "The others did not load" : "Loading…"}</option>
+        )}
       </select>
       {meant?.archived && <Badge tone="warn">{`v${meant.number} is archived`}</Badge>}
     </>

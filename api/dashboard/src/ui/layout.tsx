@@ -27,11 +27,20 @@ interface CardProps extends Partial<SectionProps> {
   /** For tables, which run to the card's edges. */
   flush?: boolean;
   className?: string;
+  /** For screen readers, where there is no title. */
+  label?: string;
 }
 
-export function Card({ title, actions, flush, className = "", children }: CardProps) {
+export function Card({
+  title,
+  label = title,
+  actions,
+  flush,
+  className = "",
+  children,
+}: CardProps) {
   return (
-    <section className={`card ${className}`} aria-label={title}>
+    <section className={`card ${className}`} aria-label={label}>
       {title && (
         <header>
           <h2 className="grow clip">{title}</h2>

@@ -1,6 +1,7 @@
 import type { UseQueryResult } from "@tanstack/react-query";
 import {
   CircleAlert,
+  CircleCheck,
   Inbox,
   Info,
   LoaderCircle,
@@ -8,6 +9,7 @@ import {
   type LucideIcon,
 } from "lucide-react";
 import type { ReactNode } from "react";
+import type { Tone } from "./values";
 
 export function Loading({ children = "Loading…" }: { children?: ReactNode }) {
   return (
@@ -36,19 +38,23 @@ export function Empty({ title, icon: Icon = Inbox, action, children }: EmptyProp
   );
 }
 
-const NOTICE_ICONS = { accent: Info, warn: TriangleAlert, bad: CircleAlert };
+const ICONS = { accent: Info, good: CircleCheck, warn: TriangleAlert, bad: CircleAlert };
 
-export function Notice({
-  tone,
-  children,
-}: {
-  tone: keyof typeof NOTICE_ICONS;
+export function ToneIcon({ tone }: { tone: Tone }) {
+  const Icon = ICONS[tone];
+  return <Icon />;
+}
+
+interface NoticeProps {
+  tone: Tone;
+  role?: "alert" | "note";
   children: ReactNode;
-}) {
-  const Icon = NOTICE_ICONS[tone];
+}
+
+export function Notice({ tone, role = tone === "bad" ? "alert" : "note", children }: NoticeProps) {
   return (
-    <div className={`notice ${tone}`} role={tone === "bad" ? "alert" : "note"}>
-      <Icon />
+    <div className={`notice ${tone}`} role={role}>
+      <ToneIcon tone={tone} />
       <div className="grow">{children}</div>
     </div>
   );

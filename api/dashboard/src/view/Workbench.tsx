@@ -1,7 +1,6 @@
 import type { ReactNode } from "react";
 import { Title } from "../ui/layout";
 import { Notice } from "../ui/states";
-import type { View } from "./toDiagram";
 import "./workbench.css";
 
 interface WorkbenchProps {
@@ -29,6 +28,6 @@ export function Workbench({ title, header, toolbar, panel, busy, children }: Wor
 }
 
 /** Says what is not drawn. */
-export function ViewNotes({ view: { notes } }: { view: View }) {
+export function ViewNotes({ notes }: { notes: string[] }) {
   return notes.length > 0 && <Notice tone="accent">{notes.join(" ")}</Notice>;
 }

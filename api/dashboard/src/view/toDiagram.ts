@@ -1,6 +1,7 @@
 import type { Schema } from "../api/client";
 import type { Diagram, DiagramNode } from "../diagram/types";
-import { moduleName, plural, shape, shorten } from "../lib/format";
+import { errorsAt, FINDING_NAMES, type Finding } from "../lib/findings";
+import { moduleName, plural, shorten, symbolicShape } from "../lib/format";
 
 export type View = Schema<"View">;
 export type ViewNode = Schema<"ViewNode">;
@@ -21,7 +22,17 @@ export function nameOf(node: ViewNode) {
   return node.label;
 }
 
-function toNode(node: ViewNode): DiagramNode {
+/** What decides a diagram, beside its view. */
+export interface DrawingOptions {
+  backward?: boolean;
+  /** Leave room for a figure on ops and open modules too. */
+  hasFigures?: boolean;
+  errors?: Finding[];
+}
+
+function toNode(node: ViewNode, { hasFigures, errors = [] }: DrawingOptions): DiagramNode {
+  const faults = errorsAt(node, errors).map(({ kind }) => FINDING_NAMES[kind]);
+  const spots = node.blind_spots && !node.open ? [plural(node.blind_spots, "blind spot")] : [];
   // An op's type is its own name, unless it names the autograd nodes of a backward view.
   const typed = node.kind === "op" ? node.type !== node.label : FORMS[node.kind] !== "port";
   return {
@@ -35,22 +46,24 @@ function toNode(node: ViewNode): DiagramNode {
     name: nameOf(node),
     title: shorten(node.label, 36),
     subtitle: typed ? shorten(node.type, 32) : "",
-    detail: node.shape ? shorten(shape(node.shape), 32) : "",
+    detail: node.shape ? shorten(symbolicShape(node.shape, node.symbolic_shape), 40) : "",
     repeats: node.kind === "run" || node.kind === "loop" ? node.repeat : 1,
+    hasFigure: hasFigures && FORMS[node.kind] !== "port",
     toggle: node.open ? "close" : node.expandable ? "open" : undefined,
-    warning: node.blind_spots && !node.open ? plural(node.blind_spots, "blind spot") : undefined,
+    warning: [...new Set(faults), ...spots].join(", ") || undefined,
+    hasError: faults.length > 0,
   };
 }
 
 /** Gradients flow up the page, so that the model keeps its shape in both passes. */
-export function toDiagram(view: View, backward = false): Diagram {
+export function toDiagram(view: View, options: DrawingOptions = {}): Diagram {
   return {
-    nodes: view.nodes.map(toNode),
+    nodes: view.nodes.map((node) => toNode(node, options)),
     edges: view.edges.map(({ source, target, skip, change }) => ({
       source,
       target,
       skip: skip || change === "removed",
     })),
-    direction: backward ? "UP" : "DOWN",
+    direction: options.backward ? "UP" : "DOWN",
   };
 }

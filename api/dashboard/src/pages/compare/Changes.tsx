@@ -3,12 +3,13 @@ import { FINDING_NAMES } from "../../lib/findings";
 import { count, flops, moduleName } from "../../lib/format";
 import { Breakable } from "../../ui/Breakable";
 import { Facts, Group } from "../../ui/layout";
+import { Message } from "../../ui/states";
 import { Badge } from "../../ui/values";
-import { detailLines } from "./review";
+import { detailLines, invariantChanges } from "./review";
 
 type Diff = Schema<"Diff">;
 type Line = Diff["review"][number];
-type OnPick = (path: string, removed: boolean) => void;
+type OnPick = (site: Schema<"ChangeSite">) => void;
 
 const SIGNS = {
   "+": { word: "added", tone: "good" },
@@ -39,6 +40,7 @@ export function Changes({ diff, onPick }: { diff: Diff; onPick: OnPick }) {
   const findings = Object.entries(diff.findings).flatMap(([state, items]) =>
     items.map((finding) => ({ state, ...finding })),
   );
+  const invariants = invariantChanges(diff.run);
   return (
     <>
       <h2>{diff.identical ? "No change in structure" : "Summary"}</h2>
@@ -49,15 +51,38 @@ export function Changes({ diff, onPick }: { diff: Diff; onPick: OnPick }) {
           FLOPs: total(diff.flops, diff.uncounted_ops),
         }}
       />
+      {invariants.length > 0 && (
+        <Group title="Invariants that changed">
+          {invariants.map(({ name, before, after }) => (
+            <div key={name}>
+              <span className="strong">{name}</span> {before} →{" "}
+              <Badge tone={after === "held" ? "good" : "bad"}>{after}</Badge>
+            </div>
+          ))}
+        </Group>
+      )}
       {findings.length > 0 && (
         <Group title="Findings">
           <ul className="list">
-            {findings.map(({ state, kind, message }, index) => (
+            {findings.map(({ state, kind, severity, module, op, message }, index) => (
               <li key={index} className="break">
-                <Badge tone={state === "new" ? "warn" : "good"}>
+                <Badge tone={state !== "new" ? "good" : severity === "error" ? "bad" : undefined}>
                   {`${state}: ${FINDING_NAMES[kind]}`}
                 </Badge>
-                <div className="small">{message}</div>
+                {state === "new" && (
+                  <>
+                    {" "}
+                    <button
+                      className="link mono"
+                      onClick={() => onPick({ path: module, op, removed: false })}
+                    >
+                      {moduleName(module)}
+                    </button>
+                  </>
+                )}
+                <div className="small">
+                  <Message>{message}</Message>
+                </div>
               </li>
             ))}
           </ul>
@@ -77,15 +102,15 @@ export function Changes({ diff, onPick }: { diff: Diff; onPick: OnPick }) {
 }
 
 function Change({ line, onPick }: { line: Line; onPick: OnPick }) {
-  const { sign, subject, places, numbers, paths } = line;
-  const link = (path: string, words: string) => (
-    <button key={path} className="link mono" onClick={() => onPick(path, sign === "-")}>
+  const { sign, subject, places, numbers, sites } = line;
+  const link = (place: number, words: string) => (
+    <button key={place} className="link mono" onClick={() => sites[place] && onPick(sites[place])}>
       <Breakable>{words}</Breakable>
     </button>
   );
   return (
     <li className="break">
-      <Badge tone={SIGNS[sign].tone}>{SIGNS[sign].word}</Badge> {link(paths[0] ?? "", subject)}
+      <Badge tone={SIGNS[sign].tone}>{SIGNS[sign].word}</Badge> {link(0, subject)}
       {detailLines(line).map((words, index) => (
         <div key={index} className="mono muted">
           {words}
@@ -96,7 +121,11 @@ function Change({ line, onPick }: { line: Line; onPick: OnPick }) {
           <summary>
             {places} places{numbers && `: ${numbers}`}
           </summary>
-          <div className="stack tight">{paths.map((path) => link(path, moduleName(path)))}</div>
+          <div className="stack tight">
+            {sites.map(({ path, op }, place) =>
+              link(place, moduleName(path) + (op === null ? "" : `, op ${op}`)),
+            )}
+          </div>
         </details>
       )}
     </li>

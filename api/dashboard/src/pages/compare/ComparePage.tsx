@@ -2,7 +2,7 @@ import { keepPreviousData } from "@tanstack/react-query";
 import { ArrowLeftRight, GitCompareArrows } from "lucide-react";
 import { useState, type ReactNode } from "react";
 import { FIXED } from "../../api/cache";
-import { api } from "../../api/client";
+import { api, type Schema } from "../../api/client";
 import { useNumbered } from "../../api/queries";
 import { Canvas } from "../../diagram/Canvas";
 import { Legend } from "../../diagram/Legend";
@@ -29,7 +29,7 @@ export default function ComparePage() {
   // By number, so that the list and the picture are of one pair while an alias moves.
   const sides = [useNumbered(parseReference(a)), useNumbered(parseReference(b))];
   const [first, second] = sides.map(({ path }) => path && `${path.name}:${path.version}`);
-  const error = sides.find(({ query }) => query.error)?.query.error;
+  const { error, refetch } = sides.find(({ query }) => query.error)?.query ?? {};
   const heading = (
     <>
       <h1>Compare</h1>
@@ -54,7 +54,7 @@ export default function ComparePage() {
     return <Comparison key={`${first} ${second}`} a={first} b={second} heading={heading} />;
   return (
     <Workbench title="Compare" header={heading}>
-      <Failure error={error} />
+      <Failure error={error} retry={refetch} />
       {a && b && !error ? (
         <Loading>Comparing…</Loading>
       ) : (
@@ -92,10 +92,16 @@ function Comparison({ a, b, heading }: { a: string; b: string; heading: ReactNod
     update({ ...AFRESH, open: next.length ? next : NOTHING });
   }
 
-  function show(path: string, removed: boolean) {
+  const [shows, setShows] = useState(0);
+  function show({ path, op, removed }: Schema<"ChangeSite">) {
+    setShows(shows + 1);
     setClicked(null);
     const open = view?.open.length ? view.open : NOTHING;
-    update({ open, change: path || ".", removed: removed ? "true" : null });
+    update({
+      open,
+      change: op === null ? path || "." : `op:${op}`,
+      removed: removed ? "true" : null,
+    });
   }
 
   return (
@@ -125,11 +131,12 @@ function Comparison({ a, b, heading }: { a: string; b: string; heading: ReactNod
       <Failure error={error} retry={fetched.refetch} />
       {view && picture ? (
         <>
-          <ViewNotes view={view} />
+          <ViewNotes notes={view.notes} />
           <Canvas
             layout={picture.layout}
             look={picture.look}
             focus={picked ?? firstChange(view)}
+            refocus={shows}
             legend={!diff.data?.identical && <Legend of={picture.legend} />}
             onSelect={setClicked}
             onToggle={toggle}

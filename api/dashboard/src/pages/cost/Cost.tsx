@@ -6,23 +6,22 @@ import { Card } from "../../ui/layout";
 import { Empty, Loaded, Message } from "../../ui/states";
 import { AddProfile } from "./AddProfile";
 import "./cost.css";
-import { useProfiles } from "./costs";
+import { useProfile } from "./costs";
 import { Memory } from "./Memory";
 import { Slowest } from "./Slowest";
 
 export default function Cost({ path }: { path: VersionPath }) {
-  const [params, update] = useUrl();
-  const profiles = useProfiles(path);
+  const [, update] = useUrl();
+  const { profiles, profile } = useProfile(path);
   return (
     <Loaded query={profiles}>
       {({ items, has_source }) => {
         const add = has_source && <AddProfile path={path} />;
-        const profile = items.find(({ device }) => device === params.get("device")) ?? items[0];
         if (!profile)
           return (
             <Card>
               <Empty title="No profile yet" icon={Gauge} action={add}>
-                A profile gives the memory at any batch size, and the time of each layer.{" "}
+                A profile gives the memory at many sizes, and the time of each layer.{" "}
                 {!has_source && (
                   <Message>
                     To add one to a published version, run `catalog publish SOURCE --profile

@@ -1,20 +1,18 @@
 import { Link } from "react-router";
 import type { Schema, VersionPath } from "../../api/client";
-import { bytes, moduleName } from "../../lib/format";
-import { choice, graphLink, link, useUrl } from "../../lib/url";
+import { bytes, duration, moduleName, whole } from "../../lib/format";
+import { choice, graphLink, useUrl } from "../../lib/url";
+import { Breakable } from "../../ui/Breakable";
 import { Segmented } from "../../ui/inputs";
 import { Card } from "../../ui/layout";
 import { Empty, Loaded } from "../../ui/states";
 import { Meter } from "../../ui/values";
-import { duration, useCosts } from "./costs";
+import { useCosts } from "./costs";
+import { breakdown, FIGURES, type Figures } from "./rows";
 
 const SHOWN = 12;
-type Row = Pick<Schema<"ModuleCost">, "forward" | "backward" | "saved_bytes">;
-const FIGURES = {
-  forward: (row: Row) => row.forward?.median,
-  backward: (row: Row) => row.backward?.median,
-  saved: (row: Row) => row.saved_bytes,
-};
+const NAMES = { forward: "Forward", backward: "Backward", saved: "Saved memory" };
+const FORMATS = { forward: duration, backward: duration, saved: bytes };
 
 interface SlowestProps {
   path: VersionPath;
@@ -24,64 +22,54 @@ interface SlowestProps {
 export function Slowest({ path, profile }: SlowestProps) {
   const [params, update] = useUrl();
   const costs = useCosts(path, profile);
-  const by = choice(
-    params,
-    "by",
-    profile.forward_seconds === null
-      ? ["saved", "forward", "backward"]
-      : ["forward", "backward", "saved"],
-  );
-  const actions = (
-    <>
-      <Segmented
-        label="Sort by"
-        options={{ forward: "Forward", backward: "Backward", saved: "Saved memory" }}
-        value={by}
-        onChange={(by) => update({ by }, { replace: true })}
-      />
-      <Link
-        className="button quiet"
-        to={link(graphLink(path.name, path.version), {
-          colour: by === "saved" ? "saved" : "time",
-          device: profile.device,
-        })}
-      >
-        Show on the graph
-      </Link>
-    </>
-  );
   const totals = {
     forward: profile.forward_seconds,
     backward: profile.backward_seconds,
     saved: profile.saved_bytes,
   };
-  const cell = (figure: keyof typeof FIGURES, row: Row) => {
-    const [value, total] = [FIGURES[figure](row), totals[figure]];
-    const format = figure === "saved" ? bytes : duration;
-    const spread = figure === "saved" ? null : row[figure];
-    return (
-      <td title={spread ? `${duration(spread.low)} to ${duration(spread.high)}` : undefined}>
-        {value == null || !total ? (
-          format(value)
-        ) : (
-          <Meter value={value} total={total} format={format} colour="var(--accent)" />
-        )}
-      </td>
-    );
-  };
+  const by = choice(params, "by", [totals.forward === null ? "saved" : "forward", ...FIGURES]);
+  const onGraph = (selection: { layer?: string; op?: number } = {}) =>
+    graphLink(path.name, path.version, {
+      ...selection,
+      colour: by === "saved" ? "saved" : "time",
+      pass: by === "backward" ? by : null,
+      device: profile.device,
+    });
+  const actions = (
+    <>
+      <Segmented
+        label="Sort by"
+        options={NAMES}
+        value={by}
+        onChange={(by) => update({ by }, { replace: true })}
+      />
+      <Link className="button quiet" to={onGraph()}>
+        Show on the graph
+      </Link>
+    </>
+  );
+  // A phone has room for one figure.
+  const width = (figure: string) => (figure === by ? "" : "wide-only");
+  const cells = (row: Figures) =>
+    FIGURES.map((figure) => {
+      const [value, total, format] = [row[figure], totals[figure], FORMATS[figure]];
+      return (
+        <td key={figure} className={width(figure)}>
+          {value === null || !total ? (
+            format(value)
+          ) : (
+            <Meter value={value} total={total} format={format} colour="var(--accent)" />
+          )}
+        </td>
+      );
+    });
+  const title = by === "saved" ? "What saves most" : "Slowest layers and ops";
   return (
-    <Card
-      title={by === "saved" ? "Layers that save most" : "Slowest layers"}
-      {...{ actions }}
-      className="cost-layers"
-      flush
-    >
+    <Card title={title} actions={actions} className="cost-layers" flush>
       <Loaded query={costs}>
-        {({ modules }) => {
-          const layers = modules
-            .filter((module) => module.is_layer && FIGURES[by](module))
-            .sort((a, b) => (FIGURES[by](b) ?? 0) - (FIGURES[by](a) ?? 0));
-          if (!layers.length)
+        {(costs) => {
+          const { top, others, rest, between } = breakdown(costs, totals, by, SHOWN);
+          if (totals[by] === null)
             return (
               <Empty title="Not measured">
                 Times need a run with weights, and a backward pass needs a parameter to train.
@@ -91,26 +79,42 @@ export function Slowest({ path, profile }: SlowestProps) {
             <table>
               <thead>
                 <tr>
-                  <th>Layer{profile.batch !== null && `, at batch ${profile.batch}`}</th>
-                  <th className="bars">Forward, of {duration(totals.forward)}</th>
-                  <th className="bars">Backward, of {duration(totals.backward)}</th>
-                  <th className="bars">Saved, of {bytes(totals.saved)}</th>
+                  <th>Layer or op{profile.batch !== null && `, at batch ${profile.batch}`}</th>
+                  {FIGURES.map((figure) => (
+                    <th key={figure} className={`bars ${width(figure)}`}>
+                      {NAMES[figure]}, of {FORMATS[figure](totals[figure])}
+                    </th>
+                  ))}
                 </tr>
               </thead>
               <tbody>
-                {layers.slice(0, SHOWN).map((layer) => (
-                  <tr key={layer.path}>
-                    <td className="break">
-                      <Link to={graphLink(path.name, path.version, layer.path)}>
-                        {moduleName(layer.path)}
+                {top.map(({ module, type, op, ...figures }) => (
+                  <tr key={op ?? `in ${module}`}>
+                    <td className="name">
+                      <Link to={onGraph(op === undefined ? { layer: module } : { op })}>
+                        <Breakable>{op === undefined ? moduleName(module) : type}</Breakable>
                       </Link>{" "}
-                      <span className="muted small">{layer.type}</span>
+                      <span className="muted small">
+                        {op === undefined ? type : `op ${op}, in ${moduleName(module)}`}
+                      </span>
                     </td>
-                    {cell("forward", layer)}
-                    {cell("backward", layer)}
-                    {cell("saved", layer)}
+                    {cells(figures)}
                   </tr>
                 ))}
+                {others > 0 && (
+                  <tr>
+                    <td className="name muted">The other {whole(others)}</td>
+                    {cells(rest)}
+                  </tr>
+                )}
+                {Boolean(between[by]) && (
+                  <tr>
+                    <td className="name muted">
+                      {costs.ops.length ? "Code between ops" : "Outside layers"}
+                    </td>
+                    {cells(between)}
+                  </tr>
+                )}
               </tbody>
             </table>
           );

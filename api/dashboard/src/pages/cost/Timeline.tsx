@@ -1,7 +1,7 @@
 import { Area, AreaChart, CartesianGrid, ReferenceLine, Tooltip, XAxis, YAxis } from "recharts";
 import type { Schema } from "../../api/client";
 import { AXIS, GRID, Tip } from "../../charts/parts";
-import { bytes, moduleName } from "../../lib/format";
+import { moduleName } from "../../lib/format";
 import type { PARTS } from "./parts";
 
 type Point = Schema<"MemoryPoint">;
@@ -10,13 +10,14 @@ interface TimelineProps {
   points: Point[];
   parts: (typeof PARTS)[number][];
   limit?: number;
+  bytes: (amount: number) => string;
 }
 
 // The optimizer's update is one point, and is drawn this wide a share of the step.
 const UPDATE_WIDTH = 0.06;
 
 /** Memory over a step, in the order of its allocations. */
-export function Timeline({ points, parts, limit }: TimelineProps) {
+export function Timeline({ points, parts, limit, bytes }: TimelineProps) {
   const last = points.at(-1);
   const end = points.length * (last?.phase === "optimizer" ? 1 + UPDATE_WIDTH : 1);
   const rows = [...points.map((point, at) => ({ ...point, at })), { ...last, at: end }];
@@ -41,7 +42,7 @@ export function Timeline({ points, parts, limit }: TimelineProps) {
         interval={0}
         tickFormatter={(at: number) => (points[Math.floor(at)] ?? last)?.phase ?? ""}
       />
-      <YAxis {...AXIS} width={58} tickFormatter={bytes} />
+      <YAxis {...AXIS} width={68} tickFormatter={(amount: number) => bytes(amount)} />
       <Tooltip
         isAnimationActive={false}
         content={({ payload }) => {

@@ -1,22 +1,29 @@
+import { FIXED } from "../../api/cache";
 import { api, type Schema, type VersionPath } from "../../api/client";
-import { NONE } from "../../lib/format";
+import { useUrl } from "../../lib/url";
 
-export const useProfiles = (path: VersionPath) =>
-  api.useQuery("get", "/api/v1/models/{name}/versions/{version}/profiles", { params: { path } });
+/** A version's profiles, and the one that the address asks for. */
+export function useProfile(path: VersionPath, enabled = true) {
+  const [params] = useUrl();
+  const profiles = api.useQuery(
+    "get",
+    "/api/v1/models/{name}/versions/{version}/profiles",
+    { params: { path } },
+    { enabled },
+  );
+  const items = profiles.data?.items ?? [];
+  return {
+    profiles,
+    profile: items.find(({ device }) => device === params.get("device")) ?? items[0],
+  };
+}
 
 /** Fetched once for each profile, since it has a row for every op. */
-export function useCosts(path: VersionPath, profile: Schema<"StoredProfile"> | undefined) {
+export function useCosts(path: VersionPath, profile: Schema<"StoredProfile">) {
   return api.useQuery(
     "get",
     "/api/v1/models/{name}/versions/{version}/costs",
-    { params: { path, query: { device: profile?.device } }, made: profile?.created_at },
-    { enabled: profile !== undefined, staleTime: "static", refetchInterval: false },
+    { params: { path, query: { device: profile.device } }, made: profile.created_at },
+    FIXED,
   );
-}
-
-export function duration(seconds: number | null | undefined) {
-  if (seconds == null) return NONE;
-  const rounded = Number(seconds.toPrecision(3));
-  const [scale, unit] = rounded >= 1 ? [1, "s"] : rounded >= 1e-3 ? [1e3, "ms"] : [1e6, "µs"];
-  return `${Number((rounded * scale).toPrecision(3))} ${unit}`;
 }

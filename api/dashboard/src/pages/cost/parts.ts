@@ -5,5 +5,7 @@ export const PARTS = [
   { key: "inputs", name: "Inputs", colour: "var(--grey)" },
   { key: "gradients", name: "Gradients", colour: "var(--pink)" },
   { key: "saved_activations", name: "Saved activations", colour: "var(--teal)" },
+  { key: "kv_cache", name: "Key-value cache", colour: "var(--violet)" },
+  { key: "sharding_buffers", name: "Sharding buffers", colour: "var(--lime)" },
   { key: "temporaries", name: "Temporaries", colour: "var(--orange)" },
 ] as const;

@@ -1,4 +1,5 @@
 import { Play } from "lucide-react";
+import { isBlank } from "../../lib/cypher";
 import { choice, useUrl } from "../../lib/url";
 import { useCan } from "../../shell/identity";
 import { Page } from "../../ui/layout";
@@ -12,13 +13,13 @@ import { useConsole } from "./useConsole";
 
 export default function CypherPage() {
   const [params, update] = useUrl();
-  const { sent, opened, draft, attempt, history, edit, run, reopen } = useConsole();
+  const { sent, opened, typed, attempt, history, edit, run, reopen } = useConsole();
   const display = choice(params, "display", ["table", "graph", "chart"]);
   const canWrite = useCan().submit;
 
   function pickModel(model: string) {
     edit({ model });
-    if (draft.query === sent.query) run({ ...draft, model });
+    if (typed.query === sent.query) run({ ...typed, model });
   }
 
   return (
@@ -33,21 +34,21 @@ export default function CypherPage() {
               onRun={() => run()}
             />
             <div className="row wrap">
-              <ReferencePicker label="Model for $graph" value={draft.model} onChange={pickModel} />
+              <ReferencePicker label="Model for $graph" value={typed.model} onChange={pickModel} />
               <input
                 className="mono grow"
                 aria-label="Parameters"
                 placeholder="Parameters, as JSON"
                 spellCheck={false}
-                value={draft.parameters}
+                value={typed.parameters}
                 onChange={(event) => edit({ parameters: event.target.value })}
                 onKeyDown={({ key }) => key === "Enter" && run()}
               />
-              {canWrite && draft.query.trim() && <SaveQuery draft={draft} display={display} />}
+              {canWrite && !isBlank(typed.query) && <SaveQuery typed={typed} display={display} />}
               <button
                 className="primary"
                 title="Ctrl-Enter or ⌘-Enter"
-                disabled={!draft.query.trim()}
+                disabled={isBlank(typed.query)}
                 onClick={() => run()}
               >
                 <Play />
@@ -63,7 +64,7 @@ export default function CypherPage() {
           />
         </div>
         {/* A link to the query that is already in the address must still undo edits to it. */}
-        <Library model={draft.model} history={history} onOpen={reopen} />
+        <Library model={typed.model} history={history} onOpen={reopen} />
       </div>
     </Page>
   );

@@ -3,7 +3,7 @@ import { useState } from "react";
 import { Link } from "react-router";
 import { FIXED } from "../../api/cache";
 import { api, http, type Schema } from "../../api/client";
-import { ifUnchanged } from "../../api/edits";
+import { ifUnchanged } from "../../api/writes";
 import { editorLink, useSavedQueries, type SavedQuery } from "../../api/saved";
 import { link } from "../../lib/url";
 import { Action } from "../../ui/Action";
@@ -11,7 +11,7 @@ import { Segmented } from "../../ui/inputs";
 import { Card, Group } from "../../ui/layout";
 import { PinButton } from "../../ui/PinButton";
 import { Empty, Loaded } from "../../ui/states";
-import type { Draft } from "./draft";
+import type { Query } from "./query";
 
 const SHELVES = { examples: "Examples", saved: "Saved", history: "History", schema: "Schema" };
 
@@ -19,7 +19,7 @@ export const useGuide = () => api.useQuery("get", "/api/v1/cypher/schema", {}, F
 
 interface LibraryProps {
   model: string;
-  history: Draft[];
+  history: Query[];
   onOpen: () => void;
 }
 
@@ -66,10 +66,10 @@ export function Library({ model, history, onOpen }: LibraryProps) {
       {shelf === "history" &&
         (history.length ? (
           <ul className="list">
-            {history.map((draft, index) => (
+            {history.map((past, index) => (
               <li key={index}>
-                <Link onClick={onOpen} className="mono excerpt" to={link("/cypher", { ...draft })}>
-                  {draft.query}
+                <Link onClick={onOpen} className="mono excerpt" to={link("/cypher", { ...past })}>
+                  {past.query}
                 </Link>
               </li>
             ))}

@@ -2,16 +2,16 @@ import { useQuery } from "@tanstack/react-query";
 import { Terminal } from "lucide-react";
 import { FIXED } from "../../api/cache";
 import { body, http } from "../../api/client";
-import { isExplain, splitError } from "../../lib/cypher";
+import { isBlank, isExplain, splitError } from "../../lib/cypher";
 import { plural } from "../../lib/format";
 import { ResultView, type Display } from "../../results/ResultView";
 import { Segmented } from "../../ui/inputs";
 import { Card } from "../../ui/layout";
 import { Empty, Loading, Message, Notice } from "../../ui/states";
-import { lacksModel, requestOf, type Draft } from "./draft";
+import { lacksModel, requestOf, type Query } from "./query";
 
 interface OutcomeProps {
-  sent: Draft;
+  sent: Query;
   /** Changes to run the same query again. */
   attempt: number;
   display: Display;
@@ -26,12 +26,12 @@ export function Outcome({ sent, attempt, display, onDisplay }: OutcomeProps) {
       const result = await body(http.POST("/api/v1/cypher", { body: requestOf(sent), signal }));
       return { result, milliseconds: Math.round(performance.now() - started) };
     },
-    enabled: sent.query !== "" && !lacksModel(sent),
+    enabled: !isBlank(sent.query) && !lacksModel(sent),
     ...FIXED,
     gcTime: 0,
     retry: false,
   });
-  if (!sent.query)
+  if (isBlank(sent.query))
     return (
       <Card>
         <Empty title="Ask the catalog anything" icon={Terminal}>

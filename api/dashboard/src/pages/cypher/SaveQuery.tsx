@@ -1,56 +1,63 @@
 import { Save } from "lucide-react";
-import { useState } from "react";
+import { useEffect } from "react";
 import { ApiError, http } from "../../api/client";
-import { ifUnchanged } from "../../api/edits";
 import { useSavedQueries, type SavedQuery } from "../../api/saved";
-import { toJson } from "../../lib/json";
+import { sendDraft } from "../../api/writes";
+import { drafts, useDraft, type Form } from "../../lib/drafts";
+import { read, write } from "../../lib/stored";
 import { useUrl } from "../../lib/url";
 import type { Display } from "../../results/ResultView";
 import { Action } from "../../ui/Action";
-import { Conflict } from "../../ui/Conflict";
+import { Conflicts } from "../../ui/Conflict";
 import { Field } from "../../ui/inputs";
-import { lacksModel, requestOf, type Draft } from "./draft";
+import { Group } from "../../ui/layout";
+import {
+  asSaved,
+  formOf,
+  NO_QUERY,
+  sameQuery,
+  toSave,
+  withEditorText,
+  type Query,
+  type QueryForm,
+} from "./query";
 
 const ROUTE = "/api/v1/queries/{name}";
+const LABELS = {
+  name: "Name",
+  query: "Query",
+  parameters: "Parameters",
+  model: "Model",
+  description: "Description",
+  display: "Show as",
+  pinned: "Pinned",
+};
 
-interface SaveQueryProps {
-  draft: Draft;
-  display: Display;
-}
-
-type ReadField = (name: string) => string;
-
-/** Saving always makes a new query. Replacing the one that was opened is a button of its own. */
-export function SaveQuery({ draft, display }: SaveQueryProps) {
+/** Saving always makes a new query. Changing the one that was opened is a button of its own. */
+export function SaveQuery({ typed, display }: { typed: Query; display: Display }) {
   const [params, update] = useUrl();
   const opened = useSavedQueries().data?.find(({ name }) => name === params.get("saved"));
+  const form = useDraft<QueryForm>("new query", {
+    ...typed,
+    name: "",
+    description: "",
+    display,
+    pinned: false,
+  });
 
-  async function put(name: string, field: ReadField, header: object) {
-    const notes = {
-      description: field("description"),
-      display: field("display") as Display,
-      pinned: field("pinned") !== "",
-    };
-    if (notes.pinned && lacksModel(draft))
-      throw new Error("This query is about one model. Pick the model before you pin it.");
-    await http.PUT(ROUTE, {
-      params: { path: { name }, header },
-      body: { ...requestOf(draft), ...notes },
-    });
-    update({ ...draft, saved: name, display: notes.display });
-  }
-
-  async function create(field: ReadField) {
-    const name = field("name");
-    await put(name, field, { "If-None-Match": "*" }).catch((error: unknown) => {
+  async function create() {
+    const name = form.values.name.trim();
+    const params = { path: { name }, header: { "If-None-Match": "*" } };
+    await http.PUT(ROUTE, { params, body: toSave(form.values) }).catch((error: unknown) => {
       if (!(error instanceof ApiError && error.status === 412)) throw error;
       throw new Error(`A query called “${name}” exists. Pick another name, or open and update it.`);
     });
+    update({ ...typed, saved: name, display: form.values.display });
   }
 
   return (
     <>
-      {opened?.can_manage && <Update saved={opened} draft={draft} display={display} put={put} />}
+      {opened?.can_manage && <Update key={opened.name} saved={opened} typed={typed} />}
       <Action
         title="Save the query"
         className="button"
@@ -61,77 +68,87 @@ export function SaveQuery({ draft, display }: SaveQueryProps) {
           </>
         }
         verb="Save"
-        draft="new query"
+        form={form}
         perform={create}
       >
         <Field label="Name">
-          <input name="name" required />
+          <input {...form.text("name")} required />
         </Field>
-        <Notes display={display} />
+        <Notes form={form} />
       </Action>
     </>
   );
 }
 
-interface UpdateProps extends SaveQueryProps {
-  saved: SavedQuery;
-  put: (name: string, field: ReadField, header: object) => Promise<void>;
-}
+function Update({ saved, typed }: { saved: SavedQuery; typed: Query }) {
+  const [, update] = useUrl();
+  const form = useDraft(`query.${saved.name}`, formOf(saved));
+  const { subject, current } = form;
+  const path = { name: saved.name };
 
-/** It shows the text that it will replace, and replaces no other. */
-function Update({ saved, draft, display, put }: UpdateProps) {
-  const [shown, setShown] = useState(saved);
-  const { name } = saved;
-  async function replace(field: ReadField) {
-    const reading = http.GET(ROUTE, { params: { path: { name } } });
-    setShown((await reading).data ?? shown);
-    const header = await ifUnchanged(
-      reading,
-      (current) => current.updated_at === shown.updated_at,
-      "Someone has just changed this query, so nothing was saved. Their text is above.",
-    );
-    await put(name, field, header);
+  // The editor's text descends from the last saved text that it was equal to.
+  const origin = `${subject}.opened`;
+  const isAsSaved = sameQuery(asSaved(typed), asSaved(current));
+  useEffect(() => {
+    if (isAsSaved) write("sessionStorage", origin, asSaved(typed));
+  }, [isAsSaved, origin, typed]);
+  function takeEditorText() {
+    const opened = read<Query>("sessionStorage", origin) ?? NO_QUERY;
+    drafts.set(subject, withEditorText(form.draft, asSaved(typed), opened));
   }
+
+  const save = () =>
+    sendDraft(form.draft, {
+      read: () => http.GET(ROUTE, { params: { path } }),
+      fieldsOf: formOf,
+      async write(changes, stored, header) {
+        const next = { ...formOf(stored), ...changes };
+        await http.PUT(ROUTE, { params: { path, header }, body: toSave(next) });
+        update({ ...asSaved(next) });
+      },
+    });
+  const replaced = (["query", "parameters", "model"] as const).filter(
+    (name) => form.values[name] !== current[name] && !form.conflicts.includes(name),
+  );
   return (
     <Action
-      title={`Update ${name}`}
+      title={`Update ${saved.name}`}
       className="button"
       button="Update"
-      verb="Replace with mine"
-      onOpen={() => setShown(saved)}
-      perform={replace}
+      verb="Update"
+      form={form}
+      onOpen={takeEditorText}
+      perform={save}
     >
-      <Conflict
-        label="Query"
-        saved={asText(shown.query, toJson(shown.parameters), shown.model)}
-        yours={asText(draft.query, draft.parameters, draft.model)}
-      />
-      <p className="muted small">Last saved by {shown.updated_by}.</p>
-      <Notes display={display} saved={shown} />
+      <p className="muted small">
+        Last saved by {saved.updated_by}. Only what you have changed is saved.
+      </p>
+      {replaced.map((name) => (
+        <Group key={name} title={`${LABELS[name]} that yours will replace`}>
+          <pre className="scrolls">{current[name] || "(empty)"}</pre>
+        </Group>
+      ))}
+      <Notes form={form} />
+      <Conflicts form={form} labels={LABELS} />
     </Action>
   );
 }
 
-const asText = (query: string, parameters: string, model: string | null) =>
-  [query, parameters !== "{}" && parameters, model && `Model: ${model}`]
-    .filter(Boolean)
-    .join("\n\n");
-
-function Notes({ display, saved }: { display: Display; saved?: SavedQuery }) {
+function Notes({ form }: { form: Form<QueryForm> }) {
   return (
     <>
       <Field label="Description">
-        <input name="description" defaultValue={saved?.description} />
+        <input {...form.text("description")} />
       </Field>
       <Field label="Show as">
-        <select name="display" defaultValue={display}>
+        <select {...form.text("display")}>
           <option>table</option>
           <option>graph</option>
           <option>chart</option>
         </select>
       </Field>
       <label className="row">
-        <input type="checkbox" name="pinned" defaultChecked={saved?.pinned} />
+        <input {...form.checkbox("pinned")} />
         Pin to the overview, for everyone
       </label>
     </>

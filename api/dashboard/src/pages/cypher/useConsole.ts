@@ -1,59 +1,61 @@
 import { useEffect, useEffectEvent, useState } from "react";
-import { readDraft, writeDraft } from "../../lib/drafts";
+import { isBlank } from "../../lib/cypher";
+import { drafts } from "../../lib/drafts";
 import { useStored } from "../../lib/stored";
 import { useUrl } from "../../lib/url";
-import { draftOf, resume, sameDraft, type Draft, type Unrun } from "./draft";
+import { NO_QUERY, queryOf, resume, sameQuery, type Query } from "./query";
 
 const HISTORY_LENGTH = 30;
-const KEY = "cypher";
+const SUBJECT = "cypher";
 
 /**
  * The editor's state. The address holds the query that was last run, so that each result has a
- * link. Edits that were not run outlive the page, and go to the history if a link replaces them.
+ * link. Edits that were not run are a draft over it, and go to the history if a link replaces them.
  */
 export function useConsole() {
   const [params, update] = useUrl();
-  const [sent, setSent] = useState(() => draftOf(params));
-  const [opened, setOpened] = useState(() => resume(readDraft<Unrun>(KEY), sent) ?? sent);
-  const [draft, setDraft] = useState(opened);
+  const [sent, setSent] = useState(() => queryOf(params));
+  const [opened, setOpened] = useState(() => resume(drafts.get<Query>(SUBJECT), sent));
+  const [typed, setTyped] = useState(opened);
   const [attempt, setAttempt] = useState(0);
-  const [history, setHistory] = useStored<Draft[]>("cypher-history", []);
+  const [history, setHistory] = useStored<Query[]>("cypher-history", []);
 
   /** Show the query that is in the address. */
   function reopen() {
-    const next = draftOf(params);
+    const next = queryOf(params);
     setSent(next);
     setOpened(next);
-    setDraft(next);
+    setTyped(next);
   }
-  if (!sameDraft(sent, draftOf(params))) reopen();
+  if (!sameQuery(sent, queryOf(params))) reopen();
 
-  const remember = (next: Draft) =>
+  const remember = (next: Query) =>
     setHistory(
-      [next, ...history.filter((past) => !sameDraft(past, next))].slice(0, HISTORY_LENGTH),
+      [next, ...history.filter((past) => !sameQuery(past, next))].slice(0, HISTORY_LENGTH),
     );
 
   const shelve = useEffectEvent(() => {
-    const unrun = readDraft<Unrun>(KEY)?.draft;
-    if (!unrun || unrun.query === opened.query) return;
-    writeDraft(KEY, undefined);
+    const unrun = { ...NO_QUERY, ...drafts.get<Query>(SUBJECT).changes };
+    if (unrun.query === opened.query) return;
+    drafts.end(SUBJECT);
     if (unrun.query.trim()) remember(unrun);
   });
   useEffect(() => shelve(), [opened]);
 
-  function edit(changes: Partial<Draft>) {
-    const next = { ...draft, ...changes };
-    setDraft(next);
-    writeDraft(KEY, sameDraft(next, sent) ? undefined : { draft: next, over: sent });
+  function edit(changes: Partial<Query>) {
+    const next = { ...typed, ...changes };
+    setTyped(next);
+    if (sameQuery(next, sent)) drafts.end(SUBJECT);
+    else drafts.set(SUBJECT, { changes: next, base: sent });
   }
 
-  function run(next = draft) {
-    if (!next.query.trim()) return;
-    writeDraft(KEY, undefined);
-    if (sameDraft(next, sent)) setAttempt(attempt + 1);
+  function run(next = typed) {
+    if (isBlank(next.query)) return;
+    drafts.end(SUBJECT);
+    if (sameQuery(next, sent)) setAttempt(attempt + 1);
     else update({ ...next });
     remember(next);
   }
 
-  return { sent, opened, draft, attempt, history, edit, run, reopen };
+  return { sent, opened, typed, attempt, history, edit, run, reopen };
 }

@@ -33,6 +33,7 @@ export default function GraphPage() {
         key={path.version}
         path={path}
         heading={heading}
+        hasServer
         summary={<Summary path={path} />}
         notice={<Failure error={query.data && query.error} />}
       />

@@ -12,10 +12,11 @@ interface ToolbarProps {
   view: View | undefined;
   /** The colourings that a profile adds. */
   measures: Record<string, string>;
+  hasServer: boolean;
   onPick: (layer: string) => void;
 }
 
-export function Toolbar({ path, state, view, measures, onPick }: ToolbarProps) {
+export function Toolbar({ path, state, view, measures, hasServer, onPick }: ToolbarProps) {
   const { update } = state;
   const next = view && deeper(view);
   return (
@@ -33,7 +34,7 @@ export function Toolbar({ path, state, view, measures, onPick }: ToolbarProps) {
         title="Close all"
         aria-label="Close all"
         disabled={!view?.open.length}
-        onClick={() => update({ open: null, layer: null, node: null })}
+        onClick={() => update({ open: null, layer: null, op: null, node: null })}
       >
         <ChevronsDownUp />
       </button>
@@ -44,9 +45,13 @@ export function Toolbar({ path, state, view, measures, onPick }: ToolbarProps) {
           value={state.pass}
           onChange={(pass) => update({ pass })}
         />
-        <Segmented
+        <Segmented<string>
           label="Light"
-          options={{ direct: "Neighbours", all: "Up and downstream" }}
+          options={{
+            direct: "Neighbours",
+            all: "Up and downstream",
+            ...(hasServer && { channels: "Channels" }),
+          }}
           value={state.light}
           onChange={(light) => update({ light })}
         />

@@ -47,9 +47,9 @@ export function colouring(view: View, colour: GraphState["colour"], measure?: Me
     };
   }
   const { of, format } = cost;
-  const most = Math.max(0, ...view.nodes.map((node) => (node.open ? 0 : of(node)))) || 1;
+  const most = Math.max(0, ...view.nodes.map((node) => (node.open ? 0 : of(node))));
   // The square root keeps one large layer from washing out the rest.
-  const heat = (value: number) => Math.sqrt(value / most);
+  const heat = (value: number) => Math.sqrt(value / (most || 1));
   const figure = (node: ViewNode) =>
     colour === "flops" && node.uncounted_ops
       ? flops(node.flops, true)
@@ -61,10 +61,9 @@ export function colouring(view: View, colour: GraphState["colour"], measure?: Me
     `color-mix(in srgb, var(--blue) ${55 * heat(value)}%, var(--surface))`,
   ];
   return {
-    paint: (node) =>
-      node.open || !figure(node) ? {} : { heat: heat(of(node)), figure: figure(node) },
+    paint: (node) => ({ heat: node.open ? 0 : heat(of(node)), figure: figure(node) }),
     legend: Object.fromEntries(
-      [most, most / 4, most / 25]
+      (most ? [most, most / 4, most / 25] : [])
         .map((value) => (colour === "time" ? value : Math.ceil(value)))
         .map(swatch),
     ),

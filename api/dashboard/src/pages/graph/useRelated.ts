@@ -3,7 +3,7 @@ import { FIXED } from "../../api/cache";
 import { http, type VersionPath } from "../../api/client";
 import { allPages, LARGEST_PAGE } from "../../api/pages";
 import type { ViewNode } from "../../view/toDiagram";
-import type { GraphState } from "./state";
+import { isEveryCall, type GraphState } from "./state";
 
 const TITLES = {
   forward: {
@@ -51,15 +51,14 @@ function useQuestion(
 
 /** What to ask about a node. A name without `#k` in the address stands for all its calls. */
 function subjectOf(node: ViewNode | undefined, layer: string | undefined): Subject | undefined {
-  if (node?.name)
-    return { of: layer && node.name.startsWith(`${layer}#`) ? layer : node.name, by: "call" };
+  if (node?.name) return { of: layer && isEveryCall(node, layer) ? layer : node.name, by: "call" };
   return node?.kind === "module" ? { of: node.path } : undefined;
 }
 
 /** What flows into the selection, and what it flows into, as Cypher answers it. */
 export function useRelated(path: VersionPath, node: ViewNode | undefined, state: GraphState) {
   const direct = state.light === "direct";
-  const subject = subjectOf(node, state.layer);
+  const subject = state.light === "channels" ? undefined : subjectOf(node, state.layer);
   const [first, last] = state.pass === "forward" ? ["input", "output"] : ["output", "input"];
   const unless = (kind: string) => (node?.kind === kind ? undefined : subject);
   return {

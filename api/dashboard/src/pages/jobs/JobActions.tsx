@@ -1,13 +1,18 @@
 import { Ban, Pencil, RotateCw } from "lucide-react";
 import { Link } from "react-router";
-import { api, http, type Schema } from "../../api/client";
+import { http, type Schema } from "../../api/client";
 import { isUnfinished } from "../../api/queries";
-import { Action } from "../../ui/Action";
+import { useWrite } from "../../api/writes";
+import { Action, WriteButton } from "../../ui/Action";
 import { Failure } from "../../ui/states";
 
-export function JobActions({ job, className }: { job: Schema<"Job">; className: string }) {
+interface JobActionsProps {
+  job: Schema<"Job">;
+  className: string;
+}
+
+export function JobActions({ job, className }: JobActionsProps) {
   const params = { path: { job: job.id } };
-  const retry = api.useMutation("post", "/api/v1/jobs/{job}/retry");
   if (!job.can_manage || job.status === "ready") return null;
   if (isUnfinished(job.status)) {
     return (
@@ -21,6 +26,7 @@ export function JobActions({ job, className }: { job: Schema<"Job">; className: 
           </>
         }
         verb="Stop it"
+        dismiss="Let it run"
         danger
         perform={() => http.POST("/api/v1/jobs/{job}/cancel", { params })}
       >
@@ -34,6 +40,13 @@ export function JobActions({ job, className }: { job: Schema<"Job">; className: 
       </Action>
     );
   }
+  // Each ending has its own button, so that a refusal is not shown beside a later one.
+  return <Ended key={job.finished_at} job={job} className={className} />;
+}
+
+function Ended({ job, className }: JobActionsProps) {
+  const params = { path: { job: job.id } };
+  const retry = useWrite(() => http.POST("/api/v1/jobs/{job}/retry", { params }));
   return (
     <>
       <Failure error={retry.error} />
@@ -43,15 +56,14 @@ export function JobActions({ job, className }: { job: Schema<"Job">; className: 
           Edit and send again
         </Link>
       )}
-      <button
+      <WriteButton
+        write={{ ...retry, isPending: retry.isPending || retry.isSuccess }}
         className={className}
         title={`Runs ${job.source} with the files and options that were sent, and no later edits`}
-        disabled={retry.isPending}
-        onClick={() => retry.mutate({ params })}
       >
         <RotateCw />
         Retry unchanged
-      </button>
+      </WriteButton>
     </>
   );
 }

@@ -19,6 +19,7 @@ const STAGES: Job["stage"][] = [
   "preparing",
   "building",
   "tracing",
+  "checking",
   "profiling",
   "writing",
   "done",

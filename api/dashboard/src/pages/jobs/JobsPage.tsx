@@ -73,7 +73,7 @@ export default function JobsPage() {
                 <tbody>
                   {items.map((job) => (
                     <tr key={job.id}>
-                      <td className="break">
+                      <td className="name">
                         <Link className="strong" to={`/jobs/${job.id}`}>
                           {job.model}:{job.version}
                         </Link>

@@ -8,6 +8,6 @@ export function duration({ started_at, finished_at }: Schema<"Job">) {
   return seconds < 90 ? `${seconds.toFixed(1)} s` : `${Math.round(seconds / 60)} min`;
 }
 
-/** A running job that says why it waits has lost its worker. */
+/** A running job that says why it waits has lost its worker, or has no disk or database. */
 export const statusOf = ({ status, waiting }: Schema<"Job">) =>
   status === "running" && waiting ? "stalled" : status;

@@ -26,6 +26,7 @@ export function About({ model, version, path, noGraph }: AboutProps) {
   return (
     <div className="with-aside">
       <div className="stack">
+        {path && <Findings path={path} />}
         <Card title="Description" actions={manages && <ModelActions model={model} />}>
           {model.description ? (
             <Markdown>{model.description}</Markdown>
@@ -40,14 +41,7 @@ export function About({ model, version, path, noGraph }: AboutProps) {
             <Markdown>{version.description}</Markdown>
           </Card>
         )}
-        {path ? (
-          <>
-            <Findings path={path} />
-            <Similar path={path} />
-          </>
-        ) : (
-          noGraph
-        )}
+        {path ? <Similar path={path} /> : noGraph}
       </div>
       <div className="stack">
         <Card title="Model">

@@ -1,7 +1,7 @@
 import { AtSign, X } from "lucide-react";
 import { useState } from "react";
 import { http, type Schema } from "../../api/client";
-import { ifUnchanged } from "../../api/edits";
+import { ifUnchanged } from "../../api/writes";
 import { Action } from "../../ui/Action";
 import { Field } from "../../ui/inputs";
 

@@ -1,61 +1,94 @@
-import { useQuery } from "@tanstack/react-query";
-import { CircleCheck } from "lucide-react";
 import { Link } from "react-router";
-import { http, type VersionPath } from "../../api/client";
-import { allPages, LARGEST_PAGE } from "../../api/pages";
-import { FINDING_NAMES } from "../../lib/findings";
-import { moduleName, shape } from "../../lib/format";
+import type { VersionPath } from "../../api/client";
+import { useFindings } from "../../api/queries";
+import {
+  errorsOf,
+  FINDING_NAMES,
+  invariantsOf,
+  placeOf,
+  verdictOf,
+  type Finding,
+} from "../../lib/findings";
+import { moduleName, plural, shape } from "../../lib/format";
+import { forScreen } from "../../lib/messages";
 import { graphLink } from "../../lib/url";
+import { Breakable } from "../../ui/Breakable";
 import { Card } from "../../ui/layout";
-import { Loaded } from "../../ui/states";
+import { Loaded, Message, ToneIcon } from "../../ui/states";
 import { Badge } from "../../ui/values";
 
+/** Whether anything is wrong with a version: its errors, its invariants, and then the notes. */
 export function Findings({ path }: { path: VersionPath }) {
-  const findings = useQuery({
-    queryKey: ["findings", path],
-    queryFn: () =>
-      allPages((cursor) =>
-        http.GET("/api/v1/models/{name}/versions/{version}/findings", {
-          params: { path, query: { cursor, limit: LARGEST_PAGE } },
-        }),
-      ),
-  });
   return (
-    <Card title="Findings">
-      <Loaded query={findings}>
-        {({ items, mode, inputs, unchecked }) => (
-          <div className="stack tight">
-            {items.length === 0 && (
-              <p className="row">
-                <CircleCheck color="var(--good)" />
-                Nothing to report.
+    <Card label="Findings">
+      <Loaded query={useFindings(path)}>
+        {(answer) => {
+          const { words, tone } = verdictOf(answer);
+          const errors = errorsOf(answer.items);
+          const notes = answer.items.filter((finding) => !errors.includes(finding));
+          const inputs = answer.inputs.map((input) => shape(input.shape)).join(", ");
+          return (
+            <div className="stack findings">
+              <h2 className={`row verdict ${tone}`}>
+                <ToneIcon tone={tone} />
+                {words}
+              </h2>
+              {errors.length > 0 && <List path={path} label="Errors" findings={errors} />}
+              <ul className="invariants" aria-label="Invariants">
+                {invariantsOf(answer).map(({ name, state, tone, detail }) => (
+                  <li key={name}>
+                    <span className="strong">{name}</span> <Badge tone={tone}>{state}</Badge>
+                    <div className="muted small">
+                      <Message>{forScreen(detail)}</Message>
+                    </div>
+                  </li>
+                ))}
+              </ul>
+              {notes.length > 0 && (
+                <details>
+                  <summary>{plural(notes.length, "note")}</summary>
+                  <List path={path} label="Notes" findings={notes} />
+                </details>
+              )}
+              <p className="muted small">
+                Checked in {answer.mode} mode{inputs && `, with inputs of ${inputs}`}.{" "}
+                <Message>{answer.unchecked.join(" ")}</Message>
               </p>
-            )}
-            <ul className="list scrolls">
-              {items.map(({ key, kind, module, source, message }) => (
-                <li key={key} className="break">
-                  <div className="row wrap">
-                    <Badge tone={kind === "tied_weights" ? undefined : "warn"}>
-                      {FINDING_NAMES[kind]}
-                    </Badge>
-                    <Link className="mono" to={graphLink(path.name, path.version, module)}>
-                      {moduleName(module)}
-                    </Link>
-                    <code className="muted end">{source}</code>
-                  </div>
-                  {message}
-                </li>
-              ))}
-            </ul>
-            <p className="muted small">
-              Checked in {mode} mode
-              {inputs.length > 0 &&
-                `, with inputs of ${inputs.map((input) => shape(input.shape)).join(", ")}`}
-              . {unchecked.join(" ")}
-            </p>
-          </div>
-        )}
+            </div>
+          );
+        }}
       </Loaded>
     </Card>
+  );
+}
+
+function List({
+  path,
+  label,
+  findings,
+}: {
+  path: VersionPath;
+  label: string;
+  findings: Finding[];
+}) {
+  return (
+    <ul className="list scrolls" aria-label={label}>
+      {findings.map((finding) => {
+        const { key, kind, severity, module, op, source, message } = finding;
+        return (
+          <li key={key} className="break">
+            <div className="row wrap">
+              <Badge tone={severity === "error" ? "bad" : undefined}>{FINDING_NAMES[kind]}</Badge>
+              <Link className="mono" to={graphLink(path.name, path.version, placeOf(finding))}>
+                {op !== null && `op ${op} in `}
+                <Breakable>{moduleName(module)}</Breakable>
+              </Link>
+              <code className="muted end">{source}</code>
+            </div>
+            <Message>{message}</Message>
+          </li>
+        );
+      })}
+    </ul>
   );
 }

@@ -1,7 +1,7 @@
 import { Pencil, Trash2 } from "lucide-react";
 import { useNavigate } from "react-router";
 import { http, type Schema } from "../../api/client";
-import { ifUnchanged } from "../../api/edits";
+import { ifUnchanged } from "../../api/writes";
 import { plural } from "../../lib/format";
 import { Action } from "../../ui/Action";
 import { Field } from "../../ui/inputs";

@@ -1,9 +1,10 @@
 import { GitCompareArrows, Workflow } from "lucide-react";
-import { lazy, Suspense } from "react";
+import { lazy, Suspense, type ReactNode } from "react";
 import { Link, useParams } from "react-router";
-import { api, ApiError, type Schema, type VersionPath } from "../../api/client";
-import { useVersion, useVersions } from "../../api/queries";
-import { count, flops, NONE, whole } from "../../lib/format";
+import { api, isGone, type Schema, type VersionPath } from "../../api/client";
+import { useFindings, useVersion, useVersions } from "../../api/queries";
+import { errorsOf } from "../../lib/findings";
+import { count, flops, NONE, plural, whole } from "../../lib/format";
 import { choice, graphLink, link, modelLink, useUrl } from "../../lib/url";
 import { Card, Page, Stats } from "../../ui/layout";
 import { Empty, Failure, Loaded, Loading } from "../../ui/states";
@@ -27,8 +28,12 @@ export default function ModelPage() {
   const model = api.useQuery("get", "/api/v1/models/{name}", { params: { path: { name } } });
   const versions = useVersions(name);
   const wanted = params.get("version") ?? (model.data?.current ?? model.data?.latest)?.toString();
-  const chosen = useVersion({ name, version: wanted ?? "" }, wanted !== undefined);
-  const version = chosen.data?.status === "ready" ? chosen.data : undefined;
+  const chosen = useVersion(
+    { name, version: wanted ?? "" },
+    { enabled: wanted !== undefined, keepsLast: true },
+  );
+  const version =
+    chosen.data?.status === "ready" && !isGone(chosen.error) ? chosen.data : undefined;
   const path = version && { name, version: String(version.number) };
   const previous = versions.data?.find(
     ({ number, status, archived }) =>
@@ -36,7 +41,7 @@ export default function ModelPage() {
   );
   const tab = choice(params, "tab", TABS);
 
-  if (model.error instanceof ApiError && model.error.status === 404)
+  if (isGone(model.error))
     return (
       <Page title={name}>
         <MissingModel name={name} error={model.error} />
@@ -49,6 +54,7 @@ export default function ModelPage() {
       {wanted && model.data && (
         <VersionSelect name={name} value={wanted} onChange={(version) => update({ version })} />
       )}
+      {path && <ErrorCount path={path} />}
       {path && wanted && (
         <div className="row end">
           {/* By the name that was asked for, which the server reads at the click. */}
@@ -88,7 +94,7 @@ export default function ModelPage() {
                 }}
               />
             )}
-            <Failure error={chosen.error} />
+            <Failure error={chosen.error} retry={chosen.refetch} />
             <nav className="tabs" aria-label="Sections">
               {TABS.map((each) => (
                 <Link
@@ -100,15 +106,11 @@ export default function ModelPage() {
                 </Link>
               ))}
             </nav>
-            <Loaded query={versions}>
-              {(versions) =>
-                chosen.isLoading && !chosen.isFetched ? (
-                  <Loading />
-                ) : (
-                  <Tab {...{ tab, model, versions, version, path }} />
-                )
-              }
-            </Loaded>
+            {/* It stays in place while a version loads, so that an open dialog stays open. */}
+            <Tab
+              {...{ tab, model, version, path }}
+              noGraph={chosen.isLoading ? <Loading /> : <NoGraph name={name} />}
+            />
           </>
         )}
       </Loaded>
@@ -116,31 +118,48 @@ export default function ModelPage() {
   );
 }
 
+/** Stays in sight on every tab. */
+function ErrorCount({ path }: { path: VersionPath }) {
+  const count = errorsOf(useFindings(path).data?.items ?? []).length;
+  return (
+    count > 0 && (
+      <Link to={modelLink(path.name, { version: path.version })}>
+        <Badge tone="bad">{plural(count, "error")}</Badge>
+      </Link>
+    )
+  );
+}
+
 interface TabProps {
   tab: (typeof TABS)[number];
   model: Schema<"Model">;
-  versions: Schema<"Version">[];
+  noGraph: ReactNode;
   version?: Schema<"Version">;
   path?: VersionPath;
 }
 
-function Tab({ tab, model, versions, version, path }: TabProps) {
-  if (tab === "versions") return <Versions model={model} versions={versions} />;
-  if (tab === "history") return <History name={model.name} />;
-  const noGraph = (
+function NoGraph({ name }: { name: string }) {
+  const action = (
+    <Link className="button" to={modelLink(name, { tab: "versions" })}>
+      See the versions
+    </Link>
+  );
+  return (
     <Card>
-      <Empty
-        title="No graph to show"
-        action={
-          <Link className="button" to={modelLink(model.name, { tab: "versions" })}>
-            See the versions
-          </Link>
-        }
-      >
+      <Empty title="No graph to show" action={action}>
         A version has a graph once it is ready.
       </Empty>
     </Card>
   );
+}
+
+function Tab({ tab, model, version, path, noGraph }: TabProps) {
+  const versions = useVersions(model.name);
+  if (tab === "versions")
+    return (
+      <Loaded query={versions}>{(items) => <Versions model={model} versions={items} />}</Loaded>
+    );
+  if (tab === "history") return <History name={model.name} />;
   if (tab === "about")
     return <About model={model} version={version} path={path} noGraph={noGraph} />;
   if (!path) return noGraph;

@@ -3,7 +3,16 @@ import { useMemo, useState } from "react";
 import { Link } from "react-router";
 import type { Schema, VersionPath } from "../../api/client";
 import { useTree } from "../../api/queries";
-import { bytes, count, flops, moduleName, NONE, plural } from "../../lib/format";
+import {
+  bytes,
+  count,
+  flops,
+  moduleName,
+  NONE,
+  plural,
+  shape,
+  symbolicShape,
+} from "../../lib/format";
 import { graphLink } from "../../lib/url";
 import { Card } from "../../ui/layout";
 import { Loaded } from "../../ui/states";
@@ -59,6 +68,7 @@ function Tree({ path, modules }: { path: VersionPath; modules: Module[] }) {
             </button>
           </th>
           <th>Type</th>
+          <th>Result</th>
           <th className="bars">Parameters</th>
           <th className="bars">FLOPs</th>
           <th className="number">Activations</th>
@@ -87,7 +97,7 @@ function Tree({ path, modules }: { path: VersionPath; modules: Module[] }) {
                   <Link
                     className="mono"
                     title={module.path}
-                    to={graphLink(path.name, path.version, module.path)}
+                    to={graphLink(path.name, path.version, { layer: module.path })}
                   >
                     {moduleName(ownName(module.path, parentOf(module.path)))}
                   </Link>
@@ -99,6 +109,12 @@ function Tree({ path, modules }: { path: VersionPath; modules: Module[] }) {
                 {module.uncounted_ops > 0 && (
                   <Badge tone="warn">{`FLOPs of ${plural(module.uncounted_ops, "op")} unknown`}</Badge>
                 )}
+              </td>
+              <td
+                className="mono muted nowrap"
+                title={module.shape ? shape(module.shape) : undefined}
+              >
+                {module.shape && symbolicShape(module.shape, module.symbolic_shape)}
               </td>
               <td>
                 <Meter

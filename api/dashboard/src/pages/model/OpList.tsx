@@ -3,7 +3,7 @@ import { Link } from "react-router";
 import { FIXED } from "../../api/cache";
 import { http, type VersionPath } from "../../api/client";
 import { usePages } from "../../api/pages";
-import { flops, moduleName, NONE, shape } from "../../lib/format";
+import { flops, moduleName, NONE } from "../../lib/format";
 import { choice, graphLink, useUrl } from "../../lib/url";
 import { LayerSearch } from "../../ui/LayerSearch";
 import { Segmented } from "../../ui/inputs";
@@ -11,6 +11,7 @@ import { Card, Group } from "../../ui/layout";
 import { More } from "../../ui/More";
 import { OpDetails } from "../../ui/OpDetails";
 import { Settings } from "../../ui/Settings";
+import { ShapeText } from "../../ui/ShapeText";
 import { Empty, Loaded } from "../../ui/states";
 
 const OPS_A_PAGE = 200;
@@ -85,11 +86,20 @@ export function OpList({ path }: { path: VersionPath }) {
                           </button>
                         </td>
                         <td className="break">
-                          <Link className="mono" to={graphLink(path.name, path.version, op.module)}>
+                          <Link
+                            className="mono"
+                            to={graphLink(path.name, path.version, { op: op.index })}
+                          >
                             {moduleName(op.module)}
                           </Link>
                         </td>
-                        <td className="mono">{op.shapes.map(shape).join(", ")}</td>
+                        <td>
+                          {op.shapes.map((example, at) => (
+                            <div key={at}>
+                              <ShapeText example={example} symbolic={op.symbolic_shapes[at]} />
+                            </div>
+                          ))}
+                        </td>
                         <td className="number">
                           {op.flops === null ? "unknown" : op.flops ? flops(op.flops) : NONE}
                         </td>

@@ -36,7 +36,7 @@ export function Similar({ path }: { path: VersionPath }) {
               <tbody>
                 {items.map((other) => (
                   <tr key={other.model}>
-                    <td className="break">
+                    <td className="name">
                       <Link to={modelLink(other.model)}>{other.model}</Link>
                     </td>
                     <td>

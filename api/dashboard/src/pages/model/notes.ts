@@ -9,28 +9,27 @@ export interface Notes {
   team?: string | null;
 }
 
-export type NoteForm = Record<keyof Notes, string>;
-
-/** As a form gives them back untouched: trimmed, and with plain line ends. */
-export const formOf = (notes: Notes): NoteForm => ({
-  description: notes.description.replace(/\r\n?/g, "\n").trim(),
+/** As a form holds them, with plain line ends. */
+export const formOf = (notes: Notes) => ({
+  description: notes.description.replace(/\r\n?/g, "\n"),
   tags: notes.tags.join(", "),
-  archived: notes.archived ? "on" : "",
+  archived: notes.archived,
   owner: notes.owner ?? "",
   team: notes.team ?? "",
 });
 
 /** The request for the touched fields. */
 export function changesOf(
-  { description, tags, archived, owner, team }: Partial<NoteForm>,
+  { description, tags, archived, owner, team }: Partial<ReturnType<typeof formOf>>,
   now: Notes,
 ) {
+  const label = (typed?: string) => (typed === undefined ? undefined : typed.trim() || null);
   return {
     description,
     tags: tags === undefined ? undefined : tagsOf(tags, now.tags),
-    archived: archived === undefined ? undefined : archived !== "",
-    owner: owner === "" ? null : owner,
-    team: team === "" ? null : team,
+    archived,
+    owner: label(owner),
+    team: label(team),
   };
 }
 

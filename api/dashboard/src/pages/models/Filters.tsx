@@ -1,16 +1,18 @@
 import { Search, SlidersHorizontal } from "lucide-react";
 import { useState } from "react";
 import { Link } from "react-router";
+import { INVARIANTS } from "../../lib/findings";
 import { useUrl } from "../../lib/url";
 import { Field, SettledInput } from "../../ui/inputs";
 import { Card } from "../../ui/layout";
 import { Badge } from "../../ui/values";
-import { fieldText, FILTERS, isOn, SWITCHES } from "./query";
+import { fieldText, FILTERS, INVARIANT_FILTERS, isOn, SWITCHES } from "./query";
 
 export function Filters() {
   const [params, update] = useUrl();
   const active =
     FILTERS.filter(({ key }) => params.has(key)).length +
+    Object.keys(INVARIANT_FILTERS).filter((key) => params.has(key)).length +
     Object.keys(SWITCHES).filter((key) => isOn(params, key)).length;
   const [open, setOpen] = useState(active > 0);
   const bound = (key: string) => ({
@@ -45,6 +47,21 @@ export function Filters() {
             {FILTERS.map(({ key, label, placeholder }) => (
               <Field key={key} label={label}>
                 <SettledInput name={key} placeholder={placeholder} {...bound(key)} />
+              </Field>
+            ))}
+            {Object.entries(INVARIANT_FILTERS).map(([key, label]) => (
+              <Field key={key} label={label}>
+                <select
+                  value={params.get(key) ?? ""}
+                  onChange={({ target }) => update({ [key]: target.value })}
+                >
+                  <option value="">Any</option>
+                  {Object.entries(INVARIANTS).map(([value, { name }]) => (
+                    <option key={value} value={value}>
+                      {name}
+                    </option>
+                  ))}
+                </select>
               </Field>
             ))}
             <div className="row wrap switches">

@@ -2,6 +2,7 @@ import { ArrowDown, ArrowUp, Workflow } from "lucide-react";
 import { Link } from "react-router";
 import type { Schema } from "../../api/client";
 import { count, flops, moduleName, NONE, whole } from "../../lib/format";
+import { formatLike } from "../../lib/memory";
 import { graphLink, modelLink, useUrl } from "../../lib/url";
 import { Badge, Status, Time } from "../../ui/values";
 import { sortOf, type Sort } from "./query";
@@ -36,7 +37,7 @@ function Places({ match: { model, version, places, matches } }: { match: Match }
           key={index}
           className="mono clip"
           title={steps.join(" → ")}
-          to={graphLink(model, version ?? "latest", path)}
+          to={graphLink(model, version ?? "latest", { layer: path })}
         >
           {moduleName(path)}
         </Link>
@@ -48,37 +49,60 @@ function Places({ match: { model, version, places, matches } }: { match: Match }
   );
 }
 
+function Peak({
+  of: { peak_bytes, is_upper_bound, batch, length, device },
+}: {
+  of: NonNullable<Match["peak"]>;
+}) {
+  const [params] = useUrl();
+  const size = [
+    batch !== null && `batch ${whole(batch)}`,
+    length !== null && `length ${whole(length)}`,
+  ];
+  return (
+    <div className="muted small">
+      {is_upper_bound && "≤ "}
+      {formatLike(params.get("fits") ?? "")(peak_bytes)} (
+      {[device, ...size].filter(Boolean).join(", ")})
+    </div>
+  );
+}
+
 export function ModelTable({ matches }: { matches: Match[] }) {
+  const [params] = useUrl();
   return (
     <table aria-label="Models">
       <thead>
         <tr>
           <Sorter by="name">Name</Sorter>
           <th>Version</th>
-          <th>Team</th>
+          <th className="wide-only">Team</th>
           <Sorter by="params" className="number">
             Parameters
           </Sorter>
-          <Sorter by="flops" className="number">
+          <Sorter by="flops" className="number wide-only">
             FLOPs
           </Sorter>
-          <Sorter by="layers" className="number">
+          <Sorter by="layers" className="number wide-only">
             Layers
           </Sorter>
-          <Sorter by="updated" className="number">
+          <Sorter by="updated" className="number wide-only">
             Updated
           </Sorter>
-          <th>
+          <th className="wide-only">
             <span className="unseen">Graph</span>
           </th>
         </tr>
       </thead>
       <tbody>
         {matches.map((match) => (
-          <tr key={match.model}>
-            <td>
+          <tr key={`${match.model}:${match.version}`}>
+            <td className="name">
               <div className="row wrap">
-                <Link className="strong break" to={modelLink(match.model)}>
+                <Link
+                  className="strong break"
+                  to={modelLink(match.model, { version: params.size > 0 ? match.version : null })}
+                >
                   {match.model}
                 </Link>
                 {match.archived && <Badge tone="warn">archived</Badge>}
@@ -86,10 +110,11 @@ export function ModelTable({ matches }: { matches: Match[] }) {
                   <Badge key={tag}>{tag}</Badge>
                 ))}
               </div>
+              {match.peak && <Peak of={match.peak} />}
               {match.places.length > 0 && <Places match={match} />}
             </td>
             <td>
-              <div className="row">
+              <div className="row wrap">
                 {match.version !== null && `v${match.version}`}
                 {match.version_archived && <Badge tone="warn">archived</Badge>}
                 {match.aliases.map((alias) => (
@@ -103,14 +128,14 @@ export function ModelTable({ matches }: { matches: Match[] }) {
                 )}
               </div>
             </td>
-            <td className="break">{match.team ?? NONE}</td>
+            <td className="break wide-only">{match.team ?? NONE}</td>
             <td className="number">{count(match.params)}</td>
-            <td className="number">{flops(match.flops, match.uncounted_ops)}</td>
-            <td className="number">{whole(match.layers)}</td>
-            <td className="number">
+            <td className="number wide-only">{flops(match.flops, match.uncounted_ops)}</td>
+            <td className="number wide-only">{whole(match.layers)}</td>
+            <td className="number wide-only">
               <Time at={match.updated_at} />
             </td>
-            <td className="actions">
+            <td className="actions wide-only">
               {match.version !== null && (
                 <Link
                   className="button quiet"

@@ -5,7 +5,7 @@ import { usePages } from "../../api/pages";
 import { useUrl } from "../../lib/url";
 import { Card, Page } from "../../ui/layout";
 import { More } from "../../ui/More";
-import { Empty, Loaded } from "../../ui/states";
+import { Empty, Loaded, Notice } from "../../ui/states";
 import { SubmitLink } from "../../ui/SubmitLink";
 import { Filters } from "./Filters";
 import "./models.css";
@@ -42,6 +42,11 @@ export default function ModelsPage() {
         <Loaded query={found}>
           {({ items }) => (items.length ? <ModelTable matches={items} /> : nothing)}
         </Loaded>
+        {found.data?.incomplete && found.hasNextPage && (
+          <Notice tone="warn">
+            The search ran out of time, so these may not be all. Show more goes on from there.
+          </Notice>
+        )}
         <More of={found} />
       </Card>
     </Page>

@@ -6,7 +6,7 @@ import { Empty, Loaded } from "../../ui/states";
 import { SubmitLink } from "../../ui/SubmitLink";
 import { WorkersCard } from "../../ui/WorkersCard";
 import { LayerTypes, Sizes, Teams } from "./charts";
-import { OpenFindings, RecentActivity } from "./lists";
+import { ModelsWithErrors, RecentActivity } from "./lists";
 import { PinnedQueries } from "./PinnedQueries";
 
 export default function OverviewPage() {
@@ -33,7 +33,7 @@ export default function OverviewPage() {
                   Versions: whole(totals.versions),
                   Teams: teams.filter(({ team }) => team).length,
                   Parameters: count(totals.params),
-                  "Open findings": whole(totals.findings),
+                  Errors: whole(totals.findings),
                 }}
               />
               <PinnedQueries />
@@ -41,7 +41,7 @@ export default function OverviewPage() {
                 <Sizes points={points} total={totals.models} />
                 <RecentActivity />
                 <LayerTypes types={layer_types} />
-                <OpenFindings findings={findings} />
+                <ModelsWithErrors findings={findings} />
                 <div className="stack">
                   <Teams teams={teams} />
                   <WorkersCard />

@@ -6,7 +6,7 @@ import { editorLink, needsModel, useSavedQueries, type SavedQuery } from "../../
 import { ResultView } from "../../results/ResultView";
 import { Card } from "../../ui/layout";
 import { PinButton } from "../../ui/PinButton";
-import { Empty, Loaded } from "../../ui/states";
+import { Empty, Failure, Loaded } from "../../ui/states";
 import { Badge } from "../../ui/values";
 
 // The server runs only a few queries at once, so the overview's take turns.
@@ -19,7 +19,10 @@ function inTurn<T>(work: () => Promise<T>) {
 }
 
 export function PinnedQueries() {
-  const pinned = useSavedQueries().data?.filter((saved) => saved.pinned) ?? [];
+  const { data, error, refetch } = useSavedQueries();
+  const pinned = data?.filter((saved) => saved.pinned) ?? [];
+  if (error && !data)
+    return <Failure error={`The pinned queries did not load. ${error.message}`} retry={refetch} />;
   return (
     pinned.length > 0 && (
       <div className="grid pinned">

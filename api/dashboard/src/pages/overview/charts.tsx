@@ -2,6 +2,7 @@ import { useNavigate } from "react-router";
 import type { Schema } from "../../api/client";
 import { Bars } from "../../charts/Bars";
 import { Dots } from "../../charts/Dots";
+import { teamOrder } from "../../charts/series";
 import { count, flops, plural, whole } from "../../lib/format";
 import { link, modelLink } from "../../lib/url";
 import { Card } from "../../ui/layout";
@@ -38,6 +39,7 @@ export function Sizes({ points, total }: { points: Overview["points"]; total: nu
       {dots.length ? (
         <Dots
           dots={dots}
+          order={teamOrder(dots.map(({ group }) => group))}
           logarithmic
           x={{ name: "Parameters", format: count }}
           y={{ name: "FLOPs", format: flops }}
@@ -51,44 +53,29 @@ export function Sizes({ points, total }: { points: Overview["points"]; total: nu
 }
 
 export function LayerTypes({ types }: { types: Overview["layer_types"] }) {
-  const navigate = useNavigate();
   const rows = types
     .slice(0, MOST_TYPES)
-    .map(({ type, models }) => ({ label: type, values: [models] }));
+    .map(({ type, models }) => ({ label: type, values: [models], to: link("/models", { type }) }));
   return (
     <Card title="Layer types in use" actions={note("models")}>
-      {rows.length ? (
-        <Bars
-          series={["Models"]}
-          rows={rows}
-          onPick={(index) => navigate(link("/models", { type: types[index]?.type }))}
-        />
-      ) : (
-        <p className="muted">None yet.</p>
-      )}
+      {rows.length ? <Bars series={["Models"]} rows={rows} /> : <p className="muted">None yet.</p>}
     </Card>
   );
 }
 
 export function Teams({ teams }: { teams: Overview["teams"] }) {
-  const navigate = useNavigate();
-  const rows = teams
-    .slice(0, MOST_TEAMS)
-    .map(({ team, models }) => ({ label: team ?? NO_TEAM, values: [models] }));
+  const rows = teams.slice(0, MOST_TEAMS).map(({ team, models }) => ({
+    label: team ?? NO_TEAM,
+    values: [models],
+    to: link("/models", team ? { team } : { no_team: "true" }),
+  }));
   return (
     <Card
       title="Models by team"
       className="fills"
       actions={rows.length < teams.length && note(`largest ${rows.length}`)}
     >
-      <Bars
-        series={["Models"]}
-        rows={rows}
-        onPick={(index) => {
-          const team = teams[index]?.team;
-          void navigate(link("/models", team ? { team } : { no_team: "true" }));
-        }}
-      />
+      <Bars series={["Models"]} rows={rows} />
     </Card>
   );
 }

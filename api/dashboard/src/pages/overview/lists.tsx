@@ -26,12 +26,12 @@ export function RecentActivity() {
   );
 }
 
-export function OpenFindings({ findings }: { findings: Schema<"Overview">["findings"] }) {
+export function ModelsWithErrors({ findings }: { findings: Schema<"Overview">["findings"] }) {
   return (
-    <Card title="Open findings">
+    <Card title="Models with errors">
       {findings.length === 0 ? (
-        <Empty title="No findings" icon={CircleCheck}>
-          Unused modules, missing gradients and blind spots would show here.
+        <Empty title="No errors found" icon={CircleCheck}>
+          Leaks, scrambled reshapes and missing gradients would show here.
         </Empty>
       ) : (
         <ul className="list">
@@ -41,7 +41,7 @@ export function OpenFindings({ findings }: { findings: Schema<"Overview">["findi
                 {model}
               </Link>
               <span className="muted grow">v{version}</span>
-              <Badge tone="warn">{plural(count, "finding")}</Badge>
+              <Badge tone="bad">{plural(count, "error")}</Badge>
             </li>
           ))}
         </ul>

@@ -1,11 +1,11 @@
 import { useCallback } from "react";
+import type { Form } from "../../lib/drafts";
 import { Field } from "../../ui/inputs";
-import type { Chosen } from "./submission";
-import type { Form } from "./useForm";
+import type { Fields } from "./form";
 
 interface FileFieldProps {
-  form: Form;
-  field: keyof Chosen;
+  form: Form<Fields>;
+  field: "upload" | "weights";
   label: string;
   hint: string;
   accept?: string;
@@ -14,22 +14,24 @@ interface FileFieldProps {
 
 /** A file to upload, or the one that was uploaded before. */
 export function FileField({ form, field, label, hint, accept, required }: FileFieldProps) {
-  const [chosen, uploaded] = [form.chosen[field], form.draft[field]];
+  const { name, file, digest } = form.values[field] ?? {};
   const show = useCallback(
     (input: HTMLInputElement | null) => {
       const files = new DataTransfer();
-      if (chosen) files.items.add(chosen);
-      if (input && input.files?.[0] !== chosen) input.files = files.files;
+      if (file) files.items.add(file);
+      if (input && input.files?.[0] !== file) input.files = files.files;
     },
-    [chosen],
+    [file],
   );
-  const choose = (file?: File) => form.keep({ [field]: undefined }, { [field]: file });
+  const choose = (file?: File) => form.edit({ [field]: file ? { name: file.name, file } : null });
   const described = (
     <>
-      {uploaded && !chosen
-        ? `This sends ${uploaded.name} as it was uploaded before. Choose the file again if it has changed.`
-        : hint}{" "}
-      {!required && (chosen ?? uploaded) && (
+      {!name || file
+        ? hint
+        : digest
+          ? `This sends ${name} as uploaded before. Choose the file again if it has changed.`
+          : `Choose ${name} again.`}{" "}
+      {!required && name && (
         <button type="button" className="link" onClick={() => choose()}>
           Remove
         </button>
@@ -42,7 +44,7 @@ export function FileField({ form, field, label, hint, accept, required }: FileFi
         ref={show}
         type="file"
         accept={accept}
-        required={required && !uploaded}
+        required={(required || Boolean(name)) && !digest}
         onChange={(event) => choose(event.target.files?.[0])}
       />
     </Field>

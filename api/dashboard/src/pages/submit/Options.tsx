@@ -1,26 +1,27 @@
 import { useState } from "react";
+import type { Form } from "../../lib/drafts";
 import { Field } from "../../ui/inputs";
 import { TeamField } from "../../ui/TeamField";
-import { EMPTY, isSavedModel, offersPretrained } from "./draft";
 import { FileField } from "./FileField";
-import type { Form } from "./useForm";
+import { EMPTY, isSavedModel, offersPretrained, type Fields } from "./form";
 
-const ALWAYS_SHOWN = new Set(["from", "source", "name", "device", "inputs", "trust"]);
+const ELSEWHERE = new Set(
+  "from source factory place upload name device inputs trust attempt".split(" "),
+);
 
 /** What most submissions leave as it is. It starts open if any of that is filled in. */
-export function Options({ form }: { form: Form }) {
-  const { draft, text, checkbox } = form;
+export function Options({ form }: { form: Form<Fields> }) {
+  const { values, text, checkbox } = form;
   const [startsOpen] = useState(
-    Boolean(draft.weights ?? form.chosen.weights) ||
-      (Object.keys(EMPTY) as (keyof typeof EMPTY)[]).some(
-        (name) => !ALWAYS_SHOWN.has(name) && draft[name] !== EMPTY[name],
-      ),
+    (Object.keys(EMPTY) as (keyof Fields)[]).some(
+      (name) => !ELSEWHERE.has(name) && values[name] !== EMPTY[name],
+    ),
   );
   return (
     <details open={startsOpen} onInvalid={({ currentTarget }) => (currentTarget.open = true)}>
       <summary>More options</summary>
       <div className="stack">
-        {!isSavedModel(draft) && (
+        {!isSavedModel(values) && (
           <Field label="Arguments" hint="For the constructor or factory, as JSON.">
             <input
               {...text("arguments")}
@@ -52,14 +53,7 @@ export function Options({ form }: { form: Form }) {
           </Field>
         </div>
         <div className="grid">
-          <div
-            onInput={({ target }) => {
-              const { name, value } = target as HTMLInputElement;
-              if (name === "team") form.keep({ team: value });
-            }}
-          >
-            <TeamField defaultValue={draft.team} />
-          </div>
+          <TeamField {...text("team")} />
           <Field label="Tags" hint="Separated by commas.">
             <input {...text("tags")} />
           </Field>
@@ -83,14 +77,46 @@ export function Options({ form }: { form: Form }) {
           Record the backward graph
         </label>
         <label className="row">
+          <input {...checkbox("check")} />
+          Test for leaks between samples, from later positions and from padding
+        </label>
+        {values.check && (
+          <Field label="Should be causal">
+            <select {...text("causal")}>
+              <option value="">If its class is a causal language model</option>
+              <option value="true">Yes</option>
+              <option value="false">No</option>
+            </select>
+          </Field>
+        )}
+        <label className="row">
           <input {...checkbox("profile")} />
           Measure time and memory too
         </label>
-        {offersPretrained(draft) && (
+        {values.profile && (
+          <Field label="Autocast">
+            <select {...text("autocast")}>
+              <option value="">Off</option>
+              <option>bfloat16</option>
+              <option>float16</option>
+            </select>
+          </Field>
+        )}
+        {offersPretrained(values) && (
           <label className="row">
             <input {...checkbox("pretrained")} />
             Load the model’s published weights
           </label>
+        )}
+        {(values.other || form.current.other || offersPretrained(values)) && (
+          <Field label="Other options" hint="The request’s other fields, as JSON.">
+            <input
+              {...text("other")}
+              placeholder='{"dtype": "bfloat16", "lora": 8}'
+              className="mono"
+              spellCheck={false}
+            />
+          </Field>
         )}
       </div>
     </details>

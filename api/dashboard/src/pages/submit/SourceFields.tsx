@@ -1,17 +1,17 @@
+import type { Form } from "../../lib/drafts";
 import { Field, Segmented } from "../../ui/inputs";
-import { isZip } from "./draft";
 import { FileField } from "./FileField";
-import type { Form } from "./useForm";
+import { isZip, type Fields } from "./form";
 
 // torchvision is the one zoo that every worker has.
 const EXAMPLES = ["resnet50", "convnext_tiny", "vit_b_32"].map((name) => `torchvision:${name}`);
 
 /** Where the model comes from. */
-export function SourceFields({ form }: { form: Form }) {
-  const { draft, chosen, keep } = form;
-  const source = (placeholder: string) => (
+export function SourceFields({ form }: { form: Form<Fields> }) {
+  const { values, edit } = form;
+  const source = (field: "source" | "factory" | "place", placeholder: string) => (
     <input
-      {...form.text("source")}
+      {...form.text(field)}
       className="mono"
       placeholder={placeholder}
       spellCheck={false}
@@ -26,7 +26,7 @@ export function SourceFields({ form }: { form: Form }) {
       <span className="row wrap">
         Try{" "}
         {EXAMPLES.map((source) => (
-          <button key={source} type="button" className="link mono" onClick={() => keep({ source })}>
+          <button key={source} type="button" className="link mono" onClick={() => edit({ source })}>
             {source}
           </button>
         ))}
@@ -52,32 +52,29 @@ export function SourceFields({ form }: { form: Form }) {
       <Segmented
         label="From"
         options={{ zoo: "From a zoo", saved: "Upload a model", code: "Upload code" }}
-        value={draft.from}
-        onChange={(from) =>
-          from !== draft.from &&
-          keep({ from, source: "", upload: undefined }, { upload: undefined })
-        }
+        value={values.from}
+        onChange={(from) => edit({ from })}
       />
-      {draft.from === "zoo" && (
+      {values.from === "zoo" && (
         <Field label="Source" hint={zooHint}>
-          {source("torchvision:resnet18")}
+          {source("source", "torchvision:resnet18")}
         </Field>
       )}
-      {draft.from === "saved" && (
+      {values.from === "saved" && (
         <>
           {file("An exported program (.pt2), a pickled module, or a zip with its classes too.")}
-          {isZip((chosen.upload ?? draft.upload)?.name) && (
+          {isZip(values.upload?.name) && (
             <Field label="Model in the zip" hint={zipHint}>
-              {source("model.pt")}
+              {source("place", "model.pt")}
             </Field>
           )}
         </>
       )}
-      {draft.from === "code" && (
+      {values.from === "code" && (
         <>
           {file("A .py file, or a zip of a folder with its imports and data.", ".py,.zip")}
           <Field label="Factory" hint={factoryHint}>
-            {source("build")}
+            {source("factory", "build")}
           </Field>
         </>
       )}

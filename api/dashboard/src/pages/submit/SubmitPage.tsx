@@ -1,12 +1,12 @@
 import { useState } from "react";
 import { Link, useSearchParams } from "react-router";
-import { api } from "../../api/client";
-import { readDraft, writeDraft } from "../../lib/drafts";
+import { api, type Schema } from "../../api/client";
+import { useDraft } from "../../lib/drafts";
 import { useCan } from "../../shell/identity";
 import { Card, Page } from "../../ui/layout";
-import { Empty, Failure, Loading, Notice } from "../../ui/states";
+import { Empty, Loaded, Notice } from "../../ui/states";
 import { WorkersCard } from "../../ui/WorkersCard";
-import { EMPTY, fromJob, type Draft } from "./draft";
+import { EMPTY, fromJob } from "./form";
 import { SubmitForm } from "./SubmitForm";
 
 export default function SubmitPage() {
@@ -44,66 +44,46 @@ export default function SubmitPage() {
 // Asked once on arrival: a later answer must not replace what is being typed.
 const ONCE = { refetchInterval: false, staleTime: "static", gcTime: 0 } as const;
 
-/** Starts with what was typed last, unless that has become a version since. */
 function NewSubmission() {
-  const [kept, setKept] = useState(() => readDraft<Draft>("submit"));
-  const params = { path: { job: kept?.job ?? "" } };
-  const sent = api.useQuery(
-    "get",
-    "/api/v1/jobs/{job}",
-    { params },
-    { ...ONCE, enabled: Boolean(kept?.job) },
-  );
-  if (sent.isLoading) return <Loading />;
-  const draft = sent.data?.status === "ready" ? undefined : kept;
-  function clear() {
-    writeDraft("submit", undefined);
-    setKept(undefined);
-  }
+  const form = useDraft("submit", EMPTY);
+  const [wasResumed] = useState(form.isTouched);
   return (
     <div className="stack">
-      {draft && (
+      {wasResumed && form.isTouched && (
         <Notice tone="accent">
-          {draft.job ? (
-            <>
-              This is what you <Link to={`/jobs/${draft.job}`}>sent last</Link>.
-            </>
-          ) : (
-            "This is what you typed last."
-          )}{" "}
-          <button type="button" className="link" onClick={clear}>
+          You began this earlier.{" "}
+          <button type="button" className="link" onClick={form.end}>
             Clear the form
           </button>
         </Notice>
       )}
-      <SubmitForm
-        key={String(!draft)}
-        draftKey="submit"
-        initial={draft ? { ...EMPTY, ...draft } : EMPTY}
-      />
+      <SubmitForm form={form} />
     </div>
   );
 }
 
-/** Starts with what a job was sent with. It has a draft of its own. */
 function EditedJob({ job }: { job: string }) {
-  const key = `submit.${job}`;
-  const sent = api.useQuery(
-    "get",
-    "/api/v1/jobs/{job}/submission",
-    { params: { path: { job } } },
-    ONCE,
-  );
-  if (!sent.data) return sent.error ? <Failure error={sent.error} /> : <Loading />;
+  const params = { path: { job } };
+  const sent = api.useQuery("get", "/api/v1/jobs/{job}/submission", { params }, ONCE);
+  return <Loaded query={sent}>{(sent) => <Resubmission job={job} sent={sent} />}</Loaded>;
+}
+
+/** A draft over what a job was sent with. */
+function Resubmission({ job, sent }: { job: string; sent: Schema<"JobSubmission"> }) {
+  const form = useDraft(`submit.${job}`, fromJob(sent));
   return (
     <div className="stack">
-      <Notice tone={sent.data.files_kept ? "accent" : "warn"}>
-        This is what <Link to={`/jobs/${job}`}>that job</Link> was sent with. Sending it makes a new
-        version.
-        {!sent.data.files_kept &&
-          " Its model file or weights are no longer kept, so choose them again."}
+      <Notice tone={sent.files_kept ? "accent" : "warn"}>
+        Filled in from <Link to={`/jobs/${job}`}>that job</Link>
+        {form.isTouched && ", with your changes"}. Sending it makes a new version.{" "}
+        {!sent.files_kept && "Its model file or weights are no longer kept, so choose them again. "}
+        {form.isTouched && (
+          <button type="button" className="link" onClick={form.end}>
+            Undo the changes
+          </button>
+        )}
       </Notice>
-      <SubmitForm draftKey={key} initial={readDraft<Draft>(key) ?? fromJob(sent.data)} />
+      <SubmitForm form={form} />
     </div>
   );
 }
