@@ -45,7 +45,8 @@ class Edge(NamedTuple):
 
     def through(self) -> list[str]:
         names = self.route.through
-        return [name for name in sorted(names, key=names.__getitem__) if name is not None]
+        in_order = names if len(names) < 2 else sorted(names, key=names.__getitem__)
+        return [name for name in in_order if name is not None]
 
 
 Edges = dict[tuple[Unit, Unit], Edge]
@@ -61,8 +62,8 @@ def find_edges(flow: Flow, units: Sequence[Unit | None]) -> Edges | None:
         tanh  {b: through tanh}
         add   {a: through add; b: through tanh, add}
 
-    What arrives at c gives its two edges. A unit of several nodes is paired with itself too.
-    The result is None if there are too many to store.
+    What arrives at c gives its two edges. A unit is paired with itself only where its values leave
+    it and come back. The result is None if there are too many edges to store.
     """
     index, ops = flow.structure, flow.structure.document.ops
     call_bits: dict[tuple[Unit, tuple[int, ...]], int] = {}
@@ -82,15 +83,21 @@ def find_edges(flow: Flow, units: Sequence[Unit | None]) -> Edges | None:
             for unit, route in arriving.items()
         }
 
+    # Most steps stay inside one unit, and most nodes have no other.
+    crossing = [
+        sources if unit is None else [source for source in sources if units[source] != unit]
+        for unit, sources in zip(units, flow.sources, strict=True)
+    ]
+    order = sorted({n for node, some in enumerate(crossing) if some for n in (node, *some)})
     edges: Edges = {}
     room = _FREE_LINKS + _LINKS_PER_OP * len(ops)
     nothing: dict[Unit, Route] = {}
-    for node, arriving in carry(flow.sources, gives, nothing, merge=_merge):
-        if (target := units[node]) is not None or len(flow.sources[node]) > 1:
+    for node, arriving in carry(crossing, gives, nothing, order=order, merge=_merge):
+        if (target := units[node]) is not None or len(crossing[node]) > 1:
             room -= len(arriving)
             if room < 0:
                 return None
-        if target is not None:
+        if target is not None and arriving:
             here = end(node, target)
             for source, route in arriving.items():
                 known = edges.get((source, target))
@@ -103,12 +110,13 @@ def find_edges(flow: Flow, units: Sequence[Unit | None]) -> Edges | None:
 
 
 def _merge(a: dict[Unit, Route], b: dict[Unit, Route]) -> dict[Unit, Route]:
-    return a | b | {unit: _join(a[unit], b[unit]) for unit in a.keys() & b.keys()}
+    differing = (unit for unit, route in b.items() if a.get(unit, route) is not route)
+    return a | b | {unit: _join(a[unit], b[unit]) for unit in differing}
 
 
 def _join(a: Route, b: Route) -> Route:
-    if a == b:
-        return a
+    if a.through == b.through:
+        return a if a.source == b.source else Route(_join_ends(a.source, b.source), a.through)
     through = {**a.through, **b.through}
     through |= {name: at for name, at in a.through.items() if at < through[name]}
     return Route(_join_ends(a.source, b.source), through)
@@ -124,8 +132,9 @@ def layer_edges(flow: Flow) -> Edges | None:
     if (edges := find_edges(flow, units)) is None:
         return None
     for layer, nodes in group(enumerate(units)).items():
-        if layer is None or (loop := edges.pop((layer, layer), None)) is None:
+        if layer is None:
             continue
+        loop = edges.pop((layer, layer), None)
         if len({ops[flow.ops[node] or 0].call for node in nodes}) == 1:
             continue
         ends = [
@@ -134,7 +143,7 @@ def layer_edges(flow: Flow) -> Edges | None:
             if (met := flow.met_by_another_call(nodes, step, units))
         ]
         if ends:
-            edges[layer, layer] = Edge(Route(ends[0], loop.route.through), ends[1])
+            edges[layer, layer] = Edge(Route(ends[0], loop.route.through if loop else {}), ends[1])
     return edges
 
 
@@ -186,7 +195,7 @@ def calls_are_plain(flow: Flow, units: Sequence[Unit | None], edges: Edges) -> b
     order = [call for call, _ in groupby(unit for unit in units if isinstance(unit, int))]
     return (
         all(a < b for a, b in pairwise(order[::-1] if flow.is_backward else order))
-        and not any(edge.route.through for (a, b), edge in edges.items() if a == b)
+        and not any(a == b for a, b in edges)
         and len({call.name for call in calls}) == len(calls)
     )
 

@@ -1,7 +1,6 @@
 """Turns a graph into the rows of its nodes and relationships."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from catalog.graph.analysis.flow import Flow, Unit
@@ -15,7 +14,6 @@ from catalog.graph.analysis.items import (
 from catalog.graph.analysis.summary import SUMMARY_VERSION, summarize
 from catalog.graph.document import Backward
 from catalog.graph.figures import op_figures
-from catalog.graph.format.validation import MAX_NAME_LENGTH
 from catalog.graph.graph import Graph
 from catalog.projection import edges
 from catalog.projection.schema import (
@@ -28,8 +26,8 @@ from catalog.projection.schema import (
     setting_property,
     stored_shapes,
 )
-from catalog.projection.search.chains import class_names, op_names, summarize_links
-from catalog.projection.search.settings import modules_by_term
+from catalog.projection.search.chains import summarize_links
+from catalog.projection.search.usage import list_usage
 
 Row = Sequence[Any]
 
@@ -63,7 +61,7 @@ class Rows:
             self._add_backward(document.backward)
         self._add_calls()
         self._add_modules()
-        self.nodes["Usage"] = list(self._usage())
+        self.nodes["Usage"] = list(list_usage(document))
         vector = summarize(document).vector
         self.nodes["Summary"] = [(SUMMARY_VERSION, vector, *summarize_links(flow, layer_pairs))]
 
@@ -280,26 +278,6 @@ class Rows:
             for index, module in enumerate(modules)
             for name, tensor in module.owns.items()
         ]
-
-    def _usage(self) -> Iterator[Row]:
-        """List where each class, op and setting is used, so that a search need not look."""
-        classes: dict[str, list[str]] = defaultdict(list)
-        layers: dict[str, int] = defaultdict(int)
-        for module in self._document.modules:
-            layers[module.type] += module.is_layer
-            for name in sorted(class_names(module)):
-                classes[name].append(module.path)
-        ops: dict[str, list[int]] = defaultdict(list)
-        for index, op in enumerate(self._document.ops):
-            for name in op_names(op.name).union(*map(op_names, op.aten)):
-                ops[name].append(index)
-        for name, paths in classes.items():
-            if len(name) <= MAX_NAME_LENGTH:  # A base's name is not limited, and an index's key is.
-                yield "type", name, len(paths), layers[name], paths
-        for name, indexes in ops.items():
-            yield "op", name, len(indexes), None, indexes
-        for term, paths in modules_by_term(self._document.modules).items():
-            yield "setting", term, len(paths), None, paths
 
 
 def _gradients(backward: Backward | None) -> dict[str, str]:

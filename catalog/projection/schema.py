@@ -35,7 +35,7 @@ NODES: dict[str, tuple[str, ...]] = {
         *("inputs", "outputs"),
     ),
     "Port": ("index", "name", "kind", "tensor", "only_steers"),
-    "Usage": ("kind", "name", "count", "layers", "places"),
+    "Usage": ("kind", "name", "count", "places", "layers", "aten"),
     "Summary": ("version", "vector", "links", "containers"),
     "Module": (
         *("index", "path", "type", "bases", "aliases", "depth", "is_layer", "calls", "params"),

@@ -201,7 +201,8 @@ def write_graph(store: Store, graph: Graph) -> str:
         store.files.put(graph.to_json().encode())
         if state["begun"]:
             erase_unfinished(store, graph.id)
-        if len(rows) > settings.graph_batch_elements:
+        nodes = sum(map(len, rows.nodes.values()))
+        if nodes + (len(rows) - nodes) / _NODE_WEIGHT > settings.graph_batch_elements:
             _write_in_batches(store, graph.id, rows)
         else:
             # Another writer can get there first only if this one froze and lost its lease.

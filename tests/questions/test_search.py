@@ -7,6 +7,7 @@ import torch
 import torchvision
 
 import catalog
+from catalog.graph.analysis.flow import Flow
 from catalog.graph.analysis.summary import similarity, summarize
 from catalog.projection.rebuild import rebuild_graph
 from catalog.projection.search.chains import find_chain, link, summarize_links
@@ -153,7 +154,7 @@ def test_chains(find):
 @pytest.mark.parametrize("seed", range(30))
 def test_a_summary_never_rules_out_a_chain_that_is_there(seed):
     graph = random_net(seed)
-    links, containers = summarize_links(graph.structure, graph.edges())
+    links, containers = summarize_links(Flow.forward(graph.structure), graph.edges())
     names = [name for name in ("A", "B", "C", "add", "mul", "cat") if name not in containers]
     found = {link(a, b) for a in names for b in names if find_chain(graph.structure, (a, b))}
     assert found and found <= set(links)

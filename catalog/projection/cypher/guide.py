@@ -21,10 +21,27 @@ EXAMPLES = [
     _example(
         "What feeds a layer",
         """
-        MATCH (f:Module)-[:FEEDS]->(:Module {graph: $graph, path: $layer})
-        RETURN f.path AS feeder, f.type AS type
+        MATCH (f:Module)-[e:FEEDS]->(:Module {graph: $graph, path: $layer})
+        RETURN f.path AS feeder, f.type AS type, e.through AS through ORDER BY f.first_op
         """,
         layer="layer2.1.bn1",
+    ),
+    _example(
+        "What feeds a container",
+        """
+        MATCH (f:Module)-[:CONTAINER_FEEDS]->(:Module {graph: $graph, path: $block})
+        RETURN f.path AS feeder
+        """,
+        block="layer2.1",
+    ),
+    _example(
+        "Every call upstream of a call",
+        """
+        MATCH (:Call {graph: $graph, name: $call})<-[:FEEDS*]-(c)
+        WITH DISTINCT c
+        RETURN c.name AS call ORDER BY c.index
+        """,
+        call="layer1.0.relu#1",
     ),
     _example(
         "The first layers, as a graph",

@@ -19,6 +19,23 @@ ANY_OP = "*"
 _LONGEST_CHAIN = 16
 _MOST_LINKS = 5000
 
+# Attention is written both with its scores scaled and with its queries scaled.
+_ATTENTION = [("matmul", "softmax", "matmul"), ("matmul", "mul", "softmax", "matmul")]
+_MULTIHEAD = [*_ATTENTION, ("scaled_dot_product_attention",), ("linear",)]
+_GATES = [("linear", "add", "sigmoid", "mul"), ("linear", "add", "tanh", "mul")]
+_FUSED: dict[str, Sequence[Sequence[str]]] = {
+    **dict.fromkeys(("scaled_dot_product_attention", "flex_attention"), _ATTENTION),
+    **dict.fromkeys(("multi_head_attention_forward", "native_multi_head_attention"), _MULTIHEAD),
+    "transformer_encoder_layer_fwd": [*_MULTIHEAD, ("linear", "add", "layer_norm")],
+    **dict.fromkeys(("lstm", "gru", "lstm_cell", "gru_cell"), _GATES),
+    **dict.fromkeys(("rnn_tanh", "rnn_tanh_cell"), (("linear", "add", "tanh"),)),
+    **dict.fromkeys(("rnn_relu", "rnn_relu_cell"), (("linear", "add", "relu"),)),
+    "cross_entropy": [("log_softmax", "nll_loss"), ("softmax", "log")],
+    "log_softmax": [("softmax", "log")],
+    "binary_cross_entropy_with_logits": [("sigmoid", "binary_cross_entropy")],
+    "glu": [("sigmoid", "mul")],
+}
+
 
 class _Step(NamedTuple):
     """One op, or one call of a module, known by its first op."""
@@ -38,8 +55,13 @@ def parse_chain(text: str) -> tuple[str, ...]:
 
 
 def op_names(name: str) -> set[str]:
-    """Return the names that find an op: `add` finds `add_` too."""
-    return {name, name.removesuffix("_")}
+    """Return the names that find an op: `add` finds `add_` too, and `softmax` finds `_softmax`."""
+    return {name, name.removesuffix("_"), name.strip("_")} - {""}
+
+
+def inner_chains(name: str) -> Sequence[Sequence[str]]:
+    """Return the chains of ops that a fused op stands for. Any other op has none."""
+    return _FUSED.get(name.strip("_"), ())
 
 
 def aten_name(name: str) -> str:
@@ -72,6 +94,8 @@ def summarize_links(
     fed = {(kinds[s], kinds[t]) for t, sources in enumerate(flow.op_sources) for s in sources}
     pairs = {(a[1] | op_names(a[0]), b[1] | op_names(b[0])) for a, b in fed}
     pairs |= {(classes[source], classes[target]) for source, target in edges}
+    fused = (chain for name, _ in set(kinds) for chain in inner_chains(name))
+    pairs |= {(frozenset({a}), frozenset({b})) for chain in fused for a, b in pairwise(chain)}
     holders = {path for scope in set(index.scopes) for path in scope[:-1]}
     holders |= {path for path, module in modules.items() if not module.is_layer}
     containers = sorted({name for path in holders for name in classes[path]})
@@ -90,6 +114,8 @@ def find_chain(index: GraphIndex, names: Sequence[str]) -> list[Place]:
         following = _following(flow, here, after, tails)
         tails = {step: (step, *tails[following[step]]) for step in following}
     ops = index.document.ops
+    holders = {name for name in {op.name for op in ops} if _holds_chain(name, names)}
+    tails |= {_Step(at): (_Step(at),) for at, op in enumerate(ops) if op.name in holders}
     return [
         Place(
             path=ops[start.first].module if start.module is None else start.module,
@@ -101,6 +127,14 @@ def find_chain(index: GraphIndex, names: Sequence[str]) -> list[Place]:
         )
         for start in sorted(tails, key=lambda step: step.first)
     ]
+
+
+def _holds_chain(op: str, names: Sequence[str]) -> bool:
+    return any(
+        all(name in (ANY_OP, part) for name, part in zip(names, chain[start:], strict=False))
+        for chain in inner_chains(op)
+        for start in range(len(chain) - len(names) + 1)
+    )
 
 
 def _steps(index: GraphIndex, name: str) -> list[_Step | None]:
