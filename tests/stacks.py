@@ -20,15 +20,12 @@ _QUICK_JAVA = (
     "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:+UseSerialGC -Xms512m "
     "-XX:MetaspaceSize=256m -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 )
-# Without that compiler, and beside other tests, planning a long query can pass the usual limit.
-CYPHER_SECONDS = 120
 SMALL = {
     "CATALOG_NEO4J_HEAP": "1g",
     "CATALOG_NEO4J_PAGE_CACHE": "128m",
     "CATALOG_NEO4J_JAVA_OPTIONS": _QUICK_JAVA,
     "CATALOG_STACK_DEVICES": "cpu",
     "CATALOG_WARM_UP": "false",
-    "CATALOG_CYPHER_SECONDS": str(CYPHER_SECONDS),
     "CATALOG_STACK_START_SECONDS": "600",
     "CATALOG_STACK_HANG_SECONDS": "600",
 }

@@ -1,6 +1,7 @@
 """Commands that ask about the whole catalog."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -8,7 +9,9 @@ import typer
 from catalog.cli.options import Json, Limit, Stored, amount, split_commas
 from catalog.cli.output import Body, count, note, say, show, show_list, show_table, size
 from catalog.client import Client
+from catalog.errors import InvalidInput
 from catalog.graph.formatting import counted, module_name
+from catalog.textfiles import read_text
 
 _PLACES_SHOWN = 3
 
@@ -23,10 +26,20 @@ def search(
     ] = None,
     types: Annotated[list[str] | None, _repeated("--type", "A layer's class: Conv2d.")] = None,
     settings: Annotated[
-        list[str] | None, _repeated("--setting", "A setting of that layer: kernel_size=7.")
+        list[str] | None,
+        _repeated("--setting", "A layer's setting or a config's field: hidden_size=384."),
     ] = None,
     ops: Annotated[
         list[str] | None, _repeated("--op", "An op, or an aten op: softmax, addmm.")
+    ] = None,
+    outside: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--op-outside", metavar="OPS", help="Models that run any op but these: a,b or @FILE."
+        ),
+    ] = None,
+    dtypes: Annotated[
+        list[str] | None, _repeated("--dtype", "The dtype of a weight, input or result.")
     ] = None,
     chain: Annotated[
         str | None, typer.Option(help="'Conv2d -> BatchNorm2d -> ReLU', or 'matmul -> softmax'.")
@@ -64,6 +77,8 @@ def search(
         type=types,
         setting=settings,
         op=ops,
+        op_outside=_op_list(outside) if outside else None,
+        dtype=split_commas(dtypes),
         chain=chain,
         holds=split_commas(holds),
         broken=split_commas(broken),
@@ -111,6 +126,15 @@ def search(
 def _peak(match: Body) -> str | None:
     peak = match["peak"]
     return peak and ("at most " if peak["is_upper_bound"] else "") + size(peak["peak_bytes"])
+
+
+def _op_list(texts: list[str]) -> str:
+    """Read names between commas, spaces or lines, from the text or from the file of "@FILE"."""
+    read = (read_text(Path(text[1:]).expanduser()) if text[:1] == "@" else text for text in texts)
+    names = [name for text in read for name in text.replace(",", " ").split()]
+    if not names:
+        raise InvalidInput("--op-outside got no names. Give the ops that your runtime has.")
+    return ",".join(names)
 
 
 def similar(

@@ -544,7 +544,10 @@ class Client:
         """Models, and the places in them, that fit every filter of `GET /search`."""
         if types := filters.get("type"):
             filters["type"] = type_names(types)
-        return self._connection.pages("/search", q=q, limit=limit, **filters)
+        # Where the server ran out of time, the next page went on from there.
+        return self._connection.pages("/search", q=q, limit=limit, **filters) | {
+            "incomplete": False
+        }
 
     def similar(self, model: str, limit: int = 10) -> Body:
         """The models most like this one by structure, the nearest first."""

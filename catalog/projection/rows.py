@@ -61,7 +61,7 @@ class Rows:
             self._add_backward(document.backward)
         self._add_calls()
         self._add_modules()
-        self.nodes["Usage"] = list(list_usage(document))
+        self.nodes["Usage"] = [tuple(usage) for usage in list_usage(document)]
         vector = summarize(document).vector
         self.nodes["Summary"] = [(SUMMARY_VERSION, vector, *summarize_links(flow, layer_pairs))]
 

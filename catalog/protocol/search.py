@@ -108,7 +108,7 @@ class Place(Answer):
     op: int | None = None
     """The op's index, or that of the chain's first op. Null for a module."""
     steps: list[str] = []
-    """For a chain: each module's path, or each op as `name #index`."""
+    """For a chain or `op_outside`: each module's path, or each op as `name #index`."""
 
 
 class Peak(Answer):
@@ -150,7 +150,9 @@ class Match(Answer):
 class SearchAnswer(Answer):
     items: list[Match]
     next: str | None = None
-    """Null on the last page. A slow search for a chain may give a short page that is not last."""
+    """Null on the last page."""
+    incomplete: bool = False
+    """The search ran out of time before the page was full. `next` goes on from there."""
     hint: str | None = None
     """With no match: a name that no model uses, and the nearest ones."""
 

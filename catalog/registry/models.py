@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from catalog.errors import InvalidInput
-from catalog.projection.search.filters import ON_MODEL
+from catalog.projection.search.filters import ON_MODEL, has_tags
 from catalog.protocol.registry import MAX_TAGS, Identity, Model, ModelChanges, VersionChanges
 from catalog.registry import access, history
 from catalog.registry.lookup import lock_model, no_model
@@ -55,7 +55,7 @@ SET m.removed_tags = [tag IN coalesce(m.removed_tags, []) WHERE NOT tag IN $adde
     + $removed
 """
 _CONDITIONS = ON_MODEL | {
-    "tags": "all(tag IN $tags WHERE tag IN m.tags)",
+    "tags": has_tags("m.tags"),
     "archived": "m.archived = $archived",
     "min_params": "m.params >= $min_params",
     "max_params": "m.params <= $max_params",

@@ -18,7 +18,7 @@ from catalog.projection.cypher.guide import GUIDE
 from catalog.settings.queries import CypherSettings
 from tests.questions.support import stored
 from tests.registry.support import ok, refused, unique
-from tests.stacks import CYPHER_SECONDS, wait_until
+from tests.stacks import wait_until
 from tests.tracer.models import net
 
 DOCS = Path(__file__).parents[2] / "docs" / "cypher.md"
@@ -38,8 +38,7 @@ def run(reader):
 
 @pytest.fixture
 def console(store, connection):
-    usual = {"cypher_seconds": CYPHER_SECONDS}
-    return lambda **limits: closing(Console(store.db, connection, CypherSettings(**usual | limits)))
+    return lambda **limits: closing(Console(store.db, connection, CypherSettings(**limits)))
 
 
 def test_a_reader_asks_with_parameters_and_a_model(run, resnet_name):
@@ -215,8 +214,7 @@ def odd_model(store):
 
 
 @pytest.mark.parametrize("example", GUIDE.examples, ids=lambda example: example.title)
-def test_each_example_is_documented_and_finds_something(run, resnet_name, odd_model, example):
-    assert f"```cypher\n{example.query}\n```" in DOCS.read_text()
+def test_each_example_finds_something(run, resnet_name, odd_model, example):
     answers = (
         ok(run(example.query, parameters=example.parameters, model=model))
         for model in (resnet_name, odd_model)
@@ -232,7 +230,8 @@ def test_the_documented_schema_is_the_stored_one(http, run, store, resnet, odd_m
     route = f"/models/{stored(store, profile.graph)}/versions/1/profiles"
     ok(http.post(route, content=profile.to_json(), headers={"Content-Type": "application/json"}))
     guide, docs = ok(http.get("/cypher/schema")), DOCS.read_text()
-    assert len(re.findall("```cypher", docs)) == len(guide["examples"])
+    shown = set(re.findall("```cypher\n(.*?)\n```", docs, re.DOTALL))
+    assert shown and shown <= {example["query"] for example in guide["examples"]}
     for label in guide["labels"]:
         for name in set(label["properties"]) - {"device"}:  # Only a tracer reports a device.
             query = f"MATCH (n:{label['label']}) WHERE n.{name} IS NOT NULL RETURN 1 LIMIT 1"

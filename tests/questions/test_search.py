@@ -15,7 +15,8 @@ from catalog.projection.search.overview import Overviews
 from catalog.projection.search.search import Search, search
 from catalog.settings.queries import SearchSettings
 from tests.questions.support import Builder, random_net, residual_net, stored
-from tests.registry.support import all_pages, ok, refused, unique
+from tests.registry.support import all_pages, ok, refused, running_api, unique
+from tests.tracer.models import toy_transformer
 
 
 def attention():
@@ -113,18 +114,85 @@ def test_settings_hold_together_in_one_module_of_any_given_type(find, resnet):
     assert places(find(setting="stride=2, kernel_size=3")["resnet"]) == ["maxpool", *paths]
 
 
-def test_a_graph_that_awaits_its_rebuild_is_found_by_setting(http, store):
-    net = Builder()
-    net.layer("a", net.input, settings={"rare": 41, "name": unique("text")})
-    graph, team = net.graph(), unique("team")
+@pytest.fixture(scope="module")
+def llama_team(store):
+    model, inputs = toy_transformer("llama")
+    model.set_attn_implementation("sdpa")
+    team, graph = unique("team"), catalog.trace(model.to(torch.bfloat16), (), inputs)
     stored(store, graph, team=team)
-    query = """MATCH (g:Graph {id: $graph}), (u:Usage {graph: $graph, kind: 'setting'})
-    SET g.layout = 1 DETACH DELETE u"""
-    store.db.write(query, graph=graph.id)
-    (match,), _ = search(store, Search(team=team, settings=["rare=41"]), None, 10, 10)
-    assert [place.path for place in match.places] == ["a"]
-    assert search(store, Search(team=team, settings=["rare=42"]), None, 10, 10)[0] == []
+    return team, graph
+
+
+@pytest.mark.parametrize("is_stale", [False, True])
+def test_configs_dtypes_and_what_fused_ops_hold_are_found(store, llama_team, is_stale):
+    team, graph = llama_team
+    config, names = graph.modules[0].config, {op.name for op in graph.ops}
+    aten = sorted({name for op in graph.ops for name in op.aten})
+    attention = [at for at, op in enumerate(graph.ops) if op.name == "scaled_dot_product_attention"]
+    assert attention and "softmax" not in names
+
+    def found(**filters):
+        matches, _ = search(store, Search(team=team, **filters), None, 10, 600)
+        return [place.path if place.op is None else place.op for m in matches for place in m.places]
+
+    if is_stale:
+        query = "MATCH (g:Graph {id: $id}), (u:Usage {graph: $id}) SET g.layout = 2 DELETE u"
+        store.db.write(query, id=graph.id)
+    assert found(settings=[f"vocab_size={config['vocab_size']}", "hidden_act=silu"]) == [""]
+    assert found(settings=["hidden_act=gelu"]) == found(dtypes=["float16"]) == []
+    assert "model.embed_tokens" in found(dtypes=["bf16"])
+    assert found(ops=["softmax"]) == found(chain="matmul -> softmax") == attention
+    assert found(ops_outside=sorted(names - {"scaled_dot_product_attention"})) == attention
+    assert found(ops_outside=sorted(names)) == found(ops_outside=aten) == []
     rebuild_graph(store, graph.id)
+
+
+def test_a_config_is_found_by_a_nested_name_and_by_the_usual_one(http, store):
+    net, team = Builder(), unique("team")
+    net.modules[""].config = {"text_config.n_embd": 384}
+    net.op("relu", "", net.input, output_bytes=16)
+    stored(store, net.graph(), team=team)
+
+    def find(**filters):
+        return ok(http.get("/search", params={"team": team, **filters}))["items"]
+
+    for name in ("text_config.n_embd", "n_embd", "hidden_size"):
+        assert find(setting=f"{name}=384") and not find(setting=f"{name}=385")
+    assert find(op_outside="add, mul", dtype="float32")[0]["places"][1]["steps"] == ["relu #0"]
+    assert not find(op_outside="add,aten::relu")
+
+
+def test_including_the_archived_keeps_the_live_matches(http, store):
+    name = stored(store, residual_net(1), stored(store, attention()))
+    ok(http.patch(f"/models/{name}/versions/2", json={"archived": True}))
+
+    def versions(**filters):
+        return [item["version"] for item in all_pages(http, "/search", limit=1, q=name, **filters)]
+
+    assert versions(op="softmax") == versions(op="softmax", archived=True) == [1]
+    assert (versions(), versions(archived=True)) == ([1], [2, 1])
+
+
+def test_a_tag_is_found_on_an_older_version_in_any_case_and_with_a_comma(http, store):
+    name = stored(store, residual_net(1), stored(store, attention(), tags=["Big, slow"]))
+    ok(http.patch(f"/models/{name}/versions/1", json={"add_tags": ["Paper"]}))
+
+    def versions(*tags):
+        items = ok(http.get("/search", params={"q": name, "tag": tags}))["items"]
+        return [item["version"] for item in items]
+
+    assert versions("paper") == [1]
+    assert versions("big, slow") == versions("Big", "slow") == [2]
+    assert versions("big", "fast") == []
+
+
+def test_a_search_that_runs_out_of_time_says_so(services, team, tmp_path):
+    filters = {"team": team, "chain": "Linear -> *", "all_versions": True}
+    with running_api(tmp_path, **services.env, CATALOG_SEARCH_SECONDS="0.000001") as api:
+        first = ok(api.http.get("/search", params=filters))
+        whole = catalog.Client(api.url, api.token).search(**filters)
+    assert (len(first["items"]), first["incomplete"]) == (1, True)
+    assert (len(whole["items"]), whole["incomplete"]) == (2, False)
 
 
 def test_a_chain_follows_a_shared_block_from_call_to_call():

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from catalog.graph.document import FORMAT, VERSION
-from tests.stacks import CYPHER_SECONDS, plain_environ, wait_until
+from tests.stacks import plain_environ, wait_until
 
 
 def unique(prefix="model"):
@@ -92,7 +92,7 @@ class Api:
             port = probe.getsockname()[1]
         self.url = f"http://127.0.0.1:{port}"
         own = {"CATALOG_HOME": str(home), "CATALOG_ADMIN_TOKEN": self.token}
-        usual = {"CATALOG_WARM_UP": "false", "CATALOG_CYPHER_SECONDS": str(CYPHER_SECONDS)}
+        usual = {"CATALOG_WARM_UP": "false"}
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "catalog_api", "--port", str(port)],

@@ -44,7 +44,11 @@ def search(
     length: Annotated[int | None, Query(description="With `fits`, for models with one.")] = None,
     types: Annotated[list[str] | None, _several("A module's class or base class.", "type")] = None,
     setting: Annotated[list[str] | None, _several("`name=value` or `name`, in a `type`.")] = None,
-    op: Annotated[list[str] | None, _several("An op. `add` finds `add_` too.")] = None,
+    op: Annotated[list[str] | None, _several("An op, or a fused op that holds it.")] = None,
+    op_outside: Annotated[
+        list[str] | None, Query(description="Models that run any op but these. Commas join them.")
+    ] = None,
+    dtype: Annotated[list[str] | None, _several("The dtype of a weight, input or result.")] = None,
     chain: Annotated[
         str | None, Query(description="`Conv2d -> ReLU`, `matmul -> softmax`. `*` is any one op.")
     ] = None,
@@ -75,6 +79,8 @@ def search(
         types=_filled(types),
         settings=_filled(setting),
         ops=_filled(op),
+        ops_outside=_filled([name for names in op_outside or () for name in names.split(",")]),
+        dtypes=_filled(dtype),
         chain=chain,
         holds=holds or [],
         broken=broken or [],
@@ -90,6 +96,7 @@ def search(
     return SearchAnswer(
         items=items,
         next=None if last is None else encode_cursor(last),
+        incomplete=last is not None and len(items) < page.limit,
         hint=None if items or last or after else searching.hint(store.db, wanted),
     )
 

@@ -4,30 +4,28 @@ Graphs are chosen from their Usage and Summary nodes, and only those on the page
 """
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any, Literal
-
-import msgspec
 
 from catalog.errors import Damaged, InvalidInput, NotFound, unknown
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.document import Document, Invariant
 from catalog.graph.profiles.memory import reserve_bytes
 from catalog.graph.profiles.profile import Profile
-from catalog.projection.documents import read_document
+from catalog.projection.documents import read_graph
 from catalog.projection.schema import LAYOUT
 from catalog.projection.search.chains import (
     ANY_OP,
     aten_name,
-    class_names,
     find_chain,
     link,
     parse_chain,
 )
-from catalog.projection.search.filters import ON_MODEL, UNCOUNTED_OPS
-from catalog.projection.search.settings import modules_by_term, parse_settings
+from catalog.projection.search.filters import ON_MODEL, UNCOUNTED_OPS, has_tags
+from catalog.projection.search.usage import Usage, dtype_name, list_usage, parse_settings
 from catalog.protocol.search import Match, Peak, Place
 from catalog.storage.database import Reads, Record
 from catalog.storage.store import Store
@@ -36,6 +34,7 @@ Sort = Literal["name", "updated", "params", "flops", "layers"]
 # A sort key, a model's name and a version's number.
 Position = tuple[int | str, str, int]
 
+_EVERY_PLACE = 2**31 - 1
 _SORT_KEYS: dict[Sort, str] = {
     "name": "m.name",
     "updated": "m.updated_at.epochMillis",
@@ -45,32 +44,27 @@ _SORT_KEYS: dict[Sort, str] = {
 }
 
 
-def _usage(kind: str) -> str:
+def _usage(kind: str, name: str) -> str:
     return (
-        f"MATCH (u:Usage {{graph: v.graph, kind: {kind}, name: name}}) "
+        f"MATCH (u:Usage {{graph: v.graph, kind: {kind}, name: {name}}}) "
         "USING INDEX SEEK u:Usage(graph, kind, name)"
     )
 
 
-_TYPE_USAGE, _OP_USAGE = _usage("'type'"), _usage("'op'")
+def _is_tagged(version: str) -> str:
+    """A tag that was taken off a model stays on its versions, where it no longer finds it."""
+    own = f"""[t IN coalesce({version}.tags, [])
+      WHERE $all_versions OR NOT t IN coalesce(m.removed_tags, [])]"""
+    return has_tags(f"m.tags + {own}")
+
+
+_KERNELS = """MATCH (u:Usage {graph: v.graph, kind: 'kernel'})
+    USING INDEX SEEK u:Usage(graph, kind, name) WHERE u.name IS NOT NULL"""
 _SUMMARY = "MATCH (s:Summary {graph: v.graph}) USING INDEX SEEK s:Summary(graph)"
-_SETTING_USAGE = _usage("'setting'")
-# The paths that are listed under every setting and, if types are given, under one of those.
-_WITH_SETTINGS = """COLLECT {
-    UNWIND $lists AS list
-    MATCH (u:Usage {graph: v.graph, kind: list.kind, name: list.name})
-    USING INDEX SEEK u:Usage(graph, kind, name)
-    WITH list.condition AS condition, u.places AS paths
-    UNWIND range(0, size(paths) - 1) AS at
-    WITH paths[at] AS path, count(DISTINCT condition) AS met,
-      min(CASE condition WHEN 0 THEN at END) AS at
-    WHERE met = $lists[-1].condition + 1
-    RETURN path ORDER BY at }"""
-# Until it is rebuilt, a graph of an earlier release lists no settings, and its document is read.
+# Until it is rebuilt, a graph of an earlier release lists too little, and its document is read.
 _STALE = f"EXISTS {{ (v)-[:HAS_GRAPH]->(g WHERE g.layout < {LAYOUT}) }}"
 _ON_VERSION = {
-    "tags": """all(tag IN $tags WHERE tag IN m.tags OR (tag IN coalesce(v.tags, [])
-      AND ($all_versions OR NOT tag IN coalesce(m.removed_tags, []))))""",
+    "tags": _is_tagged("v"),
     "min_params": "v.params >= $min_params",
     "max_params": "v.params <= $max_params",
     "fits": "EXISTS { (v)-[:HAS_PROFILE]->() }",
@@ -78,24 +72,22 @@ _ON_VERSION = {
       WHERE all(name IN $holds WHERE name IN g.held_invariants) }""",
     "broken": """EXISTS { (v)-[:HAS_GRAPH]->(g)
       WHERE all(name IN $broken WHERE name IN g.broken_invariants) }""",
-    "types": f"all(name IN $types WHERE EXISTS {{ {_TYPE_USAGE} }})",
-    "ops": f"all(name IN $ops WHERE EXISTS {{ {_OP_USAGE} }})",
-    "settings": f"(all(name IN $settings WHERE EXISTS {{ {_SETTING_USAGE} }}) OR {_STALE})",
-    "chain": f"""all(name IN $chain.names WHERE
-        EXISTS {{ {_TYPE_USAGE} }} OR EXISTS {{ {_OP_USAGE} }})
+    "terms": f"""(all(term IN $terms WHERE EXISTS {{ {_usage("term[0]", "term[1]")} }})
+      OR {_STALE})""",
+    "chain": f"""(all(name IN $chain.names WHERE
+        EXISTS {{ {_usage("'type'", "name")} }} OR EXISTS {{ {_usage("'op'", "name")} }})
       AND EXISTS {{ {_SUMMARY} WHERE s.links IS NULL OR all(pair IN $chain.pairs WHERE
-        pair.link IN s.links OR pair.source IN s.containers OR pair.target IN s.containers) }}""",
+        pair.link IN s.links OR pair.source IN s.containers OR pair.target IN s.containers) }}
+      OR {_STALE})""",
 }
-# Each gives a list of [count, places].
-_PLACES = {
-    "types": f"""COLLECT {{ UNWIND $types AS name {_TYPE_USAGE}
-      RETURN [u.count, u.places[..$places]] }}""",
-    "settings": "[[size(paths), paths[..$places]]]",
-    "ops": f"""COLLECT {{ UNWIND $ops AS name {_OP_USAGE}
-      RETURN [u.count, COLLECT {{ UNWIND u.places[..$places] AS index
-        MATCH (op:Op {{graph: v.graph, index: index}}) USING INDEX SEEK op:Op(graph, index)
-        RETURN [op.module, op.index] }}] }}""",
+_AS_USAGE = "RETURN [u.kind, u.name, u.count, u.places[..$fetched], u.layers, u.aten]"
+_USAGE = {
+    "terms": f"COLLECT {{ UNWIND $terms AS term {_usage('term[0]', 'term[1]')} {_AS_USAGE} }}",
+    "ops_outside": f"COLLECT {{ {_KERNELS} AND NOT u.name IN $ops_outside {_AS_USAGE} }}",
 }
+_OPS = """UNWIND $ops AS wanted
+MATCH (op:Op {graph: wanted[0], index: wanted[1]}) USING INDEX SEEK op:Op(graph, index)
+RETURN op.graph AS graph, op.index AS index, op.module AS module, op.name AS name"""
 _PROFILES = """COLLECT { MATCH (v)-[:HAS_PROFILE]->(p)
     RETURN p {.device, .device_type, .batch, .length, .inference_bytes, .training_bytes, .file}
     ORDER BY p.device_type = 'cuda' DESC, p.device_type }"""
@@ -124,6 +116,9 @@ class Search:
     types: list[str] = field(default_factory=list)
     settings: list[str] = field(default_factory=list)
     ops: list[str] = field(default_factory=list)
+    # What a runtime has. A model matches if it runs an op that these do not cover.
+    ops_outside: list[str] = field(default_factory=list)
+    dtypes: list[str] = field(default_factory=list)
     chain: str | None = None
     holds: list[Invariant] = field(default_factory=list)
     broken: list[Invariant] = field(default_factory=list)
@@ -134,31 +129,88 @@ class Search:
     places: int = 10
 
 
+class _Inside:
+    """The filters on what a graph holds, and the places in it that they find."""
+
+    def __init__(self, wanted: Search) -> None:
+        self._settings = [("setting", term) for term in parse_settings(wanted.settings)]
+        self._types = [("type", name) for name in wanted.types]
+        self._others = [("dtype", dtype_name(name)) for name in wanted.dtypes]
+        self._others += [("op", aten_name(name)) for name in wanted.ops]
+        self.terms = [*self._settings, *self._types, *self._others]
+        # `add` covers `add_`, and `softmax` covers `_softmax`.
+        names = map(aten_name, wanted.ops_outside)
+        self.covered = {each for name in names for each in (name, f"{name}_", f"_{name}")}
+        # Settings must hold together in one module, and telling that takes every place.
+        self._is_joint = bool(self._settings) and len(self._settings + self._types) > 1
+        self.fetched = _EVERY_PLACE if self._is_joint else wanted.places
+
+    def places(self, usage: Sequence[Usage]) -> list[tuple[int, Sequence[str | int]]] | None:
+        """Return each filter's number of places and its first ones, or None if one has none."""
+        listed = {(each.kind, each.name): (each.total, each.places) for each in usage}
+        if any(term not in listed for term in self.terms):
+            return None
+        found = [listed[term] for term in (*self._settings, *self._types)]
+        if self._is_joint:
+            lists = [set(listed[term][1]) for term in self._settings]
+            lists += [{p for term in self._types for p in listed[term][1]}] if self._types else []
+            paths = [path for path in found[0][1] if all(path in some for some in lists)]
+            found = [(len(paths), paths)]
+        found += [listed[term] for term in self._others]
+        if self.covered:
+            lacking = [each for each in usage if each.kind == "kernel" and self._lacks(each)]
+            # The first op of each kind comes first, so that a few places name every kind.
+            rounds = zip_longest(*sorted(each.places for each in lacking))
+            ops = [op for some in rounds for op in some if op is not None]
+            found.append((sum(each.total for each in lacking), ops))
+        return found if all(total for total, _ in found) else None
+
+    def _lacks(self, kernel: Usage) -> bool:
+        """An op is covered by its own name, or by those of all the aten ops that it ran."""
+        return kernel.name not in self.covered and not (
+            kernel.aten and self.covered.issuperset(kernel.aten)
+        )
+
+
 def search(
     store: Store, wanted: Search, after: Position | None, limit: int, seconds: float
 ) -> tuple[list[Match], Position | None]:
     """Return a page, and where the next starts. Reading documents ends it after `seconds`."""
     deadline = time.monotonic() + seconds
-    chain = parse_chain(wanted.chain) if wanted.chain else None
-    found: list[Match] = []
+    chain, inside = parse_chain(wanted.chain) if wanted.chain else None, _Inside(wanted)
+    found: list[Record] = []
     while True:
-        rows = _candidates(store.db, wanted, chain, after, limit + 1)
+        rows = _candidates(store.db, wanted, inside, chain, after, limit + 1)
         for row in rows:
-            in_chain = _chain_places(store, row["graph"], chain, wanted.places) if chain else None
-            paths = _setting_places(store, row["graph"], wanted) if row["is_stale"] else None
-            row["peak"] = _fitting_peak(store, row["profiles"], wanted)
-            fits = wanted.fits is None or row["peak"] is not None
-            if (in_chain is None or in_chain[0]) and paths != [] and fits:
+            if _is_match(store, row, wanted, inside, chain):
                 if len(found) == limit:
-                    return found, after
-                if paths:
-                    row["places"][0] = [len(paths), paths[: wanted.places]]
-                found.append(_match(row, in_chain or (0, []), wanted.places))
+                    return _matches(store.db, found, wanted), after
+                found.append(row)
             after = (row["key"], row["model"], row["version"] or 0)
-            if (chain or row["is_stale"] or wanted.fits) and time.monotonic() > deadline:
-                return found, after
+            is_last = row is rows[-1] and len(rows) <= limit
+            is_slow = chain or row["is_stale"] or wanted.fits
+            if is_slow and not is_last and time.monotonic() > deadline:
+                return _matches(store.db, found, wanted), after
         if len(rows) <= limit:
-            return found, None
+            return _matches(store.db, found, wanted), None
+
+
+def _is_match(
+    store: Store, row: Record, wanted: Search, inside: _Inside, chain: tuple[str, ...] | None
+) -> bool:
+    """Test what the query could not, and add to the row what that finds."""
+    usage = [Usage(*each) for each in row["usage"]]
+    if row["is_stale"]:
+        usage = list(list_usage(_document(store, row["graph"])))
+    row["places"], row["chains"] = inside.places(usage), (0, [])
+    if row["places"] is None:
+        return False
+    if chain:
+        row["chains"] = _chain_places(store, row["graph"], chain, wanted.places)
+        if not row["chains"][0]:
+            return False
+    row["peak"] = _fitting_peak(store, row["profiles"], wanted)
+    return wanted.fits is None or row["peak"] is not None
 
 
 def hint(db: Reads, wanted: Search) -> str | None:
@@ -167,6 +219,7 @@ def hint(db: Reads, wanted: Search) -> str | None:
     for what, kinds, names in (
         ("layer type", ["type"], wanted.types),
         ("op", ["op"], [aten_name(name) for name in wanted.ops]),
+        ("dtype", ["dtype"], [dtype_name(name) for name in wanted.dtypes]),
         ("layer type or op", ["type", "op"], [name for name in in_chain if name != ANY_OP]),
     ):
         known = db.read(_NAMES_IN_USE, kinds=kinds)[0]["names"] if names else []
@@ -176,17 +229,38 @@ def hint(db: Reads, wanted: Search) -> str | None:
     return "Only a version with a profile of that size can be said to fit." if wanted.fits else None
 
 
+def _versions(wanted: Search) -> str:
+    """Return the clause that binds each version `v` of a model `m` to look at."""
+    ready = "MATCH (m)-[:HAS_VERSION]->(v {status: 'ready'}) WHERE ($archived OR NOT v.archived)"
+    if wanted.all_versions:
+        return ready
+    # A model that has no version to show is still a row.
+    newest = ["OPTIONAL MATCH (m)-[:CURRENT]->(v)"]
+    if wanted.archived:
+        newest = ["MATCH (m)-[:CURRENT]->(v)", "OPTIONAL MATCH (m)-[:LATEST]->(v)"]
+    if wanted.tags:
+        newest.append(
+            f"""{ready} AND NOT {has_tags("m.tags")}
+      AND NOT EXISTS {{ (m)-[:CURRENT]->(current) WHERE {_is_tagged("current")} }}"""
+        )
+    if len(newest) == 1:
+        return newest[0]
+    return f"CALL (m) {{ {' UNION '.join(f'{clause} RETURN v' for clause in newest)} }}"
+
+
 def _candidates(
-    db: Reads, wanted: Search, chain: tuple[str, ...] | None, after: Position | None, limit: int
+    db: Reads,
+    wanted: Search,
+    inside: _Inside,
+    chain: tuple[str, ...] | None,
+    after: Position | None,
+    limit: int,
 ) -> list[Record]:
-    settings = parse_settings(wanted.settings)
-    lists = [{"kind": "setting", "name": term, "condition": n} for n, term in enumerate(settings)]
-    lists += [{"kind": "type", "name": name, "condition": len(settings)} for name in wanted.types]
     parameters: dict[str, Any] = {
         **vars(wanted),
-        "settings": settings,
-        "lists": lists,
-        "ops": [aten_name(name) for name in wanted.ops],
+        "terms": [list(term) for term in inside.terms],
+        "ops_outside": sorted(inside.covered),
+        "fetched": inside.fetched,
         "chain": chain and _chain_parameter(chain),
     }
     given = [name for name, value in parameters.items() if value not in (None, "", [])]
@@ -196,11 +270,6 @@ def _candidates(
         on_model.append("m.team IS NULL")
     if not wanted.archived:
         on_model.append("NOT m.archived")
-    if wanted.all_versions:
-        versions = "MATCH (m)-[:HAS_VERSION]->(v {status: 'ready'})"
-        on_version += [] if wanted.archived else ["NOT v.archived"]
-    else:
-        versions = f"OPTIONAL MATCH (m)-[:{'LATEST' if wanted.archived else 'CURRENT'}]->(v)"
 
     key = _SORT_KEYS[wanted.sort]
     beyond, direction = ("<", " DESC") if wanted.descending else (">", "")
@@ -211,25 +280,21 @@ def _candidates(
             " OR (m.name = $after[1] AND v.number < $after[2]))))"
         )
     order = key + direction + ("" if wanted.sort == "name" else ", m.name")
-    order += ", v.number DESC" if wanted.all_versions else ""
-    # A setting's places are those of its types that have it.
-    located = [name for name in _PLACES if name in given]
-    places = [_PLACES[name] for name in located if name != "types" or "settings" not in located]
+    order += ", v.number DESC" if wanted.all_versions or wanted.archived or wanted.tags else ""
+    usage = " + ".join(_USAGE[name] for name in _USAGE if name in given)
     # Sorting comes first, so that looking inside graphs stops once the page is full.
-    with_settings = f"WITH m, v, {_WITH_SETTINGS} AS paths WHERE paths <> [] OR {_STALE}"
     query = f"""
 MATCH (m:Model) WHERE {" AND ".join(on_model)}
-{versions}
+{_versions(wanted)}
 WITH m, v ORDER BY {order} SKIP 0
 WITH m, v WHERE {" AND ".join(on_version) or "true"}
-{with_settings if settings else ""}
 WITH * LIMIT $limit
 RETURN m.name AS model, v.number AS version, {"v" if wanted.all_versions else "m"}.status AS status,
   m.tags AS tags, m.owner AS owner, m.team AS team, m.archived AS archived,
   coalesce(v.archived, false) AS version_archived, {UNCOUNTED_OPS} AS uncounted_ops,
   [(m)-[a:ALIAS]->(v) | a.name] AS aliases, toString(m.updated_at) AS updated_at,
   v.params AS params, v.flops AS flops, v.layers AS layers, v.graph AS graph, {key} AS key,
-  {"paths = []" if settings else "false"} AS is_stale, {" + ".join(places) or "[]"} AS places,
+  {_STALE if usage else "false"} AS is_stale, {usage or "[]"} AS usage,
   {_PROFILES if wanted.fits else "[]"} AS profiles
 """
     return db.read(query, limit=limit, **parameters)
@@ -280,32 +345,28 @@ def _chain_places(
     return len(places), places[:shown]
 
 
-def _setting_places(store: Store, graph: str, wanted: Search) -> list[str]:
-    modules = _document(store, graph).modules
-    if wanted.types:
-        modules = [m for m in modules if not class_names(m).isdisjoint(wanted.types)]
-    listed = modules_by_term(modules)
-    lists = [set(listed.get(term, ())) for term in parse_settings(wanted.settings)]
-    return [m.path for m in modules if all(m.path in paths for paths in lists)]
-
-
 def _document(store: Store, graph: str) -> Document:
-    # It was validated when it was stored, and a search must not push others out of the cache.
-    return msgspec.json.decode(read_document(store, graph), type=Document)
+    # A search must not push others' graphs out of the cache.
+    return read_graph(store, graph).document
 
 
-def _match(row: Record, in_chain: tuple[int, list[Place]], shown: int) -> Match:
-    count, chains = in_chain
-    places = [
-        {"path": place} if isinstance(place, str) else {"path": place[0], "op": place[1]}
-        for _, some in row["places"]
-        for place in some
-    ]
-    return Match.model_validate(
-        {
-            **row,
-            "aliases": sorted(row["aliases"] or []),
-            "matches": count + sum(number for number, _ in row["places"]),
-            "places": [*chains, *places][:shown],
-        }
-    )
+def _matches(db: Reads, rows: list[Record], wanted: Search) -> list[Match]:
+    """Give each row its first places. An op's place is its index, and its module is looked up."""
+    for row in rows:
+        row["shown"] = [place for _, some in row["places"] for place in some][: wanted.places]
+    indexes = [[row["graph"], at] for row in rows for at in row["shown"] if isinstance(at, int)]
+    found = db.read(_OPS, ops=indexes) if indexes else []
+    ops = {(op["graph"], op["index"]): op for op in found}
+    matches = []
+    for row in rows:
+        count, places = row["chains"][0], list(row["chains"][1])
+        for place in row["shown"]:
+            if isinstance(place, str):
+                places.append(Place(path=place))
+            elif op := ops.get((row["graph"], place)):
+                steps = [f"{op['name']} #{place}"] if wanted.ops_outside else []
+                places.append(Place(path=op["module"], op=place, steps=steps))
+        row["aliases"] = sorted(row["aliases"] or [])
+        row["matches"] = count + sum(total for total, _ in row["places"])
+        matches.append(Match.model_validate(row | {"places": places[: wanted.places]}))
+    return matches
