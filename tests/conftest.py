@@ -1,10 +1,12 @@
 """The real services that tests share. Use model names of your own: the catalog is not empty."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
+from catalog.graph.format.validation import validate
 from tests.stacks import Stack, private_stack
 
 # The fixtures that start a server, and the test process that each belongs in. So there are two
@@ -23,6 +25,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         alone = f"{item.path.parent.name}.{item.path.stem}"
         item.add_marker(pytest.mark.xdist_group(groups.get(item.path, alone)))
+
+
+@pytest.fixture(autouse=True)
+def valid_traces(monkeypatch):
+    """The tracer checks only the format's limits. Here every trace is validated in full."""
+    if "torch" in sys.modules:
+        monkeypatch.setattr("catalog.tracer.assemble.validate_limits", validate)
 
 
 def pytest_runtest_setup(item):

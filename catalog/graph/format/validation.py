@@ -41,6 +41,22 @@ def validate(document: Document) -> None:
         raise InvalidDocument(f"The graph document is not valid: {fault}. {advice}")
 
 
+def validate_limits(document: Document) -> None:
+    """Check a new trace, which agrees with itself but may be too large for the format."""
+    root = document.modules[0]
+    paths = [name for module in document.modules for name in (module.path, *module.aliases)]
+    names = {tensor.name for tensor in document.tensors} | {op.name for op in document.ops}
+    names.update(paths, *([module.type, *module.settings] for module in document.modules))
+    counts = [root.params, root.flops, root.output_bytes]
+    counts += [op.backward_flops or 0 for op in document.ops]
+    if (
+        max(map(len, names)) > MAX_NAME_LENGTH
+        or max(path.count(".") for path in paths) >= MAX_MODULE_DEPTH
+        or max(counts) > MAX_INTEGER
+    ):
+        validate(document)
+
+
 def _faults(document: Document) -> Iterator[str]:
     yield from _tensor_faults(document)
     tensors = {tensor.name for tensor in document.tensors}

@@ -4,7 +4,7 @@ import sys
 from typing import Any, NamedTuple
 
 from catalog.graph import document as doc
-from catalog.graph.format.validation import validate
+from catalog.graph.format.validation import validate_limits
 from catalog.graph.graph import Graph
 from catalog.tracer._torch import DisableTorchFunction
 from catalog.tracer.assemble.backward import backward_graph
@@ -88,7 +88,7 @@ def _assemble(session: Session, declared: Declared) -> Graph:
         length_dims=by_tensor(declared.length_dims),
         causal=declared.causal,
     )
-    validate(document)
+    validate_limits(document)
     kept = {t.name: value.kept for value, t in tensors.by_value.items() if value.kept is not None}
     graph = Graph(document, kept)
     graph.traced_with = traced_with(session, tree)

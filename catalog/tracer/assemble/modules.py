@@ -49,6 +49,7 @@ _NOT_SETTINGS = MODULE_ATTRIBUTES | {"forward", "device", "name_or_path", "devic
 _NOT_CONFIG = _NOT_SETTINGS | {"transformers_version", "peft_version", "base_model_name_or_path"}
 _CONFIG_ATTRIBUTES = ("config", "cfg")
 _AS_THEY_ARE = (bool, type(None))
+_NUMBERS = (int, float)
 
 
 class ModuleTree:
@@ -66,13 +67,6 @@ class ModuleTree:
         # The parameters in and below each module: id to size and trainable size.
         self._sizes: dict[int, dict[int, tuple[int, int]]] = {}
         self._visit(root, "", False, None, set())
-
-    def ancestors(self, name: str) -> Iterator[Module]:
-        """Yield the module called `name` and each one above it."""
-        while name:
-            yield self.by_name[name]
-            name = self.parents[name]
-        yield self.by_name[""]
 
     def _visit(
         self, module: nn.Module, path: str, inlined: bool, outer_config: Any, above: set[int]
@@ -96,7 +90,7 @@ class ModuleTree:
         sizes = self._sizes[key]
         if children := _torch.children_of(module):
             above.add(key)
-            is_parametrized = parametrize.is_parametrized(module)
+            is_parametrized = "parametrizations" in children and parametrize.is_parametrized(module)
             is_sequence = isinstance(module, nn.Sequential | nn.ModuleList)
             config = outer_config if config is None else config
             for name, child in children.items():
@@ -249,6 +243,8 @@ def settings_of(module: nn.Module) -> tuple[dict[str, Any], list[str]]:
         held = attributes[name]
         if type(held) in _AS_THEY_ARE:
             found[name] = held
+        elif type(held) in _NUMBERS:
+            found[name] = plain(held)
         elif is_secret_name(name, held) or (value := plain(held)) is HIDDEN:
             secrets.append(name)
         elif value is not OMIT:

@@ -150,11 +150,15 @@ def add_totals(ops: list[doc.Op], tree: ModuleTree) -> None:
         total[0] += op.flops or 0
         total[1] += op.flops is None
         total[2] += op.output_bytes
-    for name, (flops, uncounted, output_bytes) in totals.items():
-        for module in tree.ancestors(name):
-            module.flops += flops
-            module.uncounted_ops += uncounted
-            module.output_bytes += output_bytes
+    # Children are named after their parents, so each total is complete before it is passed up.
+    for name, module in reversed(tree.by_name.items()):
+        flops, uncounted, output_bytes = totals[name]
+        module.flops += flops
+        module.uncounted_ops += uncounted
+        module.output_bytes += output_bytes
+        if name:
+            above = totals[tree.parents[name]]
+            above[:] = above[0] + flops, above[1] + uncounted, above[2] + output_bytes
 
 
 def mark_sizes_read(candidates: list[BlindSpotCandidate], sizes: dict[Value, DynamicSize]) -> None:
