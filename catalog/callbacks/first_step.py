@@ -70,10 +70,14 @@ class FirstStepPublisher:
 
         plain = getattr(owner, method)
 
+        def step(*args: Any, **kwargs: Any) -> Any:
+            # Looked up at each call, since a recording wraps `forward` too.
+            return getattr(owner, method)(*args, **kwargs)
+
         @wraps(plain)
         def once(*args: Any, **kwargs: Any) -> Any:
             self._wrapped.close()
-            return around(getattr(owner, method), args, kwargs)
+            return around(step, args, kwargs)
 
         # Lightning looks through one wrapper, and no more, to see which arguments a step takes.
         once.__wrapped__ = getattr(plain, "__wrapped__", plain)

@@ -56,7 +56,7 @@ class Graph:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the structure alone."""
-        from catalog.graph.format.fingerprint import fingerprint
+        from catalog.graph.format.canonical import fingerprint
 
         return fingerprint(self.document)
 

@@ -17,6 +17,7 @@ from torch import nn
 import catalog
 from catalog.callbacks import lightning as for_lightning
 from catalog.callbacks import transformers as for_transformers
+from catalog.callbacks.first_step import _differs_in_sizes_alone
 from tests.client.training_runs import compare
 from tests.versions import fails_before
 
@@ -110,6 +111,21 @@ def test_another_first_batch_is_no_new_version_and_tags_and_a_parent_are_recorde
         assert (version["number"], version["parent"]) == (2, f"{name}-base:1")
 
 
+def test_a_padded_batch_of_another_size_is_the_same_model():
+    sizes = {"hidden_size": 8, "num_attention_heads": 2, "intermediate_size": 8, "vocab_size": 9}
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(num_hidden_layers=1, **sizes))
+
+    def step(*size):
+        ids, mask = torch.randint(9, size), torch.ones(size, dtype=torch.long)
+        mask[0, -1] = 0
+        with catalog.record(model) as run:
+            model(input_ids=ids, attention_mask=mask, labels=ids, use_cache=False)
+        return run.graph
+
+    for size in ((2, 9), (2, 4), (3, 8), (4, 7)):
+        assert _differs_in_sizes_alone(step(2, 7), step(*size))
+
+
 def test_an_edit_is_a_new_version_whatever_the_batch(client, name, tmp_path, monkeypatch):
     with_lightning(tmp_path, for_lightning.CatalogCallback(name, client=client, wait_seconds=300))
     monkeypatch.setattr(nn.Dropout, "forward", lambda _, x: x.relu())
@@ -126,6 +142,7 @@ def assert_is_the_models_own(graph, trainer):
     assert {module.type for module in graph.modules} >= {"Net", "Sequential"}
     assert graph.findings()["items"] == []
     assert graph.document.backward.hidden == []
+    assert graph.modules[0].calls == (trainer == "transformers")
 
 
 @pytest.mark.slow

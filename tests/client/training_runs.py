@@ -39,14 +39,14 @@ class Net(nn.Module):
             nn.Linear(4, 8), Rounds(), nn.GELU(), nn.Dropout(0.5), nn.Linear(8, 4)
         )
         self.head = nn.Linear(4, 1)
-        self.reentrant = reentrant
+        self._reentrant = reentrant
 
     def forward(self, x, labels):
         h = self.norm(self.stem(x))
-        if self.reentrant is None:
+        if self._reentrant is None:
             h = self.mlp(h)
         else:
-            h = checkpoint(self.mlp, h, use_reentrant=self.reentrant)
+            h = checkpoint(self.mlp, h, use_reentrant=self._reentrant)
         return {"loss": (self.head(h)[:, 0] - labels).square().mean()}
 
 

@@ -1,11 +1,13 @@
 """A graph without its wording: one spelling for each op, argument and tensor.
 
-Version 2 fingerprints hash these forms, so a change here needs a new projection layout.
+Fingerprints hash these forms, so a change here needs a new projection layout.
 """
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from catalog.graph.document import Document, Module, Op, Tensor
@@ -189,4 +191,65 @@ def whole_numbers(value: Any) -> Any:
         return [whole_numbers(item) for item in value]
     return (
         int(value) if type(value) is float and value.is_integer() and abs(value) < 2**63 else value
+    )
+
+
+def fingerprint(document: Document) -> str:
+    """Hash a graph's structure alone: no source lines, aten ops, FLOPs or autograd nodes.
+
+    Version 1 has a hash of its own. Gradients and buffers' values are left out, since only some
+    traces record them. To compare two graphs, use `equivalence.same_graph`.
+    """
+    structure = _structure_v1(document) if document.version == 1 else _structure(document)
+    return hashlib.sha256(msgspec.json.encode(structure, order="deterministic")).hexdigest()
+
+
+def _structure(document: Document) -> tuple[Any, ...]:
+    tensors = {tensor.name: tensor for tensor in document.tensors}
+    ops, form = skeleton(in_signature_order(document))
+    given = [without(arguments(op, op.all_arguments or {}, tensors), op.volatile) for op in ops]
+    held = [(settings(module), config(module)) for module in document.modules]
+    moved = copies(document)
+    shapes = [tensors[name].shape for op in ops for name in op.outputs if name not in moved]
+    return 2, form, whole_numbers(given), whole_numbers(held), shapes
+
+
+def _structure_v1(document: Document) -> tuple[Any, ...]:
+    """Frozen: users have stored these fingerprints."""
+    moved = copies(document)
+    kept = [tensor for tensor in document.tensors if tensor.name not in moved]
+    numbers = {tensor.name: number for number, tensor in enumerate(kept)}
+    numbers |= {copy: numbers[original] for copy, original in moved.items()}
+
+    def numbered(names: list[str]) -> list[int]:
+        return [numbers[name] for name in names]
+
+    def of_op(op: Op) -> tuple[Any, ...]:
+        made = numbered([name for name in op.outputs if name not in moved])
+        used = sorted(set(numbered(op.used))) if made or op.name not in MOVES else []
+        return (
+            op.name,
+            op.module,
+            op.call,
+            numbered(op.inputs),
+            used,
+            made,
+            whole_numbers(op.arguments),
+        )
+
+    return (
+        [
+            (
+                m.path,
+                m.type,
+                m.aliases,
+                whole_numbers(m.settings),
+                {k: numbers[t] for k, t in m.owns.items()},
+            )
+            for m in document.modules
+        ],
+        # A result is known by its place among the outputs.
+        [(t.shape, t.dtype, t.role.replace("output", "activation"), t.trainable) for t in kept],
+        list(map(of_op, document.ops)),
+        list(dict.fromkeys(numbered(document.outputs))),
     )

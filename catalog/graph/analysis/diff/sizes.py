@@ -55,6 +55,9 @@ class ChangedSizes:
 
     def add(self, first: Iterable[Tensor], second: Iterable[Tensor]) -> None:
         for before, after in zip(first, second, strict=False):
+            # Code also compares with a count of elements, as in `mask.sum() == mask.numel()`.
+            counts = [math.prod(size or 0 for size in t.shape) for t in (before, after)]
+            self._pairs.add((counts[0], counts[1]))
             for old, new in zip(before.shape[::-1], after.shape[::-1], strict=False):
                 if old is not None and new is not None and old != new:
                     self._pairs.add((old, new))
