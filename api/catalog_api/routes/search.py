@@ -9,8 +9,7 @@ from catalog.graph.document import Invariant
 from catalog.graph.profiles.memory import check_question, parse_bytes
 from catalog.projection.search import search as searching
 from catalog.projection.search.overview import Overviews
-from catalog.projection.search.search import Search, Sort
-from catalog.projection.search.similar import similar_models
+from catalog.projection.search.search import Search, Sort, similar_models
 from catalog.protocol.search import Overview, Period, SearchAnswer, SimilarModel
 from catalog_api.deps import KnownFilters, Page, ResolvedGraph, Size, StoreDep
 from catalog_api.paging import Count, Integer, Paged, encode_cursor

@@ -26,9 +26,30 @@ from catalog.projection.search.chains import (
 )
 from catalog.projection.search.filters import ON_MODEL, UNCOUNTED_OPS, has_tags
 from catalog.projection.search.usage import Usage, dtype_name, list_usage, parse_settings
-from catalog.protocol.search import Match, Peak, Place
+from catalog.protocol.search import Match, Peak, Place, SimilarModel
 from catalog.storage.database import Reads, Record
 from catalog.storage.store import Store
+
+# Neo4j's cosine runs from 0 to 1, and `catalog.graph.analysis.summary.similarity` from -1 to 1.
+SIMILAR = f"""
+MATCH (mine:Summary {{graph: $graph}}) USING INDEX SEEK mine:Summary(graph)
+WITH mine.vector AS vector, mine.version AS version
+MATCH (m:Model)-[:CURRENT]->(v) WHERE m.name <> $model AND NOT m.archived
+WITH vector, version, m, v
+MATCH (other:Summary {{graph: v.graph}}) USING INDEX SEEK other:Summary(graph)
+WHERE other.version = version
+WITH m, v, round(2 * vector.similarity.cosine(vector, other.vector) - 1, 4) AS similarity
+ORDER BY similarity DESC, m.name SKIP $skip LIMIT $limit
+RETURN m.name AS model, v.number AS version, similarity, m.team AS team, v.params AS params,
+  v.flops AS flops, v.layers AS layers, {UNCOUNTED_OPS} AS uncounted_ops
+"""
+
+
+def similar_models(db: Reads, model: str, graph: str, skip: int, limit: int) -> list[SimilarModel]:
+    """Rank the current version of every other model that is not archived."""
+    rows = db.read(SIMILAR, model=model, graph=graph, skip=skip, limit=limit)
+    return [SimilarModel.model_validate(row) for row in rows]
+
 
 Sort = Literal["name", "updated", "params", "flops", "layers"]
 # A sort key, a model's name and a version's number.
