@@ -15,7 +15,7 @@ from torch import Tag, Tensor
 from catalog.graph.document import Document
 from catalog.graph.profiles.document import Part
 from catalog.profiling import _torch
-from catalog.profiling.gpu import GpuKernels
+from catalog.profiling.devices import GpuKernels, Scratch, ScratchTable
 from catalog.tracer._torch import DisableTorchFunction, OpOverload, ThreadDispatchMode
 from catalog.tracer.containers import operand_tensors
 from catalog.tracer.weightless.kernels import Kernels, has_subclass
@@ -83,7 +83,7 @@ class _Thread(threading.local):
 
 
 class AllocationMode(ThreadDispatchMode):
-    """Follows the storages on one device. Kernels' own scratch memory is out of its sight.
+    """Follows the storages on one device.
 
     With `kernels`, it runs the ops without weights.
     """
@@ -95,6 +95,7 @@ class AllocationMode(ThreadDispatchMode):
         device: torch.device,
         table: OpTable,
         kernels: Kernels | None,
+        scratch: ScratchTable,
         *,
         as_on_gpu: bool,
         max_ops: float,
@@ -105,6 +106,7 @@ class AllocationMode(ThreadDispatchMode):
         self.has_packed_weights = False
         self._device = device
         self._kernels = kernels
+        self._scratch = scratch
         self._as_on_gpu = as_on_gpu
         self._max_ops = max_ops
         self._matcher = OpMatcher(table)
@@ -216,8 +218,12 @@ class AllocationMode(ThreadDispatchMode):
                 self._undo_copy_for_bias(kernel, operands)
             if kernel == "aten::add" and self._in_backward and not self._thread.module:
                 self._note_sum(operands[0])
-            for storage in self._storages(operand_tensors((result,))):
-                self._allocate(storage, kernel)
+            results = operand_tensors((result,))
+            if kernel in self._scratch:
+                self._allocate_with(self._scratch[kernel](args, result), results, kernel)
+            else:
+                for storage in self._storages(results):
+                    self._allocate(storage, kernel)
         return result
 
     def _locate(self, kernel: str) -> None:
@@ -272,6 +278,24 @@ class AllocationMode(ThreadDispatchMode):
         else:
             block = Block(storage.nbytes(), "temporaries", self._place, kernel, self._in_backward)
             self._made.append(self._follow(storage, block))
+
+    def _allocate_with(self, scratch: Scratch, results: list[Tensor], kernel: str) -> None:
+        def make(size: int) -> list[Block]:
+            block = Block(size, "temporaries", self._place, kernel, self._in_backward)
+            made = [block] if size else []
+            self._made += made
+            return made
+
+        def free(blocks: list[Block]) -> None:
+            for block in blocks:
+                block.freed = len(self._made)
+
+        operands, blocked = make(scratch.operands), make(scratch.result)
+        free(operands)
+        for storage in self._storages(results):
+            self._allocate(storage, kernel)
+        free(blocked)
+        free(make(scratch.afterwards))
 
     def _follow(self, storage: torch.UntypedStorage, block: Block) -> Block:
         key = id(storage)

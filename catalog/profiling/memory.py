@@ -16,6 +16,7 @@ from catalog.graph.analysis.cuts.places import tensor_bytes
 from catalog.graph.profiles.document import Pass, Size, Weight
 from catalog.profiling import _torch
 from catalog.profiling.allocations import AllocationMode
+from catalog.profiling.devices import CPU_SCRATCH, NESTED_SCRATCH, ScratchTable
 from catalog.profiling.inputs import ExampleInputs
 from catalog.profiling.ladder import Ladder, Limits, Run
 from catalog.profiling.stand_ins import Blanks
@@ -158,6 +159,7 @@ def _run_pass(
         subject.device,
         subject.op_table,
         kernels,
+        _scratch(subject),
         as_on_gpu=not subject.has_weights,
         max_ops=max_ops,
     )
@@ -204,6 +206,13 @@ def _with_blanks(subject: Subject, kernels: Kernels) -> Iterator[dict[int, Tenso
             if isinstance(module, nn.TransformerEncoder):
                 vars(module)["use_nested_tensor"] = False
         yield made
+
+
+def _scratch(subject: Subject) -> ScratchTable:
+    if subject.device.type != "cpu" or not subject.has_weights:
+        return {}
+    is_nested = any(vars(module).get("use_nested_tensor") for module in subject.modules.values())
+    return CPU_SCRATCH | NESTED_SCRATCH if is_nested else CPU_SCRATCH
 
 
 def _cache_in(result: Any) -> list[Tensor]:

@@ -5,6 +5,7 @@ On a GPU an op's time is that of its kernels, so it leaves out the waits between
 
 import os
 import statistics
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -32,10 +33,11 @@ _FEWEST_RUNS = 3
 def time_pass(subject: Subject, *, backwards: bool) -> Timing:
     """Time the forward or the backward pass, in turn with and without the profiler."""
     settings = ProfileSettings.load()
-    _run(subject, backwards)
+    calls: dict[int, int] = {}
+    _run(subject, backwards, calls)
     deadline = time.monotonic() + settings.profile_pass_seconds
-    threads = _torch.on_all_threads()
-    calls: set[int] = set()
+    uses_threads = set(calls.values()) - {threading.get_ident()}
+    threads = _torch.on_all_threads() if uses_threads else None
     unwatched: list[float] = []
     runs: list[Counter[Place]] = []
     while len(runs) < _FEWEST_RUNS or (
@@ -47,7 +49,7 @@ def time_pass(subject: Subject, *, backwards: bool) -> Timing:
             _run(subject, backwards, calls)
         reader = _EventReader(subject, profiler.events())
         runs.append(reader.backward() if backwards else reader.forward)
-        if not calls <= reader.modules_seen:
+        if not calls.keys() <= reader.modules_seen:
             raise TraceError("some modules run on a thread that torch's profiler does not follow")
         if not runs[-1].total():
             raise TraceError("torch's profiler recorded no time, as when CUPTI fails to start")
@@ -81,12 +83,12 @@ def measure_peak(subject: Subject, setup: Setup, size: Size, held_bytes: int) ->
     return held_bytes + max(accumulate(_torch.cpu_allocations(profiler), initial=0))
 
 
-def _run(subject: Subject, backwards: bool, calls: set[int] | None = None) -> float:
-    """Return the pass's seconds by the clock. With `calls`, label each module and add it there."""
+def _run(subject: Subject, backwards: bool, calls: dict[int, int] | None = None) -> float:
+    """Return the pass's seconds by the clock. With `calls`, label modules and note their threads."""
 
     def labelled(position: int, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if calls is not None:
-            calls.add(position)
+            calls[position] = threading.get_ident()
         with _module_range(position):
             return forward(*args, **kwargs)
 
@@ -170,7 +172,8 @@ class _EventReader:
         for event in self._backward:
             if not _is_inside(event, _NODE):
                 # A node that stores a gradient has no number, and follows the one that made it.
-                place = self._nodes.get((event.fwd_thread, event.sequence_nr), place)
+                for shown in (*event.cpu_children, event):
+                    place = self._nodes.get((shown.fwd_thread, shown.sequence_nr), place)
                 found[place] += self._total(event)
         return found
 

@@ -84,6 +84,11 @@ def _with_cache(model: Any, call: Call, formals: Any) -> Call:
     has_cache = getattr(model.config.get_text_config(decoder=True), "use_cache", True)
     if "use_cache" in call.kwargs:
         call.kwargs["use_cache"] = bool(has_cache)
+    mask = call.kwargs.get("attention_mask")
+    if mask is not None and "input_ids" in call.kwargs and bool(mask.all()):
+        said["padding"] = "none"
+        if not model.config.is_encoder_decoder:
+            del call.kwargs["attention_mask"]
     said["cache"] = "of the whole length" if has_cache else "none: its config has use_cache false"
     said["logits"] = "of every position"
     if "logits_to_keep" in formals and "logits_to_keep" not in call.kwargs:

@@ -73,7 +73,7 @@ def test_the_cache_limits_the_batch_and_a_reserve_is_left():
     with request_for("llama", shape) as request:
         answer = plan(request, None, 4096, fits="80GB")
         largest = plan(request, answer["fit"]["max_batch"], 4096, fits="80GB")
-    assert answer["peak"]["parts"]["kv_cache"] == 2**31 and answer["reserve_bytes"] > 2**30
+    assert answer["timeline"][-1]["parts"]["kv_cache"] == 2**31 and answer["reserve_bytes"] > 2**30
     assert largest["fit"]["fits"] and 20 < largest["batch"] < 35
 
 

@@ -1,4 +1,6 @@
-"""Makes a run without weights allocate as it would on a CUDA GPU, where that differs from the CPU.
+"""What each device's kernels allocate, where a run on blanks does not show it.
+
+The CPU's kernels have scratch memory. A run without weights is made to allocate as a GPU would:
 
 | On a GPU                                          | On the CPU                                 |
 |---------------------------------------------------|--------------------------------------------|
@@ -9,7 +11,7 @@
 
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -26,6 +28,76 @@ _FLOAT32_UNDER_AUTOCAST = {
     if hasattr(owner, name)
 }
 _HALF = (torch.float16, torch.bfloat16)
+
+
+class Scratch(NamedTuple):
+    """The bytes that a kernel takes for a while, in the order in which it asks for them."""
+
+    # Copies of its operands, and then a first form of its result.
+    operands: int = 0
+    result: int = 0
+    # What it takes once those are freed.
+    afterwards: int = 0
+
+
+def _blocked(tensor: Tensor) -> int:
+    """oneDNN copies an image into blocks of 8 channels, unless it has few or they are last."""
+    channels = tensor.shape[1]
+    if channels < 4 or tensor.stride(1) == 1 < tensor.stride(-1):
+        return 0
+    return tensor.nbytes // channels * (channels + -channels % 8)
+
+
+def _uses_onednn(image: Tensor, weight: Tensor, options: Any) -> bool:
+    """Follow torch's own choice. `options` are from `stride` to `groups`."""
+    stride, _, dilation, transposed, _, groups = options
+    onednn: Any = torch.backends.mkldnn
+    if (
+        transposed
+        or image.dtype is not torch.float32
+        or not (onednn.is_available() and onednn.enabled)
+    ):
+        return False
+    window = weight.shape[2:]
+    is_product = max(*stride, *dilation, *window) == 1
+    if is_product and len(image) < 16 and torch.get_num_threads() == 1:
+        return False
+    return groups > 1 or min(window) > 3 or len(image) > 1 or image.numel() > 20480
+
+
+def _convolution(args: Any, result: Tensor) -> Scratch:
+    image, weight = args[:2]
+    if not _uses_onednn(image, weight, args[3:9]):
+        return Scratch()
+    if not _blocked(result):
+        return Scratch(result=weight.nbytes)
+    return Scratch(_blocked(image) + weight.nbytes, _blocked(result))
+
+
+def _convolution_backward(args: Any, results: Any) -> Scratch:
+    gradient, image, weight = args[:3]
+    if not _uses_onednn(image, weight, args[4:10]):
+        return Scratch()
+    for_image, for_weight, _ = args[10]
+    afterwards = _blocked(gradient) + _blocked(image) + weight.nbytes if for_weight else 0
+    if not for_image:
+        return Scratch(afterwards=afterwards)
+    return Scratch(_blocked(gradient) + weight.nbytes, _blocked(image), afterwards)
+
+
+def _padding_mask(args: Any, scores: Tensor) -> Scratch:
+    is_padding = args[3:] == (1,)
+    return Scratch(result=scores.numel() if is_padding else 0)
+
+
+# By kernel. Each takes the arguments and the result.
+ScratchTable = dict[str, Callable[[Any, Any], Scratch]]
+CPU_SCRATCH: ScratchTable = {
+    "aten::convolution": _convolution,
+    "aten::convolution_backward": _convolution_backward,
+}
+# An encoder that drops padding makes its mask again, with one byte for each score.
+NESTED_SCRATCH: ScratchTable = {"aten::_masked_softmax": _padding_mask}
 
 
 class GpuKernels(TorchFunctionMode):
