@@ -238,7 +238,7 @@ def memory(
         from catalog.client.submissions import trace_request
         from catalog.client.tracing import memory_here
 
-        request = trace_request(model, building | {"profile": True, "check": False})
+        request = trace_request(model, building | {"profile": True, "backward": False})
         with prints_to_stderr():
             body = memory_here(request, device or "meta", question, note)
     elif given := [name for name, value in building.items() if value is not None]:

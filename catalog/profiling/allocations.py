@@ -18,7 +18,8 @@ from catalog.profiling import _torch
 from catalog.profiling.devices import GpuKernels, Scratch, ScratchTable
 from catalog.tracer._torch import DisableTorchFunction, OpOverload, ThreadDispatchMode
 from catalog.tracer.containers import operand_tensors
-from catalog.tracer.weightless.kernels import Kernels, has_subclass
+from catalog.tracer.ops.aten import effects_of
+from catalog.tracer.weightless.kernels import Blank, Kernels, has_subclass
 
 # The fast path of `nn.Transformer`'s layers. On the CPU it holds whole score matrices.
 _FUSED_LAYERS = {"aten::_transformer_encoder_layer_fwd", "aten::_native_multi_head_attention"}
@@ -106,6 +107,7 @@ class AllocationMode(ThreadDispatchMode):
         self.has_packed_weights = False
         self._device = device
         self._kernels = kernels
+        self._only_blanks = kernels and (kernels.blank,)
         self._scratch = scratch
         self._as_on_gpu = as_on_gpu
         self._max_ops = max_ops
@@ -191,18 +193,25 @@ class AllocationMode(ThreadDispatchMode):
         return blocks
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if types and has_subclass(types):
+        is_blank = types == self._only_blanks
+        if types and not is_blank and has_subclass(types):
             return NotImplemented
         self.ops += 1
         if self.ops > self._max_ops:
             raise TooManyOps
         kwargs = kwargs or {}
+        # Half of all ops are views, which take no memory.
+        if is_blank and self._kernels and type(func) is OpOverload:
+            effects = effects_of(func)
+            is_plain_view = effects.is_view and not (effects.quirk or effects.is_composite)
+            if is_plain_view and type(args[0]) is self._kernels.blank:
+                return self._kernels.view_of_blank(effects, args, kwargs)
         kernel = _kernel_name(func)
         with DisableTorchFunction():
             operands = operand_tensors((*args, *kwargs.values()) if kwargs else args)
             # A tensor from outside the model counts as a weight, if it outlives the run.
             if kernel != "aten::lift_fresh":  # It is handed what `torch.tensor` has just made.
-                self.hold(operands, "temporaries")
+                self.hold([t for t in operands if not isinstance(t, Blank)], "temporaries")
             if kernel in _FUSED_LAYERS and self._device.type == "cpu" and not args[0].is_nested:
                 with self:
                     return _torch.run_cpu_kernel(func, args, kwargs)

@@ -114,8 +114,8 @@ class Profiler:
                 self._add_real_runs(document, *passes)
         return Profile(document, self._graph)
 
-    def at(self, size: Size, train: bool, other_batches: Callable[[Profile], bool]) -> Profile:
-        """Run one pass at one size, and then other batches of that length if they are wanted."""
+    def at(self, size: Size, train: bool, next_batch: Callable[[Profile], int | None]) -> Profile:
+        """Run one pass at one size, and then at each batch that `next_batch` asks for."""
 
         def as_profile() -> Profile:
             skipped = PassMemory(failure="it was not asked for")
@@ -126,9 +126,9 @@ class Profiler:
             memory = self._measure(train, size)
             if memory.ladder is None:
                 raise TraceError(f"The model cannot be run at {size}: {memory.failure}.")
-            if other_batches(as_profile()):
-                memory.ladder.climb()
-        return as_profile()
+            while batch := next_batch(found := as_profile()):
+                memory.ladder.try_batch(batch)
+        return found
 
     def _measure(self, train: bool, size: Size | None = None) -> PassMemory:
         inputs = self._subject.inputs

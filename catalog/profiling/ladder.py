@@ -54,10 +54,10 @@ class Run:
 
 
 class Limits(NamedTuple):
-    """How far a ladder goes. With no `length`, it stays at the example's."""
+    """How far a ladder goes."""
 
     batch: int
-    length: int | None
+    length: int
     # The largest batch times length.
     tokens: int
     tolerance: float
@@ -82,29 +82,30 @@ class Ladder:
         self._budget = max(_BUDGET_RUNS * (example.ops + _OVERHEAD), _BUDGET_OPS)
         self._allowed = self._spent = 0.0
         self._reason: str | None = None
+        self._is_ended = False
         self._spans: list[tuple[Span, Run, list[tuple[float, ...]]]] = []
         self._add_rung(example)
 
     def end(self, reason: str) -> None:
         """Hold for the example's size alone."""
-        self._reason = reason
+        self._reason, self._is_ended = reason, True
 
     def climb(self) -> None:
-        if self._reason:
+        if self._is_ended:
             return
         example, limits = self._example.size, self._limits
         # The first lines may not take all of the budget, as a loop over the length would.
         self._allowed = self._budget / 4
-        shortest = example.length and (min(example.length, _FIRST_LENGTH) if limits.length else 0)
+        shortest = example.length and min(example.length, _FIRST_LENGTH)
         starts = (
             Size(batch, length)
             for batch in (example.batch and _FIRST_BATCH, example.batch)
-            for length in (shortest or example.length, example.length)
+            for length in (shortest, example.length)
         )
         start = next(filter(self._run, starts))
         self._along_batch(start)
         self._allowed = self._budget * 0.7
-        longest = start.length and max(limits.length or 0, example.length or 0)
+        longest = start.length and max(limits.length, example.length or 0)
         pieces = self._along_length(start.batch, start.length or 0, longest or 0)
         self._allowed = self._budget
         for piece in pieces:
@@ -112,6 +113,12 @@ class Ladder:
             if (start.batch or 0) > 1:
                 for single in self._along_length(1, piece.low, piece.high):
                     self._add(single, None)
+
+    def try_batch(self, batch: int) -> None:
+        """Add one rung at the example's length, if it runs."""
+        self._allowed = self._budget
+        if not self._is_ended and (run := self._run(Size(batch, self._example.size.length))):
+            self._add_rung(run)
 
     def result(self) -> Pass:
         """Blocks whose bytes are equal in every span of a timeline share an entry."""

@@ -83,7 +83,7 @@ def measure_memory(
                 f"the other ({failures[train]})."
             )
         run_at = partial(_run_pass, subject, setup, None)
-        found.ladder = Ladder(run_at, example, _limits(setup, example, has_lengths=size is None))
+        found.ladder = Ladder(run_at, example, _limits(setup, example))
         reads_values = any(op.name in _READERS for op in subject.document.ops)
         if setup.kernels is None and (found.is_value_dependent or reads_values):
             # Larger inputs repeat the example, so they would agree where other data would not.
@@ -134,7 +134,7 @@ def _attempts(
                 yield Setup(inputs, train, training, kernels), at
 
 
-def _limits(setup: Setup, example: Run, *, has_lengths: bool) -> Limits:
+def _limits(setup: Setup, example: Run) -> Limits:
     settings, size = ProfileSettings.load(), example.size
     if setup.kernels is not None:
         # Token ids and their masks are computed, at 8 bytes each.
@@ -145,7 +145,7 @@ def _limits(setup: Setup, example: Run, *, has_lengths: bool) -> Limits:
         each = sum(block.bytes for block in example.blocks if block.part != "weights")
         batch = min(_REAL_BATCH, (size.batch or 1) * _REAL_BYTES // max(each, 1))
         length, tokens = size.length or 0, batch * (size.length or 1)
-    return Limits(batch, length if has_lengths else None, tokens, settings.profile_tolerance)
+    return Limits(batch, length, tokens, settings.profile_tolerance)
 
 
 def _run_pass(

@@ -10,10 +10,12 @@ from catalog.graph.profiles.answers import Advice, MemoryAnswer
 from catalog.graph.profiles.document import Optimizer, Size
 from catalog.graph.profiles.memory import check_question, parse_bytes
 from catalog.graph.profiles.profile import Profile
+from catalog.settings.sources import SourceSettings
 from catalog.sources.build import profiler_of
 from catalog.sources.request import TraceRequest
 
 _LORA_RANK = 16
+_MOST_RUNS = 8
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,10 @@ class Plan:
     optimizer: Optimizer | None
     gpus: int | None
     fits: str | None
+
+    def ask(self, profile: Profile, batch: int | None, fits: str | None) -> MemoryAnswer:
+        question = (batch, self.length, self.train, self.optimizer)
+        return profile.memory(*question, fits=fits, gpus=self.gpus)
 
 
 def plan_memory(plan: Plan, on_stage: Callable[[str], None]) -> MemoryAnswer:
@@ -40,18 +46,70 @@ def plan_memory(plan: Plan, on_stage: Callable[[str], None]) -> MemoryAnswer:
 
 
 def _measure(plan: Plan, on_stage: Callable[[str], None], *, find_batch: bool) -> MemoryAnswer:
-    def ask(profile: Profile) -> MemoryAnswer:
-        question = (plan.batch, plan.length, plan.train, plan.optimizer)
-        return profile.memory(*question, fits=plan.fits, gpus=plan.gpus)
-
-    def wants_other_batches(profile: Profile) -> bool:
-        if not (find_batch and plan.fits):
-            return False
-        answer = ask(profile)
-        return bool(answer["fit"] and answer["fit"]["fits"]) or (answer["batch"] or 0) > 1
-
+    search = _BatchSearch(plan)
     with profiler_of(plan.request, plan.device, on_stage=on_stage) as (profiler, _):
-        return ask(profiler.at(Size(plan.batch, plan.length), plan.train, wants_other_batches))
+        next_batch = search.next_batch if find_batch and plan.fits else lambda _: None
+        profile = profiler.at(Size(plan.batch, plan.length), plan.train, next_batch)
+    answer = plan.ask(profile, plan.batch, plan.fits)
+    if answer["fit"] and search.is_complete:
+        answer["fit"]["max_batch"] = max(search.fitting(), default=0)
+        answer["notes"] = list(profile.document.notes)
+    return answer
+
+
+class _BatchSearch:
+    """Finds the largest batch that fits, in few runs. The batch that it finds is one that ran.
+
+    With room for 75 GB: batch 1 takes 47, of which 24 are activations, so 2 is tried. That takes
+    71, and the line through both passes 75 before batch 3.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self.is_complete = False
+        self._plan = plan
+        self._room = 0
+        self._peaks: dict[int, int] = {}
+        self._tried: list[int] = []
+
+    def fitting(self) -> list[int]:
+        return sorted(batch for batch, peak in self._peaks.items() if peak <= self._room)
+
+    def next_batch(self, profile: Profile) -> int | None:
+        document = profile.document
+        figures = document.training if self._plan.train else document.inference
+        latest = figures.spans[-1].low.batch
+        if latest is None or len(self._tried) >= _MOST_RUNS:
+            return None
+        limit = parse_bytes(self._plan.fits or 0)
+        self._room = limit - profile.reserve_bytes(limit)
+        answer = self._plan.ask(profile, latest, None)
+        self._peaks[latest] = answer["peak_bytes"]
+
+        fitting = self.fitting()
+        low = max(fitting, default=0)
+        high = min((b for b in (*self._tried, *self._peaks) if b > low), default=2**31)
+        if len(self._peaks) > 1:
+            # The peak bends upwards, so the line through two that fit is never too high.
+            a, b = fitting[-2:] if fitting[1:] else sorted(self._peaks)[:2]
+            slope = (self._peaks[b] - self._peaks[a]) / (b - a)
+            guess = a + (self._room - self._peaks[a]) / slope if slope > 0 else 2 * b
+            guess = guess if fitting[1:] else max(guess, low + 1)
+        else:
+            parts = answer["peak"]["parts"]
+            growing = parts["kv_cache"] + parts["saved_activations"] + parts["temporaries"]
+            slope = max(1, growing + parts["inputs"]) / latest
+            guess = max(latest + (self._room - answer["peak_bytes"]) / slope, low + 1)
+        # More token ids than these could not be computed.
+        tokens = SourceSettings.load().weightless_value_bytes // 16
+        most = max(tokens // answer["length"], latest) if answer["length"] else high
+        batch = min(int(guess), most, high - 1)
+        if high in self._tried and high not in self._peaks:  # The model refused that batch.
+            batch = min(batch, (low + high) // 2)
+        if batch <= low:
+            self.is_complete = guess < low + 1 or (high == low + 1 and high in self._peaks)
+            return None
+        self._tried.append(batch)
+        return batch
 
 
 def _advice(

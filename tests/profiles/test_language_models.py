@@ -15,6 +15,7 @@ def plan(request, batch, length, *, train=False, device="meta", fits=None, gpus=
     return plan_memory(asked, lambda _: None)
 
 
+@pytest.mark.slow
 def test_a_stored_profile_holds_past_the_window_with_its_cache_and_its_loss():
     with request_for("mistral", {"num_hidden_layers": 1}) as request:
         profile, _ = profile_source(request, "meta")
@@ -73,6 +74,7 @@ def test_the_cache_limits_the_batch_and_a_reserve_is_left():
     with request_for("llama", shape) as request:
         answer = plan(request, None, 4096, fits="80GB")
         largest = plan(request, answer["fit"]["max_batch"], 4096, fits="80GB")
+        assert not plan(request, largest["batch"] + 1, 4096, fits="80GB")["fit"]["fits"]
     assert answer["timeline"][-1]["parts"]["kv_cache"] == 2**31 and answer["reserve_bytes"] > 2**30
     assert largest["fit"]["fits"] and 20 < largest["batch"] < 35
 

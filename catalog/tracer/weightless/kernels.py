@@ -162,15 +162,19 @@ class Kernels:
     def _view(
         self, func: Any, effects: Effects, args: Any, kwargs: Any, tensors: list[Tensor]
     ) -> Any:
-        """A view reads no memory, so the device's own kernel can make one of a blank."""
         if self.blank not in map(type, tensors):
             return func(*args, **kwargs)
         if effects.is_composite and effects.is_view:  # Such as `reshape`, which may copy.
             return _torch.decompose(func, args, kwargs)
+        if type(args[0]) is self.blank:
+            return self.view_of_blank(effects, args, kwargs)
+        with _torch.DisableTorchDispatch():
+            return effects.run(*args, **kwargs)
+
+    def view_of_blank(self, effects: Effects, args: Any, kwargs: Any) -> Any:
+        """A view reads no memory, so the device's own kernel can make it."""
         with _torch.DisableTorchDispatch():
             result = effects.run(*args, **kwargs)
-        if type(args[0]) is not self.blank:
-            return result
         if type(result) is Tensor:
             return _torch.as_class(self.blank, result)
         if effects.is_view and isinstance(result, list | tuple):
