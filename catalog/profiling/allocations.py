@@ -116,10 +116,6 @@ class AllocationMode(ThreadDispatchMode):
         self._place = _ROOT
         self._in_backward = False
         self._last_product: object = None
-        # The autograd node that is running, and the index of the first block that it made.
-        self._node, self._node_start = -1, 0
-        # Each gradient that another was added to, with the index of their sum.
-        self._summed: list[tuple[Block, int]] = []
         self._nodes: dict[int, Place] = {}
         # What was there before the run, and what the run made.
         self._held: list[Block] = []
@@ -174,9 +170,6 @@ class AllocationMode(ThreadDispatchMode):
     def finish(self) -> list[Block]:
         """Return the blocks in order. The first is all the weights that were never freed."""
         self._live.clear()
-        for block, at in self._summed:
-            if block.freed == at + 1:
-                block.freed = at
         weights = Block(0, "weights")
         blocks = [weights]
         for block in self._held:
@@ -225,8 +218,6 @@ class AllocationMode(ThreadDispatchMode):
                 result = self._kernels.run(self, func, args, kwargs, operands)
             if kernel in _LINEAR:
                 self._undo_copy_for_bias(kernel, operands)
-            if kernel == "aten::add" and self._in_backward and not self._thread.module:
-                self._note_sum(operands[0])
             results = operand_tensors((result,))
             if kernel in self._scratch:
                 self._allocate_with(self._scratch[kernel](args, result), results, kernel)
@@ -244,8 +235,6 @@ class AllocationMode(ThreadDispatchMode):
             self._nodes.setdefault(_torch.newest_node(), self._place)
         else:
             self._place = self._nodes.get(node, self._place)
-            if node != self._node:
-                self._node, self._node_start = node, len(self._made)
 
     def _undo_copy_for_bias(self, kernel: str, operands: list[Tensor]) -> None:
         """`linear` adds its bias in place, unless a mode is watching.
@@ -262,14 +251,6 @@ class AllocationMode(ThreadDispatchMode):
             for storage in self._storages(operands[:1]):
                 if self._live[id(storage)][0] is self._made[-1]:
                     self._free(id(storage))
-
-    def _note_sum(self, gradient: Tensor) -> None:
-        """Autograd too adds in place unless it is watched, if nothing else holds the gradient."""
-        own = self._made[self._node_start :]
-        for storage in self._storages([gradient]):
-            block = self._live[id(storage)][0]
-            if block.bytes == gradient.nbytes and not any(block is made for made in own):
-                self._summed.append((block, len(self._made)))
 
     def _inspect(self, func: Any, kernel: str, operands: list[Tensor], result: Any) -> None:
         self.has_packed_weights |= kernel.startswith("quantized::")

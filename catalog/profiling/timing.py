@@ -84,7 +84,7 @@ def measure_peak(subject: Subject, setup: Setup, size: Size, held_bytes: int) ->
 
 
 def _run(subject: Subject, backwards: bool, calls: dict[int, int] | None = None) -> float:
-    """Return the pass's seconds by the clock. With `calls`, label modules and note their threads."""
+    """Return the pass's seconds by the clock. With `calls`, label modules and note threads."""
 
     def labelled(position: int, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if calls is not None:

@@ -130,15 +130,11 @@ def test_a_weight_that_each_call_replaces_counts_once():
             self.weight.data = self.weight.data.renorm(2, 0, 1.0)
             return super().forward(x)
 
-    @torch.no_grad()
-    def run():  # The allocator reports a free only for a block that it saw made.
-        for parameter in model.parameters():
-            parameter.data = parameter.data.clone()
-        model(x)
-
     model, x = nn.Sequential(*(MaxNorm(128, 128) for _ in range(12))).eval(), torch.rand(4, 128)
     found = profile(model, x).peak_bytes(train=False)
-    assert found == pytest.approx(x.nbytes + peak_of(run), rel=0.03)
+    # Only the matrix that is being replaced is there twice.
+    expected = stored_bytes([*model.parameters(), x]) + model[0].weight.nbytes
+    assert found == pytest.approx(expected, rel=0.01)
 
 
 def test_flat_ids_and_their_offsets_have_no_batch():

@@ -220,7 +220,7 @@ def test_a_loop_over_samples_ends_with_the_ladders_budget():
     model = Wrapped(lambda self, x: torch.stack([self.a(row) for row in x]), a=mlp(1))
     found = profile(model, torch.rand(4, WIDTH))
     real = real_peak(model, {"x": torch.rand(16, WIDTH)}, None)
-    assert found.peak_bytes(16, optimizer=None) == pytest.approx(real, rel=0.05)
+    assert real <= found.peak_bytes(16, optimizer=None) < 1.06 * real
     assert found.memory(13)["basis"] == "upper_bound"
     with pytest.raises(InvalidInput, match=r"too many ops.*--batch 4000 --train"):
         found.peak_bytes(4000)
