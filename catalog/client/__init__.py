@@ -34,7 +34,7 @@ from catalog.graph.figures import MEASURES
 from catalog.names import check_alias, is_version_number, parse_reference
 
 if TYPE_CHECKING:
-    from catalog.graph.analysis.cuts.answers import Balance
+    from catalog.graph.analysis.stages import Balance
     from catalog.graph.answers import By, Cost, ExportFormat
     from catalog.graph.graph import Graph
     from catalog.graph.profiles.document import Optimizer

@@ -118,7 +118,7 @@ def find_profile(model: object) -> "Profile | None":
 
 def local_profile(model: object, device: str | None = None) -> "Profile | None":
     """Return the profile if the model is at hand, and None if only a server has it."""
-    from catalog.graph.profiles.selection import choose_device
+    from catalog.graph.profiles.profile import choose_device
 
     if isinstance(model, str) and not is_saved(model):
         return None

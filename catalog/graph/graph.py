@@ -16,8 +16,8 @@ from catalog.graph.format import codec
 if TYPE_CHECKING:
     import networkx
 
-    from catalog.graph.analysis.cuts.answers import Balance, CutsAnswer, StagesAnswer
-    from catalog.graph.analysis.cuts.stages import Measurements
+    from catalog.graph.analysis.cuts import CutsAnswer
+    from catalog.graph.analysis.stages import Balance, Measurements, StagesAnswer
 
 
 class Graph:
@@ -225,7 +225,7 @@ class Graph:
 
     def cuts(self, max_tensors: int | None = None) -> "CutsAnswer":
         """Return the places between modules that few tensors cross, with those tensors."""
-        from catalog.graph.analysis.cuts.places import cuts
+        from catalog.graph.analysis.cuts import cuts
 
         return cuts(self.structure, max_tensors)
 
@@ -239,7 +239,7 @@ class Graph:
         length: int | None = None,
     ) -> "StagesAnswer":
         """Balance pipeline stages by "params" or "flops", or a profile's "memory" or "seconds"."""
-        from catalog.graph.analysis.cuts.stages import stages
+        from catalog.graph.analysis.stages import stages
 
         return stages(self.structure, count, by, profile, batch, length)
 

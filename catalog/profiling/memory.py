@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from catalog.graph.analysis.cuts.places import tensor_bytes
+from catalog.graph.analysis.cuts import tensor_bytes
 from catalog.graph.profiles.document import Pass, Size, Weight
 from catalog.profiling import _torch
 from catalog.profiling.allocations import AllocationMode

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from catalog.errors import TooLarge
-from catalog.graph.analysis.cuts.answers import Balance, StagesAnswer
 from catalog.graph.analysis.flow import Flow
 from catalog.graph.analysis.questions import answer
+from catalog.graph.analysis.stages import Balance, StagesAnswer
 from catalog.graph.answers import By, Diff, ExportFormat
 from catalog.graph.graph import Graph
 from catalog.graph.profiles.comparison import diff_with_profiles

@@ -9,8 +9,7 @@ from typing import Any, cast
 from catalog.errors import Conflict, Damaged, Forbidden, InvalidDocument, NotFound
 from catalog.graph.format.equivalence import same_graph
 from catalog.graph.graph import Graph
-from catalog.graph.profiles.profile import Profile
-from catalog.graph.profiles.selection import choose_device
+from catalog.graph.profiles.profile import Profile, choose_device
 from catalog.projection.documents import load_graph
 from catalog.protocol.profiles import StoredProfile
 from catalog.protocol.registry import Identity, Metadata

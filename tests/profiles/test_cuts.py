@@ -12,7 +12,7 @@ from torchvision.models import VisionTransformer, resnet18
 
 import catalog
 from catalog.errors import InvalidInput
-from catalog.graph.analysis.cuts.partition import Segment, cost_of, partition
+from catalog.graph.analysis.stages import Segment, cost_of, partition
 from catalog.graph.graph import Graph
 from tests.versions import fails_before
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from anyio import to_thread
 from fastapi import APIRouter, Query, Request, Response
 
-from catalog.graph.analysis.cuts.answers import Balance, StagesAnswer
+from catalog.graph.analysis.stages import Balance, StagesAnswer
 from catalog.graph.profiles.answers import CostsAnswer, MemoryAnswer, ViewCosts
 from catalog.graph.profiles.profile import costs_of_view
 from catalog.jobs.profiling import ProfileRequest, has_source, queue_profile

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 
 from catalog.errors import Conflict, InvalidInput
 from catalog.graph import answers
-from catalog.graph.analysis.cuts.answers import CutsAnswer
+from catalog.graph.analysis.cuts import CutsAnswer
 from catalog.graph.analysis.flow import Relation
 from catalog.graph.analysis.questions import QUESTIONS
 from catalog.graph.answers import By

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from catalog.errors import InvalidInput, unknown
 from catalog.graph.analysis import dimensions, listings, walks
-from catalog.graph.analysis.cuts.places import cuts
+from catalog.graph.analysis.cuts import cuts
 from catalog.graph.analysis.findings import findings
 from catalog.graph.analysis.index import GraphIndex
 

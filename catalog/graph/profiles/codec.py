@@ -5,7 +5,7 @@ import math
 import msgspec
 
 from catalog.errors import InvalidDocument
-from catalog.graph.analysis.cuts.places import tensor_bytes
+from catalog.graph.analysis.cuts import tensor_bytes
 from catalog.graph.document import Document
 from catalog.graph.profiles.document import (
     FORMAT,

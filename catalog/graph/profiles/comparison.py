@@ -38,17 +38,27 @@ def diff_with_profiles(
     return body
 
 
-def _conditions(profile: Profile) -> tuple[str, str | None]:
-    return profile.device, profile.document.autocast
+def _conditions(profile: Profile) -> tuple[object, ...]:
+    """Without weights, version 1 was for the CPU. And one call may have a loss, and one none."""
+    document = profile.document
+    has_loss = "loss" in document.training.assumptions
+    return (
+        profile.device,
+        document.autocast,
+        has_loss,
+        profile.device == "meta" and document.version,
+    )
 
 
 def _totals(before: Profile, after: Profile) -> dict[str, Total]:
-    """Both are taken at the first one's size. A figure that either lacks is left out."""
+    """Both are taken at the first one's size. An unknown figure or a bound is left out."""
     both, size = (before, after), before.document.example
     figures: dict[str, list[int]] = {}
     for name, train in (("memory", False), ("training_memory", True)):
         with suppress(InvalidInput):
-            figures[name] = [p.peak_bytes(size.batch, size.length, train) for p in both]
+            answers = [p.memory(size.batch, size.length, train) for p in both]
+            if all(answer["basis"] != "upper_bound" for answer in answers):
+                figures[name] = [answer["peak_bytes"] for answer in answers]
     if (size, before.document.threads) == (after.document.example, after.document.threads):
         for name, backward in (("time", False), ("backward_time", True)):
             with suppress(InvalidInput):

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import dropwhile
@@ -10,12 +10,11 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from catalog.errors import InvalidInput
+from catalog.errors import InvalidInput, NotFound
 from catalog.graph.analysis import items
-from catalog.graph.analysis.cuts.answers import Balance, StagesAnswer
-from catalog.graph.analysis.cuts.places import tensor_bytes
-from catalog.graph.analysis.cuts.stages import Costs
+from catalog.graph.analysis.cuts import tensor_bytes
 from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.analysis.stages import Balance, Costs, StagesAnswer
 from catalog.graph.answers import ViewNode
 from catalog.graph.graph import Graph
 from catalog.graph.profiles import codec
@@ -488,3 +487,23 @@ def costs_of_view(
         return {"nodes": {}}
     nodes = view(graph, opened, reveal, grad)["nodes"]
     return {"nodes": {node["id"]: profile.node_cost(node) for node in nodes if node["spans"]}}
+
+
+def choose_device(kinds: Sequence[tuple[str, str]], wanted: str | None, model: str) -> int:
+    """Return a position in `kinds`, each a device's name and type, the preferred first.
+
+    `wanted` is a name, a type such as "cuda", or a part of a name such as "h100".
+    """
+    if not wanted:
+        return 0
+    text = wanted.strip().lower()
+    text = "cuda" if text.partition(":")[0] in ("cuda", "gpu") else text
+    for matches in (
+        [name.lower() == text for name, _ in kinds],
+        [kind == text or text in name.lower() for name, kind in kinds],
+    ):
+        if any(matches):
+            return matches.index(True)
+    raise NotFound(
+        f"{model} has no profile for {wanted[:100]!r}. It has: {', '.join(n for n, _ in kinds)}."
+    )

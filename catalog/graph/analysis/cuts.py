@@ -1,4 +1,4 @@
-"""The places between modules, and the tensors that cross each."""
+"""Where a model can be cut: the places between modules, and the tensors that cross each."""
 
 import math
 import re
@@ -8,14 +8,47 @@ from collections.abc import Hashable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from typing_extensions import TypedDict
+
 from catalog.errors import InvalidInput
 from catalog.graph.analysis import items
-from catalog.graph.analysis.cuts.answers import CrossingTensor, CutsAnswer
 from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.answers import Listing, TensorItem
 from catalog.graph.document import Tensor
 
 # The calls that an op runs in, outermost first: each with its module's name.
 _Stack = tuple[tuple[Hashable, str], ...]
+
+
+class CrossingTensor(TensorItem):
+    """A tensor that is there before a cut and needed after it.
+
+    An `auxiliary` one depends on no parameter and no floating-point input: a mask, or positions.
+    `bytes` is null where its shape is not known.
+    """
+
+    bytes: int | None
+    auxiliary: bool
+
+
+class CutItem(TypedDict):
+    """The place just before op `op`, where the module `after` has ended or `before` begins.
+
+    `bytes` is null where that of a tensor is.
+    """
+
+    op: int
+    after: str | None
+    before: str | None
+    tensors: list[CrossingTensor]
+    bytes: int | None
+
+
+class CutsAnswer(Listing):
+    """Cuts in execution order, each crossed by at most `max_tensors` that are not auxiliary."""
+
+    items: list[CutItem]
+    max_tensors: int
 
 
 class Place(NamedTuple):

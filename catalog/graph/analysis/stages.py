@@ -3,21 +3,72 @@
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
-from typing import NamedTuple, Protocol, get_args
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise, takewhile
+from typing import Literal, NamedTuple, Protocol, get_args
+
+from typing_extensions import TypedDict
 
 from catalog.errors import InvalidInput
 from catalog.graph.analysis import items
-from catalog.graph.analysis.cuts.answers import Balance, SharedWeight, StagesAnswer
-from catalog.graph.analysis.cuts.partition import Segment, bottleneck, cost_of, partition
-from catalog.graph.analysis.cuts.places import Crossings, Place, total_bytes
+from catalog.graph.analysis.cuts import Crossings, CrossingTensor, Place, total_bytes
 from catalog.graph.analysis.index import GraphIndex
+from catalog.graph.answers import Listing
 from catalog.graph.formatting import counted
 
 # A cut that more tensors cross is used only where the costliest stage would otherwise cost this
 # many times the least that it can.
 _WORTH_A_WIDER_CUT = 1.25
+_BISECTIONS = 40
+
+# "time" is another name for "seconds".
+Balance = Literal["params", "flops", "memory", "seconds", "time"]
+
+
+class StageItem(TypedDict):
+    """The ops from `first_op` to `last_op`. `cost` is in the unit that was balanced.
+
+    `begins` is its first module, or "" for the first stage. `receives` are the tensors that cross
+    into it, those that only pass through included.
+    """
+
+    begins: str
+    first_op: int
+    last_op: int
+    cost: float
+    params: int
+    flops: int
+    receives: list[CrossingTensor]
+    bytes: int | None
+
+
+class SharedWeight(TypedDict):
+    """A parameter that several stages use. Each needs a copy, and the gradients add up."""
+
+    name: str
+    stages: list[int]
+
+
+class StagesAnswer(Listing):
+    """`split_points` are the modules before which to split, as `SplitPoint.BEGINNING` does.
+
+    `batch` and `length` are the size at which a profile's costs were taken. The tensors that cross
+    have the example's size.
+    """
+
+    items: list[StageItem]
+    by: Balance
+    batch: int | None
+    length: int | None
+    split_points: list[str]
+    shared_weights: list[SharedWeight]
+    notes: list[str]
+
+
+class Segment(NamedTuple):
+    cost: float
+    # What each weight that it uses costs. A stage pays for a weight once.
+    weights: Mapping[str, float]
 
 
 class Costs(NamedTuple):
@@ -178,3 +229,66 @@ def _shared_weights(held: list[Segment]) -> list[SharedWeight]:
         for name in segment.weights:
             users[name].append(stage)
     return [{"name": name, "stages": found} for name, found in users.items() if len(found) > 1]
+
+
+def running_costs(segments: Iterable[Segment]) -> Iterator[float]:
+    """Yield the cost of a stage as it takes in each segment."""
+    paid: set[str] = set()
+    total = 0.0
+    for cost, weights in segments:
+        total += cost + sum(price for name, price in weights.items() if name not in paid)
+        paid.update(weights)
+        yield total
+
+
+def cost_of(segments: Iterable[Segment]) -> float:
+    return max(running_costs(segments), default=0.0)
+
+
+def bottleneck(segments: Sequence[Segment], count: int) -> float:
+    """Return the least that the costliest of `count` stages can cost."""
+    low, high = 0.0, cost_of(segments) * (1 + 1e-9)
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        if _greedy_ends(segments, middle, count)[-1] == len(segments):
+            high = middle
+        else:
+            low = middle
+    # Sums differ in their last digits when they are taken from the other end.
+    return high * (1 + 1e-9)
+
+
+def partition(segments: Sequence[Segment], count: int) -> list[int]:
+    """Return where each stage but the first begins. Among the best splits, this is an even one.
+
+    Costs of 9, 1, 1, 1, 1 in three stages give [1, 3]. The 9 must stand alone, and the rest is
+    halved, though [1, 2] would have the same costliest stage.
+    """
+    limit = bottleneck(segments, count)
+    size = len(segments)
+    from_the_end = _greedy_ends(segments[::-1], limit, count)
+    # What all the segments from each one on would cost as one stage.
+    rest = [*running_costs(reversed(segments))][::-1]
+    starts = [0]
+    for remaining in range(count - 1, 0, -1):
+        start = starts[-1]
+        costs = running_costs(segments[at] for at in range(start, size - remaining))
+        ends = dict(enumerate(takewhile(lambda cost: cost <= limit, costs), start + 1))
+        earliest = max(start + 1, size - from_the_end[remaining - 1])
+        share = rest[start] / (remaining + 1)
+        misses = [(abs(cost - share), end) for end, cost in ends.items() if end >= earliest]
+        starts.append(min(misses)[1] if misses else earliest)
+    return starts[1:]
+
+
+def _greedy_ends(segments: Sequence[Segment], limit: float, count: int) -> list[int]:
+    """Return where each of `count` stages ends, if each takes all that fits in `limit`."""
+    ends = []
+    end = 0
+    for _ in range(count):
+        for total in running_costs(segments[at] for at in range(end, len(segments))):
+            if total > limit:
+                break
+            end += 1
+        ends.append(end)
+    return ends
