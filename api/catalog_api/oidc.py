@@ -147,7 +147,7 @@ class Provider:
         """Read the ID token, and the userinfo endpoint if something is still unknown."""
         settings = self.settings
         leeway = settings.oidc_clock_skew_seconds
-        identity = await client.parse_id_token(token, nonce, leeway=leeway) or {}
+        identity: Claims = await client.parse_id_token(token, nonce, leeway=leeway) or {}
         sources = [identity, _keycloak_roles(token.get("access_token", ""))]
         needed = (settings.oidc_name_claim, settings.oidc_groups_claim)
         is_complete = all(_claim(sources, name) is not None for name in needed)

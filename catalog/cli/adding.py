@@ -49,7 +49,6 @@ from catalog.cli.output import (
     EXIT_ERROR,
     Body,
     check_writable,
-    count,
     note,
     prints_to_stderr,
     say,
@@ -61,7 +60,7 @@ from catalog.cli.output import (
 from catalog.client import Client
 from catalog.client.models import sidecar_of
 from catalog.errors import InvalidInput
-from catalog.graph.formatting import counted
+from catalog.graph.formatting import count_text, counted
 from catalog.sources.kinds import FORMS
 
 
@@ -297,7 +296,7 @@ def _version(body: Body) -> str:
 
 
 def _totals(layers: int, ops: int, params: int, flops: int) -> str:
-    sizes = f"{count(params)} parameters, {count(flops)} FLOPs"
+    sizes = f"{count_text(params)} parameters, {count_text(flops)} FLOPs"
     return f"{counted(layers, 'layer')}, {counted(ops, 'op')}, {sizes}"
 
 

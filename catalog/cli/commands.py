@@ -139,9 +139,9 @@ def _catalog(
 ) -> None:
     """Trace PyTorch models exactly, and ask what feeds what across all of them."""
     if version:
-        import catalog
+        from importlib import metadata
 
-        say(f"torch-catalog {catalog.__version__}")
+        say(f"torch-catalog {metadata.version('torch-catalog')}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         say(context.get_help())

@@ -8,19 +8,9 @@ import typer
 
 from catalog.cli.adding import show_ready
 from catalog.cli.options import Json, group
-from catalog.cli.output import (
-    Body,
-    cell,
-    moment,
-    note,
-    printable,
-    say,
-    show,
-    show_fields,
-    show_list,
-    size,
-)
+from catalog.cli.output import Body, cell, moment, note, say, show, show_fields, show_list
 from catalog.client import Client
+from catalog.graph.formatting import bytes_text, printable_lines
 
 jobs = group("List jobs; show, follow, cancel or retry one.")
 
@@ -79,7 +69,7 @@ def log(
     client, offset = Client(), 0
     while True:
         part = client.log(job, offset)
-        sys.stdout.write(printable(part["text"]))
+        sys.stdout.write(printable_lines(part["text"]))
         sys.stdout.flush()
         offset = part["offset"]
         if part["done"] or not follow:
@@ -121,7 +111,7 @@ def workers(json: Json = False) -> None:
             "HOST": lambda worker: worker["host"],
             "DEVICE": lambda worker: worker["device"],
             "NAME": lambda worker: worker["device_name"],
-            ">MEMORY": lambda worker: size(worker["memory_bytes"]),
+            ">MEMORY": lambda worker: bytes_text(worker["memory_bytes"]),
             "QUEUE": lambda worker: worker["queue"],
             "ISOLATION": lambda worker: worker["isolation"],
             "JOB": lambda worker: worker["job"] or "idle",

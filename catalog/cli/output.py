@@ -6,7 +6,6 @@ or read as markup.
 
 import json
 import os
-import re
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -16,33 +15,23 @@ from pathlib import Path
 from typing import Any
 
 from catalog.errors import InvalidInput
-from catalog.graph.formatting import counted, module_name, shape_text
+from catalog.graph.formatting import counted, module_name, printable, printable_lines, shape_text
 
 # As with diff and grep: 1 is an answer ("they differ"), and 2 is a failure to give one.
 EXIT_FOUND = 1
 EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
 
-# Controls other than tab and newline, and the marks that reorder text on the screen.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a name or a log cannot steer the terminal."""
-    return _UNSAFE.sub(
-        lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n")
-    )
-
 
 def say(text: str = "") -> None:
     """Print part of the result."""
-    print(printable(text))
+    print(printable_lines(text))
 
 
 def note(text: str) -> None:
     """Print progress, a warning or an error, after whatever was said so far."""
     sys.stdout.flush()
-    print(printable(text), file=sys.stderr, flush=True)
+    print(printable_lines(text), file=sys.stderr, flush=True)
 
 
 # One long cell would otherwise push every other row's columns off the screen.
@@ -88,22 +77,7 @@ def cell(value: object) -> str:
 def literal(value: object) -> str:
     """Return text as it is and anything else as JSON, on one line."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
-
-
-def count(number: float | None) -> str:
-    """11689512 gives "11.7M"."""
-    return _scaled(number, 1000, ("", "K", "M", "G", "T", "P", "E"))
-
-
-def size(number: float | None) -> str:
-    """3211264 gives "3.06 MiB"."""
-    return _scaled(number, 1024, (" B", " KiB", " MiB", " GiB", " TiB", " PiB"))
-
-
-def duration(seconds: float | None) -> str:
-    """0.01234 gives "12.3 ms"."""
-    return _scaled(seconds and seconds * 1e6, 1000, (" µs", " ms", " s"))
+    return printable(text)
 
 
 def moment(timestamp: str | None) -> str:
@@ -111,16 +85,6 @@ def moment(timestamp: str | None) -> str:
     if not timestamp:
         return ""
     return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M:%S}"
-
-
-def _scaled(number: float | None, step: int, units: Sequence[str]) -> str:
-    if number is None:
-        return "?"
-    power = 0
-    while abs(number) >= 999.5 and power < len(units) - 1:
-        number /= step
-        power += 1
-    return f"{number:.3g}{units[power]}"
 
 
 def _align(cells: list[str], right: bool) -> list[str]:

@@ -29,8 +29,6 @@ from catalog.cli.output import (
     EXIT_FOUND,
     Body,
     cell,
-    count,
-    duration,
     note,
     prints_to_stderr,
     say,
@@ -38,15 +36,21 @@ from catalog.cli.output import (
     show_json,
     show_list,
     show_table,
-    size,
 )
 from catalog.client import Client
 from catalog.errors import InvalidInput
-from catalog.graph.formatting import module_name, shape_text, some
+from catalog.graph.formatting import (
+    bytes_text,
+    count_text,
+    duration_text,
+    module_name,
+    shape_text,
+    some,
+)
 from catalog.graph.profiles.document import Optimizer
 from catalog.sources.spec import is_source
 
-_MEASURED = {"memory": (">MEMORY", size), "seconds": (">TIME", duration)}
+_MEASURED = {"memory": (">MEMORY", bytes_text), "seconds": (">TIME", duration_text)}
 _MODULES_SHOWN = 5
 _BASES = {
     "measured": "this size ran",
@@ -85,7 +89,7 @@ def cuts(
             ">OP": lambda cut: cut["op"],
             "AFTER": lambda cut: cut["after"],
             "BEFORE": lambda cut: cut["before"],
-            ">BYTES": lambda cut: size(cut["bytes"]),
+            ">BYTES": lambda cut: bytes_text(cut["bytes"]),
             "TENSORS": lambda cut: _tensors(cut["tensors"]),
         }
         show_list(client.cuts(model, max_tensors), columns, "There is no such place.", json)
@@ -101,9 +105,14 @@ def _stages(body: Body) -> None:
     measured = _MEASURED.get("seconds" if body["by"] == "time" else body["by"])
     rows = [
         [
-            *(number, stage["begins"] or "(start)", count(stage["params"]), count(stage["flops"])),
+            *(
+                number,
+                stage["begins"] or "(start)",
+                count_text(stage["params"]),
+                count_text(stage["flops"]),
+            ),
             *([measured[1](stage["cost"])] if measured else []),
-            *(size(stage["bytes"]), _tensors(stage["receives"])),
+            *(bytes_text(stage["bytes"]), _tensors(stage["receives"])),
         ]
         for number, stage in enumerate(body["items"])
     ]
@@ -258,10 +267,10 @@ def show_profiles(body: Body, json: bool = False) -> None:
         "DEVICE": lambda item: " ".join(filter(None, (item["device"], item["autocast"]))),
         ">BATCH": lambda item: item["batch"],
         ">LENGTH": lambda item: item["length"],
-        ">INFERENCE": lambda item: size(item["inference_bytes"]),
-        ">TRAINING": lambda item: size(item["training_bytes"]),
-        ">FORWARD": lambda item: duration(item["forward_seconds"]),
-        ">BACKWARD": lambda item: duration(item["backward_seconds"]),
+        ">INFERENCE": lambda item: bytes_text(item["inference_bytes"]),
+        ">TRAINING": lambda item: bytes_text(item["training_bytes"]),
+        ">FORWARD": lambda item: duration_text(item["forward_seconds"]),
+        ">BACKWARD": lambda item: duration_text(item["backward_seconds"]),
     }
     show_list(body, columns, "This version has no profile. `catalog profile` adds one.", json)
 
@@ -270,29 +279,31 @@ def _show_memory(body: Body) -> None:
     step = "A training step" if body["train"] else "Inference"
     step += f" with {body['optimizer']}" if body["optimizer"] else ""
     step += f" at {sizes}" if (sizes := _sizes(body)) else ""
-    amount = ("at most " if body["basis"] == "upper_bound" else "") + size(body["peak_bytes"])
+    amount = ("at most " if body["basis"] == "upper_bound" else "") + bytes_text(body["peak_bytes"])
     where = f"on each of {body['gpus']} GPUs" if body["gpus"] > 1 else f"({cell(body['device'])})"
     say(f"{step} takes {amount} {where}.")
     if body["fit"]:
         _show_fit(body)
     say(f"\nThe peak is {_place(body['peak'])}:")
     parts = body["peak"]["parts"]
-    rows = [(name.replace("_", " "), size(parts[name]), "") for name in parts if parts[name]]
-    rows.append(("total", size(body["peak_bytes"]), _BASES[body["basis"]]))
+    rows = [(name.replace("_", " "), bytes_text(parts[name]), "") for name in parts if parts[name]]
+    rows.append(("total", bytes_text(body["peak_bytes"]), _BASES[body["basis"]]))
     if body["reserve_bytes"]:
-        reserve = size(body["reserve_bytes"])
+        reserve = bytes_text(body["reserve_bytes"])
         rows.append(("reserve", reserve, "left free for the CUDA context and fragmentation"))
     rows += [(name, "", text) for name, text in body["assumptions"].items()]
     show_table(["PART", ">BYTES", "ASSUMES"], rows)
     layers = sorted((m for m in body["modules"] if m["is_layer"]), key=lambda m: -m["saved_bytes"])
     if layers:
         say()
-        most = [(module_name(m["path"]), size(m["saved_bytes"])) for m in layers[:_MODULES_SHOWN]]
+        most = [
+            (module_name(m["path"]), bytes_text(m["saved_bytes"])) for m in layers[:_MODULES_SHOWN]
+        ]
         show_table(["LAYER THAT SAVES MOST", ">BYTES"], most)
     say(f"\n{cell(body['holds'])}")
     if body["measured_bytes"] is not None:
         without = ", with no optimizer," if body["optimizer"] else ""
-        say(f"A real run of this size{without} took {size(body['measured_bytes'])}.")
+        say(f"A real run of this size{without} took {bytes_text(body['measured_bytes'])}.")
     for line in body["notes"]:
         note(cell(line))
 
@@ -302,14 +313,14 @@ def _show_fit(body: Body) -> None:
     verdict = "fits" if fit["fits"] else "does not fit"
     if not fit["fits"] and body["basis"] == "upper_bound":
         verdict = "is not known to fit"
-    text = f"It {verdict} in {size(fit['bytes'])}."
+    text = f"It {verdict} in {bytes_text(fit['bytes'])}."
     if fit["max_batch"]:
         text += f" The largest batch is {fit['max_batch']:,}."
     elif fit["max_batch"] == 0:
         text += " No batch does."
     say(text)
     for item in body["advice"]:
-        say(f"It would fit with {cell(item['options'])}, at {size(item['peak_bytes'])}.")
+        say(f"It would fit with {cell(item['options'])}, at {bytes_text(item['peak_bytes'])}.")
 
 
 def _sizes(body: Body) -> str:

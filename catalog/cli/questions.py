@@ -13,21 +13,26 @@ from catalog.cli.options import Depth, Json, Model, ShowCypher, Types, split_com
 from catalog.cli.output import (
     Body,
     cell,
-    count,
-    duration,
     note,
     say,
     show,
     show_fields,
     show_table,
-    size,
     tensor,
     warn_of_blind_spots,
     write_file,
 )
 from catalog.client import Client
 from catalog.graph.figures import COSTS, FIGURES, MEASURES, SUMMED, Figure
-from catalog.graph.formatting import module_name, shape_text, some, symbolic_text
+from catalog.graph.formatting import (
+    bytes_text,
+    count_text,
+    duration_text,
+    module_name,
+    shape_text,
+    some,
+    symbolic_text,
+)
 
 
 class Units(StrEnum):
@@ -333,8 +338,8 @@ def _show_ops(body: Body, aten: bool) -> None:
             None if op.get("call_name") == op["module"] else op.get("call_name"),
             [shape_text(dimensions) for dimensions in op["symbolic_shapes"]],
             [shape_text(dimensions) for dimensions in op["shapes"]],
-            count(op["flops"]),
-            count(op["backward_flops"]) if op.get("backward_flops") else None,
+            count_text(op["flops"]),
+            count_text(op["backward_flops"]) if op.get("backward_flops") else None,
             op["outputs"],
             op["inputs"],
             op["aten"] if aten else None,
@@ -380,7 +385,7 @@ def _show_op(body: Body) -> None:
 
 def _show_costliest(body: Body, by: str) -> None:
     if by in MEASURES:
-        title, text = (">SAVED", size) if by == "saved_bytes" else (">TIME", duration)
+        title, text = (">SAVED", bytes_text) if by == "saved_bytes" else (">TIME", duration_text)
         ranked = [(module_name(i["path"]), i["type"], text(i[by])) for i in body["items"]]
         show_table(["MODULE", "TYPE", title], ranked)
         return
@@ -393,11 +398,11 @@ def _show_costliest(body: Body, by: str) -> None:
 
 
 def _costs(item: Body) -> list[str]:
-    return [count(item["params"]), *(_amount(figure, item) for figure in SUMMED.values())]
+    return [count_text(item["params"]), *(_amount(figure, item) for figure in SUMMED.values())]
 
 
 def _amount(figure: Figure, item: Body) -> str:
-    text = (size if figure.unit == "bytes" else count)(item.get(figure.name))
+    text = (bytes_text if figure.unit == "bytes" else count_text)(item.get(figure.name))
     return f"{text}+" if figure.unknown and item.get(figure.unknown) else text
 
 

@@ -17,7 +17,6 @@ from catalog.cli.options import (
 from catalog.cli.output import (
     Body,
     cell,
-    count,
     moment,
     note,
     say,
@@ -31,7 +30,7 @@ from catalog.cli.output import (
 from catalog.client import Client
 from catalog.client.models import names_a_version
 from catalog.errors import InvalidInput
-from catalog.graph.formatting import counted
+from catalog.graph.formatting import count_text, counted
 from catalog.names import parse_reference
 
 
@@ -372,4 +371,4 @@ def _state(record: Body) -> str:
 
 
 def _count(number: int | None) -> str:
-    return "" if number is None else count(number)
+    return "" if number is None else count_text(number)

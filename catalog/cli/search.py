@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import typer
 
 from catalog.cli.options import Json, Limit, Stored, amount, split_commas
-from catalog.cli.output import Body, count, note, say, show, show_list, show_table, size
+from catalog.cli.output import Body, note, say, show, show_list, show_table
 from catalog.client import Client
 from catalog.errors import InvalidInput
-from catalog.graph.formatting import counted, module_name
+from catalog.graph.formatting import bytes_text, count_text, counted, module_name
 from catalog.textfiles import read_text
 
 _PLACES_SHOWN = 3
@@ -100,7 +100,7 @@ def search(
     )
     columns: dict[str, Callable[[Body], object]] = {
         "MODEL": _version,
-        ">PARAMS": lambda match: match["version"] and count(match["params"]),
+        ">PARAMS": lambda match: match["version"] and count_text(match["params"]),
         ">FLOPS": lambda match: match["version"] and _flops(match),
         "TEAM": lambda match: match["team"],
         "TAGS": lambda match: match["tags"],
@@ -125,7 +125,7 @@ def search(
 
 def _peak(match: Body) -> str | None:
     peak = match["peak"]
-    return peak and ("at most " if peak["is_upper_bound"] else "") + size(peak["peak_bytes"])
+    return peak and ("at most " if peak["is_upper_bound"] else "") + bytes_text(peak["peak_bytes"])
 
 
 def _op_list(texts: list[str]) -> str:
@@ -146,7 +146,7 @@ def similar(
     columns = {
         "MODEL": _version,
         ">SIMILARITY": lambda other: f"{other['similarity']:.3f}",
-        ">PARAMS": lambda other: count(other["params"]),
+        ">PARAMS": lambda other: count_text(other["params"]),
         ">FLOPS": _flops,
         ">LAYERS": lambda other: other["layers"],
         "TEAM": lambda other: other["team"],
@@ -174,7 +174,7 @@ def _show_totals(body: Body) -> None:
         (
             team["team"] or "(no team)",
             *(team["models"], team["versions"]),
-            *(count(team["params"]), count(team["flops"]), team["findings"]),
+            *(count_text(team["params"]), count_text(team["flops"]), team["findings"]),
         )
         for team in [*body["teams"], whole | {"team": "(all)"}]
     ]
@@ -189,7 +189,7 @@ def _show_totals(body: Body) -> None:
 
 
 def _flops(match: Body) -> str:
-    return count(match["flops"]) + "+" * bool(match.get("uncounted_ops"))
+    return count_text(match["flops"]) + "+" * bool(match.get("uncounted_ops"))
 
 
 def _explain_partial_flops(body: Body) -> None:

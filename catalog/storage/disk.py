@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from catalog.errors import DiskFull
+from catalog.graph.formatting import bytes_text
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 RESUMES = "Free some space: writes resume by themselves."
@@ -35,8 +36,8 @@ class Disk:
         if free < self.min_free_bytes + size:
             fault = "is nearly full"
             if free >= self.min_free_bytes:
-                fault = f"has no room for {-(-size >> 20):,} MiB more"
+                fault = f"has no room for {bytes_text(size)} more"
             raise DiskFull(
-                f"The disk of {self.holds} {fault}: {free >> 20:,} MiB is free, and writes "
-                f"must leave {self.min_free_bytes >> 20:,} MiB (CATALOG_MIN_FREE_BYTES). {RESUMES}"
+                f"The disk of {self.holds} {fault}: {bytes_text(free)} is free, and writes "
+                f"must leave {bytes_text(self.min_free_bytes)} (CATALOG_MIN_FREE_BYTES). {RESUMES}"
             )

@@ -155,7 +155,7 @@ def test_a_zoo_model_is_weighed_before_it_is_built(sandbox):
     recorder = Recorder()
     _, environment, *_ = placement.trace(sandbox, request, "auto", None, recorder)
     assert environment.device == "meta"
-    assert "weights take 191.1 GiB" in recorder.output
+    assert "weights take 191 GiB" in recorder.output
     assert recorder.stages == ["building", "tracing"]
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from catalog.errors import Busy, CatalogError, Conflict, DiskFull, TraceError, Unavailable
+from catalog.graph.formatting import bytes_text
 from catalog.jobs import attempts, profiling
 from catalog.jobs.attempts import Claim
 from catalog.jobs.submission import read_request, require_arguments
@@ -27,7 +28,7 @@ from catalog.storage.leases import lease
 from catalog.storage.store import Store
 from catalog_workers import placement, staging
 from catalog_workers.forkserver import RunnerLost, Stopped
-from catalog_workers.runner.protocol import format_bytes, strip_controls
+from catalog_workers.runner.protocol import strip_controls
 from catalog_workers.sandbox import Sandbox
 from catalog_workers.staging import fetch
 
@@ -156,7 +157,7 @@ class _Log:
         self._append(self._held)
         self._held = b""
         if dropped := self._overflow - len(self._tail):
-            self.text += f"\n[{format_bytes(dropped)} left out: CATALOG_JOB_LOG_BYTES]\n"
+            self.text += f"\n[{bytes_text(dropped)} left out: CATALOG_JOB_LOG_BYTES]\n"
         self.text += strip_controls(self._decoder.decode(self._tail, final=True))
         self._tail, self._overflow = b"", 0
 

@@ -17,6 +17,7 @@ from typing import Protocol, Self
 import msgspec
 
 from catalog.errors import Unavailable
+from catalog.graph.formatting import bytes_text
 from catalog.protocol.jobs import Isolation, Stage
 from catalog.settings.worker import WorkerSettings
 from catalog_workers.forkserver import ForkServer, RunnerLost, Stopped, Workspace
@@ -32,7 +33,6 @@ from catalog_workers.runner.protocol import (
     Report,
     Staged,
     Task,
-    format_bytes,
     strip_controls,
 )
 
@@ -139,7 +139,7 @@ class _Monitor:
         self._printed += len(data)
         if self._printed > (limit := self._settings.job_output_bytes):
             raise _Aborted(
-                f"The model printed more than {format_bytes(limit)} of output "
+                f"The model printed more than {bytes_text(limit)} of output "
                 "(CATALOG_JOB_OUTPUT_BYTES), and was stopped. Make it print less."
             )
 
@@ -147,7 +147,7 @@ class _Monitor:
         self._reported += len(data)
         if self._reported > (limit := self._settings.job_result_bytes):
             raise _Aborted(
-                f"The job's result is over {format_bytes(limit)} (CATALOG_JOB_RESULT_BYTES). "
+                f"The job's result is over {bytes_text(limit)} (CATALOG_JOB_RESULT_BYTES). "
                 "Trace fewer steps, or a part of the model."
             )
         *ends, rest = data.split(b"\n")
@@ -187,7 +187,7 @@ def _over_limit(server: ForkServer, exit_status: Exit) -> Failed:
     limits = server.confinement
     if exit_status.exceeded == "memory":
         return Failed(
-            f"The model used more than {format_bytes(limits.memory_bytes)} of memory "
+            f"The model used more than {bytes_text(limits.memory_bytes)} of memory "
             "(CATALOG_JOB_MEMORY_BYTES), and was stopped. Give it smaller inputs, or trace it "
             "without weights: --device meta.",
             out_of_memory=True,
@@ -198,7 +198,7 @@ def _over_limit(server: ForkServer, exit_status: Exit) -> Failed:
             "and was stopped. Make it start fewer."
         )
     return Failed(
-        f"The model wrote more than {format_bytes(limits.scratch_bytes)} to its temporary folder "
+        f"The model wrote more than {bytes_text(limits.scratch_bytes)} to its temporary folder "
         "(CATALOG_JOB_SCRATCH_BYTES), and was stopped. Make it write less."
     )
 

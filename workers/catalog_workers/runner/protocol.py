@@ -108,10 +108,3 @@ def line(message: msgspec.Struct) -> bytes:
 def strip_controls(text: str) -> str:
     """Remove terminal control codes. Each redraw of a progress bar becomes a line."""
     return _CONTROLS.sub("", _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
-
-
-def format_bytes(count: int) -> str:
-    for power, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
-        if count >= 2**power:
-            return f"{count / 2**power:.1f} {unit}".replace(".0 ", " ")
-    return f"{count} bytes"

@@ -12,6 +12,7 @@ import msgspec
 import torch
 
 from catalog.errors import CatalogError
+from catalog.graph.formatting import bytes_text
 from catalog.sources.build import profile_source, trace_source, weight_bytes
 from catalog.sources.request import TraceRequest
 from catalog_workers.runner.protocol import (
@@ -22,7 +23,6 @@ from catalog_workers.runner.protocol import (
     Staged,
     Trace,
     Traced,
-    format_bytes,
 )
 
 _PUBLISH = "`catalog publish` traces the model in your own environment."
@@ -83,8 +83,8 @@ def _check_weight_size(
     if needed is None or needed <= limit:
         return None
     return Failed(
-        f"The model's weights take {format_bytes(needed)}, and there is room for "
-        f"{format_bytes(limit)}.",
+        f"The model's weights take {bytes_text(needed)}, and there is room for "
+        f"{bytes_text(limit)}.",
         out_of_memory=True,
     )
 
