@@ -12,7 +12,7 @@ from catalog.errors import InvalidInput
 from catalog.graph.analysis.diff.budgets import check_budgets, read_limits
 from catalog.graph.profiles.memory import parse_bytes
 from catalog.projection.search.chains import parse_chain
-from catalog.projection.search.settings import parse_settings
+from catalog.projection.search.usage import parse_settings
 from catalog.sources.input_specs import format_inputs, parse_inputs
 from catalog.sources.spec import parse_source
 from catalog.textfiles import decode_text, typed_value
