@@ -161,9 +161,11 @@ def check_channels(graph: catalog.Graph, model: nn.Module, given: torch.Tensor) 
     counts = Counter(
         {"hidden": len(hidden), "grouped": sum(not answers[p]["fixed"] for p in hidden)}
     )
-    theirs = None
+    theirs, hooks = None, {module: module._forward_hooks.copy() for module in model.modules()}
     with suppress(Exception), time_limit():
         theirs = torch_pruning_slices(model, given)
+    for module, own in hooks.items():  # Torch-Pruning leaves its hooks behind when it fails.
+        module._forward_hooks = own
     try:
         first_tensor(model.double()(given.double() if given.is_floating_point() else given))
         given = given.double() if given.is_floating_point() else given
