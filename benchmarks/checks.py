@@ -25,6 +25,7 @@ from benchmarks import small_zoo
 
 Inputs = dict[str, Any]
 LENGTH = 12
+EARLY, LATE = (slice(None), slice(7)), (slice(None), slice(7, None))
 
 _BLOCKS = {"block_out_channels": (8, 8), "norm_num_groups": 4}
 _HEADS = {"num_attention_heads": 2, "attention_head_dim": 8, "num_layers": 1, "in_channels": 4}
@@ -96,13 +97,13 @@ def split(inputs: Inputs) -> tuple[tuple[Any, ...], Inputs]:
 
 
 @torch.no_grad()
-def run(model: nn.Module, inputs: Inputs, seed: int = 0) -> Tensor:
+def run(model: Callable[..., Any], inputs: Inputs, seed: int = 0) -> Tensor:
     torch.manual_seed(seed)
     args, kwargs = split(inputs)
     return next(leaf for leaf in tree_leaves(model(*args, **kwargs)) if isinstance(leaf, Tensor))
 
 
-def moves(model: nn.Module, a: Inputs, b: Inputs, changed: Any, kept: Any) -> bool:
+def moves(model: Callable[..., Any], a: Inputs, b: Inputs, changed: Any, kept: Any) -> bool:
     """Put the `changed` part of b's first input into a's, and see whether the `kept` part moves."""
     key = next(iter(a))
     mixed = a[key].clone()
@@ -116,8 +117,10 @@ def confirmed(finding: dict[str, Any], model: nn.Module, inputs: Callable[[int],
     everything = slice(None)
     if kind == "batch_leak":
         return moves(model, a, b, slice(1, None), 0) or moves(model, a, b, slice(2), 2)
+    if kind == "future_leak" and "logits_ngram" in finding["message"]:
+        return moves(lambda **given: model(**given).logits_ngram[:, 0], a, b, LATE, EARLY)
     if kind == "future_leak":
-        return moves(model, a, b, (everything, slice(7, None)), (everything, slice(7)))
+        return moves(model, a, b, LATE, EARLY)
     if kind == "padding_leak":
         padded, real = (slice(4), slice(4, None))
         if "on the right" in finding["message"]:

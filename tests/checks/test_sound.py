@@ -125,6 +125,22 @@ def test_padding_that_is_told_by_its_token():
     assert "its tokens" in assert_no_alarm(model, *unpadded())["untested"]["padding"]
 
 
+def test_a_decoder_over_features():
+    model = nn.Transformer(8, 2, 1, 1, 8, batch_first=True).eval()
+    example = torch.rand(1, 6, 8), torch.rand(1, 5, 8)
+    masks = {"tgt_mask": model.generate_square_subsequent_mask(5)}
+    assert_no_alarm(model, *example, kwargs=masks, causal=True, holds="batch causal")
+
+
+def test_relative_attention_shifts_its_rows_on_purpose():
+    def forward(m, x):
+        scores = m.a(x) @ m.b(m.positions).T
+        return scores.reshape(len(x), 9, 5)[:, 1:].reshape(len(x), 5, 8)
+
+    model = model_of(forward, a=linear(), b=linear(), positions=torch.rand(9, 4))
+    assert_no_alarm(model, torch.rand(2, 5, 4), holds="batch")
+
+
 def test_batch_norm_in_training():
     model = nn.Sequential(linear(), nn.BatchNorm1d(4), nn.Dropout(), linear())
     assert_no_alarm(model, torch.randn(3, 4), holds="batch")

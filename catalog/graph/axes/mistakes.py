@@ -32,6 +32,13 @@ def scrambled_views(axes: Propagation) -> list[Mistake]:
     for tensor in tensors.values() if axes.splitting_views else ():
         for dim in axes.dims[tensor.name] if tensor.role == "parameter" else ():
             weighted.update(within(dim, weighted))
+    # XLNet shifts its rows with no padding: it views the scores, drops a row, and views them again.
+    viewed = (makers.get(op.inputs[0]) for op in ops if op.name in VIEWS and op.inputs)
+    cuts = [
+        op for op in viewed if op and op.name == "getitem" and [1, None, None] in (op.index or ())
+    ]
+    cuts = [op for op in cuts if op.inputs[0] in makers and makers[op.inputs[0]].name in VIEWS]
+    shifted = {name for op in cuts for name in (op.inputs[0], *op.outputs)}
     found = []
     for at in axes.splitting_views:
         direct, result = ops[at].inputs[0], ops[at].outputs[0]
@@ -39,7 +46,7 @@ def scrambled_views(axes: Propagation) -> list[Mistake]:
         while (maker := makers.get(first)) and maker.name in VIEWS | {"contiguous"}:
             first = maker.inputs[0]
         is_skew = maker is not None and (maker.name in _SKEWS or _adds_zeros(maker.inputs, axes))
-        if is_skew or result not in axes.activations:
+        if is_skew or shifted & {direct, result} or result not in axes.activations:
             continue
         for source in (direct, first):
             before, after = (

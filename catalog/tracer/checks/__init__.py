@@ -389,7 +389,9 @@ class _Experiments:
         before, outputs = self._runner.traced(trial.before)
         self._check_repeats(trial, output, outputs)
         after, _ = self._runner.traced(trial.after)
-        at = sums.start_of_leak(before, after, output, trial.unchanged, self._tolerance)
+        # A faint leak is fainter still where it starts.
+        least = min(self._tolerance, trial.leakage[output] / 1000)
+        at = sums.start_of_leak(before, after, output, trial.unchanged, least)
         if at is None:
             raise Untested("An output moved, but no op could be found that moved it.")
         op, tensors = before.ops[at], before.structure.tensors

@@ -107,6 +107,15 @@ class Inputs:
                 )
                 self.by_label[tensor.label] = each = Input(example[tensor.label].detach(), *dims)
                 self._read_uses(tensor.name, tensor.label, each)
+                # A decoder's input has a length of its own, which may not be its source's.
+                is_sequence = each.example.dim() == (2 if each.choices else 3)
+                if (
+                    axes.length_dims
+                    and each.can_vary
+                    and is_sequence
+                    and _DECODER.search(tensor.label)
+                ):
+                    each.length_dims = each.length_dims or [1 - d for d in each.batch_dims if d < 2]
         self.masks = [mask for label in self.by_label if (mask := self._mask(label))]
 
     def first(self, batch: int | None) -> Batch:
@@ -212,8 +221,6 @@ class Inputs:
         # An example that is all ones says nothing of where special tokens go.
         each.special = special if low < high else []
         each.can_vary = len(each.choices) > 1
-        if _DECODER.search(label) and example.dim() == 2:  # Its length may not be its source's.
-            each.length_dims = each.length_dims or [1 - dim for dim in each.batch_dims[:1]]
 
     def _is_integer(self, op: Op) -> bool:
         return all("int" in self._index.tensors[name].dtype for name in op.outputs)

@@ -160,9 +160,14 @@ def start_of_leak(
 
 def _leading(moved: list[Tensor], unchanged: Unchanged) -> float:
     """As `leakage`, for a length that was padded or cut: how far its first positions moved."""
-    counts = [int(kept.sum()) for kept in unchanged.values() if kept[:2].all()]
+    counts = {size: int(kept.sum()) for size, kept in unchanged.items() if kept[:2].all()}
     return min(
-        (float(along[:n].max()) for along in moved for n in counts if len(along) > n),
+        (
+            float(along[:n].max())
+            for along in moved
+            for size, n in counts.items()
+            if n < len(along) < 2 * size
+        ),
         default=math.inf,
     )
 
