@@ -1,6 +1,7 @@
 """The `hf:` source. The configs in a folder say which library builds its model."""
 
 import os
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -44,6 +45,7 @@ _SENTENCE_MODELS = ("SentenceTransformer", "CrossEncoder", "SparseEncoder", "Mul
 
 @contextmanager
 def open_hf(request: TraceRequest, folder: Path | None) -> Iterator[Callable[[], Example]]:
+    import_extra("transformers", "hf")
     spec, revision = request.spec, None
     if spec.local_path:
         folder = (folder or Path()) / spec.local_path
@@ -77,7 +79,6 @@ def _loader(folder: Path, request: TraceRequest) -> Callable[[], Example]:
         _refuse_options(request, "a timm model", "lora", "quantize")
         build = partial(zoos.timm_model, import_extra("timm", "timm"), f"local-dir:{folder}")
         return lambda: _with_options(build(request), request, "set_grad_checkpointing")
-    import_extra("transformers", "hf")
     build = partial(transformers_models.load, folder, fields)
     if request.lora:
         peft = import_extra("peft", "hf")
@@ -94,7 +95,7 @@ def _no_hub_kernels() -> Iterator[None]:
 
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, USE_HUB_KERNELS="0"))
-        if find_spec("kernels") and find_spec("transformers"):
+        if find_spec("kernels"):
             # Not all of transformers reads that variable, and bitsandbytes does not.
             binding = import_module("transformers.integrations.hub_kernels")
             stack.enter_context(patch.object(binding, "get_kernel_hub", refuse, create=True))
@@ -142,9 +143,14 @@ def _adapter(peft: Any, folder: Path, base_folder: Path, request: TraceRequest) 
     if request.pretrained:
         hub.require_safetensors(base_folder)
     arguments = {name: value for name, value in request.arguments.items() if name not in own}
-    base = _adapter_base(
-        folder, fields, base_folder, request.model_copy(update={"arguments": arguments})
-    )
+    with tempfile.TemporaryDirectory(prefix="catalog-base-") as links:
+        # Where transformers finds an adapter beside the weights, it puts that in by itself.
+        if base_folder == folder and request.pretrained:
+            base_folder = Path(links)
+            for file in set(folder.iterdir()) - {folder / hub.ADAPTER_CONFIG}:
+                (base_folder / file.name).symlink_to(file.resolve())
+        for_base = request.model_copy(update={"arguments": arguments})
+        base = _adapter_base(folder, fields, base_folder, for_base)
     config = peft.PeftConfig.from_peft_type(**fields)
     if request.pretrained:
         model = peft.PeftModel.from_pretrained(

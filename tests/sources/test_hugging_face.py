@@ -166,7 +166,11 @@ def test_a_folder_with_a_config_and_an_adapter_that_added_tokens(tmp_path):
     model.save_pretrained(both)
     with prepared(request(both, pretrained=True)) as (loaded, (_, kwargs)):
         torch.testing.assert_close(loaded(**kwargs).logits, model(**kwargs).logits)
+    (base / "model.safetensors").rename(both / "model.safetensors")
     base.rename(tmp_path / "gone")
+    with prepared(request(both, pretrained=True)) as (loaded, _):
+        assert shapes(loaded) == shapes(model)
+        torch.testing.assert_close(loaded(**kwargs).logits, model(**kwargs).logits)
     assert traced_shapes(trace_source(request(both), "meta").graph) == shapes(model)
 
 

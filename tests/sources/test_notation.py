@@ -157,6 +157,21 @@ def test_any_text_is_read_or_refused_cleanly(text):
         assert write(parsed)
 
 
+PIECES = ["hf:", "timm:", "mlflow:", "models:/", "m-", ".py", ".pt", ".pt2", ".zip", "..", "int64"]
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(
+    st.lists(st.sampled_from([*PIECES, *"a1x/:@.~ =[{é\\"]), max_size=8), st.sampled_from([1, 99])
+)
+def test_any_source_reads_back_as_itself_or_is_refused(pieces, repeats):
+    try:
+        spec = parse_source("".join(pieces) * repeats)
+    except InvalidInput:
+        return
+    assert parse_source(str(spec)) == spec
+
+
 @pytest.mark.parametrize(
     ("inputs", "expected"),
     [

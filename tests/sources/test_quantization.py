@@ -218,3 +218,9 @@ def test_lora_trains_over_four_bits_and_keeps_no_dense_copy(dense):
 def test_the_options_are_for_hf_sources():
     with pytest.raises(InvalidInput, match="`lora` is for hf: sources"):
         TraceRequest.checked(source="torchvision:resnet18", lora=4)
+
+
+@pytest.mark.parametrize("quantize", ["int8", "int4"])
+def test_the_checks_run_on_quantized_weights(dense, quantize):
+    graph, _ = trace_source(request(dense, quantize=quantize, lora=2, check=True))
+    assert graph.invariants == {"batch": True, "causal": True, "padding": True}
