@@ -343,8 +343,7 @@ class ThreadRecorder:
                 op.name, kind = "pickle", Kind.ESCAPES
             is_number = isinstance(result, int | float | complex)
             if kind is Kind.ESCAPES or kind is Kind.SHARES or (kernels and is_number):
-                read = inputs[1:] if op.name in aten.MEASURES_SELF else inputs
-                self.state.candidates.append(non_dispatch.value_escape(values, op, read, result))
+                self.state.candidates.append(non_dispatch.value_escape(values, op, inputs, result))
                 self.state.has_escaped_numbers |= bool(op.escaped_numbers)
             elif not (results or kernels or op.written):
                 return

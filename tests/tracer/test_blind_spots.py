@@ -276,4 +276,7 @@ def test_the_encoders_test_of_its_padding_reads_only_the_mask(mask_of, count):
     layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
     model, ids = net(forward), torch.tensor([[1, 2, 0]])
     model.embed, model.encoder = nn.Embedding(3, 4), nn.TransformerEncoder(layer, 1)
-    assert len(catalog.trace(model.eval(), ids).blind_spots) == count
+    graph = catalog.trace(model.eval(), ids)
+    assert len(graph.blind_spots) == count
+    # As in the graphs that are stored, so that an upgrade is no change.
+    assert [op.used == op.inputs for op in graph.ops if "left_aligned" in op.name] == [True]

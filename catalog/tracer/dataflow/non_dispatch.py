@@ -15,8 +15,10 @@ import torch
 from torch import Tensor
 
 from catalog.tracer._torch import no_modes
+from catalog.tracer.dataflow.sizes import sources_of
 from catalog.tracer.dataflow.storage import unwritten_bytes, versions_in
 from catalog.tracer.dataflow.values import ValueTable
+from catalog.tracer.ops.aten import MEASURES_SELF
 from catalog.tracer.ops.functions import Kind
 from catalog.tracer.plain_values import MAX_ITEMS
 from catalog.tracer.records import BlindSpotCandidate, OpRecord, StorageState
@@ -31,7 +33,11 @@ def value_escape(
     op.escaped_numbers = tuple(islice(numbers_in(result), MAX_ITEMS))
     for tensor in inputs:
         values.check_watch(tensor, values.current(tensor).storage)
-    return address_escape(values, op, inputs)._replace(kind="escape")
+    escape = address_escape(values, op, inputs)._replace(kind="escape")
+    if op.name in MEASURES_SELF:
+        # The op's own reads stay whole, since stored graphs list them and `diff` compares them.
+        return escape._replace(values=sources_of(values, inputs[1:]))
+    return escape
 
 
 def address_escape(values: ValueTable, op: OpRecord, inputs: list[Tensor]) -> BlindSpotCandidate:

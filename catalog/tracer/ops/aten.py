@@ -74,7 +74,7 @@ _IGNORES_SELF = qualified(
     "copy copy_ fill fill_ zero zero_ _foreach_copy _foreach_copy_ _foreach_zero _foreach_zero_ "
     "uniform_ normal_ bernoulli_ random_ exponential_ geometric_ cauchy_ log_normal_"
 )
-# These look only at the shape of their first argument, and return no tensor.
+# What these tell Python does not depend on the values of their first argument.
 MEASURES_SELF = frozenset({"_nested_tensor_from_mask_left_aligned"})
 _UNDECLARED_VIEWS = qualified(aten="_unsafe_view")
 # Collectives write their first argument, which their schemas do not say. Only some read it too.
@@ -154,11 +154,7 @@ def _read_schema(op: Any) -> Effects:
         is_declared_write = argument.alias_info is not None and argument.alias_info.is_write
         if is_target or (is_declared_write and not is_view):
             writes.append(slot)
-        is_unread = position == 0 and (
-            name in _IGNORES_SELF
-            or name in _OVERWRITES_TARGET
-            or name.removeprefix("aten::") in MEASURES_SELF
-        )
+        is_unread = position == 0 and (name in _IGNORES_SELF or name in _OVERWRITES_TARGET)
         if not (argument.is_out or is_unread):
             reads.append(slot)
     is_dynamic = Tag.dynamic_output_shape in op.tags or name in _UNTAGGED_DYNAMIC
