@@ -137,7 +137,7 @@ def _traced(
                 on_check=lambda: on_stage("checking"),
             )
         graph = _annotated(graph, example)
-        environment = (graph.traced_with or {}) | {"revision": example.revision}
+        environment: Any = (graph.traced_with or {}) | {"revision": example.revision}
         facts = Facts(mode=graph.document.mode, inputs=inputs, **environment)
         yield Traced(graph, facts), example, Inputs(args, kwargs)
 

@@ -218,7 +218,7 @@ def _sentence_model(library: Any, folder: Path, request: TraceRequest) -> Exampl
     original = vars(transformers.PreTrainedModel)["from_pretrained"]
     built: list[Example] = []
 
-    def load_transformer(model_class: Any, path: str, config: Any, **options: Any) -> Any:
+    def load_transformer(model_class: Any, /, path: str, config: Any, **options: Any) -> Any:
         place = Path(path, options.get("subfolder") or "")
         with patch.object(transformers.PreTrainedModel, "from_pretrained", original):
             heads = {type(config): model_class}
