@@ -166,6 +166,8 @@ def public_uri(uri: str) -> str:
     `https://ana:pw@host/w.pt?rev=7&sig=abc` gives `https://host/w.pt?rev=7&sig=<hidden>`. A value
     that may name the file, such as a commit, leaves a digest, so that two files stay different.
     """
+    if uri.startswith("models:/"):  # MLflow's names can hold `?` and `#`.
+        return uri
     place, *query = re.split(r"(?=[?#])", mask(uri), maxsplit=1)
     place = _PAIR.sub(lambda m: f"{m[1]}={HIDDEN}" if _sounds_secret(m[1]) else m[0], place)
     return place + _QUERY_PARAMETER.sub(_public_parameter, "".join(query))

@@ -14,7 +14,7 @@ from catalog.projection.documents import read_graph
 from catalog.projection.rebuild import is_complete, layout_of, rebuild_graph
 from catalog.projection.schema import LAYOUT
 from catalog.projection.unfinished import Unfinished
-from catalog.registry.collector import DOCUMENT, FILE_REFERENCES, FileReference
+from catalog.registry.collector import DOCUMENT, FILE_REFERENCES, FileReference, bring_back_known
 from catalog.storage.leases import lease
 from catalog.storage.store import Store
 
@@ -52,6 +52,9 @@ class Verifier:
                 if owners := self._owners(reference, digest):
                     harms += self._check(reference, digest, owners)
             progress(done, len(files))
+        if self.repair:  # Also a job's model files and arguments, which are not checked above.
+            bring_back_known(self.store, self.store.files)
+            bring_back_known(self.store, self.store.secrets)
         return harms
 
     def _digests(self, reference: FileReference) -> list[str]:

@@ -112,7 +112,7 @@ def collect_files(store: Store) -> None:
     # Files older than the database are not its own: a catalog that it replaced may have left them.
     created = store.db.read(_DATABASE_CREATED)[0]["seconds"]
     for files in (store.files, store.secrets):
-        _settle_set_aside(store, files)
+        _delete_expired(store, files, bring_back_known(store, files))
         old = [digest for digest, stored in files.listing().items() if created < stored < cutoff]
         for digest in _unused(store, old):
             if _remove_unused(store, digest, files.stored_at, cutoff, files.set_aside):
@@ -130,22 +130,27 @@ def drop_model_files(store: Store) -> None:
                 logger.info("deleted a model file", extra={"digest": digest})
 
 
-def _settle_set_aside(store: Store, files: Files) -> None:
-    """Bring back each file that the database knows after all, and delete the expired ones.
+def bring_back_known(store: Store, files: Files) -> dict[str, float]:
+    """Bring back each file that was set aside and is known after all. Return a listing of the rest.
 
     Say that last week's database ran for an hour, and set aside Tuesday's document. Today's
     database has a version with that digest, so the file comes back. The document of a model that
-    was really deleted is unknown to both, and goes after `set_aside_seconds`.
+    was really deleted is unknown to both, so it stays aside until it expires.
     """
-    listing, cutoff = files.listing(aside=True), time.time() - store.settings.set_aside_seconds
+    listing = files.listing(aside=True)
     unused = _unused(store, list(listing))
+    for digest in listing.keys() - unused:
+        with suppress(Busy), lease(store, digest, wait=False):
+            files.bring_back(digest)
+            logger.info("brought back a file that was set aside", extra={"digest": digest})
+    return {digest: listing[digest] for digest in unused}
+
+
+def _delete_expired(store: Store, files: Files, set_aside: dict[str, float]) -> None:
+    cutoff = time.time() - store.settings.set_aside_seconds
     stored_at, delete = partial(files.stored_at, aside=True), partial(files.delete, aside=True)
-    for digest, stored in listing.items():
-        if digest not in unused:
-            with suppress(Busy), lease(store, digest, wait=False):
-                files.bring_back(digest)
-                logger.warning("brought back a file that was set aside", extra={"digest": digest})
-        elif stored < cutoff and _remove_unused(store, digest, stored_at, cutoff, delete):
+    for digest, stored in set_aside.items():
+        if stored < cutoff and _remove_unused(store, digest, stored_at, cutoff, delete):
             logger.info("deleted a file that was set aside", extra={"digest": digest})
 
 

@@ -78,7 +78,7 @@ class Service:
         """Return the end of the log, without Java's stack frames, for an error message."""
         text = self.log.read_bytes()[-20_000:].decode(errors="replace")
         kept = [line for line in text.splitlines() if line.strip() and line[0] != "\t"]
-        return f"The end of {self.log}:\n" + "\n".join(f"  {line[:400]}" for line in kept[-lines:])
+        return f"The end of {self.log}:\n" + "\n".join(f"  {line[:800]}" for line in kept[-lines:])
 
     def rotate_log(self, limit: int) -> None:
         """Move a long log's text aside. The program appends, so it goes on at the new end."""

@@ -76,7 +76,7 @@ def test_a_backup_brings_back_webhooks_people_and_lineage(servers, receiver, tmp
     with running_api(tmp_path / "new", **servers) as api:
         ok(api.http.put("/models/the-child/aliases/best", json={"version": 1}))
         (listed,) = ok(api.http.get("/webhooks"))["items"]
-        assert (listed["state"], listed["pending"], listed["url"]) == ("paused", 1, receiver.url)
+        assert (listed["state"], listed["pending"], listed["url"]) == ("paused", 1, hook["url"])
         assert [ok(api.http.get(page)) for page in pages] == before
         assert before[1]["items"][0]["model"] == "the-child"
         assert ok(api.client(token).get("/me"))["name"] == "stays"

@@ -1,42 +1,47 @@
 """The database and the backup of each release, opened by today's code."""
 
 import json
+import re
 import runpy
 import shutil
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from zipfile import ZipFile
 
 import msgspec
 import pytest
 
 import catalog
 from catalog.backup import restore as restoring
-from catalog.backup.archive import Part
-from catalog.backup.reading import check_backup
+from catalog.backup.archive import Part, check_backup
 from catalog.backup.save import save
 from catalog.backup.verify import Verifier
-from catalog.graph.format import older
 from catalog.projection.rebuild import count_stale
 from catalog.projection.remove import sweep_unfinished
 from catalog.registry.reindex import reindex
-from catalog.stack.connect import connection_settings
+from catalog.settings.connections import connection_settings
 from catalog.storage.leases import lease
 from catalog.storage.migrations import migrate
 from catalog.storage.store import Store
-from tests.registry.support import ok, publish, running_api
+from tests.registry.support import ok, publish, refused, running_api
 from tests.stacks import plain_environ, wait_until
 from tests.stored.releases import HERE, each_release, recorded, within
+from tests.workers.jobs import ready
+
+pytestmark = pytest.mark.slow
 
 # The secret that tests/stored/record.py gave the token `ci`.
 READER = "a-recorded-reader"
+# On a busy machine, a first search would return a short page.
+PATIENT = {"CATALOG_SEARCH_SECONDS": "600"}
 PRODUCTION = "/models/ranker/versions/production"
 
 
 @pytest.fixture
 def env(servers, tmp_path):
-    return {**servers, "CATALOG_FILES_URL": str(tmp_path / "files")}
+    return {**servers, "CATALOG_FILES_URL": str(tmp_path / "files"), **PATIENT}
 
 
 @pytest.fixture
@@ -56,9 +61,10 @@ def old_store(store, release, tmp_path):
     return store
 
 
-def check_answers(http, release):
+def check_answers(api, release):
+    ok(api.client(READER).get("/models"))
     for page, then in recorded(release, "answers.json").items():
-        assert within(ok(http.get(page)), then) == then, page
+        assert within(ok(api.http.get(page)), then) == then, page
 
 
 def harms(store):
@@ -79,16 +85,16 @@ def test_a_database_answers_before_during_and_after_its_rebuild(old_store, env, 
     with running_api(tmp_path / "api", **env) as api, ThreadPoolExecutor(1) as pool:
         reader = api.client(READER)
         try:
-            check_answers(reader, release)
+            check_answers(api, release)
             assert within(ok(reader.get(f"{PRODUCTION}/findings")), found(saved)) == found(saved)
             assert "catalog_stale_graphs 3.0" in reader.get("/metrics").text
         finally:
             held.__exit__(None, None, None)
         rebuilt = pool.submit(wait_until, lambda: not count_stale(old_store.db))
         while not rebuilt.done():
-            check_answers(reader, release)
+            check_answers(api, release)
         rebuilt.result()
-        check_answers(reader, release)
+        check_answers(api, release)
         assert harms(old_store) == []
         check_a_new_trace_is_no_change(api.http, old_store)
 
@@ -106,10 +112,6 @@ def check_a_new_trace_is_no_change(http, store):
 
     export = "/models/ranker/versions/3/export"
     assert http.get(export).content == store.files.get(added["graph"])
-    # As the first release's client asks. Its reader refuses any field that it does not know.
-    lowered = msgspec.json.decode(http.get(f"{export}?format=json").content, type=older.DocumentV1)
-    assert (lowered.version, len(lowered.ops)) == (1, len(other["ops"]))
-    assert not publish(http, "ranker", msgspec.to_builtins(lowered), if_changed=True)["created"]
 
 
 KILLED = """
@@ -156,12 +158,41 @@ def test_a_backup_is_restored_whole(store, env, release, tmp_path):
     file = release / "backup.zip"
     restoring.restore(store, file, check_backup(file), print)
     assert harms(store) == []
-    assert set(store.files.listing()) == {path.name for path in release.glob("files/*/*/*")}
+    assert set(store.files.listing()) == {path.name for path in release.glob("files/v1/*/*")}
     with running_api(tmp_path / "api", **env) as api:
-        check_answers(api.client(READER), release)
+        check_answers(api, release)
 
 
 @each_release
 def test_a_database_can_be_backed_up_before_it_is_migrated(old_store, release, tmp_path):
     now, then = save(old_store, tmp_path / "before.zip"), check_backup(release / "backup.zip")
     assert (now.schema, now.models, now.versions) == (then.schema, then.models, then.versions)
+
+
+@pytest.mark.parametrize("release", [HERE / "0.2.0"], ids=["0.2.0"])
+def test_secrets_that_were_stored_leave_the_database_and_the_job_still_runs(
+    old_store, env, new_stack, tmp_path
+):
+    def leaks(text):
+        return re.findall(r"recorded-(?:api-key|password|signature)", text)
+
+    def in_database():
+        return leaks(str(old_store.db.read("MATCH (n) RETURN properties(n)")))
+
+    def in_backup():
+        save(old_store, tmp_path / "backup.zip")
+        with ZipFile(tmp_path / "backup.zip") as backup:
+            return leaks(str([backup.read(name) for name in backup.namelist()]))
+
+    assert (len(in_database()), in_backup()) == (5, [])
+    stack = new_stack(**env)
+    stack.up()
+    assert in_database() == in_backup() == []
+    assert {p.stat().st_mode & 0o777 for p in tmp_path.glob("files/secrets/v1/*/*")} == {0o600}
+    job = ok(stack.http.get("/models/keyed/versions/1"))["job"]
+    old_store.db.write("MATCH (j:Job {id: $id}) SET j.queue = 'default'", id=job)
+    ready(stack.http, job)
+
+    shutil.rmtree(tmp_path / "files/secrets")  # As after a restore.
+    refusal = stack.http.post("/models/keyed/versions/1/profiles/jobs", json={})
+    assert "'api_key' is gone" in refused(refusal, 409)

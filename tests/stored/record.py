@@ -7,6 +7,7 @@ hold every later commit to each such folder, so never record one again.
 import hashlib
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -37,6 +38,15 @@ models:
     if_changed: true
   - {source: "ranker.py:build", name: wide, arguments: {width: 5}, backward: false}
 """
+# A job that no worker takes, so that the tests can run it after an upgrade.
+KEYED = """\
+import torch
+
+def build(api_key, activation):
+    assert api_key == "recorded-" + "api-key"
+    return getattr(torch.nn, activation)(), (torch.ones(1, 2),), {}
+"""
+SIGNED = "https://ana:recorded-password@weights.invalid/ranker.pt?sig=recorded-signature"
 QUESTIONS = [
     *("feeders?of=head", "consumers?of=stem&grad=true", "upstream?of=head&depth=1", "edges"),
     *("edges?types=Linear", "path?a=stem&b=head", "tree?depth=1", "ops", "ops/3", "costliest"),
@@ -44,6 +54,7 @@ QUESTIONS = [
 PAGES = [
     *("/models", "/models/ranker/versions", "/models/ranker/aliases/production", "/queries"),
     *("/models/gone/history", "/search?type=Linear&setting=out_features=5"),
+    *("/models/ranker/versions/1/profiles", "/models/ranker/versions/2/lineage"),
     *(f"/models/ranker/versions/production/{question}" for question in QUESTIONS),
 ]
 # All but what belongs to the machine that it ran on.
@@ -60,6 +71,7 @@ def main():
         os.environ.update(CATALOG_HOME=str(home), CATALOG_STACK_DEVICES="cpu")
         shutil.copy(HERE / "ranker.py", work)
         Path("models.yaml").write_text(MANIFEST)
+        Path("keyed.py").write_text(KEYED)
         run("trace ranker.py:build -o graph.json")
         run("check graph.json --write-baseline baseline.json")
         run("up --detach")
@@ -79,13 +91,21 @@ def main():
 
 def fill():
     run("publish models.yaml")
-    run("submit ranker.py:build --name ranker --arg width=2")
+    run("submit ranker.py:build --name ranker --arg width=2 --parent ranker:1")
+    run("publish graph.json --name signed --weights-uri " + SIGNED)
+    run("delete signed:1 --yes")
+    run(
+        "submit keyed.py:build --name keyed --queue later --no-wait --arg activation=Tanh "
+        f"--arg api_key=recorded-api-key --weights-uri {SIGNED}"
+    )
     run("publish graph.json --name gone")
     run("delete gone --yes")
     run("alias set ranker:1 production")
     with catalog.Client() as client:
         client.save_query("layers", "MATCH (m:Module {graph: $graph}) RETURN count(m)")
         client.create_token("ci")
+        client.add_profile("ranker:1", catalog.profile(*runpy.run_path("ranker.py")["build"]()))
+        client.create_webhook("https://receiver.invalid/hook", events=["person-revoked"])
 
 
 def dump(env):

@@ -12,6 +12,9 @@ from catalog.graph.format.equivalence import same_graph
 from tests.stored.releases import HERE, each_release, recorded, within
 from tests.stored.surface import surface
 
+# Removed on purpose. A program that still sends or sets one is not refused.
+DROPPED = {"query document_version", "cypher_call_ops"}
+
 
 @each_release
 def test_names_arguments_flags_routes_settings_and_the_cypher_schema_stay(release):
@@ -22,7 +25,7 @@ def test_names_arguments_flags_routes_settings_and_the_cypher_schema_stay(releas
     broken = dict.fromkeys(then.keys() - now.keys(), "gone")
     for name in then.keys() & now.keys():
         old, new = set(then[name]), set(now[name])
-        lost = {fact for fact in old - new if not fact.startswith("requires ")}
+        lost = {fact for fact in old - new - DROPPED if not fact.startswith("requires ")}
         demanded = {fact for fact in new - old if fact.startswith("requires ")}
         if lost or demanded:
             broken[name] = sorted(lost | demanded)

@@ -88,6 +88,7 @@ def test_only_arguments_that_look_like_settings_are_public(name, value, is_hidde
     [
         ("s3://models/R&D/lr=0.1/2024-01-01T10:00/my w.pt", None),
         ("models:/ranker@champion", None),
+        ("models:/which one? #2 of 3/1", None),
         ("hf://org/model@v1.0/w.pt", None),
         ("abfss://weights@account.dfs.core.windows.net/w.pt", None),
         ("https://host:8080/org/model@main?rev=7&download=true#best", None),
