@@ -41,7 +41,7 @@ PRODUCTION = "/models/ranker/versions/production"
 
 @pytest.fixture
 def env(servers, tmp_path):
-    return {**servers, "CATALOG_FILES_URL": str(tmp_path / "files"), **PATIENT}
+    return {**servers, "CATALOG_FILES_URL": str(tmp_path / "files")}
 
 
 @pytest.fixture
@@ -82,7 +82,7 @@ def test_a_database_answers_before_during_and_after_its_rebuild(old_store, env, 
     # The rebuild starts with the newest graph, and waits for this lease.
     held = lease(old_store, newest["id"])
     held.__enter__()
-    with running_api(tmp_path / "api", **env) as api, ThreadPoolExecutor(1) as pool:
+    with running_api(tmp_path / "api", **env, **PATIENT) as api, ThreadPoolExecutor(1) as pool:
         reader = api.client(READER)
         try:
             check_answers(api, release)
@@ -159,7 +159,7 @@ def test_a_backup_is_restored_whole(store, env, release, tmp_path):
     restoring.restore(store, file, check_backup(file), print)
     assert harms(store) == []
     assert set(store.files.listing()) == {path.name for path in release.glob("files/v1/*/*")}
-    with running_api(tmp_path / "api", **env) as api:
+    with running_api(tmp_path / "api", **env, **PATIENT) as api:
         check_answers(api, release)
 
 
