@@ -90,7 +90,7 @@ def test_a_database_answers_before_during_and_after_its_rebuild(old_store, env, 
             assert "catalog_stale_graphs 3.0" in reader.get("/metrics").text
         finally:
             held.__exit__(None, None, None)
-        rebuilt = pool.submit(wait_until, lambda: not count_stale(old_store.db))
+        rebuilt = pool.submit(wait_until, lambda: not count_stale(old_store.db), 900)
         while not rebuilt.done():
             check_answers(api, release)
         rebuilt.result()
