@@ -183,7 +183,7 @@ def compare(
     """Name the first layer at which two models' values part, and exit with 1 if there is one."""
     from catalog.client.tracing import compare_here
 
-    files = weights or [None]
+    files = weights or [""]
     if len(files) > 2:
         raise InvalidInput("Give --weights once for both models, or once for each.")
     a, b = (

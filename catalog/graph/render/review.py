@@ -31,7 +31,7 @@ def finding_text(finding: Finding) -> str:
 
 def finding_annotation(finding: Finding, file: str | None) -> str:
     """Write the workflow command by which GitHub Actions marks the finding's line in `file`."""
-    fields = {"title": finding["kind"]}
+    fields: dict[str, str] = {"title": finding["kind"]}
     message = finding["message"]
     if file:
         fields = {"file": file, "line": (finding["source"] or "").rpartition(":")[2]} | fields

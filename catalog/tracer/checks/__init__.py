@@ -336,7 +336,8 @@ class _Experiments:
 
     def _padded(self, side: str, flipped: bool) -> _Trial:
         inputs, before = self._inputs.by_label, dict(self._first)
-        varied, unchanged = {}, {}
+        varied: dict[str, int] = {}
+        unchanged: Unchanged = {}
         for mask in self._inputs.masks:
             length, old = inputs[mask.label].length, before[mask.label]
             is_real = torch.arange(length, device="cpu") < length - max(length // 3, 1)

@@ -102,10 +102,11 @@ class Inputs:
         self.searches_tokens = False
         for tensor in index.document.tensors:
             if tensor.role == "input" and tensor.label in example:
-                dims = (
-                    list(each.get(tensor.name, ())) for each in (axes.batch_dims, axes.length_dims)
+                each = self.by_label[tensor.label] = Input(
+                    example[tensor.label].detach(),
+                    list(axes.batch_dims.get(tensor.name, ())),
+                    list(axes.length_dims.get(tensor.name, ())),
                 )
-                self.by_label[tensor.label] = each = Input(example[tensor.label].detach(), *dims)
                 self._read_uses(tensor.name, tensor.label, each)
                 # A decoder's input has a length of its own, which may not be its source's.
                 is_sequence = each.example.dim() == (2 if each.choices else 3)
