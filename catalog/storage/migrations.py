@@ -130,7 +130,8 @@ def _remove_secrets(store: Store) -> None:
 
 def redact_record(record: Record) -> tuple[Record, Record]:
     """Return the changes that rid a node of schema 7 of secrets, and a job's hidden arguments."""
-    redacted, hidden = {}, {}
+    redacted: Record = {}
+    hidden: Record = {}
     if record.get("request") and "hidden" not in (request := json.loads(record["request"])):
         request["arguments"], hidden = split_arguments(request["arguments"])
         if hidden:

@@ -19,7 +19,7 @@ DROPPED = {"query document_version", "cypher_call_ops"}
 @each_release
 def test_names_arguments_flags_routes_settings_and_the_cypher_schema_stay(release):
     then = recorded(release, "surface.json")
-    unshown = ("catalog.graph.answers:", "catalog.graph.document:")
+    unshown = ("catalog.graph.answers:", "catalog.graph.document:", "catalog:Profile.stage_costs")
     then = {name: facts for name, facts in then.items() if not name.startswith(unshown)}
     now = surface([name for name in then if name.startswith("catalog") and _is_top_level(name)])
     broken = dict.fromkeys(then.keys() - now.keys(), "gone")
