@@ -84,7 +84,7 @@ def test_tables(cli, saved):
     assert "Model input: x (t0) 1×3 float32" in cli("feeders", net, "stem").out
     assert cli("consumers", net, "blocks.0.act", "--grad").rows == [["blocks.0.fc", "Linear"]]
     assert "No path leads from head to stem" in cli("path", net, "head", "stem").err
-    assert cli("tree", net, "--depth", 0).rows[0][:4] == ["(root)", "Net", "1", "66"]
+    assert cli("tree", net, "--depth", 0).rows[0][:5] == ["(root)", "Net", "1", "batch×2", "66"]
     ops = cli("ops", net, "--module", "blocks.0", "--reverse").rows
     assert [row[1] for row in ops] == ["add", "relu", "linear"]
     assert re.search("Aten .*addmm", cli("op", net, 0).out)
