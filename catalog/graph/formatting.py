@@ -39,7 +39,7 @@ def module_name(path: str) -> str:
     return path or "(root)"
 
 
-def shape_text(shape: Sequence[int | None] | None) -> str:
+def shape_text(shape: Sequence[int | str | None] | None) -> str:
     if shape is None:
         return ""
     return "×".join("?" if size is None else str(size) for size in shape) or "scalar"

@@ -2,6 +2,9 @@
 
 Each answer has the same body as in memory, and shows the query that gave its items. Those queries
 use only the documented schema, so that users can copy and change them.
+
+Each lookup names its index. Neo4j's statistics cover all graphs at once, or none when it has just
+been set up, and must not talk it into a scan.
 """
 
 import json
@@ -30,27 +33,32 @@ _OP_FIGURES = _fields(*(figure.name for figure in FIGURES))
 # For a container, FEEDS becomes CONTAINER_FEEDS. For gradients, it becomes GRAD_FEEDS.
 _OF_MODULE: dict[Relation, str] = {
     "feeders": f"""\
-MATCH (m:Module)-[e:FEEDS]->(:Module {{graph: $graph, path: $layer}})
+MATCH (m:Module)-[e:FEEDS]->(own:Module {{graph: $graph, path: $layer}})
+USING INDEX own:Module(graph, path)
 RETURN m.path AS path, e.through AS through,
   m {_MODULE} AS module,
   COLLECT {{
-    UNWIND e.source_calls AS index MATCH (c:Call {{graph: $graph, index: index}})
+    UNWIND e.source_calls AS index
+    MATCH (c:Call {{graph: $graph, index: index}}) USING INDEX c:Call(graph, index)
     RETURN c {_CALL}
   }} AS calls
 ORDER BY e.source_step""",
     "consumers": f"""\
-MATCH (:Module {{graph: $graph, path: $layer}})-[e:FEEDS]->(m:Module)
+MATCH (own:Module {{graph: $graph, path: $layer}})-[e:FEEDS]->(m:Module)
+USING INDEX own:Module(graph, path)
 RETURN m.path AS path, e.through AS through,
   m {_MODULE} AS module,
   COLLECT {{
-    UNWIND e.target_calls AS index MATCH (c:Call {{graph: $graph, index: index}})
+    UNWIND e.target_calls AS index
+    MATCH (c:Call {{graph: $graph, index: index}}) USING INDEX c:Call(graph, index)
     RETURN c {_CALL}
   }} AS calls
 ORDER BY e.target_step""",
 }
 _OF_CALLS: dict[Relation, str] = {
     "feeders": f"""\
-MATCH (:Module {{graph: $graph, path: $layer}})-[:HAS_CALL]->(asked:Call)
+MATCH (own:Module {{graph: $graph, path: $layer}})-[:HAS_CALL]->(asked:Call)
+USING INDEX own:Module(graph, path)
 WHERE asked.name IN $calls
 MATCH (m:Module)-[:HAS_CALL]->(c:Call)-[e:FEEDS]->(asked)
 RETURN m.path AS path, e.through AS through,
@@ -58,7 +66,8 @@ RETURN m.path AS path, e.through AS through,
   [c {_CALL}] AS calls
 ORDER BY c.index""",
     "consumers": f"""\
-MATCH (:Module {{graph: $graph, path: $layer}})-[:HAS_CALL]->(asked:Call)
+MATCH (own:Module {{graph: $graph, path: $layer}})-[:HAS_CALL]->(asked:Call)
+USING INDEX own:Module(graph, path)
 WHERE asked.name IN $calls
 MATCH (asked)-[e:FEEDS]->(c:Call)<-[:HAS_CALL]-(m:Module)
 RETURN m.path AS path, e.through AS through,
@@ -66,7 +75,8 @@ RETURN m.path AS path, e.through AS through,
   [c {_CALL}] AS calls
 ORDER BY c.index""",
     "upstream": f"""\
-MATCH (:Module {{graph: $graph, path: $layer}})-[:HAS_CALL]->(asked:Call)
+MATCH (own:Module {{graph: $graph, path: $layer}})-[:HAS_CALL]->(asked:Call)
+USING INDEX own:Module(graph, path)
 WHERE asked.name IN $calls
 MATCH (asked)<-[:FEEDS*]-(c)
 WITH DISTINCT c
@@ -76,7 +86,8 @@ RETURN m.path AS path,
   [c {_CALL}] AS calls
 ORDER BY c.index""",
     "downstream": f"""\
-MATCH (:Module {{graph: $graph, path: $layer}})-[:HAS_CALL]->(asked:Call)
+MATCH (own:Module {{graph: $graph, path: $layer}})-[:HAS_CALL]->(asked:Call)
+USING INDEX own:Module(graph, path)
 WHERE asked.name IN $calls
 MATCH (asked)-[:FEEDS*]->(c)
 WITH DISTINCT c
@@ -88,6 +99,7 @@ ORDER BY c.index""",
 }
 _TREE = f"""\
 MATCH (top:Module {{graph: $graph, path: $module}})-[:HAS_CHILD*0..]->(m)
+USING INDEX top:Module(graph, path)
 WHERE $depth IS NULL OR m.depth - top.depth <= $depth
 WITH DISTINCT m ORDER BY m.index SKIP $skip LIMIT $limit
 RETURN m.path AS path, m {{.depth, .aliases, .settings, .shape, .symbolic_shape}} AS details,
@@ -98,7 +110,8 @@ WHERE $first <= op.index <= $last AND $module IN op.scope
 WITH op ORDER BY op.graph, op.index SKIP $skip LIMIT $limit
 RETURN op {_OP} AS op,
   op {_OP_FIGURES} AS figures,
-  COLLECT {{ MATCH (c:Call {{graph: $graph, index: last(op.stack)}}) RETURN c.name }} AS call,
+  COLLECT {{ MATCH (c:Call {{graph: $graph, index: last(op.stack)}})
+    USING INDEX c:Call(graph, index) RETURN c.name }} AS call,
   COLLECT {{ MATCH (t:Tensor)-[r:INPUT_TO]->(op) WHERE r.position IS NOT NULL
     RETURN t.name ORDER BY r.position }} AS inputs,
   COLLECT {{ MATCH (op)-[r:PRODUCES]->(t:Tensor)
@@ -111,8 +124,14 @@ RETURN m {.path, .index, .depth, .is_layer, .first_op, .last_op, .inputs, .outpu
     c {.name, .path, .index, .number, .depth, .first_op, .last_op, .inputs, .outputs}] AS calls,
   COLLECT { MATCH (g:Graph {id: $graph}) WHERE g.layout = $layout
     RETURN g {.readable, .overlapping, .about, .blind_spots} } AS graph"""
-_BY_PATH = "MATCH (m:Module {graph: $graph, path: $name})" + _FOUND
-_BY_ALIAS = "MATCH (m:Module {graph: $graph}) WHERE $name IN m.aliases" + _FOUND
+_BY_PATH = (
+    "MATCH (m:Module {graph: $graph, path: $name}) USING INDEX m:Module(graph, path)" + _FOUND
+)
+_BY_ALIAS = (
+    """MATCH (m:Module {graph: $graph}) USING INDEX m:Module(graph)
+WHERE $name IN m.aliases"""
+    + _FOUND
+)
 _IS_WHOLE = "MATCH (g:Graph {id: $graph}) WHERE g.layout = $layout RETURN g.id"
 
 # Neo4j walks once from each call that is asked about.

@@ -181,7 +181,7 @@ class _Inside:
         if self.covered:
             lacking = [each for each in usage if each.kind == "kernel" and self._lacks(each)]
             # The first op of each kind comes first, so that a few places name every kind.
-            rounds = zip_longest(*sorted(each.places for each in lacking))
+            rounds = zip_longest(*sorted(list(each.places) for each in lacking))
             ops = [op for some in rounds for op in some if op is not None]
             found.append((sum(each.total for each in lacking), ops))
         return found if all(total for total, _ in found) else None

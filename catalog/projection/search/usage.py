@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from catalog.errors import InvalidInput
 from catalog.graph.document import Document, Module
@@ -44,7 +44,8 @@ class Usage(NamedTuple):
     runtime.
     """
 
-    kind: Literal["type", "setting", "dtype", "op", "kernel"]
+    # "type", "setting", "dtype", "op" or "kernel".
+    kind: str
     name: str
     total: int
     places: Sequence[str | int]

@@ -80,7 +80,7 @@ def every_lighting(visible: VisibleSubgraph) -> dict[str, Any]:
     drawn_in, leaves = visible.nodes()[1], _leaves(tree)
     ends = [drawn_in.get(end or "") for end in routes.ends]
 
-    def both_sides(stops: Sequence[Unit | None]) -> dict[Side, list[list[int]]]:
+    def both_sides(stops: Sequence[Unit | None]) -> dict[str, list[list[int]]]:
         forwards = range(len(stops))
         return {
             "source": _reached_sets(routes.sources, forwards, stops),
