@@ -1935,6 +1935,7 @@ export interface components {
         SearchAnswer: {
             items: components["schemas"]["Match"][];
             next: string | null;
+            incomplete: boolean;
             hint: string | null;
         };
         Seconds: {
@@ -3029,6 +3030,8 @@ export interface operations {
                 type?: string[] | null;
                 setting?: string[] | null;
                 op?: string[] | null;
+                op_outside?: string[] | null;
+                dtype?: string[] | null;
                 chain?: string | null;
                 holds?: ("batch" | "causal" | "padding")[] | null;
                 broken?: ("batch" | "causal" | "padding")[] | null;

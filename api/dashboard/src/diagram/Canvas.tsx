@@ -32,6 +32,8 @@ interface CanvasProps {
 
 const NODE_TYPES = { box: CanvasNode };
 const GLIDE = { duration: 200, interpolate: "linear" } as const;
+// Kept clear, so that the legend hides nothing of a graph that fits.
+const LEGEND_HEIGHT = 16;
 const MINIMAP_FROM = 25;
 
 export function Canvas(props: CanvasProps) {
@@ -48,7 +50,10 @@ function Flow({ layout, look, focus, refocus, legend, embedded, onSelect, onTogg
   const toggled = useRef<Box>(null);
   const shown = useRef<Layout>(null);
   const [ready, setReady] = useState(false);
-  const frame = () => element.current?.getBoundingClientRect() ?? { width: 1, height: 1 };
+  function frame() {
+    const { width = 1, height = 100 } = element.current?.getBoundingClientRect() ?? {};
+    return { width, height: height - (embedded ? 0 : LEGEND_HEIGHT) };
+  }
 
   function reveal(box: Box) {
     if (!inSight(box, flow.getViewport(), frame()))

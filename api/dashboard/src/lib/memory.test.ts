@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { amountOf, fitInWords, formatLike, sizeOf, sizesByLength } from "./memory";
+import { amountOf, fitInWords, formatLike, memoryTicks, sizeOf, sizesByLength } from "./memory";
 
 test.each(["0", "-1", "1.5", "1,5", "many"])("a batch of %s is refused", (typed) =>
   expect(() => sizeOf("Batch", typed)).toThrow("Batch must be a whole number"),
@@ -34,4 +34,14 @@ test("the sizes that ran are listed by length", () => {
     ["Length 16", "batch 1"],
     ["Length 2,048", "batch 2, 16"],
   ]);
+});
+
+test("a chart's ticks are round in the user's unit", () => {
+  expect(memoryTicks(5.12 * 2 ** 30, true).map(formatLike("1GiB"))).toEqual([
+    "0 B",
+    "2 GiB",
+    "4 GiB",
+    "6 GiB",
+  ]);
+  expect(memoryTicks(999e6, false)).toEqual([0, 250e6, 500e6, 750e6, 1e9]);
 });

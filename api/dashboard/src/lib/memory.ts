@@ -55,5 +55,14 @@ export function amountOf(typed: string) {
   return amount || undefined;
 }
 
+/** Round amounts, in that kind of unit, from nothing to `most` or just past it. */
+export function memoryTicks(most: number, isBinary: boolean) {
+  const base = isBinary ? 1024 : 1000;
+  const unit = base ** Math.floor(Math.log(Math.max(most, 1)) / Math.log(base));
+  const steps = [0.25, 0.5, 1, 2, 5, 10, 25, 50, 100, 250].map((step) => step * unit);
+  const step = steps.find((each) => 5 * each >= most) ?? most;
+  return Array.from({ length: Math.ceil(most / step) + 1 }, (_, count) => count * step);
+}
+
 /** Figures are in GiB beside an amount in GiB, and else in GB. */
 export const formatLike = (amount: string) => (/[kmgt]ib?\s*$/i.test(amount) ? binaryBytes : bytes);

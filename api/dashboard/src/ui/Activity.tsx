@@ -54,7 +54,7 @@ export function Activity({ events, acrossModels, detailed = !acrossModels }: Act
     <ul className="list">
       {events.map((event) => (
         <li key={event.id}>
-          <div className="row">
+          <div className="row baseline">
             <span
               className={detailed ? "grow break" : "grow clip"}
               title={`${sentence(event)}, by ${event.actor}`}

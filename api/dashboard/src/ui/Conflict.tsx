@@ -22,6 +22,7 @@ export function Conflicts<Fields extends object>({ form, labels }: ConflictsProp
         role="group"
         aria-label={`${labels[name]}: both texts`}
       >
+        <p className="double">Someone else has changed this too. Choose which to keep.</p>
         {sides.map(({ choice, whose, value, verb }) => (
           <div key={choice} className="stack tight">
             <h3>

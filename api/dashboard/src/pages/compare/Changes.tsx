@@ -40,6 +40,7 @@ export function Changes({ diff, onPick }: { diff: Diff; onPick: OnPick }) {
   const findings = Object.entries(diff.findings).flatMap(([state, items]) =>
     items.map((finding) => ({ state, ...finding })),
   );
+  const review = diff.review.filter(({ subject }) => !/^\w+ invariant /.test(subject));
   const invariants = invariantChanges(diff.run);
   return (
     <>
@@ -88,10 +89,10 @@ export function Changes({ diff, onPick }: { diff: Diff; onPick: OnPick }) {
           </ul>
         </Group>
       )}
-      {diff.review.length > 0 && (
+      {review.length > 0 && (
         <Group title="What changed">
           <ul className="list">
-            {diff.review.map((line, index) => (
+            {review.map((line, index) => (
               <Change key={index} line={line} onPick={onPick} />
             ))}
           </ul>

@@ -65,7 +65,7 @@ export function Slowest({ path, profile }: SlowestProps) {
     });
   const title = by === "saved" ? "What saves most" : "Slowest layers and ops";
   return (
-    <Card title={title} actions={actions} className="cost-layers" flush>
+    <Card title={title} actions={actions} flush>
       <Loaded query={costs}>
         {(costs) => {
           const { top, others, rest, between } = breakdown(costs, totals, by, SHOWN);

@@ -1,7 +1,8 @@
 import { Area, AreaChart, CartesianGrid, ReferenceLine, Tooltip, XAxis, YAxis } from "recharts";
 import type { Schema } from "../../api/client";
 import { AXIS, GRID, Tip } from "../../charts/parts";
-import { moduleName } from "../../lib/format";
+import { binaryBytes, moduleName } from "../../lib/format";
+import { memoryTicks } from "../../lib/memory";
 import type { PARTS } from "./parts";
 
 type Point = Schema<"MemoryPoint">;
@@ -23,6 +24,7 @@ export function Timeline({ points, parts, limit, bytes }: TimelineProps) {
   const rows = [...points.map((point, at) => ({ ...point, at })), { ...last, at: end }];
   const starts = points.flatMap(({ phase }, at) => (phase === points[at - 1]?.phase ? [] : [at]));
   const middles = starts.map((start, index) => (start + (starts[index + 1] ?? end)) / 2);
+  const ticks = memoryTicks(Math.max(...points.map((point) => point.bytes)), bytes === binaryBytes);
   return (
     <AreaChart
       responsive
@@ -42,7 +44,13 @@ export function Timeline({ points, parts, limit, bytes }: TimelineProps) {
         interval={0}
         tickFormatter={(at: number) => (points[Math.floor(at)] ?? last)?.phase ?? ""}
       />
-      <YAxis {...AXIS} width={68} tickFormatter={(amount: number) => bytes(amount)} />
+      <YAxis
+        {...AXIS}
+        width={62}
+        ticks={ticks}
+        domain={[0, ticks.at(-1) ?? 0]}
+        tickFormatter={(amount: number) => bytes(amount)}
+      />
       <Tooltip
         isAnimationActive={false}
         content={({ payload }) => {

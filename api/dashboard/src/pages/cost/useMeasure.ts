@@ -30,11 +30,16 @@ export function useMeasure(path: VersionPath, view: ViewQuery, colour: string, e
   const figures = {
     time: {
       key: `${pass}_seconds`,
-      name: "Time",
+      name: "time",
       words: `Time of the ${pass} pass`,
       format: duration,
     },
-    saved: { key: "saved_bytes", name: "Saved", words: "Memory saved for backward", format: bytes },
+    saved: {
+      key: "saved_bytes",
+      name: "saved memory",
+      words: "Memory saved for backward",
+      format: bytes,
+    },
   } as const;
   const wanted = colour === "time" || colour === "saved" ? figures[colour] : undefined;
   const failed = [profiles, costs].find(({ error, data }) => error && !data);

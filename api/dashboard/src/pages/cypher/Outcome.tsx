@@ -3,7 +3,7 @@ import { Terminal } from "lucide-react";
 import { FIXED } from "../../api/cache";
 import { body, http } from "../../api/client";
 import { isBlank, isExplain, splitError } from "../../lib/cypher";
-import { plural } from "../../lib/format";
+import { duration, plural } from "../../lib/format";
 import { ResultView, type Display } from "../../results/ResultView";
 import { Segmented } from "../../ui/inputs";
 import { Card } from "../../ui/layout";
@@ -24,7 +24,7 @@ export function Outcome({ sent, attempt, display, onDisplay }: OutcomeProps) {
     async queryFn({ signal }) {
       const started = performance.now();
       const result = await body(http.POST("/api/v1/cypher", { body: requestOf(sent), signal }));
-      return { result, milliseconds: Math.round(performance.now() - started) };
+      return { result, seconds: (performance.now() - started) / 1000 };
     },
     enabled: !isBlank(sent.query) && !lacksModel(sent),
     ...FIXED,
@@ -67,7 +67,7 @@ export function Outcome({ sent, attempt, display, onDisplay }: OutcomeProps) {
   const actions = (
     <>
       <span className="muted small">
-        {plural(data.result.rows.length, "row")} in {data.milliseconds} ms
+        {plural(data.result.rows.length, "row")} in {duration(data.seconds)}
       </span>
       <Segmented
         label="Show as"

@@ -45,7 +45,7 @@ export function Channels({ query, onPick }: ChannelsProps) {
   return (
     <section className="stack tight" aria-label="Shares channels with">
       <h3>
-        <i className="dot" style={{ background: "var(--pink)" }} />
+        <i className="dot" style={{ background: "var(--teal)" }} />
         Its output channels are shared by
       </h3>
       {!query ? (

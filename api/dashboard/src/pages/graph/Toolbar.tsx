@@ -6,6 +6,8 @@ import type { View } from "../../view/toDiagram";
 import { LayerSearch } from "../../ui/LayerSearch";
 import type { GraphState } from "./state";
 
+const COLOURINGS = { type: "type", params: "parameters", flops: "FLOPs", memory: "activations" };
+
 interface ToolbarProps {
   path: VersionPath;
   state: GraphState;
@@ -55,21 +57,17 @@ export function Toolbar({ path, state, view, measures, hasServer, onPick }: Tool
           value={state.light}
           onChange={(light) => update({ light })}
         />
-        <span className="muted small" aria-hidden>
-          Colour
-        </span>
-        <Segmented<string>
-          label="Colour by"
-          options={{
-            type: "Type",
-            params: "Parameters",
-            flops: "FLOPs",
-            memory: "Memory",
-            ...measures,
-          }}
+        <select
+          aria-label="Colour by"
           value={state.colour}
-          onChange={(colour) => update({ colour })}
-        />
+          onChange={({ target }) => update({ colour: target.value })}
+        >
+          {Object.entries({ ...COLOURINGS, ...measures }).map(([value, name]) => (
+            <option key={value} value={value}>
+              Colour: {name}
+            </option>
+          ))}
+        </select>
       </div>
     </>
   );

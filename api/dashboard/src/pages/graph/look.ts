@@ -51,7 +51,7 @@ export function channelMarks(view: View, selected: ViewNode, layers: string[]): 
   return {
     node: (id) => (coupled.has(id) ? "coupled" : own.has(id) ? undefined : "dimmed"),
     edge: () => "dimmed",
-    legend: { "Shares its channels": "var(--pink)" },
+    legend: { "Shares its channels": "var(--teal)" },
   };
 }
 

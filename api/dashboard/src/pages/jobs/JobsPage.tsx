@@ -61,11 +61,11 @@ export default function JobsPage() {
                   <tr>
                     <th>Version</th>
                     <th>Status</th>
-                    <th>Source</th>
-                    <th>Device</th>
-                    <th className="number">Took</th>
+                    <th className="wide-only">Source</th>
+                    <th className="wide-only">Device</th>
+                    <th className="number wide-only">Took</th>
                     <th>Submitted</th>
-                    <th>
+                    <th className="wide-only">
                       <span className="unseen">Actions</span>
                     </th>
                   </tr>
@@ -89,13 +89,14 @@ export default function JobsPage() {
                           </div>
                         )}
                       </td>
-                      <td className="mono break">{job.source}</td>
-                      <td>{job.ran_on ?? job.device}</td>
-                      <td className="number">{duration(job)}</td>
+                      <td className="wide-only mono break">{job.source}</td>
+                      <td className="wide-only">{job.ran_on ?? job.device}</td>
+                      <td className="wide-only number">{duration(job)}</td>
                       <td>
-                        <Time at={job.created_at} /> by {job.submitted_by}
+                        <Time at={job.created_at} />{" "}
+                        <span className="wide-only">by {job.submitted_by}</span>
                       </td>
-                      <td className="actions">
+                      <td className="actions wide-only">
                         <JobActions job={job} className="quiet" />
                       </td>
                     </tr>

@@ -5,6 +5,7 @@ import { http, type VersionPath } from "../../api/client";
 import { usePages } from "../../api/pages";
 import { flops, moduleName, NONE } from "../../lib/format";
 import { choice, graphLink, useUrl } from "../../lib/url";
+import { Breakable } from "../../ui/Breakable";
 import { LayerSearch } from "../../ui/LayerSearch";
 import { Segmented } from "../../ui/inputs";
 import { Card, Group } from "../../ui/layout";
@@ -67,8 +68,8 @@ export function OpList({ path }: { path: VersionPath }) {
                     <th>Op</th>
                     <th>Module</th>
                     <th>Result</th>
-                    <th className="number">FLOPs</th>
-                    <th>Source</th>
+                    <th className="number wide-only">FLOPs</th>
+                    <th className="wide-only">Source</th>
                   </tr>
                 </thead>
                 <tbody>
@@ -85,12 +86,12 @@ export function OpList({ path }: { path: VersionPath }) {
                             {op.name}
                           </button>
                         </td>
-                        <td className="break">
+                        <td className="name">
                           <Link
                             className="mono"
                             to={graphLink(path.name, path.version, { op: op.index })}
                           >
-                            {moduleName(op.module)}
+                            <Breakable>{moduleName(op.module)}</Breakable>
                           </Link>
                         </td>
                         <td>
@@ -100,10 +101,10 @@ export function OpList({ path }: { path: VersionPath }) {
                             </div>
                           ))}
                         </td>
-                        <td className="number">
+                        <td className="wide-only number">
                           {op.flops === null ? "unknown" : op.flops ? flops(op.flops) : NONE}
                         </td>
-                        <td className="mono muted break">{op.source}</td>
+                        <td className="wide-only mono muted break">{op.source}</td>
                       </tr>
                       {opened === op.index && (
                         <tr>

@@ -26,8 +26,8 @@ export function Similar({ path }: { path: VersionPath }) {
                 <tr>
                   <th>Model</th>
                   <th className="bars">Similarity</th>
-                  <th className="number">Parameters</th>
-                  <th className="number">FLOPs</th>
+                  <th className="number wide-only">Parameters</th>
+                  <th className="number wide-only">FLOPs</th>
                   <th>
                     <span className="unseen">Compare</span>
                   </th>
@@ -47,8 +47,8 @@ export function Similar({ path }: { path: VersionPath }) {
                         colour="var(--teal)"
                       />
                     </td>
-                    <td className="number">{count(other.params)}</td>
-                    <td className="number">{flops(other.flops, other.uncounted_ops)}</td>
+                    <td className="wide-only number">{count(other.params)}</td>
+                    <td className="wide-only number">{flops(other.flops, other.uncounted_ops)}</td>
                     <td className="actions">
                       <Link
                         className="button quiet"

@@ -27,11 +27,11 @@ export function Versions({ model, versions }: { model: Schema<"Model">; versions
           <tr>
             <th>Version</th>
             <th>Status</th>
-            <th>Aliases and tags</th>
-            <th>Source</th>
-            <th className="number">Parameters</th>
-            <th className="number">FLOPs</th>
-            <th>Added</th>
+            <th>Aliases, tags</th>
+            <th className="wide-only">Source</th>
+            <th className="number wide-only">Parameters</th>
+            <th className="number wide-only">FLOPs</th>
+            <th className="wide-only">Added</th>
             {manages && (
               <th>
                 <span className="unseen">Actions</span>
@@ -73,10 +73,10 @@ export function Versions({ model, versions }: { model: Schema<"Model">; versions
                   ))}
                 </div>
               </td>
-              <td className="mono break">{version.source}</td>
-              <td className="number">{count(version.params)}</td>
-              <td className="number">{flops(version.flops, version.uncounted_ops)}</td>
-              <td>
+              <td className="wide-only mono break">{version.source}</td>
+              <td className="wide-only number">{count(version.params)}</td>
+              <td className="wide-only number">{flops(version.flops, version.uncounted_ops)}</td>
+              <td className="wide-only">
                 <Time at={version.created_at} /> by {version.created_by}
               </td>
               {manages && (

@@ -14,7 +14,8 @@ export function Filters() {
     FILTERS.filter(({ key }) => params.has(key)).length +
     Object.keys(INVARIANT_FILTERS).filter((key) => params.has(key)).length +
     Object.keys(SWITCHES).filter((key) => isOn(params, key)).length;
-  const [open, setOpen] = useState(active > 0);
+  // On a phone they would push the results out of sight.
+  const [open, setOpen] = useState(active > 0 && matchMedia("(width >= 700px)").matches);
   const bound = (key: string) => ({
     value: fieldText(params, key),
     onSettle: (value: string) => update({ [key]: value }, { replace: true }),

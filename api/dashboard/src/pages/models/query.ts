@@ -5,7 +5,7 @@ import { choice } from "../../lib/url";
 
 export const FILTERS = [
   { key: "type", label: "Layer type", placeholder: "Conv2d" },
-  { key: "setting", label: "Layer setting", placeholder: "kernel_size=7, stride=2" },
+  { key: "setting", label: "Layer setting", placeholder: "kernel_size=7" },
   { key: "op", label: "Op", placeholder: "softmax" },
   { key: "chain", label: "Chain", placeholder: "Conv2d -> BatchNorm2d -> ReLU" },
   { key: "op_outside", label: "Any op but", placeholder: "linear, relu, add" },

@@ -39,9 +39,9 @@ export default function OverviewPage() {
               <PinnedQueries />
               <div className="grid three">
                 <Sizes points={points} total={totals.models} />
-                <RecentActivity />
-                <LayerTypes types={layer_types} />
                 <ModelsWithErrors findings={findings} />
+                <LayerTypes types={layer_types} />
+                <RecentActivity />
                 <div className="stack">
                   <Teams teams={teams} />
                   <WorkersCard />

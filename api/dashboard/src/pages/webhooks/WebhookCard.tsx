@@ -1,3 +1,4 @@
+import { Trash2 } from "lucide-react";
 import { useState } from "react";
 import { body, http, type Schema } from "../../api/client";
 import { useWrite } from "../../api/writes";
@@ -28,7 +29,7 @@ export function WebhookCard({ webhook }: { webhook: Schema<"Webhook"> }) {
       </WriteButton>
       <Action
         title={`Delete the webhook ${id}`}
-        button="Delete"
+        button={<Trash2 />}
         verb="Delete"
         danger
         perform={() => http.DELETE("/api/v1/webhooks/{webhook}", { params })}
