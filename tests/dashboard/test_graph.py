@@ -92,7 +92,7 @@ def test_runs_fold_blind_spots_show_and_the_picture_saves(page, publish, name):
 
     svg = ElementTree.parse(save("SVG")).getroot()
     assert {"gate", "×32", "640"} <= set(svg.itertext())
-    assert list(svg.itertext()).count("640") == 2  # On the pile, and in the legend.
+    assert list(svg.itertext()).count("640") == 3  # On the pile, its list and the legend.
     with Image.open(save("PNG")) as png:
         assert abs(png.width - 2 * float(svg.get("width"))) <= 1
         assert len(png.getcolors(1 << 24)) > 50

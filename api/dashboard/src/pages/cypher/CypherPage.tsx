@@ -31,7 +31,7 @@ export default function CypherPage() {
               opened={opened}
               guide={useGuide().data}
               onChange={(query) => edit({ query })}
-              onRun={() => run()}
+              onRun={(query) => run({ ...typed, query })}
             />
             <div className="row wrap">
               <ReferencePicker label="Model for $graph" value={typed.model} onChange={pickModel} />

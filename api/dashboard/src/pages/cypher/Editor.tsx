@@ -11,7 +11,8 @@ interface EditorProps {
   opened: { query: string };
   guide: Schema<"Guide"> | undefined;
   onChange: (value: string) => void;
-  onRun: () => void;
+  /** Given the text, since a key can follow the last edit sooner than a render does. */
+  onRun: (value: string) => void;
 }
 
 const completions = new Compartment();
@@ -40,7 +41,7 @@ export function Editor({ opened, guide, onChange, onRun }: EditorProps) {
       parent: root,
       extensions: [
         keymap.of([
-          { key: "Mod-Enter", run: () => (run(), true) },
+          { key: "Mod-Enter", run: ({ state }) => (run(state.doc.toString()), true) },
           ...defaultKeymap,
           ...historyKeymap,
         ]),
