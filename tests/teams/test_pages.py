@@ -37,7 +37,8 @@ def test_an_admin_makes_tests_and_deletes_a_webhook(page, receiver, http):
     assert verifier.verify(receiver.received[1].body, receiver.received[1].headers)
     expect(card.locator("header")).to_contain_text("working")
     expect(card.get_by_role("alert")).to_have_count(0)
-    assert [hook["url"] for hook in ok(http.get("/webhooks"))["items"]].count(receiver.url) == 1
+    made = [hook["url"] for hook in ok(http.get("/webhooks"))["items"]]
+    assert made.count(f"{receiver.url}/") == 1
 
     card.get_by_role("button", name="Pause").click()
     expect(card.locator("header")).to_contain_text("paused")

@@ -23,7 +23,8 @@ interface CanvasProps {
   focus?: string;
   /** Changes to bring the same node into sight again. */
   refocus?: number;
-  legend?: ReactNode;
+  /** Floats over a corner. */
+  overlay?: ReactNode;
   /** It lies in a page that scrolls, and so leaves the wheel alone. */
   embedded?: boolean;
   onSelect: (id: string | null) => void;
@@ -32,8 +33,6 @@ interface CanvasProps {
 
 const NODE_TYPES = { box: CanvasNode };
 const GLIDE = { duration: 200, interpolate: "linear" } as const;
-// Kept clear, so that the legend hides nothing of a graph that fits.
-const LEGEND_HEIGHT = 16;
 const MINIMAP_FROM = 25;
 
 export function Canvas(props: CanvasProps) {
@@ -44,16 +43,22 @@ export function Canvas(props: CanvasProps) {
   );
 }
 
-function Flow({ layout, look, focus, refocus, legend, embedded, onSelect, onToggle }: CanvasProps) {
+function Flow({
+  layout,
+  look,
+  focus,
+  refocus,
+  overlay,
+  embedded,
+  onSelect,
+  onToggle,
+}: CanvasProps) {
   const flow = useReactFlow();
   const element = useRef<HTMLDivElement>(null);
   const toggled = useRef<Box>(null);
   const shown = useRef<Layout>(null);
   const [ready, setReady] = useState(false);
-  function frame() {
-    const { width = 1, height = 100 } = element.current?.getBoundingClientRect() ?? {};
-    return { width, height: height - (embedded ? 0 : LEGEND_HEIGHT) };
-  }
+  const frame = () => element.current?.getBoundingClientRect() ?? { width: 1, height: 1 };
 
   function reveal(box: Box) {
     if (!inSight(box, flow.getViewport(), frame()))
@@ -157,9 +162,9 @@ function Flow({ layout, look, focus, refocus, legend, embedded, onSelect, onTogg
               <Maximize />
             </button>
           </Panel>
-          {legend && (
+          {overlay && (
             <Panel position="bottom-left" className="floating">
-              {legend}
+              {overlay}
             </Panel>
           )}
           {nodes.length >= MINIMAP_FROM && (

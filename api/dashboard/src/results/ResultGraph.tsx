@@ -78,7 +78,7 @@ export default function ResultGraph({ result }: { result: Result }) {
             layout={layout}
             look={look}
             onSelect={setSelected}
-            legend={
+            overlay={
               properties && (
                 <div className="properties">
                   <Settings of={properties} />

@@ -137,10 +137,10 @@ function Comparison({ a, b, heading }: { a: string; b: string; heading: ReactNod
             look={picture.look}
             focus={picked ?? firstChange(view)}
             refocus={shows}
-            legend={!diff.data?.identical && <Legend of={picture.legend} />}
             onSelect={setClicked}
             onToggle={toggle}
           />
+          {!diff.data?.identical && <Legend of={picture.legend} />}
         </>
       ) : (
         !error && <Loading>Comparing…</Loading>

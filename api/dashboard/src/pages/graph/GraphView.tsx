@@ -170,13 +170,13 @@ export function GraphView({ path, heading, summary, notice, hasServer = false }:
             look={painted.look}
             focus={selected?.id}
             refocus={picks}
-            legend={<Legend of={painted.legend} />}
             onSelect={(id) =>
               (id ?? state.reveal ?? state.node) &&
               state.update({ open: view.open, ...selecting(find(id)) }, { replace: true })
             }
             onToggle={(id) => toggle(find(id))}
           />
+          <Legend of={painted.legend} />
         </>
       ) : drawing.error ? (
         <Empty
