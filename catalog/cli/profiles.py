@@ -280,7 +280,9 @@ def _show_memory(body: Body) -> None:
     step += f" with {body['optimizer']}" if body["optimizer"] else ""
     step += f" at {sizes}" if (sizes := _sizes(body)) else ""
     amount = ("at most " if body["basis"] == "upper_bound" else "") + bytes_text(body["peak_bytes"])
-    where = f"on each of {body['gpus']} GPUs" if body["gpus"] > 1 else f"({cell(body['device'])})"
+    where = "on a GPU" if body["device"] == "meta" else f"({cell(body['device'])})"
+    if body["gpus"] > 1:
+        where = f"on each of {body['gpus']} GPUs"
     say(f"{step} takes {amount} {where}.")
     if body["fit"]:
         _show_fit(body)

@@ -123,7 +123,7 @@ class Profiler:
             return Profile(self._document(*passes), self._graph)
 
         with _undisturbed():
-            memory = self._measure(train, size)
+            memory = self._measure(train, None if size == Size() else size)
             if memory.ladder is None:
                 raise TraceError(f"The model cannot be run at {size}: {memory.failure}.")
             while batch := next_batch(found := as_profile()):

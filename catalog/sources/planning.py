@@ -115,21 +115,24 @@ class _BatchSearch:
 def _advice(
     plan: Plan, answer: MemoryAnswer, room: int, on_stage: Callable[[str], None]
 ) -> list[Advice]:
-    """Run each option that might be enough alone. If nothing is, run them all together."""
+    """Run each option that might be enough alone. If nothing is, add them one by one."""
 
     def tried(changes: dict[str, Any]) -> list[Advice]:
         options = " ".join(
             f"--{name}" if value is True else f"--{name} {value}" for name, value in changes.items()
         )
-        on_stage(f"trying {options}")
-        changed = replace(plan, request=plan.request.model_copy(update=changes))
         with suppress(CatalogError):  # This kind of model does not take the option.
-            found = _measure(changed, lambda _: None, find_batch=False)
+            if options not in answers:
+                on_stage(f"trying {options}")
+                changed = replace(plan, request=plan.request.model_copy(update=changes))
+                answers[options] = _measure(changed, lambda _: None, find_batch=False)
+            found = answers[options]
             if found["peak_bytes"] <= room:
                 return [{"options": options, "peak_bytes": found["peak_bytes"]}]
             return [{**more, "options": f"{options} {more['options']}"} for more in found["advice"]]
         return []
 
+    answers: dict[str, MemoryAnswer] = {}
     options = list(_options(plan, answer))
     advice: list[Advice] = []
     enough: set[str] = set()
@@ -140,10 +143,11 @@ def _advice(
             enough.update([name] if alone else [])
     if advice or answer["advice"] or not options:
         return advice
-    together = {name: value for name, value, _ in options}
-    if "lora" in together and _can_quantize(plan, answer):
-        together["quantize"] = "int4"
-    return tried(together)
+    changes = [*{name: value for name, value, _ in options}.items()]
+    if "lora" in dict(changes) and _can_quantize(plan, answer):
+        changes.append(("quantize", "int4"))
+    combined = (tried(dict(changes[:count])) for count in range(1, len(changes) + 1))
+    return next(filter(None, combined), [])
 
 
 def _options(plan: Plan, answer: MemoryAnswer) -> Iterator[tuple[str, Any, float]]:

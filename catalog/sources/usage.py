@@ -37,6 +37,8 @@ def as_used(example: Example, request: TraceRequest, call: Call, train: bool) ->
     call = call._replace(kwargs=dict(call.kwargs), assumptions=_options(model, request, train))
     if model.can_generate() and "input_ids" in call.kwargs and not request.inputs:
         call = _text_alone(call)
+    if train and not request.inputs and "decoder_input_ids" in call.kwargs:
+        call = _with_long_targets(call)
     formals = inspect.signature(model.forward).parameters
     return _with_loss(model, call, formals) if train else _with_cache(model, call, formals)
 
@@ -76,6 +78,16 @@ def _text_alone(call: Call) -> Call:
     )
 
 
+def _with_long_targets(call: Call) -> Call:
+    if "input_ids" not in call.length_dims:
+        return call
+    return call._replace(
+        kwargs=call.kwargs | {"decoder_input_ids": call.kwargs["input_ids"].clone()},
+        length_dims=call.length_dims | {"decoder_input_ids": [1]},
+        assumptions={**call.assumptions, "targets": "as long as the input"},
+    )
+
+
 def _with_cache(model: Any, call: Call, formals: Any) -> Call:
     """Make the call with which `generate` reads a prompt."""
     if not model.can_generate():
@@ -90,10 +102,22 @@ def _with_cache(model: Any, call: Call, formals: Any) -> Call:
         if not model.config.is_encoder_decoder:
             del call.kwargs["attention_mask"]
     said["cache"] = "of the whole length" if has_cache else "none: its config has use_cache false"
+    if has_cache and model.config.is_encoder_decoder:
+        said["cache"] = "of the input, and of the reply's first tokens"
     said["logits"] = "of every position"
     if "logits_to_keep" in formals and "logits_to_keep" not in call.kwargs:
         call.kwargs["logits_to_keep"] = 1
         said["logits"] = "of the last position, as in generate"
+    is_plain = model.config.get_text_config() is model.config and "input_ids" in call.length_dims
+    if is_plain and "position_ids" in formals and "position_ids" not in call.kwargs:
+        # Each sample gets its own, so what is computed from them grows with the batch.
+        ids = call.kwargs["input_ids"] if "input_ids" in call.kwargs else call.args[0]
+        positions = torch.arange(ids.shape[1], device=ids.device).repeat(len(ids), 1)
+        call = call._replace(
+            kwargs=call.kwargs | {"position_ids": positions},
+            batch_dims=call.batch_dims and call.batch_dims | {"position_ids": [0]},
+            length_dims=call.length_dims | {"position_ids": [1]},
+        )
     return call._replace(assumptions=said)
 
 

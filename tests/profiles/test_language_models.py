@@ -8,6 +8,7 @@ from benchmarks.profiles import peak_in_use, request_for, stored_bytes, write_co
 from catalog import cli
 from catalog.sources.build import prepared, profile_source
 from catalog.sources.planning import Plan, plan_memory
+from catalog.sources.request import TraceRequest
 
 
 def plan(request, batch, length, *, train=False, device="meta", fits=None, gpus=None):
@@ -55,6 +56,18 @@ def test_each_option_of_a_training_step(options):
         weights = stored_bytes([*model.parameters(), *model.buffers()])
     assert answer["peak_bytes"] == pytest.approx(real, rel=0.05)
     assert answer["peak"]["parts"]["weights"] == weights
+
+
+def test_an_encoder_decoder_trains_on_targets_of_the_length(tmp_path):
+    sizes = {"d_model": 32, "d_ff": 64, "d_kv": 8, "num_layers": 1, "num_heads": 4}
+    config = {"model_type": "t5", "architectures": ["T5ForConditionalGeneration"], **sizes}
+    config |= {"vocab_size": 1000, "decoder_start_token_id": 0}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    request = TraceRequest(source=f"hf:{tmp_path}")
+    with prepared(request) as (model, _):
+        real = peak_in_use(model, 3, 150, train=True)
+    answer = plan(request, 3, 150, train=True, device="cpu")
+    assert answer["peak_bytes"] == pytest.approx(real, rel=0.05)
 
 
 def test_weights_are_as_large_as_their_quantization_config_says():
