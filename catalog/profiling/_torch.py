@@ -117,7 +117,7 @@ def profiler_range(name: str) -> AbstractContextManager[Any]:
 def on_all_threads() -> Any:
     """Return the profiler's option to follow other threads, or None where torch has none."""
     try:
-        return torch._C._profiler._ExperimentalConfig(profile_all_threads=True)  # type: ignore[call-arg]
+        return torch._C._profiler._ExperimentalConfig(profile_all_threads=True)
     except TypeError:
         return None
 

@@ -156,7 +156,7 @@ def _attention(
         attn_mask = query.new_empty(attn_mask.shape)  # The kernels take a mask as numbers to add.
     elif attn_mask is not None:
         attn_mask = attn_mask.to(query.dtype)
-    return _FusedAttention.apply(query, key, value, attn_mask)  # type: ignore[no-any-return,no-untyped-call]
+    return _FusedAttention.apply(query, key, value, attn_mask)  # type: ignore[no-any-return]
 
 
 def _dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:

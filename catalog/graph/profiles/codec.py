@@ -127,8 +127,9 @@ def _lifted(old: _Document1, graph: Document) -> ProfileDocument:
         if tensor.role == "parameter"
     ]
     header = {name: getattr(old, name) for name in Header.__struct_fields__}
+    header["notes"] = [*old.notes, _VERSION_1]
     return ProfileDocument(
-        **header | {"notes": [*old.notes, _VERSION_1]},
+        **header,
         inference=_lifted_pass(old.inference),
         training=_lifted_pass(old.training),
         weights=weights,

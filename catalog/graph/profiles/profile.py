@@ -453,9 +453,9 @@ class Profile:
             raise InvalidInput(f"This profile has no backward times: {why}.")
         if self.document.device == "meta":
             raise InvalidInput("This profile has no times, since its model had no weights.")
-        why = [note for note in self.document.notes if "could not be timed" in note]
+        notes = [note for note in self.document.notes if "could not be timed" in note]
         raise InvalidInput(
-            f"This profile has no times. {' '.join(why) or 'Make it again, with timing.'}"
+            f"This profile has no times. {' '.join(notes) or 'Make it again, with timing.'}"
         )
 
     @cached_property
