@@ -85,7 +85,8 @@ def test_a_server_answers_as_the_profile_does(client, served, name, narrow, wide
         lambda model: client.stages(model, 2, "memory"),
         lambda model: client.costliest(model, "seconds"),
     ):
-        assert ask(name) == json.loads(json.dumps(ask(narrow)))
+        stored = {key: value for key, value in ask(name).items() if key != "parameters"}
+        assert stored == json.loads(json.dumps(ask(narrow)))
     query = """MATCH (:Model {name: $name})-[:LATEST]->(:Version)-[:HAS_PROFILE]->(p:Profile)
         RETURN p.training_bytes"""
     assert str(narrow.peak_bytes()) in json.dumps(client.cypher(query, {"name": name})["rows"])
@@ -116,7 +117,7 @@ def test_what_the_server_refuses(client, stack, name, narrow):
         client.memory(name)
     route = f"/models/{name}/versions/1"
     forged = json.loads(narrow.to_json())
-    forged["inference"]["timeline"]["allocations"][2][0] = 99
+    forged["inference"]["timelines"][0][2][0] = 99
     for body in (json.dumps(forged), narrow.graph.to_json(), "[" * 5):
         assert stack.http.post(f"{route}/profiles", content=body).status_code == 422
     assert stack.http.get(f"{route}/memory?bacth=2").status_code == 422
