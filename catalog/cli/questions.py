@@ -23,6 +23,7 @@ from catalog.cli.output import (
     write_file,
 )
 from catalog.client import Client
+from catalog.client.models import is_saved
 from catalog.graph.figures import COSTS, FIGURES, MEASURES, SUMMED, Figure
 from catalog.graph.formatting import (
     bytes_text,
@@ -268,7 +269,8 @@ def export(
 
     graph, names = Client().graph(model), split_commas(types) or None
     format = format.lower() if format else format_of(output.name if output else "")
-    text = graph.export(cast(Any, format), depth, names, by=cast(Any, by.value))
+    title = None if is_saved(model) else model
+    text = graph.export(cast(Any, format), depth, names, by=cast(Any, by.value), title=title)
     for warning in graph.structure.absent_types(names):
         note(warning)
     if output:

@@ -79,7 +79,8 @@ def view(
     else:
         with prints_to_stderr():
             graph, *_ = trace_here(trace_request(source, tracing), device or "cpu", note)
-    write_file(path, graph.export("html"))
+    title = source if is_traced and not is_saved(source) else None
+    write_file(path, graph.export("html", title=title))
     say(f"Wrote {path}. It opens in a browser, with no server and no network.")
     warn_of_blind_spots(blind_spot_items(graph.document))
     if open or (open is None and output is None and sys.stdout.isatty()):

@@ -274,11 +274,15 @@ class Graph:
         types: Types | None = None,
         *,
         by: By = "module",
+        title: str | None = None,
     ) -> str:
-        """Return the text of a file for another tool. The other arguments choose the nodes."""
+        """Return the text of a file for another tool.
+
+        `depth`, `types` and `by` choose the nodes, and `title` heads an HTML file.
+        """
         from catalog.graph.render.exports import export
 
-        return export(self.structure, format, depth, types, by)
+        return export(self.structure, format, depth, types, by, title)
 
     def to_networkx(
         self, depth: int | None = None, types: Types | None = None, *, by: By = "module"

@@ -39,13 +39,18 @@ def page(
 
 
 def export(
-    graph: Graph, format: ExportFormat, depth: int | None, types: list[str] | None, by: By
+    graph: Graph,
+    format: ExportFormat,
+    depth: int | None,
+    types: list[str] | None,
+    by: By,
+    title: str,
 ) -> bytes:
     if FORMATS[format].has_edges:
         _check_links(graph, depth, types, by)
     if format == "html":
         _check_html_ops(graph)
-    return graph.export(format, depth, types, by=by).encode()
+    return graph.export(format, depth, types, by=by, title=title).encode()
 
 
 def diff(a: Graph, b: Graph, profiles: list[list[bytes]], *options: Any) -> Diff:

@@ -232,13 +232,16 @@ def test_without_the_built_view_a_notebook_falls_back_to_the_drawing(resnet, mon
 
 def test_the_commands_and_the_server_write_the_same_file(served, http, name, tmp_path):
     saved = json.dumps(document())
-    expected = Graph.from_json(saved).export("html")
+    graph = Graph.from_json(saved)
+    expected = graph.export("html", title=f"{name}:1")
+    assert f"<title>{name}:1</title>" in expected
     (tmp_path / "saved.json").write_text(saved)
     publish(http, name, json.loads(saved))
     served("view", "saved.json")
     served("view", f"{name}:1")
-    served("export", name, "-o", "exported.html")
-    for file in ("saved.html", f"{name}-1.html", "exported.html"):
+    served("export", f"{name}:1", "-o", "exported.html")
+    assert (tmp_path / "saved.html").read_text(encoding="utf-8") == graph.export("html")
+    for file in (f"{name}-1.html", "exported.html"):
         assert (tmp_path / file).read_text(encoding="utf-8") == expected
     sent = http.get(f"/models/{name}/versions/1/export?format=html")
     assert sent.text == expected

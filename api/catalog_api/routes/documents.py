@@ -45,7 +45,8 @@ def export(
     """Give a version's graph document, or a file for another tool."""
     if format != "json" or depth is not None or types is not None:
         units = depth, type_names(types), by
-        content = pool.run(from_document.export, [resolved.graph], format, *units)
+        title = f"{resolved.model}:{resolved.version}"
+        content = pool.run(from_document.export, [resolved.graph], format, *units, title)
     else:
         content = read_document(store, resolved.graph)
     kind = FORMATS[format]

@@ -39,6 +39,8 @@ export interface GraphData {
   ops: Schema<"OpAnswer">[];
   /** What the document is too old to say. */
   unknown: string[];
+  /** The model's name, or else its class's. */
+  title: string;
   mode: string;
   licenses: string;
 }

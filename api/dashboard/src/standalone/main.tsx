@@ -37,7 +37,7 @@ for (const [family, url] of Object.entries(FONTS))
 
 function Standalone() {
   const [model] = data.modules;
-  const name = model?.type ?? "";
+  const name = data.title;
   return (
     <GraphView
       path={{ name, version: data.mode }}

@@ -39,10 +39,10 @@ def _svg(structure: GraphIndex, grouping: Grouping) -> str:
     return write_svg(structure, grouping)
 
 
-def _html(structure: GraphIndex) -> str:
+def _html(structure: GraphIndex, title: str | None = None) -> str:
     from catalog.graph.render.exports.html import write
 
-    return write(structure)
+    return write(structure, title)
 
 
 FORMATS = {
@@ -72,7 +72,12 @@ def format_of(file_name: str) -> str:
 
 
 def export(
-    structure: GraphIndex, name: str, depth: int | None, types: Types | None, by: By = "module"
+    structure: GraphIndex,
+    name: str,
+    depth: int | None,
+    types: Types | None,
+    by: By = "module",
+    title: str | None = None,
 ) -> str:
     check_choice("format", name, list(FORMATS))
     chosen, grouping = FORMATS[name], Grouping(depth, type_list(types), by)
@@ -83,4 +88,6 @@ def export(
         ran = {module.type for module in structure.document.modules if module.calls}
         names = (kind if isinstance(kind, str) else kind.__name__ for kind in grouping.types)
         raise unknown("running layer of the type", ", ".join(names), sorted(ran))
+    if name == "html":
+        return _html(structure, title)
     return chosen.write(structure, grouping) if chosen.has_units else chosen.write(structure)

@@ -62,12 +62,14 @@ _FRAME = (
 )
 
 
-def write(index: GraphIndex) -> str:
+def write(index: GraphIndex, title: str | None = None) -> str:
+    title = title or index.document.modules[0].type
     style, script, licenses = _viewer()
-    data = json.dumps({**graph_data(index), "licenses": licenses}, separators=(",", ":"))
+    content = {**graph_data(index), "title": title, "licenses": licenses}
+    data = json.dumps(content, separators=(",", ":"))
     return _PAGE.format(
         policy=_POLICY,
-        title=escape(printable(index.document.modules[0].type)),
+        title=escape(printable(title)),
         style=style,
         drawing=write_to_fit(index),
         data=_packed(data.encode()),
