@@ -75,8 +75,8 @@ def a_layers_view_is_not_looked_through(m, x):
     return m.c(m.flat(halves(m, x))[:4])
 
 
-@program("a>c b>c")
-def cat_then_slice_keeps_both(m, x):
+@program("a>c")
+def cat_then_slice_keeps_its_own_part(m, x):
     return m.c(torch.cat([m.a(x), m.b(x)], 1)[:, :4])
 
 
