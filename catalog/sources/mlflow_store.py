@@ -9,8 +9,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from catalog.errors import CatalogError, InvalidInput, NotFound, TraceError, Unavailable
 from catalog.sources.extras import import_extra
 from catalog.sources.model_files import is_inside
@@ -61,6 +59,8 @@ def split_name(name: str) -> tuple[str, str | int | None, str | None]:
 
 def read_mlmodel(folder: Path) -> dict[str, Any]:
     """Return the description of a PyTorch model."""
+    import yaml  # Every command loads this module, to tell a source from a model's name.
+
     try:
         fields = yaml.safe_load((folder / MLMODEL).read_bytes())
         flavors = dict(fields["flavors"])

@@ -145,6 +145,8 @@ RULES = {
     "stacked": (lambda m, x: torch.stack([x, x.tanh()], -1).flatten(2), None, [B, L], [0]),
     "einsum": (lambda m, x: torch.einsum("bld,bmd,bme->ble", x, x, x), None, [B, L], [0]),
     "gathered": (lambda m, x: x[torch.arange(len(x)), x.sum(-1).argmax(1)], None, [B], [0]),
+    "cut by a value": (lambda m, x: x[:, : int(x.sum() * 0 + 4)], None, [B, None], [0]),
+    "expanded": (lambda m, x: x + torch.ones(1, 1, 12).expand_as(x), None, [B, L], [0]),
     "masked rows": (lambda m, x: x[x.sum(-1) > 0], None, [None], [0]),
     "grouped queries": (attend, None, [B, L], [0, 1, 2, 3, 8, 10]),
     "fused qkv": (fused_qkv, None, [B, L], [0, 1, 4, 5, 8, 9]),

@@ -171,7 +171,7 @@ def test_the_commands_of_kubernetes_serve_jobs_from_s3(given, servers, api_image
         storage = {**aws, "CATALOG_FILES_URL": "s3://models/catalog"}
         deployment = containers.kubernetes_containers({"catalog": given, "catalog-s3": storage})
         serve_two_jobs(deployment, servers, api_image, tmp_path)
-        assert len(bucket.find("models/catalog")) == 2
+        assert len(bucket.find("models/catalog/v1")) == 2
 
 
 def serve_two_jobs(deployment, servers, api_image, folder):

@@ -95,7 +95,8 @@ def _expand(axes: Propagation, op: Operands, given: list[Dims]) -> list[Dims]:
     may_gain_batch = not any(varies(dim) and size_of(dim) == 1 for dim in dims)
     for at, size in enumerate(shape):
         if len(given) == 2:
-            dims[at] = axes.join([(dims[at], op.inputs[0]), (given[1][at], op.inputs[1])], True)
+            axes.join([(dims[at], op.inputs[0]), (given[1][at], op.inputs[1])])
+            dims[at] = given[1][at]
         elif size != size_of(dims[at]):
             if varies(dims[at]):
                 raise NoRule  # That 1 was not the batch, which a view has put elsewhere.
@@ -228,7 +229,7 @@ def _looked_up(
 def _sliced(axes: Propagation, op: Operands, source: Dim, item: Range) -> Dim:
     total, size = size_of(source), len(range(item.start, item.stop, item.step))
     start, stop = item.written or (None, None)
-    if op.op.volatile:  # A bound came out of a tensor.
+    if op.op.volatile and (item.written or size != total):  # A bound came out of a tensor.
         axes.rearrange(source)
         return (Axis(size, is_free=True),)
     if size == total:
