@@ -10,6 +10,7 @@ from environment import BIN, PYTHON, ROOT, install, run
 
 CHROMIUM = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 FIREFOX = ("firefox-esr", "firefox")
+CORE = ("tests/tracer", "tests/analysis", "tests/axes", "tests/test_document.py")
 LOWEST_VENV = ROOT / ".venv-lowest"
 
 
@@ -61,7 +62,8 @@ def main():
         os.environ["CATALOG_NEO4J_VERSION"] = newest_neo4j()
         os.environ.pop("CATALOG_TEST_HOME", None)  # A later Neo4j would convert it for good.
         print("Testing on Neo4j", os.environ["CATALOG_NEO4J_VERSION"])
-    arguments = arguments or ["--numprocesses=2", "--dist=loadgroup"]
+    if not arguments:
+        arguments = ["--numprocesses=2", "--dist=loadgroup", *(CORE if options.quick else ())]
     if options.quick:
         arguments += ["-m", "not server and not slow"]
     else:

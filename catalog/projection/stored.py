@@ -122,7 +122,7 @@ _FOUND = """
 RETURN m {.path, .index, .depth, .is_layer, .first_op, .last_op, .inputs, .outputs} AS module,
   [(m)-[:HAS_CALL]->(c) |
     c {.name, .path, .index, .number, .depth, .first_op, .last_op, .inputs, .outputs}] AS calls,
-  COLLECT { MATCH (g:Graph {id: $graph}) WHERE g.layout = $layout
+  COLLECT { MATCH (g:Graph {id: $graph}) USING INDEX g:Graph(id) WHERE g.layout = $layout
     RETURN g {.readable, .overlapping, .about, .blind_spots} } AS graph"""
 _BY_PATH = (
     "MATCH (m:Module {graph: $graph, path: $name}) USING INDEX m:Module(graph, path)" + _FOUND
@@ -132,7 +132,8 @@ _BY_ALIAS = (
 WHERE $name IN m.aliases"""
     + _FOUND
 )
-_IS_WHOLE = "MATCH (g:Graph {id: $graph}) WHERE g.layout = $layout RETURN g.id"
+_IS_WHOLE = """MATCH (g:Graph {id: $graph}) USING INDEX g:Graph(id)
+WHERE g.layout = $layout RETURN g.id"""
 
 # Neo4j walks once from each call that is asked about.
 _MOST_WALKS = 32
