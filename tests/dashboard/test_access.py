@@ -78,7 +78,8 @@ def test_the_next_person_gets_nothing_of_the_last(visitor, refusals, stack, name
     editor.fill("RETURN 'private'")
     editor.press("ControlOrMeta+Enter")
     expect(visitor.get_by_role("table", name="Result")).to_contain_text("private")
-    editor.fill("RETURN 'private too'")
+    editor.press("ControlOrMeta+a")
+    visitor.keyboard.insert_text("RETURN 'private too'")
     visitor.get_by_role("link", name="Submit", exact=True).click()
     visitor.get_by_label("Name").fill("private")
     if leaving == "signs out":

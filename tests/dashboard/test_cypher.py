@@ -1,9 +1,13 @@
 from playwright.sync_api import expect
 
 
-def run(page, query):
+def write(page, query):
     page.get_by_role("textbox", name="Query").press("ControlOrMeta+a")
     page.keyboard.insert_text(query)
+
+
+def run(page, query):
+    write(page, query)
     page.keyboard.press("ControlOrMeta+Enter")
 
 
@@ -109,7 +113,7 @@ def test_an_update_changes_only_what_was_touched(page, refusals, stack, resnet, 
     expected = {"query": "RETURN 'b', 2", "display": "chart", "pinned": False, "model": None}
     assert stack.http.get(route).json().items() >= expected.items()
 
-    page.get_by_role("textbox", name="Query").fill("RETURN $limit")
+    write(page, "RETURN $limit")
     page.get_by_role("button", name=f"Update {name}").click()
     dialog.get_by_label("Pin to the overview").check()
     dialog.get_by_role("button", name="Update").click()
@@ -120,7 +124,7 @@ def test_an_update_changes_only_what_was_touched(page, refusals, stack, resnet, 
 def test_numbers_keep_their_type_and_a_typed_model_is_used(page, stack, resnet):
     page.goto(f"/cypher?model={resnet}:2")
     page.get_by_label("Parameters").fill('{"two": 2.0, "big": 9007199254740993}')
-    page.get_by_role("textbox", name="Query").fill("RETURN 1 / $two, $two, $big, $graph")
+    write(page, "RETURN 1 / $two, $two, $big, $graph")
     page.get_by_role("combobox", name="Model for $graph", exact=True).fill(f"{resnet}:1")
     page.get_by_role("button", name="Run").click()
     first = stack.http.get(f"/models/{resnet}/versions/1").json()["graph"]

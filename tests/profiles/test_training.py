@@ -127,6 +127,6 @@ def test_the_peak_on_each_gpu_is_fully_shards(backend, gpus, processes, tmp_path
     peaks = json.loads(printed[0].splitlines()[-1])
     for (batch, train), (real, of_sharded) in zip(SIZES, peaks, strict=True):
         assert plain.peak_bytes(batch, None, train, "sgd", gpus=gpus) == of_sharded
-        # To scatter a block's gradients, gloo copies them. NCCL does not.
-        copy = stored_bytes(blocks().blocks[0].parameters()) if backend == "gloo" and train else 0
+        # To gather a block's weights or scatter its gradients, gloo copies them. NCCL does not.
+        copy = stored_bytes(blocks().blocks[0].parameters()) if backend == "gloo" else 0
         assert 0.95 * (real - copy) < of_sharded < 1.05 * real

@@ -78,7 +78,9 @@ def test_lists_go_by_the_newest_version_that_is_not_archived(http, name):
     model = ok(http.get(f"/models/{name}"))
     assert (model["latest"], model["current"]) == (2, 1)
     assert ok(http.get(f"/models/{name}/versions/latest"))["number"] == 2
-    assert (found(), found(archived=True)) == ((1, False), (2, True))
+    assert found() == (1, False)
+    both = ok(http.get("/search", params={"q": name, "archived": True}))["items"]
+    assert {(m["version"], m["version_archived"]) for m in both} == {(1, False), (2, True)}
     assert [p["version"] for p in ok(http.get("/overview"))["points"] if p["model"] == name] == [1]
 
     ok(http.patch(f"/models/{name}/versions/1", json={"archived": True}))
