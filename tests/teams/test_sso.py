@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -327,15 +328,19 @@ def test_an_address_that_only_userinfo_calls_unverified_is_refused(provider, att
 def account_of(api, provider):
     """Sign in at the provider with other settings than the API's, and return what it vouches."""
 
+    def run(coroutine):
+        with ThreadPoolExecutor(1) as pool:  # Playwright may have a loop running on this thread.
+            return pool.submit(asyncio.run, coroutine).result()
+
     def ask(subject, **settings):
         common = {"oidc_client_id": "catalog", "oidc_client_secret": "shh"}
         settings = SsoSettings(
             oidc_issuer=provider.url, oidc_timeout_seconds=60, **common, **settings
         )
         client = oidc.Provider(settings, api.token)
-        url, started = asyncio.run(client.begin(f"{api.url}/sso/callback", "/"))
+        url, started = run(client.begin(f"{api.url}/sso/callback", "/"))
         (code,) = parse_qs(urlsplit(reach_callback(api.client(), subject, start=url)).query)["code"]
-        return asyncio.run(client.finish(started, code))
+        return run(client.finish(started, code))
 
     return ask
 

@@ -30,12 +30,19 @@ from tests.workers.runners import descendants, factory, is_gone
 def hub():
     """A hub with one model, which notes the files that it is asked for."""
     asked = []
+    files = {
+        "/acme/tiny/resolve/main/config.json": TINY_BERT,
+        f"/api/models/acme/tiny/tree/{'a' * 40}": [
+            {"type": "file", "path": name, "size": 1, "oid": "b" * 40}
+            for name in ("config.json", "model.safetensors", "modeling.py")
+        ],
+    }
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             asked.append(self.path)
-            found = self.path == "/acme/tiny/resolve/main/config.json"
-            body = json.dumps(TINY_BERT).encode() if found else b""
+            found = files.get(self.path.partition("?")[0])
+            body = json.dumps(found).encode() if found else b""
             self.send_response(200 if found else 404)
             self.send_header("ETag", '"1"')
             self.send_header("X-Repo-Commit", "a" * 40)
