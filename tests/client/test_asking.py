@@ -132,3 +132,9 @@ def test_saved_queries(served, model, name):
     assert query in served("query", "show", name).out
     served("query", "delete", name)
     served("query", "run", name, status=2)
+
+
+def test_more_channels_than_a_url_holds(client, model):
+    many, few = (client.coupled(model, "stem", [0] * count + [1]) for count in (1000, 1))
+    assert many["items"] == few["items"]
+    assert {"tensor": "stem.weight", "dim": 0, "indices": [0, 1]} in many["items"]
