@@ -34,23 +34,23 @@ _OP_FIGURES = _fields(*(figure.name for figure in FIGURES))
 _OF_MODULE: dict[Relation, str] = {
     "feeders": f"""\
 MATCH (m:Module)-[e:FEEDS]->(own:Module {{graph: $graph, path: $layer}})
-USING INDEX own:Module(graph, path)
+USING INDEX SEEK own:Module(graph, path)
 RETURN m.path AS path, e.through AS through,
   m {_MODULE} AS module,
   COLLECT {{
     UNWIND e.source_calls AS index
-    MATCH (c:Call {{graph: $graph, index: index}}) USING INDEX c:Call(graph, index)
+    MATCH (c:Call {{graph: $graph, index: index}}) USING INDEX SEEK c:Call(graph, index)
     RETURN c {_CALL}
   }} AS calls
 ORDER BY e.source_step""",
     "consumers": f"""\
 MATCH (own:Module {{graph: $graph, path: $layer}})-[e:FEEDS]->(m:Module)
-USING INDEX own:Module(graph, path)
+USING INDEX SEEK own:Module(graph, path)
 RETURN m.path AS path, e.through AS through,
   m {_MODULE} AS module,
   COLLECT {{
     UNWIND e.target_calls AS index
-    MATCH (c:Call {{graph: $graph, index: index}}) USING INDEX c:Call(graph, index)
+    MATCH (c:Call {{graph: $graph, index: index}}) USING INDEX SEEK c:Call(graph, index)
     RETURN c {_CALL}
   }} AS calls
 ORDER BY e.target_step""",
@@ -58,7 +58,7 @@ ORDER BY e.target_step""",
 _OF_CALLS: dict[Relation, str] = {
     "feeders": f"""\
 MATCH (own:Module {{graph: $graph, path: $layer}})-[:HAS_CALL]->(asked:Call)
-USING INDEX own:Module(graph, path)
+USING INDEX SEEK own:Module(graph, path)
 WHERE asked.name IN $calls
 MATCH (m:Module)-[:HAS_CALL]->(c:Call)-[e:FEEDS]->(asked)
 RETURN m.path AS path, e.through AS through,
@@ -67,7 +67,7 @@ RETURN m.path AS path, e.through AS through,
 ORDER BY c.index""",
     "consumers": f"""\
 MATCH (own:Module {{graph: $graph, path: $layer}})-[:HAS_CALL]->(asked:Call)
-USING INDEX own:Module(graph, path)
+USING INDEX SEEK own:Module(graph, path)
 WHERE asked.name IN $calls
 MATCH (asked)-[e:FEEDS]->(c:Call)<-[:HAS_CALL]-(m:Module)
 RETURN m.path AS path, e.through AS through,
@@ -76,7 +76,7 @@ RETURN m.path AS path, e.through AS through,
 ORDER BY c.index""",
     "upstream": f"""\
 MATCH (own:Module {{graph: $graph, path: $layer}})-[:HAS_CALL]->(asked:Call)
-USING INDEX own:Module(graph, path)
+USING INDEX SEEK own:Module(graph, path)
 WHERE asked.name IN $calls
 MATCH (asked)<-[:FEEDS*]-(c)
 WITH DISTINCT c
@@ -87,7 +87,7 @@ RETURN m.path AS path,
 ORDER BY c.index""",
     "downstream": f"""\
 MATCH (own:Module {{graph: $graph, path: $layer}})-[:HAS_CALL]->(asked:Call)
-USING INDEX own:Module(graph, path)
+USING INDEX SEEK own:Module(graph, path)
 WHERE asked.name IN $calls
 MATCH (asked)-[:FEEDS*]->(c)
 WITH DISTINCT c
@@ -99,19 +99,19 @@ ORDER BY c.index""",
 }
 _TREE = f"""\
 MATCH (top:Module {{graph: $graph, path: $module}})-[:HAS_CHILD*0..]->(m)
-USING INDEX top:Module(graph, path)
+USING INDEX SEEK top:Module(graph, path)
 WHERE $depth IS NULL OR m.depth - top.depth <= $depth
 WITH DISTINCT m ORDER BY m.index SKIP $skip LIMIT $limit
 RETURN m.path AS path, m {{.depth, .aliases, .settings, .shape, .symbolic_shape}} AS details,
   m {_MODULE} AS module"""
 _OPS = f"""\
-MATCH (op:Op {{graph: $graph}}) USING INDEX op:Op(graph, index)
+MATCH (op:Op {{graph: $graph}}) USING INDEX SEEK op:Op(graph, index)
 WHERE $first <= op.index <= $last AND $module IN op.scope
 WITH op ORDER BY op.graph, op.index SKIP $skip LIMIT $limit
 RETURN op {_OP} AS op,
   op {_OP_FIGURES} AS figures,
   COLLECT {{ MATCH (c:Call {{graph: $graph, index: last(op.stack)}})
-    USING INDEX c:Call(graph, index) RETURN c.name }} AS call,
+    USING INDEX SEEK c:Call(graph, index) RETURN c.name }} AS call,
   COLLECT {{ MATCH (t:Tensor)-[r:INPUT_TO]->(op) WHERE r.position IS NOT NULL
     RETURN t.name ORDER BY r.position }} AS inputs,
   COLLECT {{ MATCH (op)-[r:PRODUCES]->(t:Tensor)
@@ -122,17 +122,17 @@ _FOUND = """
 RETURN m {.path, .index, .depth, .is_layer, .first_op, .last_op, .inputs, .outputs} AS module,
   [(m)-[:HAS_CALL]->(c) |
     c {.name, .path, .index, .number, .depth, .first_op, .last_op, .inputs, .outputs}] AS calls,
-  COLLECT { MATCH (g:Graph {id: $graph}) USING INDEX g:Graph(id) WHERE g.layout = $layout
+  COLLECT { MATCH (g:Graph {id: $graph}) USING INDEX SEEK g:Graph(id) WHERE g.layout = $layout
     RETURN g {.readable, .overlapping, .about, .blind_spots} } AS graph"""
 _BY_PATH = (
-    "MATCH (m:Module {graph: $graph, path: $name}) USING INDEX m:Module(graph, path)" + _FOUND
+    "MATCH (m:Module {graph: $graph, path: $name}) USING INDEX SEEK m:Module(graph, path)" + _FOUND
 )
 _BY_ALIAS = (
-    """MATCH (m:Module {graph: $graph}) USING INDEX m:Module(graph)
+    """MATCH (m:Module {graph: $graph}) USING INDEX SEEK m:Module(graph)
 WHERE $name IN m.aliases"""
     + _FOUND
 )
-_IS_WHOLE = """MATCH (g:Graph {id: $graph}) USING INDEX g:Graph(id)
+_IS_WHOLE = """MATCH (g:Graph {id: $graph}) USING INDEX SEEK g:Graph(id)
 WHERE g.layout = $layout RETURN g.id"""
 
 # Neo4j walks once from each call that is asked about.

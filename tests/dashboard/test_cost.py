@@ -38,7 +38,7 @@ def test_the_cost_tab_follows_the_batch_and_colours_the_graph(page, stack, name)
     page.get_by_role("link", name="Show on the graph").click()
     # The Tanh keeps its result: 2,000 floats.
     expect(page.locator(".react-flow__node", has_text="Tanh")).to_contain_text("8 kB")
-    page.get_by_label("Colour by").select_option("time")
+    page.get_by_role("combobox", name="Colour by").select_option("time")
     expect(page.locator(".react-flow__node", has_text="Tanh")).to_contain_text(re.compile("[µm]s"))
 
 
