@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
@@ -69,6 +70,34 @@ def test_a_gpu_keeps_a_reserve_and_advice_fits():
     assert found.memory(fits=limit, gpus=2)["fit"]["fits"]
 
 
+def unseen_by_the_profiler(collective):
+    """Run a collective on copies of its two tensors, in a thread that the profiler does not follow.
+
+    gloo stages data in buffers of its own, which NCCL does not. And if gloo's worker thread is the
+    last to let go of a tensor, the profiler misses that free, and counts the tensor for ever.
+    """
+
+    def on_copies(output, source, **options):
+        result = output.clone()
+        collective(result, source.clone(), **options)
+        output.copy_(result)
+
+    def run(*args, async_op=False, **named):
+        tensors = [*args, *filter(torch.is_tensor, named.values())]
+        options = {name: value for name, value in named.items() if not torch.is_tensor(value)}
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(on_copies, *tensors, **options).result()
+
+    return run
+
+
+# Each under its new name and its old one.
+COLLECTIVES = (
+    *("all_gather_single", "all_gather_into_tensor"),
+    *("reduce_scatter_single", "reduce_scatter_tensor"),
+)
+
+
 def sharded_peaks(backend, gpus, rank, store):
     """Return real peaks under `fully_shard`, and those of a profile of the sharded model."""
     from torch.distributed.fsdp import fully_shard
@@ -76,6 +105,8 @@ def sharded_peaks(backend, gpus, rank, store):
 
     shared = FakeStore() if backend == "fake" else torch.distributed.FileStore(store, gpus)
     torch.distributed.init_process_group(backend, store=shared, rank=rank, world_size=gpus)
+    for name in vars(torch.distributed).keys() & COLLECTIVES:
+        setattr(torch.distributed, name, unseen_by_the_profiler(getattr(torch.distributed, name)))
     mesh = torch.distributed.init_device_mesh("cpu", (gpus,))
     model = blocks()
     for module in (*model.blocks, model):
@@ -127,6 +158,4 @@ def test_the_peak_on_each_gpu_is_fully_shards(backend, gpus, processes, tmp_path
     peaks = json.loads(printed[0].splitlines()[-1])
     for (batch, train), (real, of_sharded) in zip(SIZES, peaks, strict=True):
         assert plain.peak_bytes(batch, None, train, "sgd", gpus=gpus) == of_sharded
-        # To gather a block's weights or scatter its gradients, gloo copies them. NCCL does not.
-        copy = stored_bytes(blocks().blocks[0].parameters()) if backend == "gloo" else 0
-        assert 0.95 * (real - copy) < of_sharded < 1.05 * real
+        assert of_sharded == pytest.approx(real, rel=0.05)
