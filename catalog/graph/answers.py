@@ -311,7 +311,7 @@ class Change(TypedDict):
     what: str
     before: Any
     after: Any
-    # For an op's argument: its own name. `what` may have only its position.
+    # For an op's argument: its name alone.
     name: NotRequired[str]
 
 

@@ -143,7 +143,7 @@ def test_rewiring_alone():
     [
         (lambda m, x: m.a(x) * 2, lambda m, x: m.a(x) * 3, "argument other"),
         (lambda m, x: m.a(x).softmax(dim=0), lambda m, x: m.a(x).softmax(dim=1), "argument dim"),
-        (lambda m, x: m.a(x).view(3, 4), lambda m, x: m.a(x).view(4, 3), "argument 1"),
+        (lambda m, x: m.a(x).view(3, 4), lambda m, x: m.a(x).view(4, 3), "argument shape"),
         (lambda m, x: m.a(x) - x, lambda m, x: x - m.a(x), "inputs"),
         (lambda m, x: m.a(x).chunk(2, 1)[0] + 1, lambda m, x: m.a(x).chunk(2, 1)[1] + 1, "inputs"),
     ],

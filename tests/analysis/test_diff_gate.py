@@ -24,6 +24,7 @@ from tests.analysis.models import (
     weightless,
 )
 from tests.analysis.test_diff import brief, change_lines
+from tests.cases import Net
 
 
 def pair(before, after, **options):
@@ -112,11 +113,55 @@ def test_a_trace_without_a_backward_graph_is_identical():
         (lambda h, x: h[:, 1], lambda h, x: h[:, 2]),
         (lambda h, x: h * 2, lambda h, x: h * 3),
         (lambda h, x: h.view(len(h), 3, 4), lambda h, x: h.view(len(h), 6, 2)),
+        (lambda h, x: h[..., 1:3], lambda h, x: h[..., 2:4]),
+        (lambda h, x: h[:, 0:2], lambda h, x: h[:, 1:3]),
+        (lambda h, x: h.narrow(1, 0, 2), lambda h, x: h.narrow(1, 1, 2)),
     ],
 )
 def test_an_edit_is_not_taken_for_the_batch_that_grew_with_it(before, after):
     a, b = pair(before, before, size=(1, 3, 4))[0], pair(after, after, size=(2, 3, 4))[0]
     assert [op["change"] for op in a.diff(b)["ops"]] == ["changed"]
+
+
+def test_a_slice_that_is_written_to_is_not_taken_for_the_batch_either():
+    def graph(start, batch):
+        def forward(m, x):
+            h = m.a(x)
+            h[:, start : start + 2] = 0
+            return h
+
+        return traced(forward, "a", size=(batch, 3, 4))
+
+    assert brief(graph(0, 1), graph(0, 2)) == {"run": ["input x"]}
+    assert brief(graph(0, 1), graph(1, 2))["ops"] == [("changed", "setitem", "")]
+
+
+def test_a_view_follows_a_batch_and_a_length_whose_product_stays():
+    def graph(batch, length):
+        model = Net("a", embedding=nn.Embedding(5, 4))
+        model.forward = lambda ids: model.embedding(ids).mT.reshape(batch * 2, 2 * length)
+        return catalog.trace(model, torch.ones(batch, length, dtype=torch.long))
+
+    assert list(brief(graph(3, 10), graph(6, 5))) == ["run"]
+
+
+def test_a_slice_of_a_table_follows_the_length_at_either_end():
+    def graph(length):
+        model = Net(tokens=nn.Embedding(5, 4), table=nn.Embedding(20, 4))
+        table = model.table.weight
+        model.forward = lambda ids: model.tokens(ids) + table[:length] + table[20 - length :]
+        return catalog.trace(model, torch.ones(2, length, dtype=torch.long))
+
+    assert list(brief(graph(6), graph(9))) == ["run"]
+
+
+def test_what_was_declared_shows_beside_another_number_of_outputs():
+    def graph(outputs, causal):
+        model = Net("a")
+        model.forward = lambda x: model.a(x).split(4 // outputs, -1)
+        return catalog.trace(model, torch.ones(2, 3, 4), causal=causal)
+
+    assert brief(graph(1, True), graph(2, False))["run"] == ["number of outputs", "causal"]
 
 
 def test_a_config_field_and_the_buffer_made_from_it():

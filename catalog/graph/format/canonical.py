@@ -177,8 +177,8 @@ def copies(document: Document) -> dict[str, str]:
         original = originals.get(before.name, before.name)
         # What a layer passes through is a new tensor on any device, and puts it on that branch.
         passes = op.module in layers and made_in.get(original) != (op.module, op.call)
-        is_alike = (before.shape, before.dtype) == (after.shape, after.dtype)
-        if is_alike and not (passes and after.name in handed_out):
+        has_same_form = (before.shape, before.dtype) == (after.shape, after.dtype)
+        if has_same_form and not (passes and after.name in handed_out):
             originals[after.name] = original
     return originals
 

@@ -61,7 +61,7 @@ def diff_markdown(body: Diff) -> str:
     """Users' names stand only in code blocks and escaped labels, so they can mention no one."""
     parts = ["### Model diff"]
     if body["identical"]:
-        parts.append(f"No change{' outside the ignored modules' * bool(body['ignored'])}.")
+        parts.append("No change outside the ignored modules." if body["ignored"] else "No change.")
     else:
         rows = [
             f"| {BUDGETS[name].label} | {t['before']:,} | {t['after']:,} | {_growth(t)} |"

@@ -30,6 +30,13 @@ def align(first: Sequence[Keys], second: Sequence[Keys], costs: Sequence[float])
 
     An item left over costs 1, and two that share no key are never paired. Among equal choices,
     the earlier items are paired: of three identical blocks and four, the last is the new one.
+
+    With each layer's settings and its type as keys, and costs of 0 and 1:
+
+        first    Linear(4)           ReLU  Linear(2)
+        second   Linear(8)  Dropout  ReLU  Linear(2)     ->  [(0, 0), (1, 2), (2, 3)]
+
+    That costs 1 for the wider Linear, and 1 for the Dropout that is left over.
     """
     shorter = min(len(first), len(second))
     head = next((n for n in range(shorter) if first[n][0] != second[n][0]), shorter)

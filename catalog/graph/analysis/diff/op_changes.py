@@ -1,13 +1,12 @@
 """The functional ops that were added, removed or given other arguments, and the edges between."""
 
 from collections.abc import Hashable, Iterator
-from functools import cached_property
 from typing import Literal
 
 from catalog.graph.analysis.diff.module_changes import differing
 from catalog.graph.analysis.diff.module_match import ComparedGraph
 from catalog.graph.analysis.diff.op_match import OpMatch, describe_op, describe_tensor
-from catalog.graph.analysis.diff.sizes import ChangedSizes, constant_sizes, resizes
+from catalog.graph.analysis.diff.sizes import ChangedSizes
 from catalog.graph.analysis.flow import nearest_units
 from catalog.graph.answers import Change, ChangedModule, ChangedOp, RewiredEdge
 from catalog.graph.document import Op, Tensor
@@ -41,7 +40,7 @@ class OpChanges:
         inputs = _tensors(a, list(match.inputs)), _tensors(b, list(match.inputs.values()))
         self._inputs_differ = _forms(inputs[0]) != _forms(inputs[1])
         self._casts.update((x.dtype, y.dtype) for x, y in zip(*inputs, strict=True))
-        self._sizes = ChangedSizes()
+        self._sizes = ChangedSizes(match)
         self._sizes.add(*inputs)
 
     def __iter__(self) -> Iterator[ChangedOp]:
@@ -67,40 +66,21 @@ class OpChanges:
                 yield _entry("changed", at, op, changes)
             self._sizes.add(_tensors(match.a, before.outputs), _tensors(match.b, op.outputs))
 
-    @cached_property
-    def _only_batch_or_length_differs(self) -> bool:
-        a, b, inputs = self._match.a.index, self._match.b.index, self._match.inputs
-        return constant_sizes(a, inputs) == constant_sizes(b, inputs.values())
-
-    def _is_resized(self, before: Op, after: Op) -> bool:
-        """Say whether two ops would differ at one batch and length."""
-        if not (after.outputs and before.outputs and self._only_batch_or_length_differs):
-            return False
-        first, second = resizes(self._match.a.index, before), resizes(self._match.b.index, after)
-        return first is not None and second is not None and first != second
-
     def _changes(self, before: Op, after: Op) -> Iterator[Change]:
         match, comparison = self._match, self._match.comparison
         taken = _tensors(match.a, before.inputs), _tensors(match.b, after.inputs)
         self._sizes.add(*taken)
-        is_fed_alike = not self._inputs_differ and sorted(_forms(taken[0])) == sorted(
-            _forms(taken[1])
-        )
+        forms = [sorted(_forms(tensors)) for tensors in taken]
+        is_fed_alike = not self._inputs_differ and forms[0] == forms[1]
         arguments = comparison.arguments(before, after)
         for key, (was, now) in arguments.items():
             follows = (
                 (self._modes_differ and key in ("training", "train", "dropout_p"))
                 or (isinstance(was, str) and isinstance(now, str) and (was, now) in self._casts)
-                or (
-                    not is_fed_alike
-                    and self._sizes.explain(canonical.op_name(after), key, was, now)
-                    and not self._is_resized(before, after)
-                )
+                or (not is_fed_alike and self._sizes.explain(before, after, key, was, now))
             )
             if not follows:
-                place = _written_position(before, after) if len(arguments) == 1 else None
-                change: Change = {"what": f"argument {place or key}", "before": was, "after": now}
-                yield change | {"name": key}
+                yield {"what": f"argument {key}", "before": was, "after": now, "name": key}
         if is_fed_alike and not arguments and not comparison.has_varying_size(before, after):
             made = _tensors(match.a, before.outputs), _tensors(match.b, after.outputs)
             for number, (first, second) in enumerate(zip(*made, strict=False)):
@@ -149,12 +129,6 @@ def _entry(
         "source": op.source,
         "changes": changes,
     }
-
-
-def _written_position(before: Op, after: Op) -> str | None:
-    """Return the first differing argument that `Op.arguments` knows only by its position."""
-    shared = (key for key in before.arguments if key.isdecimal() and key in after.arguments)
-    return next((key for key in shared if before.arguments[key] != after.arguments[key]), None)
 
 
 def _tensors(side: ComparedGraph, names: list[str]) -> list[Tensor]:
@@ -218,22 +192,24 @@ class _Wiring:
             for source in sorted(sources - other.possible[target], key=self._tensors.__getitem__):
                 name = self._tensors[source]
                 ends = index.producers.get(name), None if target is None else own[target]
-                if all(at is None or index.document.ops[at].module not in ignored for at in ends):
-                    yield (
-                        source,
-                        {
-                            "change": change,
-                            "source": describe_tensor(index, name),
-                            "target": "output"
-                            if target is None
-                            else describe_op(index, own[target]),
-                            "module": "" if target is None else self._second[target].module,
-                            "index": target,
-                        },
-                    )
+                if any(at is not None and index.document.ops[at].module in ignored for at in ends):
+                    continue
+                edge: RewiredEdge = {
+                    "change": change,
+                    "source": describe_tensor(index, name),
+                    "target": "output" if target is None else describe_op(index, own[target]),
+                    "module": "" if target is None else self._second[target].module,
+                    "index": target,
+                }
+                yield source, edge
 
     def _sources(self, *, through_lone_modules: bool) -> dict[int | None, frozenset[Hashable]]:
-        """For each shared op, what feeds it when this version's own ops are seen through."""
+        """For each shared op, what feeds it when this version's own ops are seen through.
+
+        Say that `b(a(x))` became `b(new(a(x)) * 2)`, where `new` is a layer. In the second version
+        nothing shared feeds `b`, since `new` is in the way. With `through_lone_modules`, `a` does.
+        So the first version's edge from `a` to `b` is not missing, and the second has no new one.
+        """
         index, document = self._side.index, self._side.document
         shared = self._ops
         paired_calls = {(document.ops[at].module, document.ops[at].call) for at in shared}

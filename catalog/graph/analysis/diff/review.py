@@ -99,7 +99,7 @@ def _ops(body: Diff, match: OpMatch) -> Iterator[_Item]:
         place = module_name(path)
         if change != "changed" and len(entries) >= _OPS_ON_ONE_LINE_FROM:
             names = Counter(entry["name"] for _, entry in sorted(entries, key=lambda e: -e[0]))
-            detail = ", ".join(name + f" ×{n}" * (n > 1) for name, n in names.items())
+            detail = ", ".join(f"{name} ×{n}" if n > 1 else name for name, n in names.items())
             weight = _share(body, 0, sum(flops for flops, _ in entries))
             first = entries[0][1]["index"]
             yield _Item(rank, _SIGNS[change], f"ops in {place}", detail, path, weight, op=first)
@@ -154,7 +154,7 @@ def _line(group: list[_Item]) -> ReviewLine:
     subject = some([_merged(subjects) for subjects in by_pattern.values()])
     if first.params is not None:
         params = counted(sum(item.params or 0 for item in group), "parameter")
-        subject += f" ({first.type}, {params}{' in all' * (len(group) > 1)})"
+        subject += f" ({first.type}, {params}{' in all' if len(group) > 1 else ''})"
     elif first.type:
         subject += f" ({first.type})"
     numbers = _varying_numbers(item.subject for item in group) if len(by_pattern) == 1 else []

@@ -155,9 +155,9 @@ def run_changes(match: OpMatch) -> Iterator[Change]:
         yield from differing("number of outputs", len(a.outputs), len(b.outputs))
     else:
         yield from differing("output names", *match.comparison.output_names())
-        for name, values in match.comparison.declared().items():
-            yield from differing(name, *values)
         yield from reordered(match, "outputs", a.outputs, b.outputs)
+    for name, values in match.comparison.declared().items():
+        yield from differing(name, *values)
     yield from _gradients(match)
 
 
