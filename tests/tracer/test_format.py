@@ -37,6 +37,17 @@ def as_version(graph, version):
     return catalog.Graph.from_json(msgspec.json.encode(older.lower(graph.document, version)))
 
 
+def test_the_records_that_older_versions_share_with_today_keep_their_fields():
+    shared = (older.BlindSpot, older.Call, older.GradOp, older.Output, older.Unregistered)
+    assert [" ".join(record.__struct_fields__) for record in shared] == [
+        "kind module source detail",
+        "module number parent via inputs outputs arguments",
+        "name op feeds leaves",
+        "name tensor reads",
+        "type module source params trainable_params",
+    ], "Copy the record as it was into format/older.py."
+
+
 # The code, its index, and the older versions whose text has only that reading.
 @pytest.mark.parametrize(
     ("run", "index", "lifted_from"),

@@ -1,14 +1,15 @@
 """The readers of format versions 1 and 2. Each lifts a document to today's types.
 
-These records are frozen: they decide the bytes and ids of stored files.
+These records are frozen: they decide the bytes and ids of stored files. Those that no version has
+changed are today's. Before changing one of them, copy it here.
 """
 
 import re
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
-from catalog.graph.document import Document, Gap, Op
+from catalog.graph.document import BlindSpot, Call, Document, Gap, GradOp, Op, Output, Unregistered
 
 _SLICE = re.compile(r"(-?\d{1,18})?:(-?\d{1,18})?(?::(-?\d{1,18}))?")
 
@@ -60,24 +61,10 @@ class OpV1(_Record):
     via: str | None = None
 
 
-class GradOp(_Record):
-    name: str
-    op: int | None = None
-    feeds: list[int] = []
-    leaves: list[str] = []
-
-
 class BackwardV1(_Record):
     ops: list[GradOp] = []
     unreached: list[str] = []
     hidden: list[str] = []
-
-
-class BlindSpot(_Record):
-    kind: Literal["escape", "untracked_write", "unseen_call"]
-    module: str
-    source: str | None = None
-    detail: str = ""
 
 
 class DocumentV1(_Record):
@@ -115,30 +102,6 @@ class OpV2(OpV1):
     backward_flops: int | None = 0
 
 
-class Call(_Record):
-    module: str
-    number: int = 0
-    parent: int | None = None
-    via: str | None = None
-    inputs: dict[str, str] = {}
-    outputs: dict[str, str] = {}
-    arguments: dict[str, Any] = {}
-
-
-class Output(_Record):
-    name: str
-    tensor: str
-    reads: list[str] = []
-
-
-class Unregistered(_Record):
-    type: str
-    module: str
-    source: str | None = None
-    params: int = 0
-    trainable_params: int = 0
-
-
 class BackwardV2(BackwardV1):
     loss: str | None = None
 
@@ -159,18 +122,6 @@ class DocumentV2(_Record):
     unregistered: list[Unregistered] | None = None
 
 
-_GAPS_V1: frozenset[Gap] = frozenset(
-    (
-        "arguments",
-        "inputs",
-        "outputs",
-        "packed_weights",
-        "quantized_dtypes",
-        "flops",
-        "blind_spots",
-        "gradients",
-    )
-)
 RECORDS: dict[int, type[DocumentV1 | DocumentV2]] = {1: DocumentV1, 2: DocumentV2}
 
 
@@ -178,7 +129,7 @@ def lift(stored: DocumentV1 | DocumentV2) -> Document:
     """Return an older document in today's types, with all that it did not record as unknown."""
     document = msgspec.convert(stored, Document, from_attributes=True)
     if isinstance(stored, DocumentV1):
-        document.gaps = _GAPS_V1
+        document.gaps = frozenset(get_args(Gap))
         for module in document.modules:
             module.config = module.volatile = None
         for tensor in document.tensors:
