@@ -99,7 +99,7 @@ def test_lists_that_are_walked_in_step_give_way_to_their_members():
     assert view(graph, reveal="acts")["selected"] == view(graph, reveal="acts.0")["selected"]
 
 
-def test_a_long_loop_is_folded_and_the_limit_says_what_it_hides():
+def test_a_long_loop_is_folded_and_the_limit_says_what_it_hides(monkeypatch):
     def forward(m, x):
         for _ in range(200):
             x = m.cell(x).tanh()
@@ -110,14 +110,16 @@ def test_a_long_loop_is_folded_and_the_limit_says_what_it_hides():
     step = ["cell", "tanh"]
     assert labels(drawn) == ["x", *step, "steps 1–198", *step, "output"]
     assert networkx.is_directed_acyclic_graph(flow(drawn))
-    capped = view(graph, [drawn["nodes"][3]["id"]], limit=20)
+    monkeypatch.setenv("CATALOG_VIEW_MAX_NODES", "20")
+    capped = view(graph, [drawn["nodes"][3]["id"]])
     assert (len(capped["nodes"]), capped["hidden"]) == (20, 186)
     assert ("186 more, not drawn", "cell") in edges(capped)
     assert "Not drawn: 186 nodes" in capped["notes"][0]
 
 
-def test_a_revealed_layer_is_drawn_whatever_the_limit():
-    drawn = view(vision("resnet18"), reveal="layer4.1.bn2", limit=5)
+def test_a_revealed_layer_is_drawn_whatever_the_limit(monkeypatch):
+    monkeypatch.setenv("CATALOG_VIEW_MAX_NODES", "5")
+    drawn = view(vision("resnet18"), reveal="layer4.1.bn2")
     assert labels(drawn, id=drawn["selected"]) == ["bn2"]
 
 

@@ -88,7 +88,7 @@ def is_acyclic(drawn_edges):
 
 
 @pytest.mark.parametrize("seed", range(15))
-def test_a_view_has_the_edges_of_the_ops_and_no_cycle(seed):
+def test_a_view_has_the_edges_of_the_ops_and_no_cycle(seed, monkeypatch):
     rng = random.Random(seed)
     graph = graph_of(generated(rng))
     made_by = {name: at for at, op in enumerate(graph.ops) for name in op.outputs}
@@ -106,9 +106,10 @@ def test_a_view_has_the_edges_of_the_ops_and_no_cycle(seed):
         }
         assert drawn["hidden"] or sum(node["flops"] for node in closed) == graph.modules[0].flops
         assert is_acyclic(drawn["edges"])
+    monkeypatch.setenv("CATALOG_VIEW_MAX_NODES", "25")
     for grad in (False, True):
         reveal = rng.choice(graph.modules).path
-        for drawn in random_views(lambda o: view(graph, o, reveal, grad, limit=25), rng):  # noqa: B023
+        for drawn in random_views(lambda o: view(graph, o, reveal, grad), rng):  # noqa: B023
             assert is_acyclic(drawn["edges"])
             assert len({node["id"] for node in drawn["nodes"]}) == len(drawn["nodes"])
 
@@ -154,7 +155,7 @@ def test_each_listed_change_is_marked_and_can_be_opened_to(seed):
 
         opened = []
         while True:
-            drawn = compare(a, b, opened, limit=10**6)
+            drawn = compare(a, b, opened)
             assert is_acyclic(edge for edge in drawn["edges"] if edge["change"] != "removed")
             closed = [n["id"] for n in drawn["nodes"] if n["expandable"] and n["change"]]
             if set(closed) <= set(opened):

@@ -4,7 +4,7 @@ import math
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,9 +15,6 @@ from catalog.graph.analysis import items
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.answers import Listing, TensorItem
 from catalog.graph.document import Tensor
-
-# The calls that an op runs in, outermost first: each with its module's name.
-_Stack = tuple[tuple[Hashable, str], ...]
 
 
 class CrossingTensor(TensorItem):
@@ -51,7 +48,9 @@ class CutsAnswer(Listing):
     max_tensors: int
 
 
-class Place(NamedTuple):
+class Boundary(NamedTuple):
+    """The place just before an op, where a module's call ends or begins."""
+
     op: int
     after: str | None
     # The modules that begin here, outermost first.
@@ -82,7 +81,7 @@ class Crossings:
             for name, last in last_use.items()
             if name in structure.producers or structure.tensors[name].role == "input"
         }
-        self.places = list(self._places())
+        self.boundaries = list(self._boundaries())
 
     def at(self, positions: list[int]) -> Iterator[list[CrossingTensor]]:
         """Yield the tensors that cross each of some ascending positions."""
@@ -97,13 +96,12 @@ class Crossings:
     def usual_width(self) -> int:
         """Return the fewest tensors at which the cuts leave no half of the model in one piece."""
         count = len(self._structure.document.ops)
-        widths = sorted({max(1, place.width) for place in self.places})
 
-        def is_enough(width: int) -> bool:
-            ends = [0, *(place.op for place in self.places if place.width <= width), count]
+        def is_enough(cuts: list[Boundary]) -> bool:
+            ends = [0, *(cut.op for cut in cuts), count]
             return max(b - a for a, b in pairwise(ends)) <= count / 2
 
-        return widths[bisect_left(widths[:-1], True, key=is_enough)] if widths else 1
+        return least_width(self.boundaries, is_enough)
 
     def _item(self, name: str) -> CrossingTensor:
         tensor = self._structure.tensors[name]
@@ -113,21 +111,33 @@ class Crossings:
             "auxiliary": name not in self._main,
         }
 
-    def _places(self) -> Iterator[Place]:
+    def _boundaries(self) -> Iterator[Boundary]:
         changes: dict[int, int] = defaultdict(int)
         for name, (first, last) in self._spans.items():
             if name in self._main and first <= last:
                 changes[first] += 1
                 changes[last + 1] -= 1
-        stacks = _stacks(self._structure)
+        calls, stacks = self._structure.calls.calls, self._structure.calls.stacks
+        # Leave out the root, and containers that are never called, such as a ModuleList.
+        real = {at for at, call in enumerate(calls) if call.path and call.module.calls}
         width = changes[0]
-        for position in range(1, len(stacks)):
+        for position, (old, new) in enumerate(pairwise(stacks), 1):
             width += changes[position]
-            old, new = stacks[position - 1], stacks[position]
-            if old != new:
-                ended = [call[1] for call in old if call not in new]
-                begun = [call[1] for call in new if call not in old]
-                yield Place(position, next(iter(ended), None), begun, width)
+            ended = [calls[at].path for at in old if at in real and at not in new]
+            begun = [calls[at].path for at in new if at in real and at not in old]
+            if ended or begun:
+                yield Boundary(position, next(iter(ended), None), begun, width)
+
+
+def within(boundaries: Sequence[Boundary], width: int) -> list[Boundary]:
+    return [boundary for boundary in boundaries if boundary.width <= width]
+
+
+def least_width(boundaries: Sequence[Boundary], is_enough: Callable[[list[Boundary]], bool]) -> int:
+    """Return the least width within which the boundaries are enough, or else the largest."""
+    widths = sorted({max(1, boundary.width) for boundary in boundaries}) or [1]
+    at = bisect_left(widths[:-1], True, key=lambda width: is_enough(within(boundaries, width)))
+    return widths[at]
 
 
 def cuts(structure: GraphIndex, max_tensors: int | None = None) -> CutsAnswer:
@@ -135,7 +145,7 @@ def cuts(structure: GraphIndex, max_tensors: int | None = None) -> CutsAnswer:
         raise InvalidInput(f"max_tensors must be at least 1, not {max_tensors}.")
     crossings = Crossings(structure)
     limit = max_tensors or crossings.usual_width()
-    places = [place for place in crossings.places if place.width <= limit]
+    places = within(crossings.boundaries, limit)
     return {
         "items": [
             {
@@ -166,24 +176,3 @@ def tensor_bytes(tensor: Tensor) -> int | None:
 def total_bytes(tensors: list[CrossingTensor]) -> int | None:
     sizes = [tensor["bytes"] for tensor in tensors]
     return None if None in sizes else sum(size or 0 for size in sizes)
-
-
-def _stacks(structure: GraphIndex) -> list[_Stack]:
-    document = structure.document
-    if document.calls is None:
-        # Version 1 has no calls, so a module is taken to run inside the ones that own it.
-        return [
-            tuple(
-                ((path, op.call if path == op.module else 0), path)
-                for path in scope[1:]
-                if structure.modules[path].calls
-            )
-            for op, scope in zip(document.ops, structure.scopes, strict=True)
-        ]
-    by_position: list[_Stack] = []
-    by_name: dict[tuple[str, int], _Stack] = {}
-    for position, call in enumerate(document.calls):
-        above = () if call.parent is None else by_position[call.parent]
-        by_position.append((*above, (position, call.via or call.module)) if call.module else above)
-        by_name[call.module, call.number] = by_position[-1]
-    return [by_name.get((op.module, op.call), ()) for op in document.ops]

@@ -1,7 +1,6 @@
 """Chooses the split points of a pipeline."""
 
 import math
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, takewhile
@@ -11,7 +10,14 @@ from typing_extensions import TypedDict
 
 from catalog.errors import InvalidInput
 from catalog.graph.analysis import items
-from catalog.graph.analysis.cuts import Crossings, CrossingTensor, Place, total_bytes
+from catalog.graph.analysis.cuts import (
+    Boundary,
+    Crossings,
+    CrossingTensor,
+    least_width,
+    total_bytes,
+    within,
+)
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.answers import Listing
 from catalog.graph.formatting import counted
@@ -163,32 +169,29 @@ def _costs(
     return profile.stage_costs(structure, by, batch, length)
 
 
-def _choose(structure: GraphIndex, crossings: Crossings, costs: Costs, count: int) -> list[Place]:
-    places = [place for place in crossings.places if _split_point(structure, place)]
+def _choose(
+    structure: GraphIndex, crossings: Crossings, costs: Costs, count: int
+) -> list[Boundary]:
+    places = [place for place in crossings.boundaries if _split_point(structure, place)]
     if len(places) < count - 1:
         raise InvalidInput(
             f"This model splits into at most {counted(len(places) + 1, 'stage')}. A stage must "
             "begin with a module that runs once."
         )
 
-    def segments(among: list[Place]) -> list[Segment]:
+    def segments(among: list[Boundary]) -> list[Segment]:
         return _segments(structure, costs, [place.op for place in among])
 
     good_enough = bottleneck(segments(places), count) * _WORTH_A_WIDER_CUT
 
-    def within(width: int) -> list[Place]:
-        return [place for place in places if place.width <= width]
-
-    def is_enough(width: int) -> bool:
-        narrow = within(width)
+    def is_enough(narrow: list[Boundary]) -> bool:
         return len(narrow) >= count - 1 and bottleneck(segments(narrow), count) <= good_enough
 
-    widths = sorted({max(1, place.width) for place in places})
-    narrow = within(widths[bisect_left(widths[:-1], True, key=is_enough)]) if widths else []
+    narrow = within(places, least_width(places, is_enough))
     return [narrow[start - 1] for start in partition(segments(narrow), count)]
 
 
-def _split_point(structure: GraphIndex, place: Place) -> str | None:
+def _split_point(structure: GraphIndex, place: Boundary) -> str | None:
     """A split point marks a module's `forward`, so one that runs twice would split twice."""
     return next((name for name in place.beginning if structure.modules[name].calls == 1), None)
 

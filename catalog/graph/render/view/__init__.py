@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from typing import Protocol
 from weakref import WeakKeyDictionary
 
-from catalog.errors import InvalidInput
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.answers import Lighting, View
 from catalog.graph.render.view.comparison import comparison
@@ -39,15 +38,11 @@ _COMPARISONS: WeakKeyDictionary[_Graph, tuple[str, NodeTree]] = WeakKeyDictionar
 
 
 def view(
-    graph: _Graph,
-    open: Iterable[str] = (),
-    reveal: str | None = None,
-    grad: bool = False,
-    limit: int | None = None,
+    graph: _Graph, open: Iterable[str] = (), reveal: str | None = None, grad: bool = False
 ) -> View:
     """`open` holds node ids, and unknown ones are ignored. `reveal` names a module or a call."""
     notes: list[str] = []
-    visible, _ = _visible(graph, open, reveal, grad, limit, notes)
+    visible, _ = _visible(graph, open, reveal, grad, notes)
     return visible.view(DrawingSettings.load().view_max_edges, notes)
 
 
@@ -60,7 +55,7 @@ def lighting(
     direct: bool = True,
 ) -> Lighting:
     """Say what flows into and out of a view's `node`, or else of the calls that `reveal` names."""
-    visible, calls = _visible(graph, open, reveal, grad, None, [])
+    visible, calls = _visible(graph, open, reveal, grad, [])
     return light(visible, calls, node, direct=direct)
 
 
@@ -84,7 +79,6 @@ def compare(
     a: _Graph,
     b: _Graph,
     open: Iterable[str] | None = None,
-    limit: int | None = None,
     reveal: str | None = None,
     removed: bool = False,
 ) -> View:
@@ -96,32 +90,21 @@ def compare(
     if tree is None or first != a.id:
         tree = NodeTree(comparison(a.structure, b.structure))
         _COMPARISONS[b] = (a.id, tree)
-    limit = _limit(limit)
+    settings = DrawingSettings.load()
     if open is None:
-        open = around_changes(tree, min(limit, _READABLE_NODES))
+        open = around_changes(tree, min(settings.view_max_nodes, _READABLE_NODES))
     notes: list[str] = []
     selected = None if reveal is None else find_change(tree, reveal, removed=removed, notes=notes)
-    visible = VisibleSubgraph(tree, open, selected, limit)
-    return visible.view(DrawingSettings.load().view_max_edges, notes)
+    visible = VisibleSubgraph(tree, open, selected, settings.view_max_nodes)
+    return visible.view(settings.view_max_edges, notes)
 
 
 def _visible(
-    graph: _Graph,
-    open: Iterable[str],
-    reveal: str | None,
-    grad: bool,
-    limit: int | None,
-    notes: list[str],
+    graph: _Graph, open: Iterable[str], reveal: str | None, grad: bool, notes: list[str]
 ) -> tuple[VisibleSubgraph, list[TreeNode]]:
     trees = _TREES.setdefault(graph, {})
     if grad not in trees:
         trees[grad] = NodeTree((backward if grad else forward)(graph.structure))
     calls = find_calls(trees[grad], reveal, notes) if reveal else []
-    return VisibleSubgraph(trees[grad], open, next(iter(calls), None), _limit(limit)), calls
-
-
-def _limit(limit: int | None) -> int:
-    if limit is not None and limit < 1:
-        raise InvalidInput(f"The limit must be at least 1, not {limit}.")
-    most = DrawingSettings.load().view_max_nodes
-    return min(limit or most, most)
+    limit = DrawingSettings.load().view_max_nodes
+    return VisibleSubgraph(trees[grad], open, next(iter(calls), None), limit), calls

@@ -125,7 +125,7 @@ def _mark_edges(diagram: DiagramGraph, match: OpMatch) -> None:
     ]
     diagram.removed_edges = [
         edge
-        for edge in diagram.former_edges or ()
+        for edge in diagram.former_edges
         if not lone.isdisjoint(edge[:2]) or ("removed", *edge[:2]) in listed
     ]
 

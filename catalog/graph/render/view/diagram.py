@@ -11,7 +11,7 @@ from catalog.graph.analysis.flow import Flow, Unit, nearest_units
 from catalog.graph.analysis.index import GraphIndex, reverse
 from catalog.graph.analysis.items import blind_ops
 from catalog.graph.answers import Shape, SymbolicShape, ViewChange
-from catalog.graph.document import Call, Module, Op, Output, Tensor
+from catalog.graph.document import Module, Op, Output, Tensor
 from catalog.graph.formatting import some
 
 
@@ -58,34 +58,27 @@ def uncalled_frames(index: GraphIndex, name: str) -> tuple[Frame, ...]:
 
 def op_frames(index: GraphIndex) -> Iterator[tuple[Frame, ...]]:
     """Yield the frames of each op."""
-    calls = index.document.calls or []
-    positions = {(call.module, call.number): at for at, call in enumerate(calls)}
-    named = index.calls
 
     @cache
     def frames(name: str, number: int, stack: Stack) -> tuple[Frame, ...]:
-        names = {named.calls[at].path: named.calls[at].name for at in stack}
+        calls = [index.calls.calls[at] for at in stack]
+        names = {call.path: call.name for call in calls}
         found = [f._replace(name=names.get(f.key)) for f in uncalled_frames(index, name)]
         if found and found[-1].module.is_layer:
             found[-1] = found[-1]._replace(call=number)
-        at = positions.get((index.modules[name].path, number))
-        running: dict[str, Call] = {}
-        while at is not None:
-            running.setdefault(calls[at].module, calls[at])
-            at = calls[at].parent
+        running = {call.module.path: call.recorded for call in calls if call.recorded}
         for depth, frame in enumerate(found):
             if call := running.get(frame.module.path):
-                found[depth] = frame._replace(call=call.number, result=_result(index, call))
+                result = _result(index, next(iter(call.outputs.values()), None))
+                found[depth] = frame._replace(call=call.number, result=result)
         return tuple(found)
 
-    ops = zip(index.document.ops, named.stacks, strict=True)
+    ops = zip(index.document.ops, index.calls.stacks, strict=True)
     return (frames(op.via or op.module, op.call, stack) for op, stack in ops)
 
 
-def _result(index: GraphIndex, call: Call) -> Result | None:
-    for name in call.outputs.values():
-        return Result(_shapes(index, name), index.producers.get(name, -1))
-    return None
+def _result(index: GraphIndex, tensor: str | None) -> Result | None:
+    return Result(_shapes(index, tensor), index.producers.get(tensor, -1)) if tensor else None
 
 
 @dataclass(eq=False)
@@ -156,7 +149,7 @@ class DiagramGraph:
     routes: Routes
     is_backward: bool = False
     # The rest is for a comparison. These are the first version's edges, between the same ids.
-    former_edges: list[Edge] | None = None
+    former_edges: list[Edge] = field(default_factory=list)
     # Those of `edges`, and those of `former_edges`, that are marked as changes.
     added_edges: list[Edge] = field(default_factory=list)
     removed_edges: list[Edge] = field(default_factory=list)

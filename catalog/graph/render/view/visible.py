@@ -245,16 +245,11 @@ def edges_between(
     diagram: DiagramGraph, drawn_in: Mapping[str, str], order: list[str]
 ) -> list[ViewEdge]:
     """`drawn_in` maps each op, input and output to its node. `order` follows the flow."""
-    present = _lifted(diagram.edges, drawn_in)
-    added: Collection[Pair] = ()
-    removed: dict[Pair, Shapes | None] = {}
-    skips = _skips(present, order)
-    if diagram.former_edges is not None:
-        former = _lifted(diagram.former_edges, drawn_in)
-        added = _lifted(diagram.added_edges, drawn_in).keys() - former.keys()
-        listed = _lifted(diagram.removed_edges, drawn_in)
-        removed = {pair: shape for pair, shape in listed.items() if pair not in present}
-        skips |= _skips(former, order) & removed.keys()
+    present, former = _lifted(diagram.edges, drawn_in), _lifted(diagram.former_edges, drawn_in)
+    added = _lifted(diagram.added_edges, drawn_in).keys() - former.keys()
+    listed = _lifted(diagram.removed_edges, drawn_in)
+    removed = {pair: shape for pair, shape in listed.items() if pair not in present}
+    skips = _skips(present, order) | (_skips(former, order) & removed.keys())
     return [
         {
             "source": pair[0],
