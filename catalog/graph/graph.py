@@ -1,4 +1,4 @@
-"""The public face of a graph document. Methods import their parts, so that this loads quickly."""
+"""The public face of a graph document. The diff and the exports are imported on first use."""
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -6,18 +6,17 @@ from typing import TYPE_CHECKING, Any, cast
 
 from catalog.errors import InvalidInput, NotFound, unknown
 from catalog.graph import answers
-from catalog.graph.analysis import dimensions, listings, walks
+from catalog.graph.analysis import dimensions, listings, questions, walks
+from catalog.graph.analysis.cuts import CutsAnswer, cuts
 from catalog.graph.analysis.flow import Flow, Relation
 from catalog.graph.analysis.index import GraphIndex, Types, type_list
+from catalog.graph.analysis.stages import Balance, Measurements, StagesAnswer, stages
 from catalog.graph.answers import By
 from catalog.graph.document import BlindSpot, Document, GradOp, Invariant, Module, Op, Tensor
-from catalog.graph.format import codec
+from catalog.graph.format import canonical, codec
 
 if TYPE_CHECKING:
     import networkx
-
-    from catalog.graph.analysis.cuts import CutsAnswer
-    from catalog.graph.analysis.stages import Balance, Measurements, StagesAnswer
 
 
 class Graph:
@@ -56,9 +55,7 @@ class Graph:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the structure alone."""
-        from catalog.graph.format.canonical import fingerprint
-
-        return fingerprint(self.document)
+        return canonical.fingerprint(self.document)
 
     @property
     def modules(self) -> list[Module]:
@@ -103,9 +100,8 @@ class Graph:
 
     def ask(self, question: str, /, *values: Any, limit: int | None = None, **named: Any) -> Any:
         """Answer any question in the table by its name, with the body that HTTP gives."""
-        from catalog.graph.analysis.questions import answer, bind
-
-        return answer(self.structure, question, bind(question, values, named), limit)
+        arguments = questions.bind(question, values, named)
+        return questions.answer(self.structure, question, arguments, limit)
 
     def edges(
         self, depth: int | None = None, types: Types | None = None, *, by: By = "module"
@@ -223,24 +219,20 @@ class Graph:
         """Return each set of layers whose channels go together, or those of one layer's result."""
         return dimensions.channel_groups(self.structure, layer)
 
-    def cuts(self, max_tensors: int | None = None) -> "CutsAnswer":
+    def cuts(self, max_tensors: int | None = None) -> CutsAnswer:
         """Return the places between modules that few tensors cross, with those tensors."""
-        from catalog.graph.analysis.cuts import cuts
-
         return cuts(self.structure, max_tensors)
 
     def stages(
         self,
         count: int,
-        by: "Balance" = "params",
-        profile: "Measurements | None" = None,
+        by: Balance = "params",
+        profile: Measurements | None = None,
         *,
         batch: int | None = None,
         length: int | None = None,
-    ) -> "StagesAnswer":
+    ) -> StagesAnswer:
         """Balance pipeline stages by "params" or "flops", or a profile's "memory" or "seconds"."""
-        from catalog.graph.analysis.stages import stages
-
         return stages(self.structure, count, by, profile, batch, length)
 
     def findings(self) -> answers.FindingsAnswer:
@@ -253,7 +245,7 @@ class Graph:
         *,
         ignore: str | Iterable[str] = (),
         max: Mapping[str, str] | None = None,
-    ) -> "answers.Diff":
+    ) -> answers.Diff:
         """Return what changed from this graph to `other`, outside the modules that match `ignore`.
 
         `max` limits how far totals may grow, as in `{"flops": "+5%"}`. See the answer's `budgets`.
@@ -269,7 +261,7 @@ class Graph:
 
     def export(
         self,
-        format: "answers.ExportFormat",
+        format: answers.ExportFormat,
         depth: int | None = None,
         types: Types | None = None,
         *,

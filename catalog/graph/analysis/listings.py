@@ -91,7 +91,8 @@ def costliest(index: GraphIndex, by: Cost = "flops") -> ModulesAnswer:
         is_partial = unknown is not None and totals[unknown] > 0
         if layer.is_layer and (totals[by] or is_partial):
             costs[layer.path] = totals[by]
-            partial += [layer.path] * is_partial
+            if is_partial:
+                partial.append(layer.path)
     ranked = sorted(costs, key=lambda path: -costs[path])
     found = [items.module_item(index, index.modules[path]) for path in ranked]
     body = {"items": found, "uncounted_layers": partial, **items.listing(index.document)}

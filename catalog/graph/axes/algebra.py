@@ -230,8 +230,10 @@ class Algebra:
         wanted = deque(size for size in sizes if size > 1)
         new = [wanted.popleft()]
         while (have := size_of(old)) != (need := prod(new)):
-            if have < need or have % need:
-                old.append(pending.popleft()) if have < need else new.append(wanted.popleft())
+            if have < need:
+                old.append(pending.popleft())
+            elif have % need:
+                new.append(wanted.popleft())
             else:
                 rest = have // need
                 new.append(rest if wanted[0] % rest == 0 else wanted.popleft())

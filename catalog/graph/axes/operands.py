@@ -10,7 +10,7 @@ Shape = list[int]
 
 _REQUIRED: Any = ...
 # The names that a version 1 document may have for an argument, since it kept the user's spelling.
-_SPELLINGS = {"dim": "axis", "keepdim": "keepdims"}
+_SPELLINGS = {"dim": "axis"}
 
 
 class NoRule(Exception):

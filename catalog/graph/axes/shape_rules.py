@@ -88,11 +88,15 @@ def _squeeze(axes: Propagation, op: Operands, given: list[Dims]) -> list[Dims]:
     return [[dim for at, dim in enumerate(dims) if at not in named or size_of(dim) != 1]]
 
 
+def _may_gain_batch(dims: Dims) -> bool:
+    """A count of 1 in the model's code may be the batch, unless the tensor has that already."""
+    return not any(varies(dim) and size_of(dim) == 1 for dim in dims)
+
+
 def _expand(axes: Propagation, op: Operands, given: list[Dims]) -> list[Dims]:
     shape = op.result_shapes[0]
     dims = [ONE] * (len(shape) - len(given[0])) + given[0]
     sizes = op.argument("size", shape) if op.name == "expand" else shape
-    may_gain_batch = not any(varies(dim) and size_of(dim) == 1 for dim in dims)
     for at, size in enumerate(shape):
         if len(given) == 2:
             axes.join([(dims[at], op.inputs[0]), (given[1][at], op.inputs[1])])
@@ -101,7 +105,7 @@ def _expand(axes: Propagation, op: Operands, given: list[Dims]) -> list[Dims]:
             if varies(dims[at]):
                 raise NoRule  # That 1 was not the batch, which a view has put elsewhere.
             dims[at] = axes.new_dim(size)
-        elif dims[at] == ONE and sizes[at] == 1 and may_gain_batch and at < 2:
+        elif dims[at] == ONE and sizes[at] == 1 and at < 2 and _may_gain_batch(given[0]):
             dims[at] = axes.new_dim(1)
     return [dims]
 
@@ -109,10 +113,9 @@ def _expand(axes: Propagation, op: Operands, given: list[Dims]) -> list[Dims]:
 def _repeat(axes: Propagation, op: Operands, given: list[Dims]) -> list[Dims]:
     shape = op.result_shapes[0]
     dims = [ONE] * (len(shape) - len(given[0])) + given[0]
-    may_gain_batch = not any(varies(dim) and size_of(dim) == 1 for dim in dims)
     for at, size in enumerate(shape):
         count = size // size_of(dims[at])
-        if count > 1 or (may_gain_batch and (at == 0 or (at == 1 and dims[at] == ONE))):
+        if count > 1 or (_may_gain_batch(given[0]) and (at == 0 or (at == 1 and dims[at] == ONE))):
             dims[at] = (*axes.new_dim(count), *dims[at])
     return [dims]
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import NamedTuple
 
 from catalog.graph.analysis import items
 from catalog.graph.analysis.findings import behaviour, recorded, unused
@@ -11,16 +10,7 @@ from catalog.graph.analysis.findings.liveness import Liveness
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.answers import Finding, FindingKind, FindingsAnswer
 from catalog.graph.document import Property, Verdict
-
-
-class Check(NamedTuple):
-    """One kind of finding."""
-
-    cases: Callable[[Liveness], Iterable[Case]]
-    # Each returns a sentence for `unchecked`, or None: why it cannot run, and what it cannot judge.
-    skipped: Callable[[Liveness], str | None] = lambda liveness: None
-    caveat: Callable[[Liveness], str | None] = lambda liveness: None
-
+from catalog.graph.formatting import some
 
 # The kinds that experiments find, with the property that each breaks.
 TESTED: dict[FindingKind, Property] = {
@@ -32,27 +22,30 @@ TESTED: dict[FindingKind, Property] = {
 _NOT_CHECKED = Verdict(reason="The model was traced without checks.")
 
 # In the order of an answer's errors, and then of its notes.
-CHECKS: dict[FindingKind, Check] = {
-    **{kind: Check(partial(behaviour.broken, name)) for kind, name in TESTED.items()},
-    "dropout_in_eval": Check(behaviour.dropout_in_eval),
-    "scrambled_reshape": Check(behaviour.scrambled_reshape),
-    "accidental_broadcast": Check(behaviour.accidental_broadcast),
-    "double_softmax": Check(behaviour.double_softmax),
-    "never_ran": Check(unused.never_ran),
-    "unused_result": Check(unused.unused_results, unused.why_results_unchecked),
-    "no_gradient": Check(
-        unused.no_gradient, unused.why_gradients_unchecked, unused.hidden_gradients
-    ),
-    "unregistered_module": Check(recorded.unregistered_modules),
-    "tied_weights": Check(recorded.tied_weights),
-    "blind_spot": Check(recorded.blind_spots),
+CHECKS: dict[FindingKind, Callable[[Liveness], Iterable[Case]]] = {
+    **{kind: partial(behaviour.broken, name) for kind, name in TESTED.items()},
+    "dropout_in_eval": behaviour.dropout_in_eval,
+    "scrambled_reshape": behaviour.scrambled_reshape,
+    "accidental_broadcast": behaviour.accidental_broadcast,
+    "double_softmax": behaviour.double_softmax,
+    "never_ran": unused.never_ran,
+    "unused_result": unused.unused_results,
+    "no_gradient": unused.no_gradient,
+    "unregistered_module": recorded.unregistered_modules,
+    "tied_weights": recorded.tied_weights,
+    "blind_spot": recorded.blind_spots,
 }
 
 
 def findings(index: GraphIndex) -> FindingsAnswer:
     liveness, document = Liveness(index), index.document
-    notes = (note(liveness) for check in CHECKS.values() for note in (check.skipped, check.caveat))
-    found = [finding for some in findings_by_kind(liveness).values() for finding in some]
+    unchecked = list(_skipped(liveness).values())
+    if document.backward and document.backward.hidden:
+        unchecked.append(
+            f"Whether {some(document.backward.hidden)} get a gradient is up to the backward method "
+            "of a custom autograd function, or to FSDP, and neither is traced."
+        )
+    found = [finding for each in findings_by_kind(liveness).values() for finding in each]
     verdicts = {name: (document.checks or {}).get(name, _NOT_CHECKED) for name in TESTED.values()}
     return {
         "items": sorted(found, key=lambda finding: finding["severity"] != "error"),
@@ -60,15 +53,24 @@ def findings(index: GraphIndex) -> FindingsAnswer:
         "untested": {name: each.reason for name, each in verdicts.items() if each.held is None},
         "mode": document.mode,
         "inputs": items.input_items(document),
-        "unchecked": list(filter(None, notes)),
+        "unchecked": unchecked,
         **items.listing(document),
     }
 
 
 def findings_by_kind(liveness: Liveness) -> dict[FindingKind, list[Finding]]:
     """Return the findings of each check that could run."""
+    skipped = _skipped(liveness)
     return {
-        kind: report(kind, check.cases(liveness))
-        for kind, check in CHECKS.items()
-        if not check.skipped(liveness)
+        kind: report(kind, check(liveness)) for kind, check in CHECKS.items() if kind not in skipped
     }
+
+
+def _skipped(liveness: Liveness) -> dict[FindingKind, str]:
+    """Return each check that cannot run, with the reason."""
+    reasons: dict[FindingKind, str] = {}
+    if not liveness.document.outputs:
+        reasons["unused_result"] = "Unused results were not checked: the run returned no tensor."
+    if liveness.why_no_gradients:
+        reasons["no_gradient"] = f"Gradients were not checked: {liveness.why_no_gradients}"
+    return reasons

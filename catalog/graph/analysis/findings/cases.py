@@ -2,10 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.answers import Finding, FindingKind, Severity
 from catalog.graph.formatting import counted, module_name, some
 
@@ -58,18 +57,3 @@ def report(kind: FindingKind, cases: Iterable[Case]) -> list[Finding]:
             }
         )
     return found
-
-
-def connected(index: GraphIndex, ops: Set[int]) -> Iterator[list[int]]:
-    """Split ops into the groups that op edges join, each in execution order."""
-    seen: set[int] = set()
-    for start in sorted(ops):
-        if start not in seen:
-            seen.add(start)
-            group = [start]
-            for at in group:  # Grows as it goes.
-                for other in (*index.predecessors[at], *index.successors[at]):
-                    if other in ops and other not in seen:
-                        seen.add(other)
-                        group.append(other)
-            yield sorted(group)

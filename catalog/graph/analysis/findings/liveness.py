@@ -1,10 +1,9 @@
 """Which modules never ran, and which ops' results nothing uses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from functools import cached_property
 
 from catalog.graph.analysis import effects
-from catalog.graph.analysis.findings.cases import connected
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.document import Op
 from catalog.graph.formatting import counted
@@ -83,6 +82,21 @@ def dead_ops(index: GraphIndex) -> set[int]:
         if effects.computes(ops[at]) and _line(ops[at]) not in live_lines
     }
     return {at for group in connected(index, dead) if not wasted.isdisjoint(group) for at in group}
+
+
+def connected(index: GraphIndex, ops: Set[int]) -> Iterator[list[int]]:
+    """Split ops into the groups that op edges join, each in execution order."""
+    seen: set[int] = set()
+    for start in sorted(ops):
+        if start not in seen:
+            seen.add(start)
+            group = [start]
+            for at in group:  # Grows as it goes.
+                for other in (*index.predecessors[at], *index.successors[at]):
+                    if other in ops and other not in seen:
+                        seen.add(other)
+                        group.append(other)
+            yield sorted(group)
 
 
 def _line(op: Op) -> tuple[str, str, str | None]:

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from catalog.graph.analysis.findings.cases import Case, UniqueNames, connected
-from catalog.graph.analysis.findings.liveness import Liveness
+from catalog.graph.analysis.findings.cases import Case, UniqueNames
+from catalog.graph.analysis.findings.liveness import Liveness, connected
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.answers import Severity
 from catalog.graph.document import Module
@@ -85,20 +85,6 @@ def _rates_passed(liveness: Liveness) -> set[tuple[str, float]]:
 _DDP = "DistributedDataParallel fails on this unless find_unused_parameters is set."
 
 
-def why_gradients_unchecked(liveness: Liveness) -> str | None:
-    return liveness.why_no_gradients and f"Gradients were not checked: {liveness.why_no_gradients}"
-
-
-def hidden_gradients(liveness: Liveness) -> str | None:
-    backward = liveness.document.backward
-    if not backward or not backward.hidden:
-        return None
-    return (
-        f"Whether {some(backward.hidden)} get a gradient is up to the backward method of a custom "
-        "autograd function, or to FSDP, and neither is traced."
-    )
-
-
 def no_gradient(liveness: Liveness) -> Iterator[Case]:
     """Leave out the parameters that an idle module or a dead branch already accounts for."""
     index = liveness.index
@@ -159,12 +145,6 @@ def _cut_off(
             cause = "no_grad, an op without a derivative or a step outside torch is in the way"
         text = f"No gradient reaches {some(names)}: {cause}. {_DDP}"
         yield Case(owners.get(names[0], ""), place.source, text, names, _in_training(index))
-
-
-def why_results_unchecked(liveness: Liveness) -> str | None:
-    if liveness.document.outputs:
-        return None
-    return "Unused results were not checked: the run returned no tensor."
 
 
 def unused_results(liveness: Liveness) -> Iterator[Case]:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from catalog.graph.analysis import items
@@ -50,15 +50,9 @@ def to_networkx(structure: GraphIndex, grouping: Grouping) -> "networkx.DiGraph[
 
 
 def write_networkx(structure: GraphIndex, grouping: Grouping) -> str:
-    graph = to_networkx(structure, grouping)
-    # Written out, as the name of networkx's own key for edges differs between its releases.
-    data: dict[str, Any] = {
-        "directed": True,
-        "multigraph": False,
-        "graph": graph.graph,
-        "nodes": [{"id": path, **details} for path, details in graph.nodes(data=True)],
-        "edges": [{"source": source, "target": target} for source, target in graph.edges],
-    }
+    import networkx
+
+    data = networkx.node_link_data(to_networkx(structure, grouping), edges="edges")
     return json.dumps(data, indent=2) + "\n"
 
 
@@ -75,9 +69,7 @@ def write_dot(structure: GraphIndex, grouping: Grouping) -> str:
         ' fillcolor="#eef2ff", color="#6366f1"];',
         '  edge [color="#475569", arrowsize=0.7];',
     ]
-    level = 1
-    for event, name in graph.nested():
-        level -= event == "close"
+    for event, name, level in graph.nested():
         if event == "open":
             cluster = _dot_id(f"cluster_{name}")
             line = f"subgraph {cluster} {{ label={_dot_label([_title(structure, name)])};"
@@ -87,8 +79,7 @@ def write_dot(structure: GraphIndex, grouping: Grouping) -> str:
             line = f"{_dot_id(name)} [label={_dot_label(_caption(node))}{style}];"
         else:
             line = "}"
-        lines.append("  " * level + line)
-        level += event == "open"
+        lines.append("  " * (level + 1) + line)
     lines += [f"  {_dot_id(source)} -> {_dot_id(target)};" for source, target in graph.edges]
     if notes := _notes(structure):
         # No module's path starts with a dot.
@@ -102,9 +93,7 @@ def write_mermaid(structure: GraphIndex, grouping: Grouping) -> str:
     graph = UnitGraph(structure, grouping)
     ids = {path: f"n{number}" for number, path in enumerate(graph.nodes)}
     lines = ["flowchart TD"]
-    level = 1
-    for event, name in graph.nested():
-        level -= event == "close"
+    for event, name, level in graph.nested():
         if event == "open":
             line = f"subgraph g{len(lines)}[{mermaid_label([_title(structure, name)])}]"
         elif event == "node":
@@ -113,8 +102,7 @@ def write_mermaid(structure: GraphIndex, grouping: Grouping) -> str:
             line = f"{ids[name]}({mermaid_label(_caption(node))}){style}"
         else:
             line = "end"
-        lines.append("  " * level + line)
-        level += event == "open"
+        lines.append("  " * (level + 1) + line)
     lines += [f"  {ids[source]} --> {ids[target]}" for source, target in graph.edges]
     if notes := _notes(structure):
         lines.append(f"  notes[{mermaid_label(notes)}]:::blind")
@@ -169,12 +157,11 @@ def write_graphml(structure: GraphIndex, grouping: Grouping) -> str:
             _declare(root, name, kind, "node")
     _declare(root, "notes", "string", "graph")
     top = SubElement(root, "graph", edgedefault="directed")
-    notes = "; ".join(map(blind_spot_text, structure.document.blind_spots))
-    if notes:
+    if notes := "; ".join(_notes(structure)):
         SubElement(top, "data", key="notes").text = printable(notes)
 
     graphs, opened = [top], set()
-    for event, name in units.nested():
+    for event, name, _ in units.nested():
         if event == "close":
             graphs.pop()
         elif name not in opened:

@@ -35,8 +35,9 @@ class Node:
     blind_spots: int
 
 
-# Opens or closes the container of that name, or gives the node of that name.
-Event = tuple[Literal["open", "node", "close"], str]
+# Opens or closes the container of that name, or gives the node of that name; and how many
+# containers are around it.
+Event = tuple[Literal["open", "node", "close"], str, int]
 
 
 class UnitGraph:
@@ -75,18 +76,18 @@ class UnitGraph:
             for parent, child in pairwise(self.structure.names_along(node.path)):
                 children.setdefault(parent, {})[child] = None
 
-        def walk(path: str) -> Iterator[Event]:
-            is_box = bool(path) and path in children
-            if is_box:
-                yield "open", path
+        def contents(path: str, level: int) -> Iterator[Event]:
             for name in held.get(path, ()):
-                yield "node", name
+                yield "node", name, level
             for child in children.get(path, ()):
-                yield from walk(child)
-            if is_box:
-                yield "close", path
+                if child in children:
+                    yield "open", child, level
+                    yield from contents(child, level + 1)
+                    yield "close", child, level
+                else:
+                    yield from contents(child, level)
 
-        return walk("")
+        return contents("", 0)
 
 
 def path_of(structure: GraphIndex, unit: Unit) -> str:
