@@ -9,7 +9,7 @@ from catalog.errors import CatalogError
 
 def main() -> None:
     """Run one command. A failure ends with one message and no traceback."""
-    # httpx loads click, Rich and Pygments for a command line of its own, unless this import
+    # httpx loads Rich and Pygments for a command line of its own, unless this import
     # fails. They take longer to load than most questions take to answer.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     for stream in (sys.stdout, sys.stderr):
@@ -26,7 +26,8 @@ def run(arguments: list[str]) -> int:
         status = dispatch(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
-        status = EXIT_INTERRUPTED
+        note("Interrupted.")
+        return EXIT_INTERRUPTED
     except BrokenPipeError:
         _settle_output()  # The reader has left, as `head` does.
         return 1
@@ -36,8 +37,6 @@ def run(arguments: list[str]) -> int:
         _settle_output()
         note(f"Error: {_describe(error)}")
         return EXIT_ERROR
-    if status == EXIT_INTERRUPTED:
-        note("Interrupted.")
     return status
 
 

@@ -1,12 +1,13 @@
 """Commands for working in a team: tokens, people and webhooks."""
 
-from enum import StrEnum
-from typing import Annotated
+import click
+from click import Argument
+from click.exceptions import Exit
 
-import typer
-
-from catalog.cli.options import Json, Limit, group, split_commas
+from catalog.cli import options
+from catalog.cli.options import JSON, flag, option, repeated, split_commas
 from catalog.cli.output import (
+    EXIT_FOUND,
     Body,
     cell,
     moment,
@@ -20,29 +21,23 @@ from catalog.cli.output import (
 from catalog.cli.registry import subject
 from catalog.client import Client
 
-token = group("Create, list and revoke access tokens.")
-Own = Annotated[
-    bool, typer.Option("--own", help="Among your own tokens, which needs no admin's role.")
-]
+token = click.Group("token", help="Create, list and revoke access tokens.")
+OWN = flag("--own", help="Among your own tokens, which needs no admin's role.")
+ROLES = click.Choice(["reader", "submitter", "admin"])
 
 
-class Role(StrEnum):
-    reader = "reader"
-    submitter = "submitter"
-    admin = "admin"
-
-
-@token.command("create")
-def create_token(
-    name: Annotated[
-        str, typer.Argument(metavar="NAME", help="Who uses it, as the history will show.")
+@token.command(
+    "create",
+    params=[
+        Argument(["name"], help="Who uses it, as the history will show."),
+        option("--role", type=ROLES, default="reader", help="What it may do."),
+        option("--team", help="The team whose models it may change."),
+        JSON,
     ],
-    role: Annotated[Role, typer.Option(help="What it may do.")] = Role.reader,
-    team: Annotated[str | None, typer.Option(help="The team whose models it may change.")] = None,
-    json: Json = False,
-) -> None:
+)
+def create_token(name: str, role: str, team: str | None, json: bool) -> None:
     """Make a token and print its secret, which is shown this once. For admins."""
-    body = Client().create_token(name, role.value, team)
+    body = Client().create_token(name, role, team)
     if json:
         show_json(body)
     else:
@@ -50,12 +45,8 @@ def create_token(
         note(f"That is the {role} token for {name}, shown this once. It goes in CATALOG_TOKEN.")
 
 
-@token.command("list")
-def list_tokens(
-    revoked: Annotated[bool, typer.Option("--revoked", help="Include those that ended.")] = False,
-    own: Own = False,
-    json: Json = False,
-) -> None:
+@token.command("list", params=[flag("--revoked", help="Include those that ended."), OWN, JSON])
+def list_tokens(revoked: bool, own: bool, json: bool) -> None:
     """List the tokens, without their secrets."""
     show_list(
         Client().tokens(revoked=revoked, own=own),
@@ -74,20 +65,21 @@ def list_tokens(
     )
 
 
-@token.command("revoke")
-def revoke_token(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="Its name or id.")], own: Own = False
-) -> None:
+@token.command("revoke", params=[Argument(["name"], help="Its name or id."), OWN])
+def revoke_token(name: str, own: bool) -> None:
     """End a token and its dashboard sessions."""
     Client().revoke_token(name, own=own)
     say(f"Revoked {name}.")
 
 
-people = group("List and revoke the people who use single sign-on. For admins.")
-Person = Annotated[str, typer.Argument(metavar="NAME", help="As `catalog people list` shows it.")]
+people = click.Group(
+    "people", help="List and revoke the people who use single sign-on. For admins."
+)
+PERSON = Argument(["name"], help="As `catalog people list` shows it.")
 
 
-def whoami(json: Json = False) -> None:
+@click.command(params=[JSON])
+def whoami(json: bool) -> None:
     """Say whom your token speaks for, and with which role."""
 
     def as_text(me: Body) -> None:
@@ -97,8 +89,8 @@ def whoami(json: Json = False) -> None:
     show(Client().whoami(), as_text, json)
 
 
-@people.command("list")
-def list_people(json: Json = False) -> None:
+@people.command("list", params=[JSON])
+def list_people(json: bool) -> None:
     """List everyone who has signed in, with the role that the provider last confirmed."""
     show_list(
         Client().people(),
@@ -116,8 +108,8 @@ def list_people(json: Json = False) -> None:
     )
 
 
-@people.command("revoke")
-def revoke_person(name: Person, json: Json = False) -> None:
+@people.command("revoke", params=[PERSON, JSON])
+def revoke_person(name: str, json: bool) -> None:
     """End all of a person's sessions and tokens, and refuse their sign-ins."""
 
     def as_text(person: Body) -> None:
@@ -128,38 +120,39 @@ def revoke_person(name: Person, json: Json = False) -> None:
     show(Client().revoke_person(name), as_text, json)
 
 
-@people.command("reset")
-def reset(name: Person) -> None:
+@people.command("reset", params=[PERSON])
+def reset(name: str) -> None:
     """Forget a person, so that they, or a new account with their name, can sign in."""
     Client().reset_person(name)
     say(f"Reset {cell(name)}. Their next sign-in starts afresh.")
 
 
-webhook = group("Send the history's events to other systems. For admins.")
-Id = Annotated[str, typer.Argument(metavar="ID", help="As `catalog webhook list` shows it.")]
+webhook = click.Group("webhook", help="Send the history's events to other systems. For admins.")
+WEBHOOK = Argument(["webhook_id"], metavar="ID", help="As `catalog webhook list` shows it.")
+STATUS = option("--status", help="pending, delivered or failed.")
 
 
-@webhook.command("create")
-def create_webhook(
-    url: Annotated[str, typer.Argument(metavar="URL", help="Where to POST.")],
-    events: Annotated[
-        list[str] | None,
-        typer.Option("--event", "--events", help="Such as alias-set. By default, every action."),
-    ] = None,
-    format: Annotated[str, typer.Option(help="json, or slack for plain text.")] = "json",
-    json: Json = False,
-) -> None:
+@webhook.command(
+    "create",
+    params=[
+        Argument(["url"], help="Where to POST."),
+        repeated("--event", "--events", "events", help="Such as alias-set. By default, all."),
+        option("--format", default="json", help="json, or slack for plain text."),
+        JSON,
+    ],
+)
+def create_webhook(url: str, events: list[str] | None, format: str, json: bool) -> None:
     """Make a webhook and print its signing secret, which is shown this once."""
 
     def as_text(created: Body) -> None:
         show_fields({"Id": created["id"], "Secret": created["secret"]})
         note(f"The secret is shown this once. Try it with: catalog webhook test {created['id']}")
 
-    show(Client().create_webhook(url, split_commas(events), format), as_text, json)
+    show(Client().create_webhook(url, split_commas(events or ()) or (), format), as_text, json)
 
 
-@webhook.command("list")
-def list_webhooks(json: Json = False) -> None:
+@webhook.command("list", params=[JSON])
+def list_webhooks(json: bool) -> None:
     """List the webhooks, without their secrets."""
     show_list(
         Client().webhooks(),
@@ -178,22 +171,22 @@ def list_webhooks(json: Json = False) -> None:
     )
 
 
-@webhook.command("pause")
-def pause(webhook_id: Id) -> None:
+@webhook.command("pause", params=[WEBHOOK])
+def pause(webhook_id: str) -> None:
     """Send nothing until it is resumed. Its deliveries wait."""
     Client().pause_webhook(webhook_id)
     say(f"Paused the webhook {cell(webhook_id)}.")
 
 
-@webhook.command("resume")
-def resume(webhook_id: Id) -> None:
+@webhook.command("resume", params=[WEBHOOK])
+def resume(webhook_id: str) -> None:
     """Send again, after a pause, a restore or an answer of 410."""
     pending = Client().resume_webhook(webhook_id)["pending"]
     say(f"Resumed the webhook {cell(webhook_id)}, with {pending} pending.")
 
 
-@webhook.command("test")
-def test(webhook_id: Id, json: Json = False) -> None:
+@webhook.command("test", params=[WEBHOOK, JSON])
+def test(webhook_id: str, json: bool) -> None:
     """Send a test. The exit status is 1 if the receiver did not take it."""
 
     def as_text(sent: Body) -> None:
@@ -203,16 +196,11 @@ def test(webhook_id: Id, json: Json = False) -> None:
     sent = Client().test_webhook(webhook_id)
     show(sent, as_text, json)
     if sent["error"]:
-        raise typer.Exit(1)
+        raise Exit(EXIT_FOUND)
 
 
-@webhook.command("deliveries")
-def deliveries(
-    webhook_id: Id,
-    status: Annotated[str | None, typer.Option(help="pending, delivered or failed.")] = None,
-    limit: Limit = 50,
-    json: Json = False,
-) -> None:
+@webhook.command("deliveries", params=[WEBHOOK, STATUS, options.limit(50), JSON])
+def deliveries(webhook_id: str, status: str | None, limit: int, json: bool) -> None:
     """List a webhook's deliveries, the newest first."""
     show_list(
         Client().deliveries(webhook_id, status=status, limit=limit),
@@ -231,15 +219,15 @@ def deliveries(
     )
 
 
-@webhook.command("retry")
-def retry(webhook_id: Id, delivery: Annotated[str, typer.Argument(metavar="DELIVERY")]) -> None:
+@webhook.command("retry", params=[WEBHOOK, Argument(["delivery"])])
+def retry(webhook_id: str, delivery: str) -> None:
     """Send a delivery again."""
     Client().retry_delivery(webhook_id, delivery)
     say(f"{cell(delivery)} is due now.")
 
 
-@webhook.command("delete")
-def delete(webhook_id: Id) -> None:
+@webhook.command("delete", params=[WEBHOOK])
+def delete(webhook_id: str) -> None:
     """Delete a webhook and its deliveries, sent or not."""
     Client().delete_webhook(webhook_id)
     say(f"Deleted the webhook {cell(webhook_id)}.")

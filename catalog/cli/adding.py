@@ -1,60 +1,36 @@
 """Commands that trace a model: to a file, by a worker, or here for the catalog."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
+from click import Argument
+from click.exceptions import Exit
 
+from catalog.cli import options
 from catalog.cli.options import (
-    Arguments,
-    Autocast,
-    BatchDims,
-    Causal,
-    Checkpointing,
-    Commit,
-    Description,
-    Device,
-    Dtype,
-    Here,
-    Inputs,
-    Json,
-    Key,
-    LengthDims,
-    Lora,
-    Method,
-    Mode,
-    Name,
-    NoBackward,
-    NoCheck,
-    Owner,
-    Parent,
-    Pretrained,
-    Profiled,
-    Quantize,
-    Queue,
-    Tags,
-    Team,
-    Trust,
-    Weights,
-    WeightsUri,
-    check_options,
-    hf_options,
-    registry_options,
-    tracing_options,
+    JSON,
+    PATH,
+    flag,
+    option,
+    repeated,
+    trace_source,
 )
 from catalog.cli.output import (
     EXIT_ERROR,
     Body,
     check_writable,
+    confirm,
     note,
     prints_to_stderr,
+    reference,
     say,
+    show,
     show_json,
     show_table,
     warn_of_blind_spots,
+    warn_of_blind_spots_in,
     write_file,
 )
 from catalog.client import Client
@@ -64,45 +40,20 @@ from catalog.graph.formatting import count_text, counted
 from catalog.sources.kinds import FORMS
 
 
-def trace(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help=f"{FORMS}.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The .json file to write, or -.")],
-    inputs: Inputs = None,
-    arguments: Arguments = None,
-    method: Method = None,
-    mode: Mode = None,
-    no_backward: NoBackward = False,
-    pretrained: Pretrained = False,
-    weights: Weights = None,
-    trust: Trust = False,
-    profile: Profiled = False,
-    autocast: Autocast = None,
-    dtype: Dtype = None,
-    checkpointing: Checkpointing = False,
-    lora: Lora = None,
-    quantize: Quantize = None,
-    no_check: NoCheck = False,
-    causal: Causal = None,
-    batch_dims: BatchDims = None,
-    length_dims: LengthDims = None,
-    device: Here = None,
-) -> None:
+@click.command(
+    params=[
+        Argument(["source"], help=f"{FORMS}."),
+        option("--output", "-o", type=PATH, required=True, help="The .json file to write, or -."),
+        *options.TRACING,
+        options.LOCAL_DEVICE,
+    ]
+)
+def trace(source: str, output: Path, check: bool | None, **tracing: Any) -> None:
     """Trace a model into a file, with no server."""
-    from catalog.client.submissions import trace_request
-    from catalog.client.tracing import trace_here
-    from catalog.graph.analysis.items import blind_spot_items
-
     check_writable(output)
-    if profile and str(output) == "-":
+    if tracing["profile"] and str(output) == "-":
         raise InvalidInput("A profile is written beside its graph, so name a file with -o.")
-    options = tracing_options(
-        inputs, arguments, method, mode, no_backward, pretrained, weights, trust, profile, autocast
-    )
-    options |= hf_options(dtype, checkpointing, lora, quantize)
-    options |= check_options(no_check, causal, batch_dims, length_dims)
-    request = trace_request(source, options | {"check": not no_check})
-    with prints_to_stderr():
-        graph, _, made = trace_here(request, device or "cpu", note)
+    graph, _, made = trace_source(source, check=check is not False, **tracing)
     if str(output) == "-":
         sys.stdout.buffer.write(graph.to_json().encode())
     else:
@@ -116,152 +67,75 @@ def trace(
             note(f"It has {counted(errors, 'error')}. See: catalog check {output}")
         if output.suffix.lower() != ".json":
             note("Other commands take it for a saved graph only if its name ends in .json.")
-    warn_of_blind_spots(blind_spot_items(graph.document))
+    warn_of_blind_spots_in(graph)
 
 
-def submit(
-    source: Annotated[
-        str, typer.Argument(metavar="SOURCE", help=f"{FORMS}; or a .yaml manifest of many.")
-    ],
-    name: Name = None,
-    inputs: Inputs = None,
-    arguments: Arguments = None,
-    method: Method = None,
-    mode: Mode = None,
-    no_backward: NoBackward = False,
-    pretrained: Pretrained = False,
-    weights: Weights = None,
-    trust: Trust = False,
-    profile: Profiled = False,
-    autocast: Autocast = None,
-    dtype: Dtype = None,
-    checkpointing: Checkpointing = False,
-    lora: Lora = None,
-    quantize: Quantize = None,
-    no_check: NoCheck = False,
-    causal: Causal = None,
-    batch_dims: BatchDims = None,
-    length_dims: LengthDims = None,
-    device: Device = None,
-    queue: Queue = None,
-    no_wait: Annotated[bool, typer.Option("--no-wait", help="Return once it is accepted.")] = False,
-    timeout: Annotated[
-        float | None, typer.Option(min=0, help="Stop waiting after this many seconds.")
-    ] = None,
-    description: Description = None,
-    tags: Tags = None,
-    owner: Owner = None,
-    team: Team = None,
-    git_commit: Commit = None,
-    weights_uri: WeightsUri = None,
-    parent: Parent = None,
-    idempotency_key: Key = None,
-    json: Json = False,
-) -> None:
+@click.command(
+    params=[
+        Argument(["source"], help=f"{FORMS}; or a .yaml manifest of many."),
+        *options.TRACING,
+        *options.JOB,
+        options.NO_WAIT,
+        *options.DETAILS,
+        JSON,
+    ]
+)
+def submit(source: str, name: str | None, no_wait: bool, json: bool, **given: Any) -> None:
     """Have a worker trace a model into the catalog."""
     client = Client()
-    options = tracing_options(
-        inputs, arguments, method, mode, no_backward, pretrained, weights, trust, profile, autocast
-    )
-    options |= hf_options(dtype, checkpointing, lora, quantize)
-    options |= check_options(no_check, causal, batch_dims, length_dims)
-    options |= registry_options(
-        description, tags, owner, team, git_commit, weights_uri, parent, idempotency_key
-    )
-    options |= {"device": device, "queue": queue, "wait": not no_wait, "timeout": timeout}
-    with _jobs_outlive_ctrl_c():
+    given |= {"wait": not no_wait, "progress": note}
+    try:
         if _is_manifest(source, name):
-            _show_batch(client.submit_manifest(source, **options), json)
+            _show_batch(client.submit_manifest(source, **given), json)
             return
-        body = client.submit(source, name, **options)
-    if no_wait and not json:
-        say(f"{_version(body)} is accepted. Follow it with: catalog jobs wait {body['job']}")
-    elif no_wait:
-        show_json(body)
+        body = client.submit(source, name, **given)
+    except KeyboardInterrupt:
+        note("\nA job that was accepted goes on, until `catalog jobs cancel JOB`.")
+        raise
+    if no_wait:
+        follow = f"Follow it with: catalog jobs wait {body['job']}"
+        confirm(body, f"{reference(body)} is accepted. {follow}", json)
     else:
         show_ready(client, body, json)
 
 
-def publish(
-    source: Annotated[
-        str,
-        typer.Argument(
-            metavar="SOURCE", help=f"{FORMS}; a saved graph's .json; or a .yaml manifest."
-        ),
-    ],
-    name: Name = None,
-    if_changed: Annotated[
-        bool,
-        typer.Option(
-            "--if-changed", help="Make no version if structure and weights URI are the same."
-        ),
-    ] = False,
-    inputs: Inputs = None,
-    arguments: Arguments = None,
-    method: Method = None,
-    mode: Mode = None,
-    no_backward: NoBackward = False,
-    pretrained: Pretrained = False,
-    weights: Weights = None,
-    trust: Trust = False,
-    profile: Profiled = False,
-    autocast: Autocast = None,
-    dtype: Dtype = None,
-    checkpointing: Checkpointing = False,
-    lora: Lora = None,
-    quantize: Quantize = None,
-    no_check: NoCheck = False,
-    causal: Causal = None,
-    batch_dims: BatchDims = None,
-    length_dims: LengthDims = None,
-    device: Here = None,
-    description: Description = None,
-    tags: Tags = None,
-    owner: Owner = None,
-    team: Team = None,
-    git_commit: Commit = None,
-    weights_uri: WeightsUri = None,
-    parent: Parent = None,
-    idempotency_key: Key = None,
-    json: Json = False,
-) -> None:
+@click.command(
+    params=[
+        Argument(["source"], help=f"{FORMS}; a saved graph's .json; or a .yaml manifest."),
+        flag("--if-changed", help="Make no version if structure and weights URI are the same."),
+        *options.TRACING,
+        options.LOCAL_DEVICE,
+        *options.DETAILS,
+        JSON,
+    ]
+)
+def publish(source: str, name: str | None, json: bool, **given: Any) -> None:
     """Trace a model here, with your own packages, and add it to the catalog."""
     client = Client()
-    options = tracing_options(
-        inputs, arguments, method, mode, no_backward, pretrained, weights, trust, profile, autocast
-    )
-    options |= hf_options(dtype, checkpointing, lora, quantize)
-    options |= check_options(no_check, causal, batch_dims, length_dims)
-    options |= registry_options(
-        description, tags, owner, team, git_commit, weights_uri, parent, idempotency_key
-    )
-    options |= {"device": device, "if_changed": if_changed}
-    is_manifest = _is_manifest(source, name)
-    with prints_to_stderr():
-        if is_manifest:
-            body = client.publish_manifest(source, **options)
-        else:
-            body = client.publish(source, name, **options)
-    if is_manifest:
+    if _is_manifest(source, name):
+        with prints_to_stderr():
+            body = client.publish_manifest(source, progress=note, **given)
         _show_batch(body, json)
     else:
+        with prints_to_stderr():
+            body = client.publish(source, name, progress=note, **given)
         show_ready(client, body, json)
 
 
 def show_ready(client: Client, body: Body, json: bool) -> None:
     """Show the version that a job or a publication ended in."""
-    version = client.version(_version(body))
+    version = client.version(reference(body))
     if json:
         show_json(body)
     elif body.get("created", True):
         totals = _totals(*(version[name] for name in ("layers", "ops", "params", "flops")))
         device = {"meta": " without weights", None: ""}.get(version["device"])
         traced = f" on {version['device']}" if device is None else device
-        say(f"{_version(body)} is ready: {totals}, in {version['mode']} mode{traced}.")
+        say(f"{reference(body)} is ready: {totals}, in {version['mode']} mode{traced}.")
     else:
-        say(f"{_version(body)} is the same already, so no version was made.")
+        say(f"{reference(body)} is the same already, so no version was made.")
     if version["blind_spots"]:
-        warn_of_blind_spots(client.tree(_version(body), depth=0)["blind_spots"])
+        warn_of_blind_spots(client.tree(reference(body), depth=0)["blind_spots"])
 
 
 def _is_manifest(source: str, name: str | None) -> bool:
@@ -277,7 +151,7 @@ def _show_batch(body: Body, json: bool) -> None:
         show_json(body)
     else:
         rows = [
-            (item["line"], item["source"], item["version"] and _version(item), item["status"])
+            (item["line"], item["source"], item["version"] and reference(item), item["status"])
             for item in items
         ]
         show_table([">LINE", "SOURCE", "VERSION", "STATUS"], rows)
@@ -285,14 +159,10 @@ def _show_batch(body: Body, json: bool) -> None:
         if item["error"]:
             note(f"\nLine {item['line']}: {item['error']}")
         if item.get("blind_spots"):
-            warn_of_blind_spots(item["blind_spots"], f" in {_version(item)}")
+            warn_of_blind_spots(item["blind_spots"], f" in {reference(item)}")
     note(f"\n{counted(len(items), 'model')}, of which {body['failed'] or 'none'} failed.")
     if body["failed"]:
-        raise typer.Exit(EXIT_ERROR)
-
-
-def _version(body: Body) -> str:
-    return f"{body['model']}:{body['version']}"
+        raise Exit(EXIT_ERROR)
 
 
 def _totals(layers: int, ops: int, params: int, flops: int) -> str:
@@ -300,10 +170,54 @@ def _totals(layers: int, ops: int, params: int, flops: int) -> str:
     return f"{counted(layers, 'layer')}, {counted(ops, 'op')}, {sizes}"
 
 
-@contextmanager
-def _jobs_outlive_ctrl_c() -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        note("\nA job that was accepted goes on, until `catalog jobs cancel JOB`.")
-        raise
+imports = click.Group("import", help="Bring in every model of another registry.")
+
+
+@imports.command(
+    params=[
+        Argument(["uri"], required=False, help="The server. By default, MLFLOW_TRACKING_URI."),
+        repeated("--rename", metavar="THEIRS=OURS", help="The name that a model gets here."),
+        options.TRUST,
+        options.TEAM,
+        *options.JOB,
+        JSON,
+    ]
+)
+def mlflow(rename: list[str] | None, json: bool, **given: Any) -> None:
+    """Submit an MLflow registry's PyTorch models. A later run adds what is new."""
+    body = Client().import_mlflow(rename=dict(map(_renaming, rename or ())), progress=note, **given)
+    show(body, _show_import, json)
+    if body["failed"]:
+        raise Exit(EXIT_ERROR)
+
+
+def _renaming(text: str) -> tuple[str, str]:
+    theirs, _, ours = text.rpartition("=")
+    if not (theirs and ours):
+        raise InvalidInput(f"Write --rename as THEIRS=OURS, as in 'Fraud Net=fraud', not {text!r}.")
+    return theirs, ours
+
+
+def _show_import(body: Body) -> None:
+    news = [item for item in body["items"] if item["status"] != "unchanged"]
+    if news:
+        rows = [(_origin(i), i["version"] and reference(i), i["status"]) for i in news]
+        show_table(["MLFLOW", "VERSION", "STATUS"], rows)
+    for alias in body["aliases"]:
+        name = f"{alias['model']}@{alias['alias']}"
+        if alias["error"]:
+            note(f"\n{name}: {alias['error']}")
+        else:
+            say(f"{name} now points at version {alias['version']}.")
+    for item in news:
+        if item["error"]:
+            note(f"\n{_origin(item)}: {item['error']}")
+    models = counted(len({item["mlflow_name"] for item in body["items"]}), "model")
+    say(
+        f"\n{models}: {counted(body['added'], 'version')} added, {body['unchanged']} here already, "
+        f"{body['skipped']} skipped, {body['failed']} failed."
+    )
+
+
+def _origin(item: Body) -> str:
+    return "/".join(map(str, filter(None, (item["mlflow_name"], item["mlflow_version"]))))

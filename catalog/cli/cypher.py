@@ -5,15 +5,22 @@ import io
 import json
 import sys
 import unicodedata
-from enum import StrEnum
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
+from click import Argument
 
-from catalog.cli.options import Json, description_text, group, typed_pairs
+from catalog.cli.options import (
+    DESCRIPTION,
+    JSON,
+    flag,
+    named_values,
+    option,
+    text_or_file,
+)
 from catalog.cli.output import (
     Body,
+    confirm,
     literal,
     moment,
     note,
@@ -26,23 +33,17 @@ from catalog.cli.output import (
 )
 from catalog.client import Client
 from catalog.graph.formatting import counted
-from catalog.textfiles import decode_text, read_text
+from catalog.textfiles import decode_text
 
 # The properties that tell a node from others of its label.
 _NAMING = ("path", "name", "number", "index", "id")
 
 
-class Format(StrEnum):
-    table = "table"
-    json = "json"
-    csv = "csv"
-
-
-def show_rows(body: Body, format: Format) -> None:
+def _show_rows(body: Body, format: str, json: bool, csv: bool) -> None:
     columns, rows = body["columns"], body["rows"]
-    if format == Format.json:
+    if json or (format == "json" and not csv):
         show_json(body)
-    elif format == Format.csv:
+    elif csv or format == "csv":
         _show_csv([columns, *rows])
     else:
         headings = [
@@ -97,70 +98,67 @@ def _brief(value: Any) -> str:
     return literal(value)
 
 
-Query = Annotated[
-    str, typer.Argument(metavar="QUERY", help="Cypher, @FILE to read it, or - for standard input.")
+QUERY = Argument(["text"], metavar="QUERY", help="Cypher, @FILE, or - for standard input.")
+NAME = Argument(["name"], help="The saved query's name.")
+BINDINGS = [
+    option("--model", "-m", help="The model that $graph is."),
+    named_values("--param", "-p", "parameters", help="$NAME, as JSON or plain text."),
 ]
-Bound = Annotated[str | None, typer.Option("--model", "-m", help="The model that $graph is.")]
-Parameters = Annotated[
-    list[str] | None,
-    typer.Option("--param", "-p", metavar="NAME=VALUE", help="$NAME, as JSON or plain text."),
+FORMATS = [
+    option(
+        "--format",
+        "-f",
+        type=click.Choice(["table", "json", "csv"]),
+        default="table",
+        help="How to print the rows.",
+    ),
+    JSON,
+    flag("--csv", help="The same as --format csv."),
 ]
-Output = Annotated[Format, typer.Option("--format", "-f", help="How to print the rows.")]
-Csv = Annotated[bool, typer.Option("--csv", help="The same as --format csv.")]
-Saved = Annotated[str, typer.Argument(metavar="NAME", help="The saved query's name.")]
 
 
-def cypher(
-    text: Query,
-    model: Bound = None,
-    parameters: Parameters = None,
-    format: Output = Format.table,
-    json: Json = False,
-    csv: Csv = False,
-) -> None:
+@click.command(params=[QUERY, *BINDINGS, *FORMATS])
+def cypher(text: str, parameters: Body | None, model: str | None, **format: Any) -> None:
     """Run a Cypher query that only reads."""
-    body = Client().cypher(_read(text), typed_pairs(parameters, "--param"), model)
-    show_rows(body, _chosen(format, json, csv))
+    _show_rows(Client().cypher(_read(text), parameters, model), **format)
 
 
-def schema(json: Json = False) -> None:
+@click.command(params=[JSON])
+def schema(json: bool) -> None:
     """Show the labels and relationships to write Cypher against, with examples."""
     show(Client().schema(), _show_schema, json)
 
 
-query = group("Save, list and run named Cypher queries.")
+query = click.Group("query", help="Save, list and run named Cypher queries.")
 
 
-@query.command("save")
-def save(
-    name: Saved,
-    text: Query,
-    model: Bound = None,
-    parameters: Parameters = None,
-    description: Annotated[str, typer.Option(help="Markdown, or @FILE to read it.")] = "",
-    display: Annotated[
-        str, typer.Option(help="On the dashboard: table, graph or chart.")
-    ] = "table",
-    pinned: Annotated[bool, typer.Option("--pin", help="Show it on the overview.")] = False,
-    json: Json = False,
-) -> None:
+@query.command(
+    "save",
+    params=[
+        NAME,
+        QUERY,
+        *BINDINGS,
+        DESCRIPTION,
+        option("--display", default="table", help="On the dashboard: table, graph or chart."),
+        flag("--pin", "pinned", help="Show it on the overview."),
+        JSON,
+    ],
+)
+def save(name: str, text: str, description: str | None, json: bool, **details: Any) -> None:
     """Save a query for the team, or replace one."""
-    details = {"description": description_text(description), "display": display, "pinned": pinned}
-    body = Client().save_query(
-        name, _read(text), typed_pairs(parameters, "--param"), model, **details
-    )
-    show(body, lambda saved: say(f"Saved {saved['name']}."), json)
+    saved = Client().save_query(name, _read(text), description=description or "", **details)
+    confirm(saved, f"Saved {saved['name']}.", json)
 
 
-@query.command("list")
-def list_queries(json: Json = False) -> None:
+@query.command("list", params=[JSON])
+def list_queries(json: bool) -> None:
     """List the saved queries."""
     show_list(
         Client().queries(),
         {
             "NAME": lambda saved: saved["name"],
             "TEAM": lambda saved: saved["team"],
-            "PINNED": lambda saved: "yes" * saved["pinned"],
+            "PINNED": lambda saved: "yes" if saved["pinned"] else None,
             "UPDATED": lambda saved: moment(saved["updated_at"]),
             "DESCRIPTION": lambda saved: saved["description"].partition("\n")[0],
         },
@@ -169,37 +167,27 @@ def list_queries(json: Json = False) -> None:
     )
 
 
-@query.command("show")
-def show_query(name: Saved, json: Json = False) -> None:
+@query.command("show", params=[NAME, JSON])
+def show_query(name: str, json: bool) -> None:
     """Show a saved query."""
     show(Client().query(name), _show_saved, json)
 
 
-@query.command("run")
-def run(
-    name: Saved,
-    model: Bound = None,
-    parameters: Parameters = None,
-    format: Output = Format.table,
-    json: Json = False,
-    csv: Csv = False,
-) -> None:
+@query.command("run", params=[NAME, *BINDINGS, *FORMATS])
+def run(name: str, parameters: Body | None, model: str | None, **format: Any) -> None:
     """Run a saved query."""
-    body = Client().run_query(name, typed_pairs(parameters, "--param"), model)
-    show_rows(body, _chosen(format, json, csv))
+    _show_rows(Client().run_query(name, parameters, model), **format)
 
 
-@query.command("pin")
-def pin(
-    name: Saved, undo: Annotated[bool, typer.Option("--undo", help="Take it off.")] = False
-) -> None:
+@query.command("pin", params=[NAME, flag("--undo", help="Take it off.")])
+def pin(name: str, undo: bool) -> None:
     """Show a saved query's result on the dashboard's overview."""
     Client().update_query(name, pinned=not undo)
-    say(f"{name} is {'no longer ' * undo}pinned.")
+    say(f"{name} is {'no longer ' if undo else ''}pinned.")
 
 
-@query.command("delete")
-def delete(name: Saved) -> None:
+@query.command("delete", params=[NAME])
+def delete(name: str) -> None:
     """Delete a saved query."""
     Client().delete_query(name)
     say(f"Deleted {name}.")
@@ -208,11 +196,7 @@ def delete(name: Saved) -> None:
 def _read(text: str) -> str:
     if text == "-":
         return decode_text(sys.stdin.buffer.read(), "Standard input")
-    return read_text(Path(text[1:]).expanduser()) if text.startswith("@") else text
-
-
-def _chosen(format: Format, json: bool, csv: bool) -> Format:
-    return Format.json if json else Format.csv if csv else format
+    return text_or_file(text)
 
 
 def _show_saved(saved: Body) -> None:

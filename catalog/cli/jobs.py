@@ -2,48 +2,58 @@
 
 import sys
 import time
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
+from click import Argument
 
+from catalog.cli import options
 from catalog.cli.adding import show_ready
-from catalog.cli.options import Json, group
-from catalog.cli.output import Body, cell, moment, note, say, show, show_fields, show_list
+from catalog.cli.options import (
+    JSON,
+    flag,
+    option,
+)
+from catalog.cli.output import (
+    Body,
+    cell,
+    moment,
+    note,
+    reference,
+    say,
+    show,
+    show_fields,
+    show_list,
+)
 from catalog.client import Client
 from catalog.graph.formatting import bytes_text, printable_lines
 
-jobs = group("List jobs; show, follow, cancel or retry one.")
-
-Job = Annotated[str, typer.Argument(metavar="JOB", help="A job's id, or its version: name:3.")]
-Status = Annotated[str | None, typer.Option(help="queued, running, ready, failed or cancelled.")]
-OfModel = Annotated[str | None, typer.Option("--model", help="Only this model's.")]
-Newest = Annotated[int, typer.Option("--limit", "-n", min=1, help="How many jobs.")]
-
+JOB = Argument(["job"], help="A job's id, or its version: name:3.")
+LISTING = [
+    option("--status", help="queued, running, ready, failed or cancelled."),
+    option("--model", help="Only this model's."),
+    options.limit(50),
+    JSON,
+]
 _FOLLOW_SECONDS = 0.5
 
 
-@jobs.callback(invoke_without_command=True, no_args_is_help=False)
-def default(
-    context: typer.Context,
-    status: Status = None,
-    model: OfModel = None,
-    limit: Newest = 50,
-    json: Json = False,
-) -> None:
+@click.group(params=[*LISTING], invoke_without_command=True)
+@click.pass_context
+def jobs(context: click.Context, /, **listing: Any) -> None:
+    """List jobs; show, follow, cancel or retry one."""
     if context.invoked_subcommand is None:
-        list_jobs(status, model, limit, json)
+        context.invoke(list_jobs, **listing)
 
 
-@jobs.command("list")
-def list_jobs(
-    status: Status = None, model: OfModel = None, limit: Newest = 50, json: Json = False
-) -> None:
+@jobs.command("list", params=[*LISTING])
+def list_jobs(json: bool, **filters: Any) -> None:
     """List jobs, the newest first. `catalog jobs` alone does the same."""
     show_list(
-        Client().jobs(status=status, model=model, limit=limit),
+        Client().jobs(**filters),
         {
             "JOB": lambda job: job["id"],
-            "VERSION": lambda job: f"{job['model']}:{job['version']}",
+            "VERSION": reference,
             "STATUS": lambda job: job["stage"] if job["status"] == "running" else job["status"],
             "DEVICE": lambda job: job["ran_on"] or job["device"],
             "CREATED": lambda job: moment(job["created_at"]),
@@ -54,17 +64,14 @@ def list_jobs(
     )
 
 
-@jobs.command("show")
-def show_job(job: Job, json: Json = False) -> None:
+@jobs.command("show", params=[JOB, JSON])
+def show_job(job: str, json: bool) -> None:
     """Show a job's stage, and why it waits or failed."""
     show(Client().job(job), _show_job, json)
 
 
-@jobs.command("log")
-def log(
-    job: Job,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it ends.")] = False,
-) -> None:
+@jobs.command("log", params=[JOB, flag("--follow", "-f", help="Go on until it ends.")])
+def log(job: str, follow: bool) -> None:
     """Print what a job's model printed."""
     client, offset = Client(), 0
     while True:
@@ -79,30 +86,27 @@ def log(
         note("Its model has printed nothing.")
 
 
-@jobs.command("wait")
-def wait(
-    job: Job,
-    timeout: Annotated[float | None, typer.Option(min=0, help="Seconds to wait.")] = None,
-    json: Json = False,
-) -> None:
+@jobs.command("wait", params=[JOB, options.TIMEOUT, JSON])
+def wait(job: str, timeout: float | None, json: bool) -> None:
     """Follow a job until it ends, and fail if it does."""
     client = Client()
     show_ready(client, client.wait(job, timeout=timeout, progress=note), json)
 
 
-@jobs.command("cancel")
-def cancel(job: Job, json: Json = False) -> None:
+@jobs.command("cancel", params=[JOB, JSON])
+def cancel(job: str, json: bool) -> None:
     """Stop a job that is queued or running."""
     show(Client().cancel(job), _show_status, json)
 
 
-@jobs.command("retry")
-def retry(job: Job, json: Json = False) -> None:
+@jobs.command("retry", params=[JOB, JSON])
+def retry(job: str, json: bool) -> None:
     """Queue a failed or cancelled job again."""
     show(Client().retry(job), _show_status, json)
 
 
-def workers(json: Json = False) -> None:
+@click.command(params=[JSON])
+def workers(json: bool) -> None:
     """List the live workers, with their devices, queues and isolation."""
     body = Client().workers()
     show_list(
@@ -131,14 +135,14 @@ def _gist(error: str) -> str:
 
 
 def _show_status(job: Body) -> None:
-    say(f"Job {job['id']}, for {job['model']}:{job['version']}, is {job['status']}.")
+    say(f"Job {job['id']}, for {reference(job)}, is {job['status']}.")
 
 
 def _show_job(job: Body) -> None:
     show_fields(
         {
             "Job": job["id"],
-            "Version": f"{job['model']}:{job['version']}",
+            "Version": reference(job),
             **{name.replace("_", " ").capitalize(): job[name] for name in _FIELDS},
             "Created": moment(job["created_at"]),
             "Started": moment(job["started_at"]),

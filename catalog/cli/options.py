@@ -1,114 +1,96 @@
-"""Arguments and options that many commands share, and readers for what people type in them."""
+"""Arguments and options that many commands share, and readers for what people type in them.
+
+An option has the name of the client's keyword that it sets, so a command can pass a group of them
+on as `**options`. One that was not given is None.
+"""
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
+from click import Argument, Option
 
 from catalog.cli.output import note, prints_to_stderr
+from catalog.client.models import sidecar_of
+from catalog.client.submissions import trace_request
 from catalog.errors import InvalidInput
 from catalog.names import default_model_name
 from catalog.sources.spec import is_source
 from catalog.textfiles import read_text, typed_value
 
+if TYPE_CHECKING:
+    from catalog.client.tracing import Traced
 
-def _saved_if_source(context: typer.Context, model: str) -> str:
-    """Trace a source into a file that lasts as long as the command."""
-    if not is_source(model):
-        return model
-    from catalog.client.models import sidecar_of
-    from catalog.client.submissions import trace_request
-    from catalog.client.tracing import trace_here
-
-    is_measured = context.params.get("by") in _NEEDS_PROFILE
-    options = {"profile": is_measured, "check": context.info_name in ("findings", "diff")}
-    request = trace_request(model, options)
-    if request.spec.traits.is_saved_model:
-        raise InvalidInput(f"Loading {model} can run code. Use `catalog trace --trust` first.")
-    # A model of the hub may be larger than this machine.
-    needs_weights = is_measured and context.params["by"] not in ("memory", "saved_bytes")
-    is_weightless = request.spec.traits.prefix == "hf:" and not needs_weights
-    device = context.params.get("device") or ("meta" if is_weightless else "cpu")
-    with prints_to_stderr():
-        traced = trace_here(request, device, note)
-    folder = context.with_resource(TemporaryDirectory(prefix="catalog-"))
-    path = Path(folder, f"{default_model_name(model)}.json")
-    path.write_text(traced.graph.to_json(), encoding="utf-8")
-    if traced.profile:
-        sidecar_of(path).write_text(traced.profile.to_json(), encoding="utf-8")
-    return str(path)
-
-
-_NEEDS_PROFILE = ("memory", "saved_bytes", "seconds", "time", "backward_seconds")
-Model = Annotated[
-    str,
-    typer.Argument(
-        metavar="MODEL",
-        help="name, name:3, name@alias, a saved graph's .json path, or a source to trace now.",
-        callback=_saved_if_source,
-    ),
-]
-Stored = Annotated[str, typer.Argument(metavar="MODEL", help="name, name:3 or name@alias.")]
-Json = Annotated[bool, typer.Option("--json", help="Print the HTTP response body.")]
-ShowCypher = Annotated[
-    bool, typer.Option("--cypher", "--show-cypher", help="Show the query that answered.")
-]
-Depth = Annotated[
-    int | None,
-    typer.Option("--depth", "-d", help="Answer with the modules this many levels below the root."),
-]
-Types = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--type", "--types", "-t", help="Use the outermost modules of these classes as nodes."
-    ),
-]
-ProfileDevice = Annotated[
-    str | None,
-    typer.Option("--device", help="Which profile: cpu, cuda, meta, or part of a GPU's name."),
-]
-Limit = Annotated[int | None, typer.Option("--limit", "-n", min=1, help="Show only this many.")]
+POSITIVE = click.IntRange(min=1)
+PATH = click.Path(path_type=Path, readable=False)
 TIME_HELP = "A month (2026-03), a day or an ISO time; UTC unless it has an offset."
-
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
+_NEEDS_PROFILE = ("memory", "saved_bytes", "seconds", "time", "backward_seconds")
 
 
-def pairs(texts: Iterable[str] | None, option: str) -> dict[str, str]:
+def option(*names: str, help: str, read: Callable[[Any], Any] | None = None, **more: Any) -> Option:
+    """Declare an option. `read` turns what was typed into its value."""
+
+    def value(context: click.Context, parameter: click.Parameter, typed: Any) -> Any:
+        if typed is None or typed == ():
+            return None
+        return read(typed) if read else typed
+
+    return Option(names, help=help, callback=value, **more)
+
+
+repeated = partial(option, multiple=True, read=list)
+
+
+def flag(*names: str, help: str) -> Option:
+    """Declare a flag that is True or False."""
+    return Option(names, help=help, is_flag=True)
+
+
+def switch(*names: str, help: str, value: bool = True) -> Option:
+    """Declare a flag that is `value` or, to leave the default to the client, None."""
+    return option(*names, help=help, is_flag=True, read=lambda given: value if given else None)
+
+
+def limit(default: int | None = None) -> Option:
+    return option("--limit", "-n", type=POSITIVE, default=default, help="Show only this many.")
+
+
+def pairs(texts: Iterable[str], option: str, read: Callable[[str], Any]) -> dict[str, Any]:
     """Read the values of an option that is repeated as NAME=VALUE."""
-    found: dict[str, str] = {}
-    for text in texts or ():
+    found = {}
+    for text in texts:
         name, equals, value = (part.strip() for part in text.partition("="))
         if not (name and equals):
             raise InvalidInput(f"{option} takes NAME=VALUE, not {text!r}.")
         if name in found:
             raise InvalidInput(f"{option} gives {name!r} twice. Keep one.")
-        found[name] = value
+        found[name] = read(value)
     return found
 
 
-def typed_pairs(texts: Iterable[str] | None, option: str) -> dict[str, Any]:
-    return {name: typed_value(value) for name, value in pairs(texts, option).items()}
+def named_values(*names: str, help: str, read: Callable[[str], Any] = typed_value) -> Option:
+    """Declare an option that is repeated as NAME=VALUE, and gives a dict."""
+    as_dict = partial(pairs, option=names[0], read=read)
+    return repeated(*names, metavar="NAME=VALUE", help=help, read=as_dict)
 
 
-def split_commas(texts: Iterable[str] | None) -> list[str]:
-    return [part.strip() for text in texts or () for part in text.split(",") if part.strip()]
+def split_commas(texts: Iterable[str]) -> list[str] | None:
+    return [part.strip() for text in texts for part in text.split(",") if part.strip()] or None
 
 
-def description_text(text: str | None) -> str | None:
-    """Read the file that "@FILE" names. A description such as "@ana's model" is itself."""
-    if text and re.fullmatch(r"@\S+", text):
-        return read_text(Path(text[1:]).expanduser())
-    return text
+def text_or_file(text: str) -> str:
+    """Read the file that "@FILE" names."""
+    return read_text(Path(text[1:]).expanduser()) if text.startswith("@") else text
 
 
-def amount(text: str | None, option: str) -> int | None:
+def amount(text: str, option: str) -> int:
     """Read "25000000", "25,000,000", "2.5e7" or "25M"."""
-    if text is None:
-        return None
     digits = re.sub(r"[,_](?=\d{3}(\D|$))", "", text.strip().lower())
     match = re.fullmatch(r"(\d+(?:\.\d+)?(?:e\d{1,2})?) ?([kmbgt]?)", digits)
     number = float(match[1]) * _MULTIPLES[match[2]] if match else math.inf
@@ -117,178 +99,142 @@ def amount(text: str | None, option: str) -> int | None:
     return round(number)
 
 
-def group(help: str) -> typer.Typer:
-    """Return an empty group of subcommands."""
-    return typer.Typer(help=help, no_args_is_help=True)
+def _description(text: str) -> str:
+    """A description such as "@ana's model" names no file."""
+    return text_or_file(text) if re.fullmatch(r"@\S+", text) else text
 
 
-Inputs = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--input", "-i", metavar="SPEC", help="An example input: [name=]1x3x224x224[:dtype]."
+def _dims(text: str) -> list[str]:
+    return split_commas([text]) or []
+
+
+def _unless_empty(text: str) -> str | None:
+    """In CI a value comes from a variable, and one that is not set arrives as ""."""
+    return text or None
+
+
+def first_given(options: dict[str, Any]) -> str | None:
+    return next((name for name, value in options.items() if value is not None), None)
+
+
+def trace_source(source: str, device: str | None = None, **tracing: Any) -> "Traced":
+    """Trace in this process, with the options of the command."""
+    from catalog.client.tracing import trace_here
+
+    with prints_to_stderr():
+        return trace_here(trace_request(source, tracing), device or "cpu", note)
+
+
+def _saved_if_source(context: click.Context, parameter: click.Parameter, model: str) -> str:
+    """Trace a source into a file that lasts as long as the command."""
+    if not is_source(model):
+        return model
+    traits = trace_request(model, {}).spec.traits
+    if traits.is_saved_model:
+        raise InvalidInput(f"Loading {model} can run code. Use `catalog trace --trust` first.")
+    is_measured = context.params.get("by") in _NEEDS_PROFILE
+    # A model of the hub may be larger than this machine.
+    needs_weights = is_measured and context.params["by"] not in ("memory", "saved_bytes")
+    is_weightless = traits.prefix == "hf:" and not needs_weights
+    device = context.params.get("device") or ("meta" if is_weightless else "cpu")
+    is_checked = context.info_name in ("findings", "diff")
+    traced = trace_source(model, device, profile=is_measured, check=is_checked)
+    folder = context.with_resource(TemporaryDirectory(prefix="catalog-"))
+    path = Path(folder, f"{default_model_name(model)}.json")
+    path.write_text(traced.graph.to_json(), encoding="utf-8")
+    if traced.profile:
+        sidecar_of(path).write_text(traced.profile.to_json(), encoding="utf-8")
+    return str(path)
+
+
+def any_model(name: str) -> Argument:
+    help = "name, name:3, name@alias, a saved graph's .json path, or a source to trace now."
+    return Argument([name], help=help, callback=_saved_if_source)
+
+
+MODEL = any_model("model")
+STORED = Argument(["model"], help="name, name:3 or name@alias.")
+JSON = flag("--json", help="Print the HTTP response body.")
+DESCRIPTION = option("--description", read=_description, help="Markdown, or @FILE to read it.")
+TEAM = option("--team", read=_unless_empty, help="The model's team.")
+UNITS = [
+    option("--depth", "-d", type=int, help="Answer with modules this many levels below the root."),
+    repeated(
+        *("--type", "--types", "-t", "types"),
+        read=split_commas,
+        help="Use the outermost modules of these classes as nodes.",
     ),
 ]
-Arguments = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--arg", "-a", metavar="NAME=VALUE", help="An argument of the constructor or factory."
+BY = option(
+    "--by",
+    type=click.Choice(["module", "call"]),
+    default="module",
+    help="Make each module a unit, or each call.",
+)
+
+# How to build a model and call it.
+CALLING = [
+    repeated("--input", "-i", "inputs", metavar="SPEC", help="[name=]1x3x224x224[:dtype]."),
+    named_values("--arg", "-a", "arguments", help="An argument of the constructor or factory."),
+    option("--method", help="The method to call, in place of forward."),
+]
+TRUST = switch("--trust", help="Load a saved model, which can run code, without isolation.")
+PRETRAINED = switch("--pretrained", help="Download a zoo model's weights.")
+BUILDING = [
+    *CALLING,
+    option("--mode", metavar="train|eval", help="The mode to trace in."),
+    PRETRAINED,
+    option(
+        "--weights",
+        metavar="FILE",
+        read=_unless_empty,
+        help="A state dict or safetensors file to load into the model.",
+    ),
+    TRUST,
+]
+NO_BACKWARD = switch("--no-backward", "backward", value=False, help="Leave out the backward graph.")
+AUTOCAST = option("--autocast", metavar="bfloat16|float16", help="Profile in mixed precision.")
+CHECKPOINTING = switch("--checkpointing", help="For hf:, recompute activations in training.")
+HF = [
+    option("--dtype", metavar="float32|bfloat16|float16", help="For hf:, the weights' type."),
+    option("--lora", metavar="RANK", type=int, help="For hf:, add LoRA to every linear layer."),
+    option("--quantize", metavar="int8|int4", help="For hf:, quantize the linear layers."),
+]
+DIMS = [
+    named_values("--batch-dims", read=_dims, help="An input's batch dimension: src=1."),
+    named_values("--length-dims", read=_dims, help="Its length: src=0, or mask=0,1."),
+]
+CHECKS = [
+    switch("--no-check", "check", value=False, help="Leave out the experiments that find leaks."),
+    option("--causal/--not-causal", default=None, help="Whether no position may see a later one."),
+    *DIMS,
+]
+PROFILE = switch("--profile", help="Measure memory and time too.")
+TRACING = [*BUILDING, NO_BACKWARD, PROFILE, AUTOCAST, *HF, CHECKPOINTING, *CHECKS]
+LOCAL_DEVICE = option("--device", help="cpu (the default), cuda:N, or meta for no weights.")
+
+# Which worker takes a job, and how long to wait for it.
+TIMEOUT = option("--timeout", type=click.FloatRange(min=0), help="Seconds to wait for a job.")
+JOB = [
+    option("--device", help="auto (the default), cpu, cuda, cuda:N, or meta for no weights."),
+    option("--queue", help="A named queue of workers."),
+    TIMEOUT,
+]
+NO_WAIT = flag("--no-wait", help="Return once it is accepted.")
+
+# What the registry records.
+DETAILS = [
+    option("--name", help="The model's name. By default, the source's last part."),
+    DESCRIPTION,
+    repeated("--tag", "tags", read=split_commas, help="A tag. Repeat it for more."),
+    option("--owner", read=_unless_empty, help="The model's owner."),
+    TEAM,
+    option("--git-commit", read=_unless_empty, help="The commit that holds the code."),
+    option("--weights-uri", read=_unless_empty, help="Where the weights are kept."),
+    option("--parent", read=_unless_empty, help="The version that this one was derived from."),
+    option(
+        "--idempotency-key",
+        read=_unless_empty,
+        help="Run again with the same key, and no second version is made.",
     ),
 ]
-Method = Annotated[
-    str | None, typer.Option("--method", help="The method to call, in place of forward.")
-]
-Mode = Annotated[
-    str | None, typer.Option("--mode", metavar="train|eval", help="The mode to trace in.")
-]
-NoBackward = Annotated[bool, typer.Option("--no-backward", help="Leave out the backward graph.")]
-Pretrained = Annotated[bool, typer.Option("--pretrained", help="Download a zoo model's weights.")]
-Weights = Annotated[
-    str | None,
-    typer.Option(
-        "--weights", metavar="FILE", help="A state dict or safetensors file to load into the model."
-    ),
-]
-Trust = Annotated[
-    bool, typer.Option("--trust", help="Load a saved model, which can run code, without isolation.")
-]
-Profiled = Annotated[bool, typer.Option("--profile", help="Measure memory and time too.")]
-Autocast = Annotated[
-    str | None,
-    typer.Option("--autocast", metavar="bfloat16|float16", help="Profile in mixed precision."),
-]
-Dtype = Annotated[
-    str | None,
-    typer.Option("--dtype", metavar="float32|bfloat16|float16", help="For hf:, the weights' type."),
-]
-Checkpointing = Annotated[
-    bool, typer.Option("--checkpointing", help="For hf:, recompute activations in training.")
-]
-Lora = Annotated[
-    int | None,
-    typer.Option("--lora", metavar="RANK", help="For hf:, add LoRA to every linear layer."),
-]
-Quantize = Annotated[
-    str | None,
-    typer.Option("--quantize", metavar="int8|int4", help="For hf:, quantize the linear layers."),
-]
-NoCheck = Annotated[
-    bool, typer.Option("--no-check", help="Leave out the experiments that test for leaks.")
-]
-Causal = Annotated[
-    bool | None,
-    typer.Option("--causal/--not-causal", help="Whether no position may depend on a later one."),
-]
-BatchDims = Annotated[
-    list[str] | None,
-    typer.Option("--batch-dims", metavar="INPUT=DIM", help="An input's batch dimension: src=1."),
-]
-LengthDims = Annotated[
-    list[str] | None,
-    typer.Option("--length-dims", metavar="INPUT=DIM", help="Its length: src=0, or mask=0,1."),
-]
-Here = Annotated[
-    str | None, typer.Option("--device", help="cpu (the default), cuda:N, or meta for no weights.")
-]
-Device = Annotated[
-    str | None,
-    typer.Option("--device", help="auto (the default), cpu, cuda, cuda:N, or meta for no weights."),
-]
-Queue = Annotated[str | None, typer.Option("--queue", help="A named queue of workers.")]
-Name = Annotated[
-    str | None, typer.Option("--name", help="The model's name. By default, the source's last part.")
-]
-Description = Annotated[
-    str | None, typer.Option("--description", help="Markdown, or @FILE to read it.")
-]
-Tags = Annotated[list[str] | None, typer.Option("--tag", help="A tag. Repeat it for more.")]
-Owner = Annotated[str | None, typer.Option("--owner", help="The model's owner.")]
-Team = Annotated[str | None, typer.Option("--team", help="The model's team.")]
-Commit = Annotated[str | None, typer.Option("--git-commit", help="The commit that holds the code.")]
-WeightsUri = Annotated[
-    str | None, typer.Option("--weights-uri", help="Where the weights are kept.")
-]
-Parent = Annotated[
-    str | None,
-    typer.Option("--parent", metavar="MODEL", help="The version that this one was derived from."),
-]
-Key = Annotated[
-    str | None,
-    typer.Option(
-        "--idempotency-key", help="Run again with the same key, and no second version is made."
-    ),
-]
-
-
-def tracing_options(
-    inputs: list[str] | None,
-    arguments: list[str] | None,
-    method: str | None,
-    mode: str | None,
-    no_backward: bool,
-    pretrained: bool,
-    weights: str | None,
-    trust: bool,
-    profile: bool,
-    autocast: str | None,
-) -> dict[str, Any]:
-    return {
-        "inputs": inputs or None,
-        "arguments": typed_pairs(arguments, "--arg") or None,
-        "method": method,
-        "mode": mode,
-        "backward": False if no_backward else None,
-        "pretrained": pretrained or None,
-        "weights": weights or None,
-        "trust": trust or None,
-        "profile": profile or None,
-        "autocast": autocast,
-    }
-
-
-def check_options(
-    no_check: bool, causal: bool | None, batch_dims: list[str] | None, length_dims: list[str] | None
-) -> dict[str, Any]:
-    def dims(texts: list[str] | None, option: str) -> dict[str, list[str]] | None:
-        return {name: split_commas([text]) for name, text in pairs(texts, option).items()} or None
-
-    return {
-        "check": False if no_check else None,
-        "causal": causal,
-        "batch_dims": dims(batch_dims, "--batch-dims"),
-        "length_dims": dims(length_dims, "--length-dims"),
-    }
-
-
-def hf_options(
-    dtype: str | None, checkpointing: bool, lora: int | None, quantize: str | None
-) -> dict[str, Any]:
-    return {
-        "dtype": dtype,
-        "checkpointing": checkpointing or None,
-        "lora": lora,
-        "quantize": quantize,
-    }
-
-
-def registry_options(
-    description: str | None,
-    tags: list[str] | None,
-    owner: str | None,
-    team: str | None,
-    git_commit: str | None,
-    weights_uri: str | None,
-    parent: str | None,
-    idempotency_key: str | None,
-) -> dict[str, Any]:
-    return {
-        "description": description_text(description),
-        "tags": split_commas(tags) or None,
-        # In CI these come from variables, and one that is not set arrives as "".
-        "owner": owner or None,
-        "team": team or None,
-        "git_commit": git_commit or None,
-        "weights_uri": weights_uri or None,
-        "parent": parent or None,
-        "idempotency_key": idempotency_key or None,
-        "progress": note,
-    }

@@ -12,10 +12,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import asdict
 
 from catalog.errors import InvalidInput
 from catalog.graph.formatting import counted, module_name, printable, printable_lines, shape_text
+
+if TYPE_CHECKING:
+    from catalog.graph.graph import Graph
 
 # As with diff and grep: 1 is an answer ("they differ"), and 2 is a failure to give one.
 EXIT_FOUND = 1
@@ -117,12 +122,16 @@ def show(body: Body, as_text: Callable[[Body], None], json: bool, cypher: bool =
     warn_of_blind_spots(body.get("blind_spots") or [])
 
 
+def confirm(body: Body, message: str, json: bool) -> None:
+    """Say what a change did, or print the record that it left."""
+    if json:
+        show_json(body)
+    else:
+        say(message)
+
+
 def show_list(
-    body: Body,
-    columns: Mapping[str, Callable[[Body], object]],
-    empty: str,
-    json: bool,
-    cypher: bool = False,
+    body: Body, columns: Mapping[str, Callable[[Body], object]], empty: str, json: bool
 ) -> None:
     """Print a list's `items`, given each column's heading and how to fill it."""
 
@@ -135,7 +144,7 @@ def show_list(
         if body.get("next"):
             note("There are more. Raise --limit to see them.")
 
-    show(body, as_text, json, cypher)
+    show(body, as_text, json)
 
 
 def warn_of_blind_spots(spots: Iterable[Mapping[str, Any]], where: str = "") -> None:
@@ -148,6 +157,15 @@ def warn_of_blind_spots(spots: Iterable[Mapping[str, Any]], where: str = "") -> 
     if lines:
         note(f"Warning: {counted(len(lines), 'blind spot')}{where}, so edges may be missing:")
         note("\n".join(lines))
+
+
+def warn_of_blind_spots_in(graph: "Graph") -> None:
+    warn_of_blind_spots(map(asdict, graph.document.blind_spots))
+
+
+def reference(item: Body) -> str:
+    """Such as "ranker:3", for a job, an event or a search result."""
+    return f"{item['model']}:{item['version']}"
 
 
 def tensor(item: Mapping[str, Any]) -> str:

@@ -1,36 +1,20 @@
 """Commands about what a model costs: its profiles, what fits, and where it can be split."""
 
-from typing import Annotated, Any, cast, get_args
+from typing import Any, get_args
 
-import typer
+import click
+from click import Argument
+from click.exceptions import Exit
 
-from catalog.cli.options import (
-    Arguments,
-    Autocast,
-    BatchDims,
-    Checkpointing,
-    Dtype,
-    Inputs,
-    Json,
-    LengthDims,
-    Lora,
-    Method,
-    Model,
-    ProfileDevice,
-    Quantize,
-    Queue,
-    Stored,
-    Trust,
-    check_options,
-    hf_options,
-    typed_pairs,
-)
+from catalog.cli import options
+from catalog.cli.options import JSON, MODEL, POSITIVE, STORED, first_given, flag, option
 from catalog.cli.output import (
     EXIT_FOUND,
     Body,
     cell,
     note,
     prints_to_stderr,
+    reference,
     say,
     show,
     show_json,
@@ -38,6 +22,7 @@ from catalog.cli.output import (
     show_table,
 )
 from catalog.client import Client
+from catalog.client.submissions import trace_request
 from catalog.errors import InvalidInput
 from catalog.graph.formatting import (
     bytes_text,
@@ -59,31 +44,30 @@ _BASES = {
     "upper_bound": "an upper bound",
 }
 
-Batch = Annotated[int | None, typer.Option(help="By default, the example's.")]
-Length = Annotated[int | None, typer.Option(help="The sequence length.")]
+SIZES = [
+    option("--batch", type=int, help="By default, the example's."),
+    option("--length", type=int, help="The sequence length."),
+]
 
 
+@click.command(
+    params=[
+        MODEL,
+        option("--stages", type=POSITIVE, help="Choose the split points of this many stages."),
+        option("--by", metavar="params|flops|memory|seconds", help="What the stages balance."),
+        option("--max-tensors", type=POSITIVE, help="List places that up to this many cross."),
+        *SIZES,
+        option("--device", help="Which profile: cpu, cuda, meta, or part of a GPU's name."),
+        JSON,
+    ]
+)
 def cuts(
-    model: Model,
-    stages: Annotated[
-        int | None, typer.Option(min=1, help="Choose the split points of this many stages.")
-    ] = None,
-    by: Annotated[
-        str | None,
-        typer.Option(metavar="params|flops|memory|seconds", help="What the stages balance."),
-    ] = None,
-    max_tensors: Annotated[
-        int | None, typer.Option(min=1, help="List the places that up to this many tensors cross.")
-    ] = None,
-    batch: Batch = None,
-    length: Length = None,
-    device: ProfileDevice = None,
-    json: Json = False,
+    model: str, stages: int | None, by: Any, max_tensors: int | None, json: bool, **at: Any
 ) -> None:
     """List the places between modules that few tensors cross, or split into pipeline stages."""
     client = Client()
     if stages is None:
-        if by or device or batch or length:
+        if by or any(at.values()):
             raise InvalidInput("--by, --batch, --length and --device go with --stages N.")
         columns = {
             ">OP": lambda cut: cut["op"],
@@ -96,28 +80,24 @@ def cuts(
     elif max_tensors:
         raise InvalidInput("Give --stages or --max-tensors, not both.")
     else:
-        balance = cast(Any, by or "params")
-        body = client.stages(model, stages, balance, batch=batch, length=length, device=device)
-        show(body, _stages, json)
+        show(client.stages(model, stages, by or "params", **at), _stages, json)
 
 
 def _stages(body: Body) -> None:
-    measured = _MEASURED.get("seconds" if body["by"] == "time" else body["by"])
+    title, text = _MEASURED.get("seconds" if body["by"] == "time" else body["by"], ("", None))
     rows = [
-        [
-            *(
-                number,
-                stage["begins"] or "(start)",
-                count_text(stage["params"]),
-                count_text(stage["flops"]),
-            ),
-            *([measured[1](stage["cost"])] if measured else []),
-            *(bytes_text(stage["bytes"]), _tensors(stage["receives"])),
-        ]
+        (
+            number,
+            stage["begins"] or "(start)",
+            count_text(stage["params"]),
+            count_text(stage["flops"]),
+            text(stage["cost"]) if text else None,
+            bytes_text(stage["bytes"]),
+            _tensors(stage["receives"]),
+        )
         for number, stage in enumerate(body["items"])
     ]
-    header = [">STAGE", "BEGINS", ">PARAMS", ">FLOPS", *([measured[0]] if measured else [])]
-    show_table([*header, ">RECEIVES", "TENSORS"], rows)
+    show_table([">STAGE", "BEGINS", ">PARAMS", ">FLOPS", title, ">RECEIVES", "TENSORS"], rows)
     if sizes := _sizes(body):
         say(f"\nCosts are at {sizes}. The tensors that cross are shown at the example's size.")
     points = ", ".join(f"{name!r}: SplitPoint.BEGINNING" for name in body["split_points"])
@@ -133,136 +113,92 @@ def _tensors(tensors: list[Body]) -> str:
     return ", ".join(f"{t['label'] or t['name']} {shape_text(t['shape'])}" for t in tensors)
 
 
-def profile(
-    model: Stored,
-    device: Annotated[
-        str | None,
-        typer.Option(help="auto (the default), cpu, cuda, cuda:N, or meta for memory alone."),
-    ] = None,
-    queue: Queue = None,
-    autocast: Autocast = None,
-    no_wait: Annotated[bool, typer.Option("--no-wait", help="Return once it is accepted.")] = False,
-    timeout: Annotated[
-        float | None, typer.Option(min=0, help="Stop waiting after this many seconds.")
-    ] = None,
-    json: Json = False,
-) -> None:
+@click.command(params=[STORED, *options.JOB, options.NO_WAIT, options.AUTOCAST, JSON])
+def profile(model: str, no_wait: bool, json: bool, **job: Any) -> None:
     """Have a worker measure a submitted version's memory and time."""
     client = Client()
-    body = client.profile(
-        model,
-        device=device,
-        queue=queue,
-        autocast=autocast,
-        wait=not no_wait,
-        timeout=timeout,
-        progress=note,
-    )
-    version = f"{body['model']}:{body['version']}"
+    body = client.profile(model, wait=not no_wait, progress=note, **job)
+    version = reference(body)
     if json:
         show_json(body)
     elif no_wait:
         say(f"{version} will be profiled. Follow it with: catalog jobs wait {body['job']}")
     else:
-        show_profiles(client.profiles(version))
+        _show_profiles(client.profiles(version))
 
 
-def profiles(
-    model: Stored,
-    delete: Annotated[
-        str | None, typer.Option(metavar="DEVICE", help="Delete this device's profile first.")
-    ] = None,
-    json: Json = False,
-) -> None:
+@click.command(
+    params=[
+        STORED,
+        option("--delete", metavar="DEVICE", help="Delete this device's profile first."),
+        JSON,
+    ]
+)
+def profiles(model: str, delete: str | None, json: bool) -> None:
     """List a version's profiles, one for each kind of device."""
     client = Client()
     if delete:
         client.delete_profile(model, delete)
-    show_profiles(client.profiles(model), json)
+    _show_profiles(client.profiles(model), json)
 
 
+@click.command(
+    params=[
+        Argument(["model"], help="A source to run now, or a model with a profile."),
+        *SIZES,
+        flag("--train", help="A training step, not inference."),
+        option(
+            "--optimizer",
+            help="adamw (default), adamw_fused, adamw_8bit, sgd or none. Implies --train.",
+        ),
+        option("--gpus", type=int, help="Give the peak on each of this many, under fully_shard."),
+        option(
+            "--fits",
+            metavar="24GiB",
+            help="Give the largest batch within this. Exit with 1 if it is over.",
+        ),
+        option(
+            "--device", help="Which profile. A source runs without weights, unless this is cpu."
+        ),
+        *options.CALLING,
+        *options.HF,
+        options.CHECKPOINTING,
+        options.AUTOCAST,
+        *options.DIMS,
+        options.TRUST,
+        JSON,
+    ]
+)
 def memory(
-    model: Annotated[
-        str,
-        typer.Argument(metavar="MODEL", help="A source to run now, or a model with a profile."),
-    ],
-    batch: Batch = None,
-    length: Length = None,
-    train: Annotated[bool, typer.Option("--train", help="A training step, not inference.")] = False,
-    optimizer: Annotated[
-        str | None,
-        typer.Option(
-            help="adamw (default), adamw_fused, adamw_8bit, sgd or none. Implies --train."
-        ),
-    ] = None,
-    gpus: Annotated[
-        int | None, typer.Option(help="Give the peak on each of this many, under fully_shard.")
-    ] = None,
-    fits: Annotated[
-        str | None,
-        typer.Option(
-            metavar="24GiB", help="Give the largest batch within this. Exit with 1 if it is over."
-        ),
-    ] = None,
-    device: Annotated[
-        str | None,
-        typer.Option(help="Which profile. A source runs without weights, for a GPU, unless cpu."),
-    ] = None,
-    dtype: Dtype = None,
-    checkpointing: Checkpointing = False,
-    lora: Lora = None,
-    quantize: Quantize = None,
-    autocast: Autocast = None,
-    inputs: Inputs = None,
-    arguments: Arguments = None,
-    method: Method = None,
-    batch_dims: BatchDims = None,
-    length_dims: LengthDims = None,
-    trust: Trust = False,
-    json: Json = False,
+    model: str, train: bool, optimizer: str | None, device: str | None, json: bool, **building: Any
 ) -> None:
     """Show the peak memory of inference or a training step, at any size."""
     name = (optimizer or "adamw").lower().replace("-", "_")
     if name not in (*get_args(Optimizer), "none"):
         names = ", ".join(get_args(Optimizer))
         raise InvalidInput(f"--optimizer takes {names} or none, not {optimizer!r}.")
-    question: dict[str, Any] = {
-        "batch": batch,
-        "length": length,
-        "train": train or optimizer is not None,
-        "optimizer": None if name == "none" else name,
-        "gpus": gpus,
-        "fits": fits,
-    }
-    building = {
-        "inputs": inputs or None,
-        "arguments": typed_pairs(arguments, "--arg") or None,
-        "method": method,
-        "autocast": autocast,
-        "trust": trust or None,
-        **hf_options(dtype, checkpointing, lora, quantize),
-        **check_options(False, None, batch_dims, length_dims),
-    }
+    question = {key: building.pop(key) for key in ("batch", "length", "gpus", "fits")}
+    question["train"] = train or optimizer is not None
+    question["optimizer"] = None if name == "none" else name
     if is_source(model):
-        from catalog.client.submissions import trace_request
         from catalog.client.tracing import memory_here
 
         request = trace_request(model, building | {"profile": True, "backward": False})
         with prints_to_stderr():
             body = memory_here(request, device or "meta", question, note)
-    elif given := [name for name, value in building.items() if value is not None]:
+    elif given := first_given(building):
         raise InvalidInput(
-            f"`{given[0]}` changes how a model is built or called, so give its source, as in "
+            f"`{given}` changes how a model is built or called, so give its source, as in "
             "hf:ORG/NAME or model.py:build, in place of a profile that was made already."
         )
     else:
         body = Client().memory(model, **question, device=device)
     show(body, _show_memory, json)
     if body["fit"] and not body["fit"]["fits"]:
-        raise typer.Exit(EXIT_FOUND)
+        raise Exit(EXIT_FOUND)
 
 
-def show_profiles(body: Body, json: bool = False) -> None:
+def _show_profiles(body: Body, json: bool = False) -> None:
     columns = {
         "DEVICE": lambda item: " ".join(filter(None, (item["device"], item["autocast"]))),
         ">BATCH": lambda item: item["batch"],

@@ -1,15 +1,14 @@
-"""The commands that ask about one model's graph, and export it."""
+"""The commands that ask about one model's graph."""
 
-import sys
 from collections.abc import Callable
-from enum import StrEnum
 from itertools import groupby
-from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
+from click import Argument
 
-from catalog.cli.options import Depth, Json, Model, ShowCypher, Types, split_commas
+from catalog.cli import options
+from catalog.cli.options import BY, JSON, MODEL, UNITS, flag, option
 from catalog.cli.output import (
     Body,
     cell,
@@ -19,11 +18,8 @@ from catalog.cli.output import (
     show_fields,
     show_table,
     tensor,
-    warn_of_blind_spots,
-    write_file,
 )
 from catalog.client import Client
-from catalog.client.models import is_saved
 from catalog.graph.figures import COSTS, FIGURES, MEASURES, SUMMED, Figure
 from catalog.graph.formatting import (
     bytes_text,
@@ -35,38 +31,22 @@ from catalog.graph.formatting import (
     symbolic_text,
 )
 
-
-class Units(StrEnum):
-    module = "module"
-    call = "call"
-
+if TYPE_CHECKING:
+    from catalog.graph.answers import By, Cost
 
 _NAME = "A module's path, a call such as relu#1, input:NAME or output:NAME."
-Layer = Annotated[str, typer.Argument(metavar="LAYER", help=_NAME)]
-By = Annotated[Units, typer.Option("--by", help="Make each module a unit, or each call.")]
-Grad = Annotated[bool, typer.Option("--grad", help="Follow gradients, from the outputs back.")]
-Inside = Annotated[
-    str,
-    typer.Option(
-        "--module", "-m", help="Only what is inside this module. The root's path is empty."
-    ),
-]
+LAYER = Argument(["layer"], help=_NAME)
+GRAD = flag("--grad", help="Follow gradients, from the outputs back.")
+INSIDE = option("--module", "-m", default="", help="Only what is inside this module.")
+OUTPUT = [JSON, flag("--cypher", "--show-cypher", "cypher", help="Show the query that answered.")]
 _HEADINGS = {"output_bytes": "ACTIVATIONS"}
 _COSTS = [">PARAMS", *(f">{_HEADINGS.get(f.name, f.label.upper())}" for f in SUMMED.values())]
 
 
-def _related(ask: Callable[..., Body], summary: str, nothing: str) -> Callable[..., None]:
-    def command(
-        model: Model,
-        layer: Layer,
-        depth: Depth = None,
-        types: Types = None,
-        by: By = Units.module,
-        grad: Grad = False,
-        json: Json = False,
-        cypher: ShowCypher = False,
-    ) -> None:
-        client, names = Client(), split_commas(types) or None
+def _related(ask: Callable[..., Body], summary: str, nothing: str) -> click.Command:
+    @click.command(ask.__name__, help=summary, params=[MODEL, LAYER, *UNITS, BY, GRAD, *OUTPUT])
+    def command(model: str, layer: str, grad: bool, json: bool, cypher: bool, **units: Any) -> None:
+        client = Client()
 
         def as_text(body: Body) -> None:
             if body["items"]:
@@ -76,15 +56,12 @@ def _related(ask: Callable[..., Body], summary: str, nothing: str) -> Callable[.
                 if not client.ask(model, "ops", module=layer, limit=1)["items"]:
                     empty += " It ran no op in this trace."
                 note(empty)
-            _show_ports(
-                body, layer, is_upstream=ask in (Client.feeders, Client.upstream) and not grad
-            )
-            _note_unknowns(body, by, layer)
+            is_upstream = ask in (Client.feeders, Client.upstream) and not grad
+            _show_ports(body, layer, is_upstream=is_upstream)
+            _note_unknowns(body, units["by"], layer)
 
-        answer = ask(client, model, layer, depth, grad=grad, types=names, by=by.value)
-        show(answer, as_text, json, cypher)
+        show(ask(client, model, layer, grad=grad, **units), as_text, json, cypher)
 
-    command.__doc__ = summary
     return command
 
 
@@ -96,15 +73,17 @@ downstream = _related(
 )
 
 
-def path(
-    model: Model,
-    a: Annotated[str, typer.Argument(metavar="A", help=f"Where to start. {_NAME}")],
-    b: Annotated[str, typer.Argument(metavar="B", help="Where to end.")],
-    by: By = Units.module,
-    grad: Grad = False,
-    json: Json = False,
-    cypher: ShowCypher = False,
-) -> None:
+@click.command(
+    params=[
+        MODEL,
+        Argument(["a"], help=f"Where to start. {_NAME}"),
+        Argument(["b"], help="Where to end."),
+        BY,
+        GRAD,
+        *OUTPUT,
+    ]
+)
+def path(model: str, a: str, b: str, by: "By", grad: bool, json: bool, cypher: bool) -> None:
     """List the layers on a shortest route from one to another, ends included."""
 
     def as_text(body: Body) -> None:
@@ -114,18 +93,11 @@ def path(
             note(f"No path leads from {cell(a)} to {cell(b)}.")
         _note_unknowns(body, by, a, b)
 
-    show(Client().path(model, a, b, grad=grad, by=by.value), as_text, json, cypher)
+    show(Client().path(model, a, b, grad=grad, by=by), as_text, json, cypher)
 
 
-def edges(
-    model: Model,
-    depth: Depth = None,
-    types: Types = None,
-    by: By = Units.module,
-    grad: Grad = False,
-    json: Json = False,
-    cypher: ShowCypher = False,
-) -> None:
+@click.command(params=[MODEL, *UNITS, BY, GRAD, *OUTPUT])
+def edges(model: str, by: "By", json: bool, cypher: bool, **units: Any) -> None:
     """List every edge between layers, or between larger units."""
 
     def as_text(body: Body) -> None:
@@ -135,48 +107,48 @@ def edges(
             note("No edges.")
         _note_unknowns(body, by)
 
-    names = split_commas(types) or None
-    show(Client().edges(model, depth, names, grad=grad, by=by.value), as_text, json, cypher)
+    show(Client().edges(model, by=by, **units), as_text, json, cypher)
 
 
-def tree(
-    model: Model,
-    module: Inside = "",
-    depth: Annotated[
-        int | None, typer.Option("--depth", "-d", help="Only this many levels below the module.")
-    ] = None,
-    settings: Annotated[bool, typer.Option("--settings", help="Add modules' settings.")] = False,
-    json: Json = False,
-    cypher: ShowCypher = False,
-) -> None:
+@click.command(
+    params=[
+        MODEL,
+        INSIDE,
+        option("--depth", "-d", type=int, help="Only this many levels below the module."),
+        flag("--settings", help="Add modules' settings."),
+        *OUTPUT,
+    ]
+)
+def tree(model: str, settings: bool, json: bool, cypher: bool, **part: Any) -> None:
     """Show the module tree, with parameters, FLOPs and activation bytes."""
-    show(Client().tree(model, module, depth), lambda body: _show_tree(body, settings), json, cypher)
+    show(Client().tree(model, **part), lambda body: _show_tree(body, settings), json, cypher)
 
 
-def ops(
-    model: Model,
-    module: Inside = "",
-    reverse: Annotated[bool, typer.Option("--reverse", help="Start from the last op.")] = False,
-    aten: Annotated[bool, typer.Option("--aten", help="Add the aten ops under each.")] = False,
-    json: Json = False,
-    cypher: ShowCypher = False,
-) -> None:
+@click.command(
+    params=[
+        MODEL,
+        INSIDE,
+        flag("--reverse", help="Start from the last op."),
+        flag("--aten", help="Add the aten ops under each."),
+        *OUTPUT,
+    ]
+)
+def ops(model: str, module: str, reverse: bool, aten: bool, json: bool, cypher: bool) -> None:
     """List the ops in execution order."""
     answer = Client().ops(model, module, reverse=reverse)
     show(answer, lambda body: _show_ops(body, aten), json, cypher)
 
 
-def op(
-    model: Model,
-    index: Annotated[int, typer.Argument(metavar="INDEX", help="Its place among the ops, from 0.")],
-    json: Json = False,
-    cypher: ShowCypher = False,
-) -> None:
+@click.command(
+    params=[MODEL, Argument(["index"], type=int, help="The op's place, from 0."), *OUTPUT]
+)
+def op(model: str, index: int, json: bool, cypher: bool) -> None:
     """Show one op with its tensors and aten ops."""
     show(Client().op(model, index), _show_op, json, cypher)
 
 
-def shape(model: Model, layer: Layer, json: Json = False) -> None:
+@click.command(params=[MODEL, LAYER, JSON])
+def shape(model: str, layer: str, json: bool) -> None:
     """Show the shape of a tensor, or of a layer's first result, at any batch and length."""
 
     def as_text(body: Body) -> None:
@@ -187,14 +159,15 @@ def shape(model: Model, layer: Layer, json: Json = False) -> None:
     show(Client().shape(model, layer), as_text, json)
 
 
-def coupled(
-    model: Model,
-    layer: Layer,
-    channels: Annotated[
-        list[int], typer.Argument(metavar="CHANNEL...", help="Output channels, from 0.")
-    ],
-    json: Json = False,
-) -> None:
+@click.command(
+    params=[
+        MODEL,
+        LAYER,
+        Argument(["channels"], type=int, nargs=-1, required=True, help="Output channels, from 0."),
+        JSON,
+    ]
+)
+def coupled(model: str, layer: str, channels: tuple[int, ...], json: bool) -> None:
     """List the slices of weights that must be pruned with some of a layer's channels."""
 
     def as_text(body: Body) -> None:
@@ -213,13 +186,8 @@ def _runs(indices: list[int]) -> str:
     return some([f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs], 8)
 
 
-def channel_groups(
-    model: Model,
-    layer: Annotated[
-        str | None, typer.Argument(metavar="[LAYER]", help="Only this layer's groups.")
-    ] = None,
-    json: Json = False,
-) -> None:
+@click.command(params=[MODEL, Argument(["layer"], required=False, help="Only its groups."), JSON])
+def channel_groups(model: str, layer: str | None, json: bool) -> None:
     """List each set of layers whose channels go together."""
 
     def as_text(body: Body) -> None:
@@ -232,59 +200,19 @@ def channel_groups(
     show(Client().channel_groups(model, layer), as_text, json)
 
 
-def costliest(
-    model: Model,
-    by: Annotated[
-        str, typer.Option(metavar="|".join((*COSTS, *MEASURES)), help="What to rank by.")
-    ] = "flops",
-    limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="Show only this many.")] = 10,
-    json: Json = False,
-    cypher: ShowCypher = False,
-) -> None:
+@click.command(
+    params=[
+        MODEL,
+        option(
+            "--by", metavar="|".join((*COSTS, *MEASURES)), default="flops", help="What to rank by."
+        ),
+        options.limit(10),
+        *OUTPUT,
+    ]
+)
+def costliest(model: str, by: "Cost", limit: int, json: bool, cypher: bool) -> None:
     """List the layers with the most FLOPs, parameters or bytes, or by a profile, time."""
     show(Client().costliest(model, by, limit), lambda body: _show_costliest(body, by), json, cypher)
-
-
-def export(
-    model: Model,
-    format: Annotated[
-        str | None,
-        typer.Option(
-            "--format",
-            "-f",
-            help="json, layers, networkx, graphml, dot, mermaid, model-explorer, text, svg or "
-            "html. By default it goes by the output's name, or is json.",
-        ),
-    ] = None,
-    depth: Depth = None,
-    types: Types = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write this file, and print nothing.")
-    ] = None,
-    by: By = Units.module,
-) -> None:
-    """Write a graph in another tool's format."""
-    from catalog.graph.analysis.items import blind_spot_items
-    from catalog.graph.render.exports import format_of
-
-    graph, names = Client().graph(model), split_commas(types) or None
-    format = format.lower() if format else format_of(output.name if output else "")
-    title = None if is_saved(model) else model
-    text = graph.export(cast(Any, format), depth, names, by=cast(Any, by.value), title=title)
-    for warning in graph.structure.absent_types(names):
-        note(warning)
-    if output:
-        write_file(output, text)
-    elif sys.stdout.isatty() or format == "text":
-        say(text.rstrip("\n"))
-    else:
-        sys.stdout.buffer.write(text.encode())
-    warn_of_blind_spots(blind_spot_items(graph.document))
-
-
-def draw(model: Model, depth: Depth = None, types: Types = None, by: By = Units.module) -> None:
-    """Draw a graph in the terminal."""
-    export(model, "text", depth, types, by=by)
 
 
 def _show_units(items: list[Body]) -> None:
@@ -308,8 +236,8 @@ def _show_ports(body: Body, layer: str, *, is_upstream: bool) -> None:
             note(f"The input {tensor(item)} only steered Python: its values reach no output.")
 
 
-def _note_unknowns(body: Body, by: Units, *names: str) -> None:
-    if by == Units.call or any(name.startswith("output:") for name in names):
+def _note_unknowns(body: Body, by: str, *names: str) -> None:
+    if by == "call" or any(name.startswith("output:") for name in names):
         for text in body.get("unknown", ()):
             note(text)
 

@@ -1,24 +1,29 @@
 """Commands for models, versions, aliases and their history."""
 
 import sys
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
+from click import Argument
 
+from catalog.cli import options
 from catalog.cli.options import (
+    DESCRIPTION,
+    JSON,
+    STORED,
     TIME_HELP,
-    Json,
-    Limit,
-    Stored,
-    description_text,
-    group,
+    flag,
+    option,
+    repeated,
     split_commas,
 )
 from catalog.cli.output import (
     Body,
     cell,
+    confirm,
     moment,
     note,
+    reference,
     say,
     show,
     show_fields,
@@ -34,20 +39,21 @@ from catalog.graph.formatting import count_text, counted
 from catalog.names import parse_reference
 
 
-def history(
-    target: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="name, name:3 or name@alias.")
-    ] = None,
-    since: Annotated[str | None, typer.Option(help=TIME_HELP)] = None,
-    until: Annotated[str | None, typer.Option(help="The same; its end counts.")] = None,
-    actor: Annotated[str | None, typer.Option(help="Only what this person or token did.")] = None,
-    action: Annotated[str | None, typer.Option(help="Such as alias-set.")] = None,
-    limit: Limit = None,
-    json: Json = False,
-) -> None:
+@click.command(
+    params=[
+        Argument(["model"], required=False, help="name, name:3 or name@alias."),
+        option("--since", help=TIME_HELP),
+        option("--until", help="The same; its end counts."),
+        option("--actor", help="Only what this person or token did."),
+        option("--action", help="Such as alias-set."),
+        options.limit(),
+        JSON,
+    ]
+)
+def history(json: bool, **filters: Any) -> None:
     """List who changed what, the newest first."""
     show_list(
-        Client().history(target, since=since, until=until, actor=actor, action=action, limit=limit),
+        Client().history(**filters),
         {
             "TIME": lambda event: moment(event["at"]),
             "BY": lambda event: event["actor"],
@@ -65,7 +71,7 @@ def subject(event: Body) -> str:
     if event["alias"]:
         return f"{event['model']}@{event['alias']}"
     if event["version"]:
-        return f"{event['model']}:{event['version']}"
+        return reference(event)
     return event["model"] or event.get("person") or ""
 
 
@@ -74,19 +80,20 @@ def _change(field: str, change: dict[str, Any]) -> str:
     return f"{field}: {before} -> {after or 'none'}" if before else f"{field}: {after}"
 
 
-def lineage(model: Stored, json: Json = False) -> None:
+@click.command(params=[STORED, JSON])
+def lineage(model: str, json: bool) -> None:
     """List what a version was derived from, and what was derived from it."""
     show(Client().lineage(model), _show_lineage, json)
 
 
 def _show_lineage(body: Body) -> None:
-    own, ancestors = _reference(body), body["ancestors"]
-    below = [own, *map(_reference, ancestors)]
+    own, ancestors = reference(body), body["ancestors"]
+    below = [own, *map(reference, ancestors)]
     rows = [
-        _row("ancestor" if place else "parent", each, f"{_reference(each)} {below[place]}")
+        _row("ancestor" if place else "parent", each, f"{reference(each)} {below[place]}")
         for place, each in enumerate(ancestors)
     ][::-1]
-    rows += [_row("child", each, f"{own} {_reference(each)}") for each in body["items"]]
+    rows += [_row("child", each, f"{own} {reference(each)}") for each in body["items"]]
     if rows:
         show_table(["RELATION", "VERSION", "STATUS", "TO COMPARE"], rows)
     else:
@@ -96,42 +103,29 @@ def _show_lineage(body: Body) -> None:
 def _row(relation: str, relative: Body, pair: str) -> list[str]:
     status = relative["status"] + (", archived" if relative["archived"] else "")
     command = f"catalog diff {pair}" if relative["status"] == "ready" else ""
-    return [relation, _reference(relative), status, command]
+    return [relation, reference(relative), status, command]
 
 
-def _reference(version: Body) -> str:
-    return f"{version['model']}:{version['version']}"
+alias = click.Group(
+    "alias", help="Set, list, look up and remove aliases such as ranker@production."
+)
+ALIASED = Argument(["aliased"], metavar="NAME@ALIAS")
 
 
-alias = group("Set, list, look up and remove aliases such as ranker@production.")
-Aliased = Annotated[str, typer.Argument(metavar="NAME@ALIAS")]
-
-
-@alias.command("set")
-def set_alias(
-    model: Stored, name: Annotated[str, typer.Argument(metavar="ALIAS")], json: Json = False
-) -> None:
+@alias.command("set", params=[STORED, Argument(["name"], metavar="ALIAS"), JSON])
+def set_alias(model: str, name: str, json: bool) -> None:
     """Point an alias at a version: catalog alias set ranker:3 production"""
     show(Client().set_alias(model, name), _show_alias, json)
 
 
-@alias.command("get")
-def get_alias(
-    aliased: Aliased,
-    at: Annotated[str | None, typer.Option(help=f"{TIME_HELP} Its end counts.")] = None,
-    json: Json = False,
-) -> None:
+@alias.command("get", params=[ALIASED, option("--at", help=f"{TIME_HELP} Its end counts."), JSON])
+def get_alias(aliased: str, at: str | None, json: bool) -> None:
     """Say where an alias points, now or at a date."""
     show(Client().alias(*_split_alias(aliased), at), _show_alias, json)
 
 
-@alias.command("list")
-def list_aliases(
-    name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="One model. By default, all.")
-    ] = None,
-    json: Json = False,
-) -> None:
+@alias.command("list", params=[Argument(["name"], required=False, help="One model."), JSON])
+def list_aliases(name: str | None, json: bool) -> None:
     """List aliases, and where they point."""
     show_list(
         Client().aliases(name),
@@ -146,8 +140,8 @@ def list_aliases(
     )
 
 
-@alias.command("remove")
-def remove_alias(aliased: Aliased) -> None:
+@alias.command("remove", params=[ALIASED])
+def remove_alias(aliased: str) -> None:
     """Remove an alias. Its version stays."""
     Client().remove_alias(*_split_alias(aliased))
     say(f"Removed {aliased}.")
@@ -168,34 +162,31 @@ def _show_alias(found: Body) -> None:
     )
 
 
-Target = Annotated[
-    str,
-    typer.Argument(
-        metavar="NAME[:VERSION]", help="A bare name is the model; name:3 or name@alias a version."
-    ),
+TARGET = Argument(["target"], help="A bare name is the model; name:3 or name@alias a version.")
+ARCHIVED = flag("--archived", help="Include what is archived.")
+# What `models` and `search` both take.
+FILTERS = [
+    Argument(["text"], required=False, help="Text in the name or description."),
+    repeated("--tag", read=split_commas, help="It has this tag. Repeat it to require more."),
+    option("--owner", help="It has this owner."),
+    option("--team", help="It belongs to this team."),
+    ARCHIVED,
+    flag("--desc", help="Largest or newest first."),
+    options.limit(),
 ]
-Archived = Annotated[bool, typer.Option("--archived", help="Include what is archived.")]
 
 
-def models(
-    text: Annotated[
-        str | None, typer.Argument(metavar="[TEXT]", help="Text in the name or description.")
-    ] = None,
-    tags: Annotated[list[str] | None, typer.Option("--tag", help="It has this tag.")] = None,
-    owner: Annotated[str | None, typer.Option(help="It has this owner.")] = None,
-    team: Annotated[str | None, typer.Option(help="It belongs to this team.")] = None,
-    sort: Annotated[
-        str, typer.Option(help="name, updated, created, params, flops or layers.")
-    ] = "name",
-    descending: Annotated[bool, typer.Option("--desc", help="Largest or newest first.")] = False,
-    archived: Archived = False,
-    limit: Limit = None,
-    json: Json = False,
-) -> None:
+@click.command(
+    params=[
+        *FILTERS,
+        option("--sort", default="name", help="name, updated, created, params, flops or layers."),
+        JSON,
+    ]
+)
+def models(text: str | None, json: bool, **filters: Any) -> None:
     """List the catalog's models."""
-    filters = {"tag": split_commas(tags), "owner": owner, "team": team, "archived": archived}
     show_list(
-        Client().models(text, limit=limit, sort=sort, desc=descending, **filters),
+        Client().models(text, **filters),
         {
             "MODEL": lambda model: model["name"],
             ">LATEST": lambda model: model.get("current", model["latest"]),
@@ -212,12 +203,8 @@ def models(
     )
 
 
-def versions(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A model's name.")],
-    archived: Archived = False,
-    limit: Limit = None,
-    json: Json = False,
-) -> None:
+@click.command(params=[Argument(["name"], help="A model's name."), ARCHIVED, options.limit(), JSON])
+def versions(name: str, archived: bool, limit: int | None, json: bool) -> None:
     """List a model's versions, the newest first."""
     show_list(
         Client().versions(name, archived=archived, limit=limit),
@@ -238,7 +225,8 @@ def versions(
     )
 
 
-def describe(target: Target, json: Json = False) -> None:
+@click.command("show", params=[TARGET, JSON])
+def describe(target: str, json: bool) -> None:
     """Show a model, or one of its versions."""
     client = Client()
     body = client.version(target) if names_a_version(target) else client.model(target)
@@ -250,12 +238,17 @@ def describe(target: Target, json: Json = False) -> None:
         warn_of_blind_spots(client.tree(_label(body), depth=0)["blind_spots"])
 
 
+@click.command(
+    params=[
+        TARGET,
+        DESCRIPTION,
+        option("--owner", help="The model's owner; '' for none."),
+        option("--team", help="The model's team; '' for none."),
+        JSON,
+    ]
+)
 def edit(
-    target: Target,
-    description: Annotated[str | None, typer.Option(help="Markdown, or @FILE to read it.")] = None,
-    owner: Annotated[str | None, typer.Option(help="The model's owner; '' for none.")] = None,
-    team: Annotated[str | None, typer.Option(help="The model's team; '' for none.")] = None,
-    json: Json = False,
+    target: str, description: str | None, owner: str | None, team: str | None, json: bool
 ) -> None:
     """Change a description, an owner or a team."""
     people = {"owner": owner, "team": team}
@@ -263,39 +256,37 @@ def edit(
     if changes and names_a_version(target):
         raise InvalidInput("The owner and the team are the model's. Give its name alone.")
     if description is not None:
-        changes["description"] = description_text(description)
+        changes["description"] = description
     if not changes:
         raise InvalidInput("Say what to change, with --description, --owner or --team.")
     body = Client().update(target, **changes)
-    _confirm(body, f"Changed the {' and the '.join(changes)} of {_label(body)}.", json)
+    confirm(body, f"Changed the {' and the '.join(changes)} of {_label(body)}.", json)
 
 
-def tag(
-    target: Target,
-    tags: Annotated[list[str], typer.Argument(metavar="TAG...")],
-    remove: Annotated[bool, typer.Option("--remove", help="Remove these tags.")] = False,
-    json: Json = False,
-) -> None:
+@click.command(
+    params=[
+        TARGET,
+        Argument(["tags"], nargs=-1, required=True),
+        flag("--remove", help="Remove these tags."),
+        JSON,
+    ]
+)
+def tag(target: str, tags: tuple[str, ...], remove: bool, json: bool) -> None:
     """Add tags to a model or a version, or remove them."""
-    client, names = Client(), split_commas(tags)
+    client, names = Client(), split_commas(tags) or []
     body = client.tag(target, remove=names) if remove else client.tag(target, *names)
-    _confirm(body, f"Tags of {_label(body)}: {cell(body['tags']) or 'none'}", json)
+    confirm(body, f"Tags of {_label(body)}: {cell(body['tags']) or 'none'}", json)
 
 
-def archive(
-    target: Target,
-    undo: Annotated[bool, typer.Option("--undo", help="Bring it back.")] = False,
-    json: Json = False,
-) -> None:
+@click.command(params=[TARGET, flag("--undo", help="Bring it back."), JSON])
+def archive(target: str, undo: bool, json: bool) -> None:
     """Hide a model or a version from lists and searches."""
     body = Client().update(target, archived=not undo)
-    _confirm(body, f"{_label(body)} is {'no longer ' * undo}archived.", json)
+    confirm(body, f"{_label(body)} is {'no longer ' if undo else ''}archived.", json)
 
 
-def delete(
-    target: Target,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
-) -> None:
+@click.command(params=[TARGET, flag("--yes", "-y", help="Do not ask first.")])
+def delete(target: str, yes: bool) -> None:
     """Delete a version, or a model with all its versions."""
     client = Client()
     if names_a_version(target):
@@ -306,7 +297,7 @@ def delete(
     if not yes:
         if not sys.stdin.isatty():
             raise InvalidInput(f"This would delete {what} for good. Add --yes to do so.")
-        typer.confirm(f"Delete {what} for good?", abort=True, err=True)
+        click.confirm(f"Delete {what} for good?", abort=True, err=True)
     client.delete(target)
     say(f"Deleted {what}.")
 
@@ -352,13 +343,6 @@ _VERSION_FACTS = (
 )
 
 
-def _confirm(body: Body, message: str, json: bool) -> None:
-    if json:
-        show_json(body)
-    else:
-        say(message)
-
-
 def _label(record: Body) -> str:
     return f"{record['model']}:{record['number']}" if "number" in record else str(record["name"])
 
@@ -367,7 +351,7 @@ def _state(record: Body) -> str:
     status = record["status"]
     if record.get("latest") and status != "ready":  # The rest of the row is about a ready version.
         status = f"ready, a newer one {status}"
-    return ", ".join(filter(None, (status, "archived" * record["archived"])))
+    return ", ".join(filter(None, (status, "archived" if record["archived"] else "")))
 
 
 def _count(number: int | None) -> str:

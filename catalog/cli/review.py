@@ -2,14 +2,26 @@
 
 import os
 from collections.abc import Set
-from enum import StrEnum, auto
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import Any, cast
 
-import typer
+import click
+from click import Argument
+from click.exceptions import Exit
 
 from catalog.cli import options
-from catalog.cli.options import Json, Model
+from catalog.cli.options import (
+    JSON,
+    MODEL,
+    PATH,
+    any_model,
+    first_given,
+    flag,
+    named_values,
+    option,
+    repeated,
+    trace_source,
+)
 from catalog.cli.output import (
     EXIT_FOUND,
     Body,
@@ -22,26 +34,13 @@ from catalog.cli.output import (
     tensor,
 )
 from catalog.client import Client
+from catalog.client.models import Model
 from catalog.client.submissions import trace_request
 from catalog.errors import InvalidInput
 from catalog.graph.formatting import counted
-
-if TYPE_CHECKING:
-    from catalog.graph.graph import Graph
+from catalog.sources.spec import is_source
 
 _NOT_OWN_CODE = {"site-packages", "node_modules", "build"}
-
-
-class DiffFormat(StrEnum):
-    text = auto()
-    markdown = auto()
-    json = auto()
-
-
-class CheckFormat(StrEnum):
-    text = auto()
-    github = auto()
-    json = auto()
 
 
 _HELD = {
@@ -51,43 +50,37 @@ _HELD = {
 }
 
 
-def findings(model: Model, json: Json = False) -> None:
+@click.command(params=[MODEL, JSON])
+def findings(model: str, json: bool) -> None:
     """List a graph's errors and notes, and which invariants held."""
     show(Client().findings(model), _show_findings, json)
 
 
-def check(
-    model: Annotated[
-        str,
-        typer.Argument(
-            metavar="MODEL", help="A source such as model.py:build, a saved graph, or name:3."
+@click.command(
+    params=[
+        Argument(["model"], help="A source such as model.py:build, a saved graph, or name:3."),
+        option("--baseline", type=PATH, help="A file of findings that are accepted."),
+        option("--write-baseline", type=PATH, help="Accept today's findings into this file."),
+        option(
+            "--format",
+            type=click.Choice(["text", "github", "json"]),
+            default="text",
+            help="github marks the lines in a pull request.",
         ),
-    ],
-    baseline: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Findings that are accepted.")
-    ] = None,
-    write_baseline: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Accept today's findings into this file.")
-    ] = None,
-    format: Annotated[
-        CheckFormat, typer.Option(help="github marks the lines in a pull request.")
-    ] = CheckFormat.text,
-    inputs: options.Inputs = None,
-    arguments: options.Arguments = None,
-    method: options.Method = None,
-    mode: options.Mode = None,
-    pretrained: options.Pretrained = False,
-    weights: options.Weights = None,
-    trust: options.Trust = False,
-    dtype: options.Dtype = None,
-    lora: options.Lora = None,
-    quantize: options.Quantize = None,
-    no_check: options.NoCheck = False,
-    causal: options.Causal = None,
-    batch_dims: options.BatchDims = None,
-    length_dims: options.LengthDims = None,
-    device: options.Here = None,
-    json: Json = False,
+        *options.BUILDING,
+        *options.HF,
+        *options.CHECKS,
+        options.LOCAL_DEVICE,
+        JSON,
+    ]
+)
+def check(
+    model: str,
+    baseline: Path | None,
+    write_baseline: Path | None,
+    format: str,
+    json: bool,
+    **tracing: Any,
 ) -> None:
     """Look for bugs that train without an error. Exit with 1 on one that is not accepted."""
     from catalog.graph.format import baseline as baselines
@@ -99,18 +92,13 @@ def check(
         check_writable(write_baseline)
     # Read before a trace that may take minutes.
     accepted = baselines.read_baseline(baseline) if baseline else set()
-    tracing = options.tracing_options(
-        inputs, arguments, method, mode, False, pretrained, weights, trust, False, None
-    )
-    tracing |= options.hf_options(dtype, False, lora, quantize)
-    tracing |= options.check_options(no_check, causal, batch_dims, length_dims)
-    client, graph = Client(), _traced_or_named(model, tracing, device)
+    client, graph = Client(), _traced_or_named(model, tracing)
     if write_baseline:
         baselines.write_baseline(write_baseline, client.findings(graph)["items"])
         accepted = baselines.read_baseline(write_baseline)
     body = client.check(graph, baseline or write_baseline)
-    show(body, lambda body: _show_findings(body, accepted), json or format is CheckFormat.json)
-    if format is CheckFormat.github and not json:
+    show(body, lambda body: _show_findings(body, accepted), json or format == "json")
+    if format == "github" and not json:
         for finding in body["unaccepted"]:
             say(finding_annotation(finding, _file_of(finding["source"], model)))
     if write_baseline:
@@ -123,62 +111,69 @@ def check(
         )
     if body["unaccepted"]:
         note(f"To accept what is found, run this with --write-baseline {baseline or 'FILE'}.")
-        raise typer.Exit(EXIT_FOUND)
+        raise Exit(EXIT_FOUND)
 
 
-def diff(
-    before: Model,
-    after: Model,
-    exit_code: Annotated[
-        bool, typer.Option("--exit-code", help="Exit with 1 if they differ.")
-    ] = False,
-    limits: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--max", metavar="FIGURE=GROWTH", help="Exit with 1 past this: flops=+5%, params=+1M."
+@click.command(
+    params=[
+        any_model("before"),
+        any_model("after"),
+        flag("--exit-code", help="Exit with 1 if they differ."),
+        repeated("--max", "limits", help="Exit with 1 past this growth: flops=+5%, params=+1M."),
+        repeated("--ignore", metavar="PATTERN", help="Leave out modules: 'head', '*.dropout'."),
+        option(
+            "--format",
+            type=click.Choice(["text", "markdown", "json"]),
+            default="text",
+            help="markdown is for a pull request's comment.",
         ),
-    ] = None,
-    ignore: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PATTERN", help="Leave out these modules: 'head', '*.dropout'."),
-    ] = None,
-    format: Annotated[
-        DiffFormat, typer.Option(help="markdown is for a pull request's comment.")
-    ] = DiffFormat.text,
-    json: Json = False,
+        JSON,
+    ]
+)
+def diff(
+    before: str,
+    after: str,
+    exit_code: bool,
+    limits: list[str] | None,
+    ignore: list[str] | None,
+    format: str,
+    json: bool,
 ) -> None:
     """Show what changed between two versions, stored or saved."""
     from catalog.graph.analysis.diff.budgets import read_limits
     from catalog.graph.render.review import diff_markdown, diff_text
 
     body = Client().diff(before, after, ignore=ignore or (), max=read_limits(limits or ()))
-    write = diff_markdown if format is DiffFormat.markdown else diff_text
-    show(body, lambda body: say(write(cast(Any, body))), json or format is DiffFormat.json)
+    write = diff_markdown if format == "markdown" else diff_text
+    show(body, lambda body: say(write(cast(Any, body))), json or format == "json")
     if ignore and not body["identical"] and not body["ignored"]:
         note("No module matches --ignore. A pattern must match a whole path, as '*.attn' does.")
-    if any(budget["exceeded"] for budget in body["budgets"]) or (
-        exit_code and not body["identical"]
-    ):
-        raise typer.Exit(EXIT_FOUND)
+    is_over = any(budget["exceeded"] for budget in body["budgets"])
+    if is_over or (exit_code and not body["identical"]):
+        raise Exit(EXIT_FOUND)
 
 
+@click.command(
+    params=[
+        Argument(["a"], help="A source, such as old.py:build."),
+        Argument(["b"], help="Another, which runs on A's inputs."),
+        *options.CALLING,
+        named_values("--b-arg", help="An --arg of B alone."),
+        repeated("--weights", metavar="FILE", help="For both; or given twice, A's and then B's."),
+        options.PRETRAINED,
+        options.TRUST,
+        options.LOCAL_DEVICE,
+        JSON,
+    ]
+)
 def compare(
-    first: Annotated[str, typer.Argument(metavar="A", help="A source, such as old.py:build.")],
-    second: Annotated[str, typer.Argument(metavar="B", help="Another, which runs on A's inputs.")],
-    inputs: options.Inputs = None,
-    arguments: options.Arguments = None,
-    other_arguments: Annotated[
-        list[str] | None, typer.Option("--b-arg", metavar="NAME=VALUE", help="An --arg of B alone.")
-    ] = None,
-    weights: Annotated[
-        list[str] | None,
-        typer.Option(metavar="FILE", help="Weights for both; or given twice, A's and then B's."),
-    ] = None,
-    pretrained: options.Pretrained = False,
-    method: options.Method = None,
-    trust: options.Trust = False,
-    device: options.Here = None,
-    json: Json = False,
+    a: str,
+    b: str,
+    b_arg: Body | None,
+    weights: list[str] | None,
+    device: str | None,
+    json: bool,
+    **both: Any,
 ) -> None:
     """Name the first layer at which two models' values part, and exit with 1 if there is one."""
     from catalog.client.tracing import compare_here
@@ -186,35 +181,24 @@ def compare(
     files = weights or [""]
     if len(files) > 2:
         raise InvalidInput("Give --weights once for both models, or once for each.")
-    a, b = (
-        options.tracing_options(
-            inputs, arguments, method, None, False, pretrained, file, trust, False, None
-        )
-        for file in (files[0], files[-1])
-    )
-    b["arguments"] = (b["arguments"] or {}) | options.typed_pairs(other_arguments, "--b-arg")
+    arguments = (both["arguments"] or {}) | (b_arg or {})
+    first = trace_request(a, both | {"weights": files[0] or None})
+    second = trace_request(b, both | {"weights": files[-1] or None, "arguments": arguments})
     with prints_to_stderr():
-        body = compare_here(trace_request(first, a), trace_request(second, b), device or "cpu")
+        body = compare_here(first, second, device or "cpu")
     show(body, _show_comparison, json)
     if body["difference"]:
-        raise typer.Exit(EXIT_FOUND)
+        raise Exit(EXIT_FOUND)
 
 
-def _traced_or_named(model: str, tracing: dict[str, Any], device: str | None) -> "Graph | str":
-    from catalog.sources.spec import is_source
-
+def _traced_or_named(model: str, tracing: dict[str, Any]) -> Model:
     # For a file with no factory, the source's own error says what to add.
     if is_source(model) or model.endswith(".py"):
-        from catalog.client.tracing import trace_here
-
-        request = trace_request(model, tracing | {"check": tracing["check"] is None})
-        with prints_to_stderr():
-            return trace_here(request, device or "cpu", note).graph
-    if given := [
-        name for name, value in (tracing | {"device": device}).items() if value is not None
-    ]:
+        tracing["check"] = tracing["check"] is not False
+        return trace_source(model, **tracing).graph
+    if given := first_given(tracing):
         raise InvalidInput(
-            f"{model} is traced already, so `{given[0]}` cannot apply. Check its source instead, "
+            f"{model} is traced already, so `{given}` cannot apply. Check its source instead, "
             "as in model.py:build."
         )
     return model
@@ -222,10 +206,8 @@ def _traced_or_named(model: str, tracing: dict[str, Any], device: str | None) ->
 
 def _file_of(source: str | None, model: str) -> str | None:
     """Find a graph's `package/file.py:line` in the checkout, as a path from its root."""
-    label, root = (
-        (source or "").rpartition(":")[0],
-        Path(os.getenv("GITHUB_WORKSPACE", "")).resolve(),
-    )
+    label = (source or "").rpartition(":")[0]
+    root = Path(os.getenv("GITHUB_WORKSPACE", "")).resolve()
     found = []
     for folder, below, _ in os.walk(root) if label else ():
         below[:] = [name for name in below if name[0] != "." and name not in _NOT_OWN_CODE]

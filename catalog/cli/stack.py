@@ -1,6 +1,5 @@
 """The commands that run a catalog: its stack and workers, backups, and repairs."""
 
-import json
 import os
 import shutil
 import sys
@@ -9,12 +8,20 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
+from click import Argument
+from click.exceptions import Exit
 
-from catalog.cli.output import EXIT_FOUND, note, say
+from catalog.cli.options import (
+    PATH,
+    flag,
+    option,
+)
+from catalog.cli.output import EXIT_FOUND, note, say, show_json
 from catalog.errors import DiskFull, InvalidInput
+from catalog.graph.formatting import counted
 from catalog.home import catalog_home
 
 if TYPE_CHECKING:
@@ -24,15 +31,12 @@ if TYPE_CHECKING:
 _PROGRESS_SECONDS = 2
 _VERSIONS_SHOWN = 10
 
-SkipDamaged = Annotated[
-    bool, typer.Option("--skip-damaged", help="Leave out lost or damaged files, and name them.")
-]
+SKIP_DAMAGED = flag("--skip-damaged", help="Leave out lost or damaged files, and name them.")
+JSON = flag("--json", help="Print JSON.")
 
 
-def backup(
-    file: Annotated[Path, typer.Argument(help="The archive to write, as in catalog.zip.")],
-    skip_damaged: SkipDamaged = False,
-) -> None:
+@click.command(params=[Argument(["file"], type=PATH, help="The .zip to write."), SKIP_DAMAGED])
+def backup(file: Path, skip_damaged: bool) -> None:
     """Save the whole catalog to one file, while it runs."""
     from catalog.backup.save import check_target, save
     from catalog.stack.maintenance import opened_store
@@ -45,10 +49,8 @@ def backup(
     say(f"Saved {manifest} to {file}")
 
 
-def restore(
-    file: Annotated[Path, typer.Argument(help="An archive that `catalog backup` wrote.")],
-    skip_damaged: SkipDamaged = False,
-) -> None:
+@click.command(params=[Argument(["file"], type=PATH, help="What `backup` wrote."), SKIP_DAMAGED])
+def restore(file: Path, skip_damaged: bool) -> None:
     """Load a backup into an empty catalog."""
     from catalog.backup import restore as restoring
     from catalog.backup.archive import check_backup
@@ -62,14 +64,14 @@ def restore(
     say(f"Restored {manifest}, as of {manifest.created_at:%Y-%m-%d %H:%M %Z}")
 
 
-def verify(
-    source: Annotated[
-        Path | None,
-        typer.Option("--from", metavar="BACKUP", help="Repair files from this backup."),
-    ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Repair nothing.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-) -> None:
+@click.command(
+    params=[
+        option("--from", "source", type=PATH, help="Repair files from this backup."),
+        flag("--dry-run", help="Repair nothing."),
+        JSON,
+    ]
+)
+def verify(source: Path | None, dry_run: bool, json: bool) -> None:
     """Check every stored file and graph, and repair what can be. Exits 1 if harm remains."""
     from catalog.backup.archive import opened_backup
     from catalog.backup.verify import Verifier
@@ -82,8 +84,8 @@ def verify(
         except DiskFull as error:
             note(f"Nothing can be repaired now. {error}")
         harms = Verifier(store, not dry_run, archive).run(_Progress("Checked", "files"))
-    if as_json:
-        print(json.dumps({"items": list(map(asdict, harms))}, indent=2))
+    if json:
+        show_json({"items": list(map(asdict, harms))})
     else:
         say("\n".join(map(_describe, harms)) or "Every file and graph is intact.")
     remaining = [harm for harm in harms if not harm.repaired]
@@ -93,12 +95,11 @@ def verify(
             "Otherwise delete those versions, or back up the rest with --skip-damaged."
         )
     if remaining:
-        raise typer.Exit(EXIT_FOUND)
+        raise Exit(EXIT_FOUND)
 
 
-def reindex(
-    every: Annotated[bool, typer.Option("--all", help="Rebuild current graphs too.")] = False,
-) -> None:
+@click.command(params=[flag("--all", "every", help="Rebuild current graphs too.")])
+def reindex(every: bool) -> None:
     """Rebuild the graphs that an earlier release stored. Exits 1 if any cannot be."""
     from catalog.registry import reindex as reindexing
 
@@ -112,9 +113,9 @@ def reindex(
                 rebuilt += 1
             progress(outcome.done, outcome.total)
     rest = f"{failed:,} could not be" if failed else "Every graph is current"
-    say(f"Rebuilt {rebuilt:,} graph{'s' * (rebuilt != 1)}. {rest}.")
+    say(f"Rebuilt {counted(rebuilt, 'graph')}. {rest}.")
     if failed:
-        raise typer.Exit(EXIT_FOUND)
+        raise Exit(EXIT_FOUND)
 
 
 @contextmanager
@@ -155,12 +156,13 @@ def _listed(versions: list[str]) -> str:
 _CONNECTIONS = ("CATALOG_NEO4J_URL", "CATALOG_REDIS_URL", "CATALOG_FILES_URL")
 
 
-def worker(
-    device: Annotated[str, typer.Option(help="cpu or cuda:N. Run one worker for each.")] = "cpu",
-    queue: Annotated[
-        str, typer.Option(help="Take only the jobs that were submitted with this --queue.")
-    ] = "default",
-) -> None:
+@click.command(
+    params=[
+        option("--device", default="cpu", help="cpu or cuda:N. Run one worker for each."),
+        option("--queue", default="default", help="Take only jobs submitted with this --queue."),
+    ]
+)
+def worker(device: str, queue: str) -> None:
     """Run one more worker, here or on another host.
 
     It joins the catalog that CATALOG_NEO4J_URL, CATALOG_REDIS_URL and CATALOG_FILES_URL name, or
@@ -188,18 +190,14 @@ def worker(
     )
 
 
-def up(
-    detach: Annotated[
-        bool, typer.Option("--detach", "-d", help="Return once it answers, and leave it running.")
-    ] = False,
-    host: Annotated[
-        str | None,
-        typer.Option(help="Where the API listens: 0.0.0.0 serves other machines. [default: here]"),
-    ] = None,
-    port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="The API's port. [default: a free one]")
-    ] = None,
-) -> None:
+@click.command(
+    params=[
+        flag("--detach", "-d", help="Return once it answers, and leave it running."),
+        option("--host", help="Where the API listens: 0.0.0.0 serves other machines too."),
+        option("--port", type=click.IntRange(1, 65535), help="The API's. By default, a free one."),
+    ]
+)
+def up(detach: bool, host: str | None, port: int | None) -> None:
     """Start Neo4j, Redis, the API and workers, installing what is missing."""
     from catalog.stack import control
 
@@ -233,17 +231,16 @@ def _welcome(home: Path, condition: str, stopper: str) -> None:
     note(f"Its data and logs are in {home}. {stopper} stops it.")
 
 
-def status(
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-) -> None:
+@click.command(params=[JSON])
+def status(json: bool) -> None:
     """Show whether each local service answers. Exits 1 unless all do."""
     from catalog.stack.health import stack_status
 
     home = catalog_home()
     report = stack_status(home)
     services = report["services"]
-    if as_json:
-        print(json.dumps(report, indent=2))
+    if json:
+        show_json(report)
     elif not any(service["pid"] or service["healthy"] for service in services.values()):
         idle = "is starting" if report["supervisor"] else "is not running. `catalog up` starts it"
         say(f"The stack in {home} {idle}.")
@@ -261,9 +258,10 @@ def status(
         if not report["supervisor"]:
             note("The supervisor died, so nothing is restarted. Run `catalog up` again.")
     if not all(service["healthy"] for service in services.values()):
-        raise typer.Exit(EXIT_FOUND)
+        raise Exit(EXIT_FOUND)
 
 
+@click.command()
 def down() -> None:
     """Stop the local stack. Its data stays."""
     from catalog.stack import control
@@ -272,14 +270,16 @@ def down() -> None:
     say(f"Stopped. The data stays in {home}." if control.stop(home) else "Nothing was running.")
 
 
-def rescue(
-    copy_to: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FOLDER", help="Where to copy the database first. [default: the home]"
-        ),
-    ] = None,
-) -> None:
+@click.command(
+    params=[
+        option(
+            "--copy-to",
+            type=PATH,
+            help="A folder to copy the database to first. By default, the home.",
+        )
+    ]
+)
+def rescue(copy_to: Path | None) -> None:
     """Recover a local database that does not start after a full disk."""
     from catalog.stack import maintenance
 

@@ -12,7 +12,7 @@ import pytest
 from torch import nn
 
 import catalog
-from catalog.cli.commands import SECTIONS
+from catalog.cli.commands import app
 from tests.client import toys
 
 HOSTILE = "[bold red]x\x1b]0;title\x07\x9b2J\u202e\nfake row"
@@ -187,7 +187,7 @@ def test_a_mistyped_command_gets_the_nearest(cli):
 def test_every_command_has_help_and_is_in_the_manual(cli):
     overview = cli("--help").out
     manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
-    for name in [name for section in SECTIONS.values() for name in section]:
+    for name in app.commands:
         assert re.search(rf"^  {name} +[A-Z]", overview, re.M)
         assert f"Usage: catalog {name}" in cli(name, "--help").out
         assert re.search(rf"(`|catalog ){name}\b", manual), name
@@ -221,3 +221,12 @@ def test_the_client_never_loads_torch(saved):
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-P", "-c", code], check=True)
+
+
+def test_a_question_about_a_saved_graph_loads_little(command, saved):
+    python, *rest = command
+    arguments = [python, "-X", "importtime", *rest, "feeders", saved / "net.json", "head"]
+    done = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "msgspec" in loaded
+    assert not loaded & {"torch", "pydantic", "rich", "yaml", "neo4j", "networkx"}

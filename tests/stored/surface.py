@@ -9,8 +9,6 @@ import typing
 from importlib import import_module
 from pathlib import Path
 
-import typer
-
 # The manual shows no name of any other module.
 PUBLIC_MODULES = ["catalog.client", "catalog.errors", "catalog.graph.graph"]
 
@@ -66,7 +64,7 @@ def _signature(function):
 
 
 def _commands():
-    app = typer.main.get_command(import_module("catalog.cli.commands").app)
+    app = import_module("catalog.cli.commands").app
     for name, command in app.commands.items():
         yield from _command(f"catalog {name}", command)
 
