@@ -124,16 +124,17 @@ def test_an_edit_is_not_taken_for_the_batch_that_grew_with_it(before, after):
 
 
 def test_a_slice_that_is_written_to_is_not_taken_for_the_batch_either():
-    def graph(start, batch):
+    def graph(start, stop, batch):
         def forward(m, x):
             h = m.a(x)
-            h[:, start : start + 2] = 0
+            h[:, start:stop] = 0
             return h
 
         return traced(forward, "a", size=(batch, 3, 4))
 
-    assert brief(graph(0, 1), graph(0, 2)) == {"run": ["input x"]}
-    assert brief(graph(0, 1), graph(1, 2))["ops"] == [("changed", "setitem", "")]
+    assert brief(graph(0, 2, 1), graph(0, 2, 2)) == {"run": ["input x"]}
+    assert brief(graph(0, 2, 1), graph(1, 3, 2))["ops"] == [("changed", "setitem", "")]
+    assert brief(graph(1, 3, 1), graph(2, 3, 5))["ops"] == [("changed", "setitem", "")]
 
 
 def test_a_view_follows_a_batch_and_a_length_whose_product_stays():

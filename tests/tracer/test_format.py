@@ -39,12 +39,17 @@ def as_version(graph, version):
 
 def test_the_records_that_older_versions_share_with_today_keep_their_fields():
     shared = (older.BlindSpot, older.Call, older.GradOp, older.Output, older.Unregistered)
+    shared += (older.Backward, older.Tensor, older.Module)
     assert [" ".join(record.__struct_fields__) for record in shared] == [
         "kind module source detail",
         "module number parent via inputs outputs arguments",
         "name op feeds leaves",
         "name tensor reads",
         "type module source params trainable_params",
+        "ops unreached hidden loss",
+        "name shape dtype role label trainable checksum dynamic_dims",
+        "path type bases lookalikes aliases settings owns calls is_layer inlined params "
+        "trainable_params flops uncounted_ops output_bytes source config volatile",
     ], "Copy the record as it was into format/older.py."
 
 

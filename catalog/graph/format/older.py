@@ -9,7 +9,19 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
-from catalog.graph.document import BlindSpot, Call, Document, Gap, GradOp, Op, Output, Unregistered
+from catalog.graph.document import (
+    Backward,
+    BlindSpot,
+    Call,
+    Document,
+    Gap,
+    GradOp,
+    Module,
+    Op,
+    Output,
+    Tensor,
+    Unregistered,
+)
 
 _SLICE = re.compile(r"(-?\d{1,18})?:(-?\d{1,18})?(?::(-?\d{1,18}))?")
 
@@ -80,16 +92,6 @@ class DocumentV1(_Record):
     backward: BackwardV1 | None = None
 
 
-class ModuleV2(ModuleV1):
-    config: dict[str, Any] | None = {}
-    volatile: list[str] | None = []
-
-
-class TensorV2(TensorV1):
-    checksum: list[float] | None = None
-    dynamic_dims: list[int] | None = []
-
-
 class OpV2(OpV1):
     all_arguments: dict[str, Any] | None = {}
     input_order: list[int] | None = None
@@ -102,21 +104,17 @@ class OpV2(OpV1):
     backward_flops: int | None = 0
 
 
-class BackwardV2(BackwardV1):
-    loss: str | None = None
-
-
 class DocumentV2(_Record):
     format: str
     version: int
     mode: Literal["train", "eval"]
-    modules: list[ModuleV2]
-    tensors: list[TensorV2]
+    modules: list[Module]
+    tensors: list[Tensor]
     ops: list[OpV2]
     outputs: list[str] = []
     output_reads: list[str] = []
     blind_spots: list[BlindSpot] = []
-    backward: BackwardV2 | None = None
+    backward: Backward | None = None
     calls: list[Call] | None = None
     named_outputs: list[Output] | None = None
     unregistered: list[Unregistered] | None = None

@@ -65,7 +65,8 @@ class ChangedSizes:
             for old, new in zip(*slices, strict=False):
                 if len(old) == len(new) and old != new:
                     return False
-                if old.stop == new.stop:  # `table[limit - length :]` grows at its start.
+                # `table[limit - length :]` grows at its start. A write's result hides its size.
+                if old.stop == new.stop and name != "setitem":
                     self._pairs.add((old.start, new.start))
         return self._numbers_follow(name, key, was, now)
 
