@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import catalog
-from catalog.graph.render.view import compare, full_view, lighting, view
+from catalog.graph.render.view import all_open, compare, lighting, view
 from tests.analysis.models import Block, image_graph, sequence, traced, vision, weightless
 from tests.analysis.test_view import edges, labels
 
@@ -118,7 +118,8 @@ def test_a_view_has_the_edges_of_the_ops_and_no_cycle(seed, monkeypatch):
 def test_the_lit_calls_are_the_answers_by_call(seed):
     rng = random.Random(seed)
     graph = graph_of(generated(rng))
-    layers = [node for node in full_view(graph.structure)["nodes"] if node["is_layer"]]
+    nodes, _ = all_open(graph.structure, grad=False).nodes()
+    layers = [node for node in nodes if node["is_layer"]]
     for layer in rng.sample(layers, min(4, len(layers))):
         for question, side in (("feeders", "source"), ("downstream", "target")):
             answers = getattr(graph, question)(layer["name"], by="call")

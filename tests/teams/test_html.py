@@ -73,7 +73,7 @@ def requests_about(graph):
     """Yield a view and its lighting for each name and for some nodes, and the four questions."""
     chance = random.Random(0)
     for grad in (False, True):
-        nodes = server.full_view(graph.structure, grad)["nodes"]
+        nodes, _ = server.all_open(graph.structure, grad).nodes()
         groups = [node["id"] for node in nodes if node["open"]]
         calls = [node["name"] for node in nodes if node["kind"] == "module" and node["name"]]
         names = [name for module in graph.modules[1:] for name in (module.path, *module.aliases)]

@@ -59,12 +59,8 @@ def lighting(
     return light(visible, calls, node, direct=direct)
 
 
-def full_view(index: GraphIndex, grad: bool = False) -> View:
-    """Return the view with every node open and no limit, whose edges are those of the ops."""
-    return all_open(index, grad).view(sys.maxsize, [])
-
-
 def all_open(index: GraphIndex, grad: bool) -> VisibleSubgraph:
+    """Open every node, with no limit."""
     tree = NodeTree((backward if grad else forward)(index))
     opened: set[str] = set()
     while True:
