@@ -58,8 +58,6 @@ def _serve(store: Store, host: str, port: int) -> int:
         server.run()
     except KeyboardInterrupt:
         return 130
-    finally:
-        upkeep.stop()
     return 2 if upkeep.failed else 0
 
 

@@ -1,10 +1,11 @@
 """The application, put together."""
 
-import asyncio
 import gc
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
+from typing import Any
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI
@@ -18,13 +19,12 @@ from catalog.settings.connections import ConnectionSettings
 from catalog.settings.queries import CypherSettings, DocumentSettings, SearchSettings
 from catalog.settings.worker import UploadSettings
 from catalog.storage.store import Store
-from catalog_api.auth import PREFIX, Authentication
+from catalog_api.auth import OPEN_PATHS, PREFIX, Authentication
 from catalog_api.dashboard import Dashboard
 from catalog_api.limits import BodyLimits
 from catalog_api.monitoring import Metrics, Observation
 from catalog_api.oidc import Provider
-from catalog_api.openapi import describe
-from catalog_api.problems import Reread, add_problem_handlers
+from catalog_api.problems import MEDIA_TYPE, Problem, Reread, add_problem_handlers
 from catalog_api.routes import (
     access,
     cypher,
@@ -56,6 +56,10 @@ ROUTERS = [
     webhooks.router,
     health.router,
 ]
+_PROBLEM = {
+    "description": "A problem document.",
+    "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
+}
 
 
 def create_routes() -> FastAPI:
@@ -74,8 +78,28 @@ def create_routes() -> FastAPI:
         app.include_router(router, prefix=PREFIX)
     app.include_router(sso.router)
     add_problem_handlers(app)
-    describe(app)
+    app.openapi = partial(_corrected, app.openapi)  # type: ignore[method-assign]
     return app
+
+
+def _corrected(generate: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Correct FastAPI's description of the API where middleware and handlers make it untrue."""
+    document = generate()
+    schemas = document["components"]["schemas"]
+    schemas["Problem"] = Problem.model_json_schema(mode="serialization")
+    schemas.pop("HTTPValidationError", None)
+    schemas.pop("ValidationError", None)
+    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    document["security"] = [{"token": []}]
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            operation["responses"].pop("422", None)
+            operation["responses"]["default"] = _PROBLEM
+            for body in operation.get("requestBody", {}).get("content", {}).values():
+                schemas.update(body["schema"].pop("$defs", {}))
+            if path in OPEN_PATHS:
+                operation["security"] = []
+    return document
 
 
 def create_app(store: Store, settings: ApiSettings, upkeep: Upkeep, host: str) -> FastAPI:
@@ -95,7 +119,7 @@ def create_app(store: Store, settings: ApiSettings, upkeep: Upkeep, host: str) -
     sso_settings = SsoSettings.load()
     app.state.provider = Provider(sso_settings, settings.admin_token.get_secret_value().strip())
     app.state.webhook_sender = Sender(
-        store, app.state.documents, WebhookSettings.load(), settings.public_url
+        store, app.state.documents, WebhookSettings.load(), settings.public_url, upkeep.stopping
     )
     app.state.metrics = Metrics(store, app.state.broker)
     # The last one added is the first to see a request.
@@ -118,12 +142,10 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     # What start-up made lives for ever, and a full collection through it stalls every request.
     gc.freeze()
     app.state.documents.start()
-    app.state.webhook_sender.start(app.state.upkeep.prepared)
-    checking = asyncio.create_task(
-        app.state.provider.keep_checking(app.state.store.db, app.state.upkeep.prepared)
-    )
+    upkeep: Upkeep = app.state.upkeep
+    app.state.webhook_sender.start(upkeep.prepared)
+    app.state.provider.start_rechecking(app.state.store.db, upkeep.prepared, upkeep.stopping)
     yield
-    checking.cancel()
-    app.state.webhook_sender.stop()
+    upkeep.stopping.set()
     app.state.console.close()
     app.state.documents.close()

@@ -33,8 +33,12 @@ def _matches(header: str, record: BaseModel | None) -> bool:
 
 @dataclass(frozen=True)
 class Preconditions:
-    if_match: str | None
-    if_none_match: str | None
+    if_match: Annotated[
+        str | None, Header(alias="If-Match", description="Write only if this is still its ETag.")
+    ] = None
+    if_none_match: Annotated[
+        str | None, Header(alias="If-None-Match", description="`*` creates, and never replaces.")
+    ] = None
 
     def check(self, current: BaseModel | None) -> None:
         """Call it while the record is locked. `None` is a record that does not exist."""
@@ -50,15 +54,4 @@ class Preconditions:
             )
 
 
-async def _preconditions(
-    if_match: Annotated[
-        str | None, Header(alias="If-Match", description="Write only if this is still its ETag.")
-    ] = None,
-    if_none_match: Annotated[
-        str | None, Header(alias="If-None-Match", description="`*` creates, and never replaces.")
-    ] = None,
-) -> Preconditions:
-    return Preconditions(if_match, if_none_match)
-
-
-Conditions = Annotated[Preconditions, Depends(_preconditions)]
+Conditions = Annotated[Preconditions, Depends()]

@@ -1,44 +1,37 @@
 """What routes ask for. Those that do no I/O are `async`, which saves a hop to a thread."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Header, Path, Query, Request
 from fastapi.dependencies.utils import get_flat_params
 
 from catalog.errors import InvalidInput, unknown
+from catalog.jobs.broker import Broker
+from catalog.projection.cypher.console import Console
 from catalog.projection.pool import DocumentPool
 from catalog.protocol.registry import AccessRole, Identity
 from catalog.registry.access import require_role
 from catalog.registry.lookup import Resolved, resolve
 from catalog.settings.api import ApiSettings
+from catalog.settings.worker import UploadSettings
 from catalog.storage.store import Store
 from catalog_api.auth import holder_of
 from catalog_api.paging import Paging
 from catalog_api.upkeep import Upkeep
+from catalog_api.webhook_sender import Sender
 
 
-async def _store(request: Request) -> Store:
-    store: Store = request.app.state.store
-    return store
+def _shared(name: str) -> Any:
+    """Return the dependency on something that `create_app` put in `app.state`."""
 
+    async def get(request: Request) -> Any:
+        return getattr(request.app.state, name)
 
-async def _settings(request: Request) -> ApiSettings:
-    settings: ApiSettings = request.app.state.settings
-    return settings
-
-
-async def _documents(request: Request) -> DocumentPool:
-    documents: DocumentPool = request.app.state.documents
-    return documents
-
-
-async def _upkeep(request: Request) -> Upkeep:
-    upkeep: Upkeep = request.app.state.upkeep
-    return upkeep
+    return Depends(get)
 
 
 async def _reader(request: Request) -> Identity:
-    return holder_of(request).identity
+    return holder_of(request).me
 
 
 async def _submitter(request: Request) -> Identity:
@@ -51,7 +44,7 @@ async def _admin(request: Request) -> Identity:
 
 def _writer(request: Request, role: AccessRole) -> Identity:
     """Check the role, and that there is room for a request that adds or changes something."""
-    identity = holder_of(request).identity
+    identity = holder_of(request).me
     require_role(identity, role)
     # Deleting makes room, an unfinished version's job must be cancelled first, and ending
     # someone's access cannot wait.
@@ -87,10 +80,14 @@ def _resolved(request: Request, name: str, version: VersionPath) -> Resolved:
     return resolve(request.app.state.store.db, name, version)
 
 
-StoreDep = Annotated[Store, Depends(_store)]
-SettingsDep = Annotated[ApiSettings, Depends(_settings)]
-Documents = Annotated[DocumentPool, Depends(_documents)]
-UpkeepDep = Annotated[Upkeep, Depends(_upkeep)]
+StoreDep = Annotated[Store, _shared("store")]
+SettingsDep = Annotated[ApiSettings, _shared("settings")]
+UploadLimits = Annotated[UploadSettings, _shared("upload_settings")]
+Documents = Annotated[DocumentPool, _shared("documents")]
+UpkeepDep = Annotated[Upkeep, _shared("upkeep")]
+BrokerDep = Annotated[Broker, _shared("broker")]
+ConsoleDep = Annotated[Console, _shared("console")]
+SenderDep = Annotated[Sender, _shared("webhook_sender")]
 # Every route already needs a token. Ask for `Reader` only to learn whose it is.
 Reader = Annotated[Identity, Depends(_reader)]
 Submitter = Annotated[Identity, Depends(_submitter)]

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import AsyncIterator
 from http import HTTPStatus
 from itertools import accumulate
 from typing import Any
@@ -54,19 +55,29 @@ class BodyLimits:
 
 
 async def read_body(request: Request, limit: int, setting: str) -> bytes:
-    """Read up to `limit` bytes. A body that says it is longer is refused unread."""
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large("The request body", limit, setting)
-    chunks, size = [], 0
+    refusal = too_large("The request body", limit, setting)
+    declared_length(request, limit, refusal)
+    chunks = [chunk async for chunk in stream_body(request, limit, refusal)]
+    return b"".join(chunks).removeprefix(_BOM)
+
+
+def declared_length(request: Request, limit: int, refusal: TooLarge) -> int:
+    """A body that says it is longer than `limit` is refused unread."""
+    if (length := int(request.headers.get("content-length", 0))) > limit:
+        raise refusal
+    return length
+
+
+async def stream_body(request: Request, limit: int, refusal: TooLarge) -> AsyncIterator[bytes]:
+    size = 0
     try:
         async for chunk in request.stream():
             size += len(chunk)
             if size > limit:
-                raise too_large("The request body", limit, setting)
-            chunks.append(chunk)
+                raise refusal
+            yield chunk
     except ClientDisconnect:
         raise InvalidInput("The connection closed before the body ended. Send it again.") from None
-    return b"".join(chunks).removeprefix(_BOM)
 
 
 def too_large(what: str, limit: int, setting: str = "CATALOG_REQUEST_BYTES") -> TooLarge:
@@ -74,7 +85,11 @@ def too_large(what: str, limit: int, setting: str = "CATALOG_REQUEST_BYTES") -> 
 
 
 def check_nesting(body: bytes, limit: int) -> None:
-    """Measure depth from the brackets outside strings, in linear time and without recursion."""
+    """Measure depth from the brackets outside strings, in linear time and without recursion.
+
+    Of `{"a[": [1, {"b": 2}]}`, the quotes and brackets are `{"["[{""}]}`. Without its strings that
+    is `{[{}]}`, whose running depths are 1 2 3 2 1 0.
+    """
     marks = body.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
     brackets = re.sub(rb'"[^"]*"', b"", marks.replace(b'""', b""))
     if any(map(limit.__lt__, accumulate(map(_STEP.__getitem__, brackets)))):

@@ -193,7 +193,7 @@ class Observation:
             "path": scope["path"][:500],
             "status": status,
             "ms": round(seconds * 1000, 1),
-            "actor": holder and holder.identity.name,
+            "actor": holder and holder.me.name,
         }
         logger.log(
             logging.DEBUG if scope["path"] in _PROBES else logging.INFO, "request", extra=fields

@@ -10,12 +10,12 @@ import json
 import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from threading import Event
 from typing import Any
 
 import anyio
 import httpx2
-from anyio import to_thread
 from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.base_client.errors import InvalidIDTokenError, OAuthError
 from authlib.integrations.starlette_client import OAuth, StarletteOAuth2App
@@ -25,6 +25,7 @@ from joserfc.errors import JoseError
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from catalog.errors import CatalogError, Forbidden, Unauthorized, Unavailable
+from catalog.jobs import background
 from catalog.protocol.registry import Label
 from catalog.registry import people
 from catalog.registry.people import Account
@@ -90,31 +91,22 @@ class Provider:
             account = await self._account(client, token, attempt.nonce)
         return account._replace(refresh_token=self._encrypted(token))
 
-    async def keep_checking(self, db: Database, prepared: Event) -> None:
+    def start_rechecking(self, db: Database, prepared: Event, stopping: Event) -> None:
         """Ask again about everyone with a live token or session, so that access follows changes."""
         seconds = self.settings.oidc_recheck_seconds
-        if not self.settings.oidc_issuer:
-            return
-        while not prepared.is_set():
-            await anyio.sleep(0.25)
-        while True:
-            try:
-                while due := await to_thread.run_sync(people.claim_recheck, db, seconds):
-                    await self._recheck(db, *due)
-            except Exception as error:
-                fields = {"reason": str(error)}
-                is_bug = not isinstance(error, CatalogError)
-                logger.warning("a person was not confirmed", extra=fields, exc_info=is_bug)
-            await anyio.sleep(seconds / 60)
+
+        def recheck_due() -> None:
+            while due := people.claim_recheck(db, seconds):
+                anyio.run(self._recheck, db, *due)
+
+        if self.settings.oidc_issuer:
+            background.repeat(recheck_due, seconds / 60, stopping, after=prepared)
 
     async def _recheck(self, db: Database, person_id: str, encrypted: str) -> None:
         """A refusal revokes nothing, since a refresh token can also just expire."""
         if self._cipher is None:
             return
-
-        async def keep(new: str | None) -> None:
-            await to_thread.run_sync(people.replace_refresh_token, db, person_id, encrypted, new)
-
+        keep = partial(people.replace_refresh_token, db, person_id, encrypted)
         try:
             async with self._client() as client:
                 refresh_token = self._cipher.decrypt(encrypted).decode()
@@ -124,17 +116,17 @@ class Provider:
                     )
                 except OAuthError as error:
                     if error.error == "invalid_grant":
-                        await keep(None)
+                        keep(None)
                     raise
                 # The old one may be spent, so keep the new one before anything else can fail.
-                await keep(self._encrypted(token) or encrypted)
+                keep(self._encrypted(token) or encrypted)
                 account = await self._account(client, token, None)
         except (CatalogError, InvalidToken) as error:
             reason = str(error) or "The refresh token was kept under another admin token."
             fields = {"person": person_id, "reason": reason}
             logger.warning("a person was not confirmed", extra=fields)
         else:
-            await to_thread.run_sync(people.confirm, db, person_id, account, self.settings)
+            people.confirm(db, person_id, account, self.settings)
 
     def _encrypted(self, token: Claims) -> str | None:
         if self._cipher is None or not token.get("refresh_token"):

@@ -9,9 +9,11 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
-from catalog.errors import Busy, CatalogError, Unavailable
+from catalog.errors import CatalogError, Unavailable
 from catalog.home import catalog_home
+from catalog.jobs import background
 from catalog.projection.stored import plan_questions
 from catalog.projection.write import plan_write
 from catalog.registry import collector, tokens
@@ -22,7 +24,6 @@ from catalog.storage.store import Store
 
 logger = logging.getLogger(__name__)
 
-_RETRY_SECONDS = 0.25
 # How many graphs a delete request removes before it answers. The next round takes the rest.
 _RELEASED_AT_ONCE = 5
 
@@ -33,7 +34,7 @@ class Upkeep:
         self._admin_secret = settings.admin_token.get_secret_value().strip()
         if self._admin_secret:
             tokens.check_admin_secret(self._admin_secret)
-        self._stopping = threading.Event()
+        self.stopping = threading.Event()
         self._reported: set[str] = set()
         self.prepared = threading.Event()
         self._wants_warm_up = settings.warm_up
@@ -44,9 +45,6 @@ class Upkeep:
         """`on_failure` is called if this release cannot serve this database."""
         threading.Thread(target=self._run, args=(on_failure,), name="upkeep", daemon=True).start()
 
-    def stop(self) -> None:
-        self._stopping.set()
-
     def release(self, graphs: list[str]) -> None:
         """Remove graphs whose versions were just deleted, unless other versions have them."""
         with suppress(Unavailable):  # The deletion itself is committed.
@@ -55,30 +53,25 @@ class Upkeep:
 
     def _run(self, on_failure: Callable[[], None]) -> None:
         try:
-            self._prepare()
+            if not background.wait_for_services(self._prepare, self.stopping):
+                return
         except Exception as error:
             self.failed = True
             logger.error("%s", error, exc_info=not isinstance(error, CatalogError))
             on_failure()
             return
+        store, settings = self._store, self._store.settings
         if self._wants_warm_up:
-            self._attempt(plan_questions)
+            background.attempt(partial(plan_questions, store))
         self.warmed_up.set()
         if self._wants_warm_up:
-            self._attempt(plan_write)
-        threading.Thread(target=self._keep_current, name="reindex", daemon=True).start()
-        settings, files_due = self._store.settings, 0.0
-        while not self._stopping.is_set():
-            self._attempt(collector.collect_graphs)
-            if time.monotonic() >= files_due:
-                self._attempt(collector.collect_files)
-                files_due = time.monotonic() + settings.collect_files_seconds
-            self._stopping.wait(settings.collect_graphs_seconds)
-
-    def _keep_current(self) -> None:
-        while not self._stopping.is_set():
-            self._attempt(self._reindex)
-            self._stopping.wait(self._store.settings.reindex_seconds)
+            background.attempt(partial(plan_write, store))
+        for chore, seconds in (
+            (self._reindex, settings.reindex_seconds),
+            (collector.collect_graphs, settings.collect_graphs_seconds),
+            (collector.collect_files, settings.collect_files_seconds),
+        ):
+            background.repeat(partial(chore, store), seconds, self.stopping)
 
     def _reindex(self, store: Store) -> None:
         started = time.monotonic()
@@ -89,35 +82,16 @@ class Upkeep:
                 self._reported.add(outcome.error)
                 logger.warning("cannot reindex a graph", extra=outcome._asdict())
             # Resting as long as it worked leaves most of the process, and of Neo4j, to questions.
-            if self._stopping.wait(time.monotonic() - started):
+            if self.stopping.wait(time.monotonic() - started):
                 return
             started = time.monotonic()
 
     def _prepare(self) -> None:
-        reported = ""
-        while not self._stopping.is_set():
-            try:
-                migrations.migrate(self._store)
-                if self._admin_secret:
-                    tokens.ensure_admin(self._store.db, self._admin_secret, _deployment())
-            except (Unavailable, Busy) as error:
-                if str(error) != reported:
-                    reported = str(error)
-                    logger.warning("waiting to start", extra={"reason": reported})
-                self._stopping.wait(_RETRY_SECONDS)
-            else:
-                self.prepared.set()
-                logger.info("ready")
-                return
-
-    def _attempt(self, chore: Callable[[Store], None]) -> None:
-        if self._stopping.is_set():
-            return
-        try:
-            chore(self._store)
-        except Exception as error:
-            fields = {"chore": chore.__name__, "reason": str(error)}
-            logger.warning("put off", extra=fields, exc_info=not isinstance(error, CatalogError))
+        migrations.migrate(self._store)
+        if self._admin_secret:
+            tokens.ensure_admin(self._store.db, self._admin_secret, _deployment())
+        self.prepared.set()
+        logger.info("ready")
 
 
 def _deployment() -> str:

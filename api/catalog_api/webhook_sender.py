@@ -11,18 +11,17 @@ import random
 import ssl
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC
 from email.utils import parsedate_to_datetime
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from typing import NamedTuple
 
 import anyio
 import httpx
 
-from catalog.errors import CatalogError, Damaged, NotFound
+from catalog.errors import Damaged, NotFound
+from catalog.jobs import background
 from catalog.projection.pool import DocumentPool
 from catalog.protocol.access import Delivery
 from catalog.registry import deliveries, webhooks
@@ -50,21 +49,26 @@ _TOO_MANY_REQUESTS = 429
 
 class Sender:
     def __init__(
-        self, store: Store, pool: DocumentPool, settings: WebhookSettings, public_url: str
+        self,
+        store: Store,
+        pool: DocumentPool,
+        settings: WebhookSettings,
+        public_url: str,
+        stopping: threading.Event,
     ) -> None:
         self._store = store
         self._pool = pool
         self.settings = settings
         self._public_url = public_url
         self._claim_seconds = 2 * settings.webhook_timeout_seconds
-        self._stopping = threading.Event()
+        self._stopping = stopping
         self._threads: dict[str, threading.Thread] = {}
 
     def start(self, prepared: threading.Event) -> None:
-        threading.Thread(target=self._run, args=(prepared,), name="webhooks", daemon=True).start()
-
-    def stop(self) -> None:
-        self._stopping.set()
+        settings = self.settings
+        prune = partial(deliveries.delete_old, self._store.db, settings.webhook_kept_days)
+        background.repeat(prune, _PRUNE_SECONDS, self._stopping, after=prepared)
+        background.repeat(self._poll, settings.webhook_poll_seconds, self._stopping, after=prepared)
 
     def test(self, webhook_id: str, actor: str) -> Delivery:
         """Send a test now, once, and say how it went."""
@@ -74,34 +78,25 @@ class Sender:
             return delivery
         raise NotFound("The webhook was deleted during the test.")
 
-    def _run(self, prepared: threading.Event) -> None:
-        prepared.wait()
-        prune_at = 0.0
-        while not self._stopping.wait(self.settings.webhook_poll_seconds):
-            with _logged():
-                self._start_threads()
-                if time.monotonic() >= prune_at:
-                    deliveries.delete_old(self._store.db, self.settings.webhook_kept_days)
-                    prune_at = time.monotonic() + _PRUNE_SECONDS
-
-    def _start_threads(self) -> None:
+    def _poll(self) -> None:
         self._threads = {key: thread for key, thread in self._threads.items() if thread.is_alive()}
         for key in set(deliveries.webhooks_due(self._store.db)) - self._threads.keys():
-            self._threads[key] = threading.Thread(target=self._drain, args=(key,), daemon=True)
+            # Whatever was claimed comes due again, so a failure here only delays it.
+            drain = partial(background.attempt, partial(self._drain, key))
+            self._threads[key] = threading.Thread(target=drain, daemon=True)
             self._threads[key].start()
 
     def _drain(self, webhook_id: str) -> None:
         db = self._store.db
-        with _logged():
-            while not self._stopping.is_set():
-                try:
-                    hook = webhooks.find(db, webhook_id)
-                except NotFound:  # A change that was committed while the webhook was deleted.
-                    return deliveries.delete_all(db, webhook_id)
-                if not (claimed := deliveries.claim(db, webhook_id, self._claim_seconds)):
-                    break
-                self._attempt(hook, claimed)
-        return None
+        while not self._stopping.is_set():
+            try:
+                hook = webhooks.find(db, webhook_id)
+            except NotFound:  # A change that was committed while the webhook was deleted.
+                deliveries.delete_all(db, webhook_id)
+                return
+            if not (claimed := deliveries.claim(db, webhook_id, self._claim_seconds)):
+                return
+            self._attempt(hook, claimed)
 
     def _attempt(self, hook: Record, delivery: Record) -> Delivery | None:
         outcome = self._send(hook, delivery)
@@ -145,17 +140,6 @@ class Sender:
         # Jitter spreads out the retries of deliveries that failed together.
         pause = pauses[attempts - 1] * random.uniform(1, 1.2)
         return max(pause, min(outcome.retry_after, max(pauses)))
-
-
-@contextmanager
-def _logged() -> Iterator[None]:
-    """Whatever was claimed comes due again, so a failure here only delays it."""
-    try:
-        yield
-    except CatalogError as error:
-        logger.debug("deliveries put off", extra={"reason": str(error)})
-    except Exception:
-        logger.exception("deliveries put off")
 
 
 def post(endpoint: Endpoint, delivery_id: str, body: str, timeout: float) -> Outcome:

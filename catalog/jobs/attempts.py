@@ -5,6 +5,7 @@ the job here and keeps renewing a lease, and each of its writes names the attemp
 was given up for dead can change nothing.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,8 +14,8 @@ from catalog.errors import NotFound
 from catalog.graph.graph import Graph
 from catalog.jobs.reading import FIELDS, UNFINISHED, job_row, needs_of, no_job
 from catalog.jobs.routing import Needs
-from catalog.protocol.jobs import JobKind, JobStatus, Worker
-from catalog.protocol.registry import Environment
+from catalog.protocol.jobs import JobKind, Worker
+from catalog.protocol.registry import Environment, Status
 from catalog.registry import profiles
 from catalog.registry.lifecycle import mark_ready, set_status
 from catalog.registry.lookup import lock_name
@@ -60,7 +61,7 @@ def lock_job(tx: Transaction, job: str) -> Record:
 def move(
     tx: Transaction,
     job: Record,
-    status: JobStatus,
+    status: Status,
     *,
     error: str | None = None,
     actor: str | None = None,
@@ -68,6 +69,8 @@ def move(
 ) -> None:
     """Change a locked job. A version is made ready by `mark_ready`, which needs its graph."""
     changes.update(status=status, stage=_STAGES.get(status, "done"), error=error, waiting=None)
+    if status == "queued":
+        changes.update(worker=None, isolation=None)
     tx.run(_MOVE, id=job["id"], changes=changes, finished=status not in UNFINISHED)
     if status != "ready" and job["kind"] == "trace":
         set_status(tx, job["model"], job["version"], status, error, actor)
@@ -89,7 +92,7 @@ class Claim:
     # How many earlier attempts were cut short.
     losses: int
     may_replace_profiles: bool
-    kind: JobKind = "trace"
+    kind: JobKind
 
 
 def claim(db: Database, job: str, worker: Worker, seconds: float) -> Claim | None:
@@ -114,17 +117,8 @@ def renew(
 
     False once the job is cancelled or someone else's.
     """
-    return bool(
-        db.write(
-            _RENEW,
-            id=held.job,
-            attempt=held.attempt,
-            milliseconds=int(seconds * 1000),
-            progress=progress,
-            offset=offset,
-            text=text,
-        )
-    )
+    lease = {"id": held.job, "attempt": held.attempt, "milliseconds": int(seconds * 1000)}
+    return bool(db.write(_RENEW, **lease, progress=progress, offset=offset, text=text))
 
 
 def succeed(
@@ -136,51 +130,30 @@ def succeed(
 ) -> bool:
     """Attach a written graph and a stored profile, unless the job has been taken away."""
 
-    def end(tx: Transaction) -> bool:
-        if row := _still_held(tx, held):
-            if held.kind == "trace":
-                mark_ready(tx, row["model"], row["version"], graph, environment)
-            if profile:
-                profiles.attach(
-                    tx,
-                    row["model"],
-                    row["version"],
-                    profile,
-                    row["submitted_by"],
-                    may_replace=held.may_replace_profiles,
-                )
-            move(tx, row, "ready", ran_on=environment.device)
-        return row is not None
+    def attach(tx: Transaction, row: Record) -> None:
+        name, number = row["model"], row["version"]
+        if held.kind == "trace":
+            mark_ready(tx, name, number, graph, environment)
+        if profile:
+            may_replace = held.may_replace_profiles
+            profiles.attach(tx, name, number, profile, row["submitted_by"], may_replace=may_replace)
+        move(tx, row, "ready", ran_on=environment.device)
 
-    return db.transaction(end)
+    return _if_still_held(db, held, attach)
 
 
 def fail(db: Database, held: Claim, error: str) -> None:
-    def end(tx: Transaction) -> None:
-        if row := _still_held(tx, held):
-            move(tx, row, "failed", error=error)
-
-    db.transaction(end)
+    _if_still_held(db, held, partial(move, status="failed", error=error))
 
 
 def hand_back(db: Database, held: Claim) -> None:
     """Queue a job again because its worker is stopping. That does not count against it."""
-
-    def end(tx: Transaction) -> None:
-        if row := _still_held(tx, held):
-            _requeue(tx, row, "Its worker was stopped", row["losses"])
-
-    db.transaction(end)
+    _if_still_held(db, held, partial(_requeue, reason="Its worker was stopped", losses=held.losses))
 
 
 def lose(db: Database, held: Claim, reason: str, most_attempts: int) -> None:
     """Queue a job again after a mishap that need not be the model's fault."""
-
-    def end(tx: Transaction) -> None:
-        if row := _still_held(tx, held):
-            _count_loss(tx, row, reason, most_attempts)
-
-    db.transaction(end)
+    _if_still_held(db, held, partial(_count_loss, reason=reason, most_attempts=most_attempts))
 
 
 def recover_expired(db: Database, most_attempts: int, but: str | None) -> list[str]:
@@ -212,12 +185,22 @@ def _count_loss(tx: Transaction, row: Record, reason: str, most_attempts: int) -
 
 def _requeue(tx: Transaction, row: Record, reason: str, losses: int) -> None:
     notes = [*row["notes"], f"{reason}, so the job was queued again."]
-    move(tx, row, "queued", notes=notes, losses=losses, worker=None, isolation=None)
+    move(tx, row, "queued", notes=notes, losses=losses)
 
 
-def _still_held(tx: Transaction, held: Claim) -> Record | None:
-    row = _locked(tx, held.job)
-    return row if row and (row["status"], row["attempts"]) == ("running", held.attempt) else None
+def _if_still_held(
+    db: Database, held: Claim, change: Callable[[Transaction, Record], None]
+) -> bool:
+    """Change the locked job, unless it was cancelled, deleted or given to another attempt."""
+
+    def work(tx: Transaction) -> bool:
+        row = _locked(tx, held.job)
+        if not row or (row["status"], row["attempts"]) != ("running", held.attempt):
+            return False
+        change(tx, row)
+        return True
+
+    return db.transaction(work)
 
 
 def _locked(tx: Transaction, job: str) -> Record | None:

@@ -11,13 +11,8 @@ from catalog.protocol.registry import Identity, Metadata
 from catalog.registry import access
 from catalog.registry.lifecycle import check_may_add
 from catalog.registry.lookup import model_properties
-from catalog.storage.database import Database, Reads, Record, Transaction
+from catalog.storage.database import Database, Record, Transaction
 from catalog.storage.store import Store
-
-_OWNERS = """
-MATCH (m:Model) WHERE m.name IN $names
-RETURN m.name AS name, m.team AS team, m.created_by AS created_by
-"""
 
 
 def cancel(db: Database, job: str, actor: Identity) -> Job:
@@ -31,7 +26,7 @@ def cancel(db: Database, job: str, actor: Identity) -> Job:
             raise Conflict(f"The job {job} has already ended: it is {row['status']}.")
 
     db.transaction(change)
-    return get_job(db, job).model_copy(update={"can_manage": True})
+    return get_job(db, job, actor)
 
 
 def retry(store: Store, broker: Broker, job: str, actor: Identity, *, must_isolate: bool) -> Job:
@@ -56,29 +51,13 @@ def retry(store: Store, broker: Broker, job: str, actor: Identity, *, must_isola
             needs_isolation=needs_isolation(submitted.submission, must_isolate),
             model_files=model_digests(submitted.submission),
             losses=0,
-            worker=None,
-            isolation=None,
             started_at=None,
         )
 
     broker.check()
     db.transaction(change)
     dispatch(db, broker, job)
-    return get_job(db, job).model_copy(update={"can_manage": True})
-
-
-def for_caller(db: Reads, caller: Identity, jobs: list[Job]) -> list[Job]:
-    """Return the jobs with `can_manage` set: their own, and those of models that they manage."""
-    if not access.has_role(caller, "submitter"):
-        return jobs
-    models = db.read(_OWNERS, names=[job.model for job in jobs])
-    managed = {model["name"] for model in models if access.manages(caller, model)}
-    return [
-        job.model_copy(
-            update={"can_manage": job.submitted_by == caller.name or job.model in managed}
-        )
-        for job in jobs
-    ]
+    return get_job(db, job, actor)
 
 
 def _lock_own(tx: Transaction, job: str, actor: Identity, doing: str) -> Record:

@@ -4,7 +4,7 @@ import uuid
 from contextlib import ExitStack
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import field_validator
 
 from catalog.errors import Conflict
 from catalog.graph.graph import Graph
@@ -21,7 +21,7 @@ from catalog.jobs.submission import (
 )
 from catalog.projection.documents import load_graph
 from catalog.protocol.jobs import Submitted
-from catalog.protocol.registry import Identity, Metadata
+from catalog.protocol.registry import Identity, Metadata, Request
 from catalog.registry.lifecycle import check_may_add
 from catalog.registry.lookup import Resolved, find_version, lock_model, resolve
 from catalog.registry.profiles import check_belongs
@@ -37,10 +37,8 @@ RETURN j.id AS id
 """
 
 
-class ProfileRequest(BaseModel):
+class ProfileRequest(Request):
     """Where and how to profile a version."""
-
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     device: str = "auto"
     """`auto`, `cpu`, `cuda`, `cuda:N`, or `meta` for memory alone, with no weights."""

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from catalog.errors import NotFound
 from catalog.jobs.routing import Needs, live_workers
-from catalog.protocol.jobs import Job, JobLog, JobStatus, Worker, Workers
+from catalog.protocol.jobs import Job, JobLog, Worker, Workers
+from catalog.protocol.registry import Identity, Status
+from catalog.registry import access
 from catalog.storage.database import Reads, Record
 
 UNFINISHED = ("queued", "running")
@@ -13,7 +15,7 @@ UNFINISHED = ("queued", "running")
 FIELDS = """j {
     .id, .model, .version, .source, .status, .stage, .error, .notes, .device, .ran_on, .queue,
     .needs_isolation, .attempts, .losses, .worker, .isolation, .submitted_by, .position,
-    .is_code, .waiting, .created_at, .started_at, .finished_at, expired: j.lease < timestamp(),
+    .waiting, .created_at, .started_at, .finished_at, expired: j.lease < timestamp(),
     kind: coalesce(j.kind, 'trace')
 }"""
 _LOG = """
@@ -25,16 +27,20 @@ _COUNTS = """
 RETURN COUNT { (:Job {status: 'queued'}) } AS queued,
     COUNT { (:Job {status: 'running'}) } AS running
 """
+_OWNERS = """
+MATCH (m:Model) WHERE m.name IN $names
+RETURN m.name AS name, m.team AS team, m.created_by AS created_by
+"""
 
 
-def get_job(db: Reads, job: str) -> Job:
-    return _jobs(db, [job_row(db, job)])[0]
+def get_job(db: Reads, job: str, caller: Identity) -> Job:
+    return describe(db, [job_row(db, job)], caller)[0]
 
 
 def list_jobs(
-    db: Reads, statuses: Sequence[JobStatus], model: str | None, before: str | None, limit: int
-) -> list[tuple[str, Job]]:
-    """Return jobs, the newest first, each with the place to go on from."""
+    db: Reads, statuses: Sequence[Status], model: str | None, before: str | None, limit: int
+) -> list[Record]:
+    """Return rows for `describe`, the newest first. `before` is a row's `position`."""
     conditions = ["j.position < $before"]
     conditions += ["j.status IN $statuses"] if statuses else []
     conditions += ["j.model = $model"] if model else []
@@ -46,8 +52,7 @@ def list_jobs(
         model=model,
         limit=limit,
     )
-    rows = [row["job"] for row in found]
-    return [(row["position"], job) for row, job in zip(rows, _jobs(db, rows), strict=True)]
+    return [row["job"] for row in found]
 
 
 def read_log(db: Reads, job: str, offset: int) -> JobLog:
@@ -74,14 +79,23 @@ def no_job(job: str) -> NotFound:
     return NotFound(f"There is no job {job[:100]!r}. `catalog jobs` lists them.")
 
 
-def _jobs(db: Reads, rows: list[Record]) -> list[Job]:
+def describe(db: Reads, rows: list[Record], caller: Identity) -> list[Job]:
+    """A submitter can manage their own jobs, and those of the models that they manage."""
     queued = {row["id"] for row in rows if row["status"] == "queued"}
     # A worker may have claimed one of these since they were read, and is not in its way.
     workers = [
         worker.model_copy(update={"job": None}) if worker.job in queued else worker
         for worker in (live_workers(db) if queued else [])
     ]
-    return [Job.model_validate({**row, "waiting": _waiting(row, workers)}) for row in rows]
+    models = db.read(_OWNERS, names=[row["model"] for row in rows])
+    managed = {model["name"] for model in models if access.manages(caller, model)}
+
+    def job(row: Record) -> Job:
+        is_own = row["submitted_by"] == caller.name and access.has_role(caller, "submitter")
+        row = row | {"waiting": _waiting(row, workers)}
+        return Job(**row, can_manage=is_own or row["model"] in managed)
+
+    return [job(row) for row in rows]
 
 
 def _waiting(row: Record, workers: list[Worker]) -> str | None:

@@ -5,17 +5,17 @@ import uuid
 from contextlib import ExitStack
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
+from pydantic import Field, JsonValue, field_validator
 
 from catalog.errors import Conflict, Forbidden, InvalidInput
 from catalog.jobs import uploads
 from catalog.jobs.broker import Broker, dispatch
 from catalog.jobs.reading import no_job
 from catalog.jobs.routing import DEFAULT_QUEUE, Needs, check_job_device, check_queue, live_workers
-from catalog.jobs.uploads import UploadKind, kind_of
+from catalog.jobs.uploads import kind_of
 from catalog.names import check_model_name
-from catalog.protocol.jobs import JobKind, Submitted
-from catalog.protocol.registry import Identity, Metadata
+from catalog.protocol.jobs import JobKind, Submitted, UploadKind
+from catalog.protocol.registry import Answer, Identity, Metadata
 from catalog.redaction import HIDDEN, split_arguments
 from catalog.registry import access
 from catalog.registry.lifecycle import Accepted, Idempotency, accept_version, replay
@@ -145,7 +145,6 @@ def create_job(
         "model_files": model_digests(submission),
         "device": needs.device,
         "queue": needs.queue,
-        "is_code": _chooses_code(submission),
         "needs_isolation": needs.isolation,
         "submitted_by": actor.name,
         "may_replace_profiles": access.manages(actor, model_properties(tx, name)),
@@ -255,10 +254,8 @@ def check_isolation(store: Store, needs: Needs, must_isolate: bool) -> None:
     )
 
 
-class JobSubmission(BaseModel):
+class JobSubmission(Answer):
     """What a job was submitted with."""
-
-    model_config = ConfigDict(use_attribute_docstrings=True)
 
     model: str
     submission: Submission

@@ -8,9 +8,10 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO, Literal
+from typing import IO
 
 from catalog.errors import CatalogError, InvalidInput, TooLarge, unknown
+from catalog.protocol.jobs import UploadKind
 from catalog.settings.worker import UploadSettings
 from catalog.sources import model_files
 from catalog.sources.request import TraceRequest
@@ -20,7 +21,6 @@ _LONGEST_NAME = 255
 _LONGEST_PATH = 1024
 _LITTER = {"__MACOSX", ".DS_Store"}
 _END_RECORD = b"PK\x05\x06"
-UploadKind = Literal["python", "zip", "model"]
 NOT_KEPT = (
     "The job's model file is gone: the catalog drops uploaded weights some time after their job "
     "ends (CATALOG_MODEL_FILE_SECONDS), and they are in no backup. Submit the model again."

@@ -3,21 +3,17 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from catalog.protocol.registry import Answer, Status
 
-JobStatus = Literal["queued", "running", "ready", "failed", "cancelled"]
 Stage = Literal[
     "queued", "preparing", "building", "tracing", "checking", "profiling", "writing", "done"
 ]
 JobKind = Literal["trace", "profile"]
 Isolation = Literal["namespaces", "landlock", "none"]
+UploadKind = Literal["python", "zip", "model"]
 
 
-class _Shape(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True, frozen=True)
-
-
-class Job(_Shape):
+class Job(Answer):
     """The work of tracing one submitted version, or of profiling it later."""
 
     id: str
@@ -26,7 +22,7 @@ class Job(_Shape):
     model: str
     version: int
     source: str
-    status: JobStatus
+    status: Status
     stage: Stage
     waiting: str | None
     """Why a queued job has not started, or what holds up a running one, such as a full disk."""
@@ -47,11 +43,11 @@ class Job(_Shape):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
-    can_manage: bool = False
+    can_manage: bool
     """Whether the caller may cancel and retry it."""
 
 
-class JobLog(_Shape):
+class JobLog(Answer):
     """What the model printed, from some offset on."""
 
     text: str
@@ -61,7 +57,7 @@ class JobLog(_Shape):
     """The job has ended, so nothing follows."""
 
 
-class Submitted(_Shape):
+class Submitted(Answer):
     """An accepted submission."""
 
     job: str
@@ -69,16 +65,16 @@ class Submitted(_Shape):
     version: int
 
 
-class Upload(_Shape):
+class Upload(Answer):
     """A stored `.py` file, zip, saved model or weights file."""
 
     upload: str
     """Its digest, to pass as `upload` or `weights` in a submission."""
     bytes: int
-    kind: Literal["python", "zip", "model"]
+    kind: UploadKind
 
 
-class Worker(_Shape):
+class Worker(Answer):
     """One live slot."""
 
     id: str
@@ -96,7 +92,7 @@ class Worker(_Shape):
     started_at: datetime
 
 
-class Workers(_Shape):
+class Workers(Answer):
     """The live workers, and how much there is for them to do."""
 
     items: list[Worker]

@@ -9,9 +9,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    SerializerFunctionWrapHandler,
     StringConstraints,
-    model_serializer,
 )
 
 from catalog.graph.document import Mode
@@ -105,12 +103,6 @@ class Metadata(Request):
     parent: Line | None = None
     """The version that it was derived from: `name`, `name:3` or `name@alias`."""
 
-    @model_serializer(mode="wrap")
-    # With a return type, that type would replace the fields in the OpenAPI schema.
-    def _without_absent_parent(self, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
-        """Idempotency keys are stored with a digest of this, which an upgrade must not change."""
-        return {k: v for k, v in serialize(self).items() if k != "parent" or v is not None}
-
 
 class Environment(BaseModel):
     """Where a graph was traced. Its mode and inputs are read from the graph itself."""
@@ -163,7 +155,7 @@ class Model(Answer):
     uncounted_ops: int | None = None
     """How many ops `flops` leaves out, since their count is unknown."""
     layers: int | None = None
-    can_manage: bool = False
+    can_manage: bool
     """Whether the caller may change it, its versions and its aliases."""
 
 

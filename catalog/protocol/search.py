@@ -3,7 +3,7 @@
 from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from catalog.protocol.registry import Answer, Markdown, Request, Status
 
@@ -62,8 +62,8 @@ class SavedQuery(Answer):
     created_by: str
     updated_by: str
     updated_at: datetime
-    can_manage: bool | None = None
-    """Whether the caller may change it. Null except in a list that asks for `permissions`."""
+    can_manage: bool
+    """Whether the caller may change it."""
 
 
 class LabelGuide(Answer):
@@ -196,15 +196,13 @@ class PeriodTotals(Answer):
 
 
 class Point(Answer):
-    model_config = ConfigDict(json_schema_serialization_defaults_required=False)
-
     model: str
     version: int
     team: str | None
     params: int
     flops: int
     uncounted_ops: int = 0
-    """How many ops `flops` leaves out, since their count is unknown. Absent if there are none."""
+    """How many ops `flops` leaves out, since their count is unknown."""
 
 
 class LayerType(Answer):

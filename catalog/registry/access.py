@@ -1,9 +1,16 @@
 """Who may do what."""
 
+from collections.abc import Callable
+
+from pydantic import BaseModel
+
 from catalog.errors import Forbidden
 from catalog.protocol.registry import AccessRole, Identity
 from catalog.storage.database import Record
 
+# A request's `If-Match` and `If-None-Match`. It raises to refuse a write, given the locked record,
+# or None if there is none yet.
+Check = Callable[[BaseModel | None], None]
 # Each includes the ones before it.
 ROLES: list[AccessRole] = ["reader", "submitter", "admin"]
 

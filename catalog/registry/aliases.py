@@ -56,10 +56,11 @@ def list_aliases(
     return [Alias.model_validate(row) for row in rows]
 
 
-def set_alias(tx: Transaction, name: str, alias: str, version: str | int, actor: Identity) -> Alias:
+def set_alias(
+    tx: Transaction, name: str, alias: str, version: str | int, actor: Identity, check: access.Check
+) -> Alias:
     """Point `alias` at a ready version, given by number, as `latest` or by another alias."""
-    check_alias(alias)
-    access.require_manager(actor, lock_model(tx, name), "move the aliases of")
+    check(_lock(tx, name, alias, actor, "move"))
     target = get_version(tx, name, version)
     if target.status != "ready":
         raise not_ready(name, target.model_dump())
@@ -81,9 +82,15 @@ def set_alias(tx: Transaction, name: str, alias: str, version: str | int, actor:
     return get_alias(tx, name, alias)
 
 
-def remove_alias(tx: Transaction, name: str, alias: str, actor: Identity) -> None:
-    check_alias(alias)
-    access.require_manager(actor, lock_model(tx, name), "remove the aliases of")
+def remove_alias(
+    tx: Transaction, name: str, alias: str, actor: Identity, check: access.Check
+) -> None:
+    check(_lock(tx, name, alias, actor, "remove"))
+    unset_alias(tx, name, alias, actor)
+
+
+def unset_alias(tx: Transaction, name: str, alias: str, actor: Identity) -> None:
+    """The caller has locked the model, and may manage it."""
     number = find_version(tx, name, alias, "v.number AS number")["number"]
     tx.run(_UNSET, name=name, alias=alias)
     changes = {"version": (number, None)}
@@ -112,6 +119,16 @@ def get_alias(db: Reads, name: str, alias: str, at: datetime | None = None) -> A
     when = f"was not set at {_moment(at)}" if at else "is not set"
     why = f"removed at {_moment(last['at'])}" if last else f"first set at {_moment(following)}"
     raise NotFound(f"The alias {name}@{alias} {when}. It was {why}.")
+
+
+def _lock(tx: Transaction, name: str, alias: str, actor: Identity, doing: str) -> Alias | None:
+    """Lock the model for one who manages it, and return the alias if it is set."""
+    check_alias(alias)
+    access.require_manager(actor, lock_model(tx, name), f"{doing} the aliases of")
+    try:
+        return get_alias(tx, name, alias)
+    except NotFound:
+        return None
 
 
 def _moment(time: datetime | str) -> str:

@@ -7,7 +7,7 @@ may share them.
 from catalog.errors import Conflict
 from catalog.protocol.registry import Identity
 from catalog.registry import access, history
-from catalog.registry.aliases import remove_alias
+from catalog.registry.aliases import unset_alias
 from catalog.registry.lookup import lock_model
 from catalog.registry.models import get_model, refresh
 from catalog.registry.versions import get_version, require_no_alias
@@ -29,9 +29,12 @@ RETURN collect(DISTINCT graph) AS graphs
 """
 
 
-def delete_version(tx: Transaction, name: str, version: str, actor: Identity) -> list[str]:
+def delete_version(
+    tx: Transaction, name: str, version: str, actor: Identity, check: access.Check
+) -> list[str]:
     access.require_manager(actor, lock_model(tx, name), "delete the versions of")
     doomed = get_version(tx, name, version)
+    check(doomed)
     require_no_alias(doomed, "deleted")
     graphs = _delete_versions(tx, name, doomed.number)
     lost = doomed.model_dump(include={"graph", "git_commit", "weights_uri"}, exclude_none=True)
@@ -43,11 +46,12 @@ def delete_version(tx: Transaction, name: str, version: str, actor: Identity) ->
     return graphs
 
 
-def delete_model(tx: Transaction, name: str, actor: Identity) -> list[str]:
+def delete_model(tx: Transaction, name: str, actor: Identity, check: access.Check) -> list[str]:
     access.require_manager(actor, lock_model(tx, name), "delete")
-    model = get_model(tx, name)
+    model = get_model(tx, name, actor)
+    check(model)
     for alias in model.aliases:
-        remove_alias(tx, name, alias, actor)
+        unset_alias(tx, name, alias, actor)
     graphs = _delete_versions(tx, name, None)
     tx.run("MATCH (m:Model {name: $name}) DETACH DELETE m", name=name)
     changes = {"versions": (model.versions, None)}

@@ -41,21 +41,16 @@ def resolve(db: Reads, name: str, version: str | int = LATEST) -> Resolved:
 
 def find_version(db: Reads, name: str, version: str | int, columns: str) -> Record:
     """Return `columns`, which is Cypher about the version `v`."""
-    match, parameters = version_match(name, version)
+    version = str(version)
+    match = _BY_LATEST if version == LATEST else _BY_ALIAS
+    if is_version_number(version):
+        match, version = _BY_NUMBER, int(version)
     # The second try is for a reader that came between the two halves of a commit that moves an
     # alias: Neo4j shows readers a commit's changes one by one.
     for _ in range(2):
-        for row in db.read(f"{match} RETURN {columns}", **parameters):
+        for row in db.read(f"{match} RETURN {columns}", name=name, version=version):
             return row
     raise _no_version(db, name, str(version))
-
-
-def version_match(name: str, version: str | int) -> tuple[str, Record]:
-    """Return the clause that binds the version to `v`, and its parameters."""
-    version = str(version)
-    if is_version_number(version):
-        return _BY_NUMBER, {"name": name, "version": int(version)}
-    return _BY_LATEST if version == LATEST else _BY_ALIAS, {"name": name, "version": version}
 
 
 def lock_name(tx: Transaction, name: str) -> Record | None:

@@ -86,7 +86,13 @@ Position = tuple[int | str, str]
 
 
 def list_models(
-    db: Reads, wanted: ModelFilter, sort: Sort, descending: bool, after: Position | None, limit: int
+    db: Reads,
+    caller: Identity,
+    wanted: ModelFilter,
+    sort: Sort,
+    descending: bool,
+    after: Position | None,
+    limit: int,
 ) -> list[tuple[Model, Position]]:
     """Return models in order, each with the position from which a later call can go on."""
     given: dict[str, Any] = {k: v for k, v in vars(wanted).items() if v is not None}
@@ -104,20 +110,23 @@ def list_models(
         limit=limit,
         **given,
     )
-    return [(_model(row["model"]), (row["key"], row["model"]["name"])) for row in rows]
+    return [(_model(row["model"], caller), (row["key"], row["model"]["name"])) for row in rows]
 
 
-def get_model(db: Reads, name: str) -> Model:
+def get_model(db: Reads, name: str, caller: Identity) -> Model:
     for row in db.read(f"MATCH (m:Model {{name: $name}}) {_COLUMNS}", name=name):
-        return _model(row["model"])
+        return _model(row["model"], caller)
     raise no_model(db, name)
 
 
-def change_model(tx: Transaction, name: str, actor: Identity, changes: ModelChanges) -> Model:
+def change_model(
+    tx: Transaction, name: str, actor: Identity, changes: ModelChanges, check: access.Check
+) -> Model:
     model = lock_model(tx, name)
     access.require_manager(actor, model, "change")
+    check(get_model(tx, name, actor))
     apply_changes(tx, model, actor, changes)
-    return get_model(tx, name)
+    return get_model(tx, name, actor)
 
 
 def apply_changes(tx: Transaction, model: Record, actor: Identity, changes: ModelChanges) -> None:
@@ -153,5 +162,9 @@ def refresh(tx: Transaction, name: str) -> None:
     tx.run(_REFRESH, name=name)
 
 
-def _model(properties: Record) -> Model:
-    return Model.model_validate({**properties, "aliases": dict(sorted(properties["aliases"]))})
+def _model(properties: Record, caller: Identity) -> Model:
+    derived = {
+        "aliases": dict(sorted(properties["aliases"])),
+        "can_manage": access.manages(caller, properties),
+    }
+    return Model.model_validate(properties | derived)

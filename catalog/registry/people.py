@@ -8,7 +8,7 @@ name. Every change locks the person first, so no token is made in the middle of 
 import time
 from typing import NamedTuple
 
-from catalog.errors import Conflict, Forbidden, InvalidInput, NotFound, unknown
+from catalog.errors import Conflict, Forbidden, InvalidInput, unknown
 from catalog.protocol.access import CreatedToken, NewPersonalToken, Person
 from catalog.protocol.registry import AccessRole, Action, Identity
 from catalog.registry import history, tokens
@@ -99,7 +99,7 @@ def sign_in(db: Database, account: Account, settings: SsoSettings) -> str:
             return None
         higher = [other for other in ROLES if outranks(other, role)]
         tx.run(_LIMIT_TOKENS, name=person["name"], role=role, higher=higher)
-        return tokens.open_person_session(tx, person_id, settings.oidc_session_hours * 3600)
+        return tokens.open_session(tx, "Person", person_id, settings.oidc_session_hours * 3600)
 
     tokens.delete_expired_sessions(db)
     # The refusal comes after the commit, which takes away what a former member still had.
@@ -218,12 +218,8 @@ def _lock(tx: Transaction, key: str, value: str) -> Record | None:
 def _lock_named(tx: Transaction, name: str) -> Record:
     if person := _lock(tx, "name", name):
         return person
-    raise _no_person(tx, name)
-
-
-def _no_person(db: Reads, name: str) -> NotFound:
-    known = [person.name for person in list_people(db)]
-    return unknown("person", name[:200], known, "`catalog people list` shows who has signed in.")
+    known = [person.name for person in list_people(tx)]
+    raise unknown("person", name[:200], known, "`catalog people list` shows who has signed in.")
 
 
 def _create(tx: Transaction, person_id: str, name: str) -> Record:

@@ -9,9 +9,9 @@ from typing import Any, cast
 from catalog.errors import Conflict, Damaged, Forbidden, InvalidDocument, NotFound
 from catalog.graph.format.equivalence import same_graph
 from catalog.graph.graph import Graph
+from catalog.graph.profiles.answers import ProfileSummary
 from catalog.graph.profiles.profile import Profile, choose_device
 from catalog.projection.documents import load_graph
-from catalog.protocol.profiles import StoredProfile
 from catalog.protocol.registry import Identity, Metadata
 from catalog.registry import access, history
 from catalog.registry.lifecycle import check_may_add
@@ -35,6 +35,15 @@ SET p = $properties, p.model = $model, p.version = $version, p.created_at = date
 """
 _AUTHOR = f"{_OF_VERSION} WHERE p.device = $device RETURN p.created_by AS author"
 _DELETE = f"{_OF_VERSION} WHERE p.device = $device DETACH DELETE p"
+
+
+class StoredProfile(ProfileSummary):
+    """A profile's totals, and who added it when."""
+
+    model: str
+    version: int
+    created_by: str
+    created_at: str
 
 
 def list_profiles(db: Reads, version: Resolved) -> list[StoredProfile]:

@@ -35,6 +35,16 @@ class Publication(Metadata):
     """What was traced, for the record."""
     facts: Environment | None = None
 
+    def identity(self) -> dict[str, Any]:
+        """Return what tells one request from another. Its digest is stored with the key's.
+
+        Stored digests must match after an upgrade, and older ones lack the revision and the parent.
+        """
+        fields = self.model_dump(exclude={"facts": {"revision"}})
+        if self.parent is None:
+            del fields["parent"]
+        return fields
+
 
 class Published(Answer):
     model: str
@@ -61,8 +71,7 @@ def publish(
     idempotency_key: str | None = None,
 ) -> Published:
     """Add a version that is ready from its first moment, or leave the registry as it was."""
-    # Stored digests were made without the revision.
-    request = [graph.id, publication.model_dump(exclude={"facts": {"revision"}})]
+    request = [graph.id, publication.identity()]
     idempotency = Idempotency.of(idempotency_key, actor, check_model_name(name), request)
 
     def existing(tx: Transaction) -> Published | None:

@@ -2,17 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable
 
-from catalog.errors import InvalidInput, NotFound, unknown
+from catalog.errors import InvalidInput, unknown
 from catalog.projection.cypher.guard import parameter_names
 from catalog.protocol.registry import Identity
 from catalog.protocol.search import QueryChanges, QueryToSave, SavedQuery
-from catalog.registry.access import require_manager
+from catalog.registry.access import Check, manages, require_manager
 from catalog.storage.database import Reads, Record, Transaction
-
-# Raises to refuse a write. It is given the locked query, or None if the name is new.
-Check = Callable[[SavedQuery | None], None]
 
 _NAME = re.compile(r"\w[\w .,:?()'+-]{0,127}")
 _COLUMNS = "RETURN q {.*, updated_at: toString(q.updated_at)} AS query"
@@ -41,16 +37,22 @@ def check_name(name: str) -> None:
 
 
 def list_queries(
-    db: Reads, pinned: bool | None, team: str | None, after: str | None, limit: int
+    db: Reads,
+    caller: Identity,
+    pinned: bool | None,
+    team: str | None,
+    after: str | None,
+    limit: int,
 ) -> list[SavedQuery]:
     rows = db.read(_LIST, pinned=pinned, team=team, after=after or "", limit=limit)
-    return [_saved(row) for row in rows]
+    return [_saved(row, caller) for row in rows]
 
 
-def get_query(db: Reads, name: str) -> SavedQuery:
+def get_query(db: Reads, name: str, caller: Identity) -> SavedQuery:
     for row in db.read(_GET, name=name):
-        return _saved(row)
-    raise _no_query(db, name)
+        return _saved(row, caller)
+    names = db.read("MATCH (q:SavedQuery) RETURN collect(q.name) AS names")[0]["names"]
+    raise unknown("saved query", name, names)
 
 
 def save_query(
@@ -58,17 +60,18 @@ def save_query(
 ) -> SavedQuery:
     """Create a query for the actor's team, or replace one."""
     row = tx.run(_LOCK_OR_CREATE, name=name, actor=actor.name, team=actor.team)[0]
-    check(_saved(row) if "query" in row["query"] else None)
+    check(_saved(row, actor) if "query" in row["query"] else None)
     require_manager(actor, row["query"], "change the query")
     properties = query.model_dump() | {"parameters": json.dumps(query.parameters)}
-    return _runnable_if_pinned(_saved(tx.run(_SET, name=name, properties=properties)[0]))
+    return _runnable_if_pinned(_saved(tx.run(_SET, name=name, properties=properties)[0], actor))
 
 
 def change_query(
     tx: Transaction, name: str, actor: Identity, changes: QueryChanges, check: Check
 ) -> SavedQuery:
     require_manager(actor, _lock(tx, name, actor, check), "change the query")
-    changed = _saved(tx.run(_SET, name=name, properties=changes.model_dump(exclude_unset=True))[0])
+    row = tx.run(_SET, name=name, properties=changes.model_dump(exclude_unset=True))[0]
+    changed = _saved(row, actor)
     return _runnable_if_pinned(changed) if changes.pinned else changed
 
 
@@ -93,18 +96,13 @@ def delete_query(tx: Transaction, name: str, actor: Identity, check: Check) -> N
 
 def _lock(tx: Transaction, name: str, actor: Identity, check: Check) -> Record:
     tx.run(_LOCK, name=name, actor=actor.name)
-    current = get_query(tx, name)
+    current = get_query(tx, name, actor)
     check(current)
     return current.model_dump()
 
 
-def _no_query(db: Reads, name: str) -> NotFound:
-    names = db.read("MATCH (q:SavedQuery) RETURN collect(q.name) AS names")[0]["names"]
-    return unknown("saved query", name, names)
-
-
-def _saved(row: Record) -> SavedQuery:
+def _saved(row: Record, caller: Identity) -> SavedQuery:
     query = row["query"]
     model = used_model(query["query"], query.get("model"))
-    parameters = json.loads(query["parameters"])
-    return SavedQuery.model_validate({**query, "parameters": parameters, "model": model})
+    decoded = {"parameters": json.loads(query["parameters"]), "model": model}
+    return SavedQuery(**query | decoded, can_manage=manages(caller, query))

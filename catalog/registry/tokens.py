@@ -8,7 +8,7 @@ import hashlib
 import math
 import secrets
 import time
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from catalog.errors import Conflict, InvalidInput, unknown
 from catalog.protocol.access import CreatedToken, Me
@@ -72,6 +72,11 @@ WHERE s.expires_at > datetime() AND t.role IS NOT NULL AND {IS_LIVE}
 WITH t, CASE WHEN t.expires_at < s.expires_at THEN t.expires_at ELSE s.expires_at END AS expires_at
 {_HOLDER}
 """
+_OPEN_SESSION = """
+MATCH (holder:{label} {{id: $id}})
+CREATE (:Session {{digest: $digest, expires_at: datetime() + duration({{seconds: $seconds}})}})
+    -[:OF]->(holder)
+"""
 
 
 class Holder(NamedTuple):
@@ -79,7 +84,6 @@ class Holder(NamedTuple):
 
     # None for a session that single sign-on opened.
     token_id: str | None
-    identity: Identity
     me: Me
     # Since the provider last gave the person a role. 0 for a token that an admin made.
     unconfirmed_seconds: float
@@ -96,8 +100,7 @@ def authenticate(db: Reads, secret_digest: str, *, session: bool) -> Holder | No
             unconfirmed = math.inf
         elif row["person"] and outranks(row["role"], row["person_role"]):
             row["role"] = row["person_role"]
-        identity, me = Identity.model_validate(row), Me.model_validate(row)
-        return Holder(row["token_id"], identity, me, unconfirmed)
+        return Holder(row["token_id"], Me.model_validate(row), unconfirmed)
     return None
 
 
@@ -218,21 +221,13 @@ def _create(
     return Token.model_validate(created)
 
 
-_OPEN_SESSION = """
-MATCH (holder:{label} {{id: $id}})
-CREATE (:Session {{digest: $digest, expires_at: datetime() + duration({{seconds: $seconds}})}})
-    -[:OF]->(holder)
-"""
-
-
-def open_token_session(db: Database, token_id: str, seconds: int) -> str:
-    """Return a secret that stands for the token until it expires or the token ends."""
-    delete_expired_sessions(db)
-    return db.transaction(lambda tx: _open_session(tx, "Token", token_id, seconds))
-
-
-def open_person_session(tx: Transaction, person_id: str, seconds: int) -> str:
-    return _open_session(tx, "Person", person_id, seconds)
+def open_session(
+    tx: Transaction, label: Literal["Token", "Person"], holder_id: str, seconds: int
+) -> str:
+    """Return a secret that stands for a token or a person, for `seconds` at most."""
+    secret = secrets.token_urlsafe(32)
+    tx.run(_OPEN_SESSION.format(label=label), id=holder_id, digest=digest(secret), seconds=seconds)
+    return secret
 
 
 def close_session(db: Database, secret: str) -> None:
@@ -242,9 +237,3 @@ def close_session(db: Database, secret: str) -> None:
 
 def delete_expired_sessions(db: Database) -> None:
     db.write("MATCH (s:Session) WHERE s.expires_at < datetime() DETACH DELETE s")
-
-
-def _open_session(tx: Transaction, label: str, holder_id: str, seconds: int) -> str:
-    secret = secrets.token_urlsafe(32)
-    tx.run(_OPEN_SESSION.format(label=label), id=holder_id, digest=digest(secret), seconds=seconds)
-    return secret

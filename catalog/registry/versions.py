@@ -18,7 +18,7 @@ v {{
 """
 _LIST = f"""
 MATCH (v:Version) WHERE v.model = $name AND v.number < $before
-    AND ($status IS NULL OR v.status = $status) AND ($archived IS NULL OR v.archived = $archived)
+    AND ($status IS NULL OR v.status = $status) AND ($archived OR NOT v.archived)
 WITH v ORDER BY v.number DESC LIMIT $limit
 RETURN {_COLUMNS}
 """
@@ -29,15 +29,9 @@ SET v += $values, m.updated_at = datetime()
 
 
 def list_versions(
-    db: Reads,
-    name: str,
-    *,
-    status: Status | None,
-    archived: bool | None,
-    before: int | None,
-    limit: int,
+    db: Reads, name: str, status: Status | None, archived: bool, before: int | None, limit: int
 ) -> list[Version]:
-    """Return a model's versions, the newest first."""
+    """Return a model's versions, the newest first. `archived` includes those too."""
     before = 2**63 - 1 if before is None else before
     rows = db.read(_LIST, name=name, status=status, archived=archived, before=before, limit=limit)
     if not rows:
@@ -50,10 +44,16 @@ def get_version(db: Reads, name: str, version: str | int) -> Version:
 
 
 def change_version(
-    tx: Transaction, name: str, version: str, actor: Identity, changes: VersionChanges
+    tx: Transaction,
+    name: str,
+    version: str,
+    actor: Identity,
+    changes: VersionChanges,
+    check: access.Check,
 ) -> Version:
     access.require_manager(actor, lock_model(tx, name), "change the versions of")
     current = get_version(tx, name, version)
+    check(current)
     changed = differences(current.model_dump(), changes)
     if not changed:
         return current

@@ -297,7 +297,7 @@ def test_overview(http, store, resnet):
     assert after["over_time"][-1]["start"] == f"{datetime.now(UTC):%Y-%m}-01"
     assert after["over_time"][-1]["versions"] == after["totals"]["versions"]
     point = {"model": large, "version": 1, "team": team, "params": root.params, "flops": root.flops}
-    assert point in after["points"]
+    assert point | {"uncounted_ops": 0} in after["points"]
 
     whole = Overviews(store.db, SearchSettings(overview_rows=10**6)).get("day").model_dump()
     assert {"type": kind, "models": 1, "layers": 2} in whole["layer_types"]

@@ -60,8 +60,8 @@ def test_records_say_whether_the_caller_may_change_them(http, name):
     ok(http.put(f"/queries/{name}", json=QUERY, headers=ours))
     for headers, may in ((ours, True), (theirs, False)):
         assert ok(http.get(f"/models/{name}", headers=headers))["can_manage"] is may
-        wanted = {"team": "vision", "permissions": True}
-        listed = ok(http.get("/queries", params=wanted, headers=headers))["items"]
+        assert ok(http.get(f"/queries/{name}", headers=headers))["can_manage"] is may
+        listed = ok(http.get("/queries", params={"team": "vision"}, headers=headers))["items"]
         assert {query["name"]: query["can_manage"] for query in listed}[name] is may
     can = ok(http.get("/session", headers=ours))["identity"]["can"]
     assert can == {"submit": True, "administer": False, "own_tokens": False}

@@ -64,6 +64,8 @@ def old_store(store, release, tmp_path):
 def check_answers(api, release):
     ok(api.client(READER).get("/models"))
     for page, then in recorded(release, "answers.json").items():
+        for query in then["items"] if page == "/queries" else ():
+            query["can_manage"] = True  # It was null unless the request asked for it.
         assert within(ok(api.http.get(page)), then) == then, page
 
 

@@ -13,7 +13,7 @@ from tests.stored.releases import HERE, each_release, recorded, within
 from tests.stored.surface import surface
 
 # Removed on purpose. A program that still sends or sets one is not refused.
-DROPPED = {"query document_version", "cypher_call_ops"}
+DROPPED = {"query document_version", "query permissions", "cypher_call_ops"}
 
 
 @each_release

@@ -61,8 +61,8 @@ def test_an_unknown_parent_adds_nothing(http, name):
 
 
 def test_a_request_without_a_parent_has_the_digest_that_it_had_before_parents():
-    assert "parent" not in Publication().model_dump()
-    assert Publication(parent="base").model_dump()["parent"] == "base"
+    assert "parent" not in Publication().identity()
+    assert Publication(parent="base").identity()["parent"] == "base"
 
 
 def test_the_commands(served, http, name, tmp_path):

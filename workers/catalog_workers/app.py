@@ -7,17 +7,17 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 
 from celery import signals
 
-from catalog.errors import Busy, CatalogError, Unavailable
-from catalog.jobs import attempts, routing
+from catalog.errors import CatalogError
+from catalog.jobs import attempts, background, routing
 from catalog.jobs.broker import TASK, Broker, dispatch, resend_overdue
 from catalog.protocol.jobs import Worker
-from catalog.retry import retry
 from catalog.settings.worker import WorkerSettings
 from catalog.storage import migrations
 from catalog.storage.store import Store
@@ -58,20 +58,20 @@ class Slot:
         self._last_sent = 0
         # Times of the first and the latest heartbeat since Neo4j was last unreachable.
         self._connected = _DISCONNECTED
-        self._threads = [
-            threading.Thread(target=self._repeat, args=(task,), daemon=True)
-            for task in (self._announce, self._recover_jobs)
-        ]
 
-    def start(self) -> None:
-        for thread in self._threads:
-            thread.start()
-
-    def stop(self) -> None:
-        self._stopping.set()
-        self._threads[0].join(_TICK_SECONDS)
-        with suppress(CatalogError):
-            routing.leave(self._store.db, self.worker)
+    @contextmanager
+    def listed(self) -> Iterator[None]:
+        """Be among the live workers, and look for jobs that others have lost."""
+        seconds = min(_TICK_SECONDS, self._settings.job_lease_seconds / 5)
+        heartbeat = background.repeat(self._announce, seconds, self._stopping)
+        background.repeat(self._recover_jobs, seconds, self._stopping)
+        try:
+            yield
+        finally:
+            self._stopping.set()
+            heartbeat.join(_TICK_SECONDS)
+            with suppress(CatalogError):
+                routing.leave(self._store.db, self.worker)
 
     def take(self, job: str) -> None:
         """Run the job that a message names. A dropped message is sent again later."""
@@ -100,19 +100,6 @@ class Slot:
         if not self._stopping.is_set():
             with suppress(RunnerLost, Stopped):  # The next job tries again, and reports it.
                 self._sandbox.warm(self._stopping.is_set)
-
-    def _repeat(self, task: Callable[[], None]) -> None:
-        last_error = None
-        while not self._stopping.is_set():
-            try:
-                task()
-                last_error = None
-            except CatalogError as error:
-                if last_error != str(error):
-                    logger.warning("waiting", extra={"reason": (last_error := str(error))})
-            except Exception:
-                logger.exception("background task failed")
-            self._stopping.wait(min(_TICK_SECONDS, self._settings.job_lease_seconds / 5))
 
     def _announce(self) -> None:
         try:
@@ -153,31 +140,15 @@ def serve(device: str, queue: str) -> None:
         Store.open() as store,
         Sandbox(device, settings, stopping.is_set) as sandbox,
     ):
-        _wait_for_schema(store, stopping)
+        if not background.wait_for_services(partial(migrations.migrate, store), stopping):
+            return
         slot = Slot(store, broker, sandbox, queue, stopping)
         worker = slot.worker.model_dump(mode="json", exclude={"job", "started_at"})
         logger.info("worker ready", extra=worker)
         if sandbox.level == "none":
             logger.warning("submitted code is not isolated here", extra={"reason": sandbox.detail})
-        slot.start()
-        try:
+        with slot.listed():
             _consume(broker, slot, stopping)
-        finally:
-            slot.stop()
-
-
-def _wait_for_schema(store: Store, stopping: threading.Event) -> None:
-    """The services may start in any order."""
-    logged: set[str] = set()
-
-    def before_retry(error: Exception) -> None:
-        if stopping.is_set():
-            raise Stopped
-        if str(error) not in logged:
-            logged.add(str(error))
-            logger.warning("waiting to start", extra={"reason": str(error)})
-
-    retry(lambda: migrations.migrate(store), (Unavailable, Busy), before_retry=before_retry)
 
 
 def _consume(broker: Broker, slot: Slot, stopping: threading.Event) -> None:

@@ -4,7 +4,7 @@ import codecs
 import logging
 import threading
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Self, TypeVar
 
 from catalog.errors import Busy, CatalogError, Conflict, DiskFull, TraceError, Unavailable
 from catalog.graph.formatting import bytes_text
-from catalog.jobs import attempts, profiling
+from catalog.jobs import attempts, background, profiling
 from catalog.jobs.attempts import Claim
 from catalog.jobs.submission import read_request, require_arguments
 from catalog.projection import write_graph
@@ -32,9 +32,6 @@ from catalog_workers.runner.protocol import strip_controls
 from catalog_workers.sandbox import Sandbox
 from catalog_workers.staging import fetch
 
-# Stages of a trace that a version can do without, each with the request's flag that asks for it.
-# If the runner fails in one, for whatever cause, the model is traced again with that flag off.
-OPTIONAL_STAGES = {"checking": "check"}
 _HEARTBEAT_SECONDS = 0.5
 
 T = TypeVar("T")
@@ -67,7 +64,7 @@ class Progress:
         self._done = threading.Event()
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._heartbeat, name="lease", daemon=True).start()
+        background.repeat(self._save, _HEARTBEAT_SECONDS, self._done)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -99,15 +96,6 @@ class Progress:
         self._save()
         return not self._lease_lost
 
-    def _heartbeat(self) -> None:
-        while not self._done.wait(_HEARTBEAT_SECONDS):
-            try:
-                self._save()
-            except CatalogError:
-                continue
-            except Exception:  # If this thread ended, a healthy job would be run twice.
-                logger.exception("lease not renewed", extra={"job": self._claim.job})
-
     def _save(self) -> None:
         with self._saving:
             text = self._log.text[self._saved :]
@@ -138,10 +126,14 @@ class _Log:
         self._overflow = 0
 
     def add(self, data: bytes) -> None:
+        """The end of `data` may be the first part of a secret, so it waits for what follows.
+
+        With the secret "sesame", "open ses" logs "ope" and holds back 5 bytes. Then "ame, please"
+        logs "n <hidden>, p", and `close` logs "lease".
+        """
         data = self._held + data
         for secret in self.secrets:
             data = data.replace(secret, HIDDEN.encode())
-        # The end may be the first part of a secret, so it waits for what follows.
         cut = max(len(data) - len(self.secrets[0]) + 1, 0) if self.secrets else len(data)
         self._held = data[cut:]
         self._append(data[:cut])
@@ -219,38 +211,31 @@ class Attempt:
                 device,
                 folder,
                 self._progress,
-                may_fall_back=lambda: self._progress.stage not in OPTIONAL_STAGES,
+                may_fall_back=lambda: self._progress.stage != "checking",
             )
 
-        without_stages = dict.fromkeys(OPTIONAL_STAGES.values(), False)
         if claim.kind == "profile":
-            result = run(claim.needs.device, **without_stages)
+            result = run(claim.needs.device, check=False)
             self._retry(partial(profiling.check_result, self._store, claim.job, result.graph))
             return result
 
-        def trace(**flags: bool) -> placement.TraceResult:
-            return run(claim.needs.device, profile=False, autocast=None, **without_stages | flags)
-
         def add_profile(result: placement.TraceResult) -> placement.TraceResult:
-            profiled = run(result.environment.device or "auto", **without_stages)
+            profiled = run(result.environment.device or "auto", check=False)
             profiles.check_belongs(profiled.graph, result.graph)
             return result._replace(profile=profiled.profile)
 
-        flags = {flag: True for flag in OPTIONAL_STAGES.values() if getattr(request, flag)}
-        traced = None
-        if flags:
-            traced = self._optional(", ".join(flags), partial(trace, **flags), OPTIONAL_STAGES)
-        result = traced or trace()
+        # If the runner fails in the checks, for whatever cause, the model is traced without them.
+        trace = partial(run, claim.needs.device, profile=False, autocast=None)
+        checked = self._optional("check", trace, only_in="checking") if request.check else None
+        result = checked or trace(check=False)
         if request.profile:  # It has a runner of its own, and may fall back to a weightless one.
             return self._optional("profile", partial(add_profile, result)) or result
         return result
 
-    def _optional(
-        self, name: str, work: Callable[[], T], stages: Container[str] | None = None
-    ) -> T | None:
+    def _optional(self, name: str, work: Callable[[], T], only_in: Stage | None = None) -> T | None:
         """Do work that the version can do without, and return None if it fails or is killed.
 
-        Given `stages`, a failure in any other stage is the job's own.
+        Given `only_in`, a failure in any other stage is the job's own.
         """
         # The work may be what took the whole worker down, so the last attempt leaves it out.
         if 0 < self._claim.losses == self._settings.job_attempts - 1:
@@ -259,7 +244,7 @@ class Attempt:
             try:
                 return work()
             except (TraceError, Conflict, RunnerLost) as error:
-                if stages is not None and self._progress.stage not in stages:
+                if only_in not in (None, self._progress.stage):
                     raise
                 reason = str(error)
         self._progress.on_output(f"\n{reason}\n".encode())

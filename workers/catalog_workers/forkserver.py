@@ -20,7 +20,7 @@ from catalog.protocol.jobs import Isolation
 from catalog.settings.worker import WorkerSettings
 from catalog_workers.isolation import view
 from catalog_workers.isolation.namespaces import bubblewrap_command
-from catalog_workers.runner.protocol import READY, Confinement, ForkRequest, line, strip_controls
+from catalog_workers.runner.protocol import READY, Confinement, line, strip_controls
 
 _PREFIX = "catalog-worker-"
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -122,12 +122,12 @@ class ForkServer:
             self.stop()
         if not self._running:
             self._start()
-        self._send(ForkRequest(list(modules)), [])
+        self._send(list(modules), [])
         self.wait_ready(self._settings.runner_start_seconds, should_stop)
 
     def fork(self, descriptors: list[int]) -> None:
         """Start a runner, given its output, its reports and its watchdog's control socket."""
-        self._send(ForkRequest([]), descriptors)
+        self._send([], descriptors)
 
     @property
     def control(self) -> socket.socket:
@@ -194,12 +194,12 @@ class ForkServer:
             return str(Path(program).absolute())
         raise RunnerLost("bubblewrap was not found (CATALOG_BWRAP)")
 
-    def _send(self, request: ForkRequest, descriptors: list[int]) -> None:
+    def _send(self, modules: list[str], descriptors: list[int]) -> None:
         try:
             if descriptors:
-                socket.send_fds(self.control, [line(request)], descriptors)
+                socket.send_fds(self.control, [line(modules)], descriptors)
             else:
-                self.control.sendall(line(request))
+                self.control.sendall(line(modules))
         except OSError:
             raise self._lost("ended") from None
 

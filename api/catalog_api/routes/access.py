@@ -30,13 +30,13 @@ class Caller(Identity):
 
     @classmethod
     def of(cls, holder: Holder) -> "Caller":
-        identity = holder.identity
+        me = holder.me
         can = Abilities(
-            submit=has_role(identity, "submitter"),
-            administer=has_role(identity, "admin"),
-            own_tokens=holder.me.person,
+            submit=has_role(me, "submitter"),
+            administer=has_role(me, "admin"),
+            own_tokens=me.person,
         )
-        return cls(**vars(identity), can=can)
+        return cls(name=me.name, role=me.role, team=me.team, can=can)
 
 
 class Session(Answer):
@@ -57,10 +57,12 @@ def sign_in(
 ) -> Session:
     """Trade the token in the Authorization header for a cookie, with a secret of its own."""
     holder, seconds = holder_of(request), settings.session_hours * 3600
+    token_id = holder.token_id
     # Or a session could renew itself for ever.
-    if "authorization" not in request.headers or holder.token_id is None:
+    if "authorization" not in request.headers or token_id is None:
         raise Unauthorized("Signing in needs a token. Send `Authorization: Bearer TOKEN`.")
-    secret = tokens.open_token_session(store.db, holder.token_id, seconds)
+    tokens.delete_expired_sessions(store.db)
+    secret = store.db.transaction(lambda tx: tokens.open_session(tx, "Token", token_id, seconds))
     set_session_cookie(request, response, secret, seconds)
     return Session(identity=Caller.of(holder))
 

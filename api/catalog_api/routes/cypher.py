@@ -1,8 +1,8 @@
 """Raw Cypher, and saved queries."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Response
 
 from catalog.errors import InvalidQuery
 from catalog.names import parse_reference
@@ -18,22 +18,13 @@ from catalog.protocol.search import (
     SavedQuery,
 )
 from catalog.registry import saved_queries as saved
-from catalog.registry.access import manages
 from catalog.registry.lookup import resolve
 from catalog.storage.store import Store
 from catalog_api.conditions import Conditions, with_etag
-from catalog_api.deps import Page, Reader, StoreDep, Submitter
+from catalog_api.deps import ConsoleDep, Page, Reader, StoreDep, Submitter
 from catalog_api.paging import Paged
 
 router = APIRouter(tags=["cypher"])
-
-
-async def _console(request: Request) -> Console:
-    console: Console = request.app.state.console
-    return console
-
-
-ConsoleDep = Annotated[Console, Depends(_console)]
 
 
 @router.post("/cypher", response_model=CypherResult)
@@ -50,24 +41,17 @@ async def cypher_schema() -> Guide:
 
 @router.get("/queries")
 def list_queries(
-    store: StoreDep,
-    page: Page,
-    reader: Reader,
-    pinned: bool | None = None,
-    team: str | None = None,
-    permissions: bool = False,
+    store: StoreDep, page: Page, reader: Reader, pinned: bool | None = None, team: str | None = None
 ) -> Paged[SavedQuery]:
-    """List saved queries by name. With `permissions`, each has `can_manage`."""
-    found = saved.list_queries(store.db, pinned, team, page.after(str), page.limit + 1)
-    if permissions:
-        found = [q.model_copy(update={"can_manage": manages(reader, vars(q))}) for q in found]
+    """List saved queries by name."""
+    found = saved.list_queries(store.db, reader, pinned, team, page.after(str), page.limit + 1)
     return page.cut(found, lambda query: query.name)
 
 
 @router.get("/queries/{name}")
-def get_query(name: str, store: StoreDep, response: Response) -> SavedQuery:
+def get_query(name: str, reader: Reader, store: StoreDep, response: Response) -> SavedQuery:
     """Give one saved query."""
-    return with_etag(response, saved.get_query(store.db, name))
+    return with_etag(response, saved.get_query(store.db, name, reader))
 
 
 @router.put("/queries/{name}")
@@ -114,10 +98,14 @@ def delete_query(name: str, actor: Submitter, store: StoreDep, conditions: Condi
 
 @router.post("/queries/{name}/run", response_model=CypherResult)
 def run_query(
-    name: str, store: StoreDep, console: ConsoleDep, given: QueryArguments | None = None
+    name: str,
+    reader: Reader,
+    store: StoreDep,
+    console: ConsoleDep,
+    given: QueryArguments | None = None,
 ) -> Response:
     """Run a saved query, with other parameters or another model if they are given."""
-    query, given = saved.get_query(store.db, name), given or QueryArguments()
+    query, given = saved.get_query(store.db, name, reader), given or QueryArguments()
     parameters = query.parameters | given.parameters
     return _run(store, console, query.query, parameters, given.model or query.model)
 
@@ -129,11 +117,8 @@ def _run(
     try:
         return Response(console.run(query, bound), media_type="application/json")
     except InvalidQuery as error:
-        if (
-            str(error).startswith("Expected parameter")
-            and "$graph" in query
-            and "graph" not in bound
-        ):
+        lacks_graph = "$graph" in query and "graph" not in bound
+        if lacks_graph and str(error).startswith("Expected parameter"):
             raise InvalidQuery(f"{error}. Name a model, and its graph becomes $graph.") from None
         raise
 

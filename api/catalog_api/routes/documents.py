@@ -15,7 +15,6 @@ from catalog.projection.documents import read_document
 from catalog.projection.pool import DocumentPool
 from catalog.registry.lookup import resolve
 from catalog.registry.profiles import read_profiles
-from catalog.storage.store import Store
 from catalog_api.deps import Documents, ResolvedGraph, StoreDep
 from catalog_api.routes.questions import Depth, Grad, Types, type_names
 
@@ -64,7 +63,7 @@ def draw(
     grad: Grad = False,
 ) -> Response:
     """Give what to draw: the top-level modules, and the inside of each open one."""
-    return _json(pool, view, [resolved.graph], open=opened or [], reveal=reveal, grad=grad)
+    return answer_from(pool, view, [resolved.graph], open=opened or [], reveal=reveal, grad=grad)
 
 
 @router.get("/models/{name}/versions/{version}/view/lighting", response_model=answers.Lighting)
@@ -79,7 +78,7 @@ def view_lighting(
 ) -> Response:
     """Give the nodes and edges of that view which flow into and out of a selection."""
     options = opened or [], reveal, grad, node
-    return _json(pool, lighting, [resolved.graph], *options, direct=reach == "direct")
+    return answer_from(pool, lighting, [resolved.graph], *options, direct=reach == "direct")
 
 
 @router.get("/diff", response_model=answers.Diff)
@@ -97,7 +96,7 @@ def diff(
     required = any(name in MEASURED for name in limits)
     profiles = [read_profiles(store, side, required=required) for side in sides]
     options = profiles, ignore or (), limits
-    return _json(pool, from_document.diff, [side.graph for side in sides], *options)
+    return answer_from(pool, from_document.diff, [side.graph for side in sides], *options)
 
 
 @router.get("/diff/view", response_model=answers.View)
@@ -114,16 +113,13 @@ def diff_view(
 ) -> Response:
     """Give two versions as one drawing. Without `open`, the changes are open."""
     chosen = None if opened is None else [node for node in opened if node]
-    return _json(pool, compare, _graphs(store, a, b), open=chosen, reveal=reveal, removed=removed)
+    graphs = [resolve(store.db, *parse_reference(model)).graph for model in (a, b)]
+    return answer_from(pool, compare, graphs, open=chosen, reveal=reveal, removed=removed)
 
 
-def _json(
+def answer_from(
     pool: DocumentPool, function: Callable[..., Any], graphs: list[str], *args: Any, **named: Any
 ) -> Response:
     """Answer with what a function of these graphs returns."""
     content = pool.run(from_document.as_json, graphs, *args, function=function, **named)
     return Response(content, media_type="application/json")
-
-
-def _graphs(store: Store, *references: str) -> list[str]:
-    return [resolve(store.db, *parse_reference(reference)).graph for reference in references]

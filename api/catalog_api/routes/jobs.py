@@ -6,13 +6,12 @@ from typing import IO, Annotated
 
 from anyio import to_thread
 from fastapi import APIRouter, Depends, Query, Request, Response
-from starlette.requests import ClientDisconnect
 
 from catalog.errors import DiskFull, InvalidInput, TooLarge, Unavailable
 from catalog.jobs import control, reading, uploads
-from catalog.jobs.broker import Broker
 from catalog.jobs.submission import JobSubmission, Submission, submission_of, submit
-from catalog.protocol.jobs import Job, JobLog, JobStatus, Submitted, Upload, Workers
+from catalog.protocol.jobs import Job, JobLog, Submitted, Upload, Workers
+from catalog.protocol.registry import Status
 from catalog.settings.worker import UploadSettings
 from catalog.stack.ports import is_loopback
 from catalog.storage.disk import NO_ROOM
@@ -20,7 +19,16 @@ from catalog.storage.files import digest_of
 from catalog.storage.leases import lease
 from catalog.storage.store import Store
 from catalog_api.auth import PREFIX
-from catalog_api.deps import IdempotencyKey, Page, Reader, StoreDep, Submitter
+from catalog_api.deps import (
+    BrokerDep,
+    IdempotencyKey,
+    Page,
+    Reader,
+    StoreDep,
+    Submitter,
+    UploadLimits,
+)
+from catalog_api.limits import declared_length, stream_body
 from catalog_api.paging import Paged
 
 router = APIRouter(tags=["jobs"])
@@ -34,21 +42,7 @@ def is_open(host: str, headers: Container[str]) -> bool:
     return any(header in headers for header in _PROXY_HEADERS) or not is_loopback(host)
 
 
-async def _broker(request: Request) -> Broker:
-    broker: Broker = request.app.state.broker
-    return broker
-
-
-async def _limits(request: Request) -> UploadSettings:
-    limits: UploadSettings = request.app.state.upload_settings
-    return limits
-
-
-BrokerDep = Annotated[Broker, Depends(_broker)]
-Limits = Annotated[UploadSettings, Depends(_limits)]
-
-
-async def _must_isolate(request: Request, limits: Limits) -> bool:
+async def _must_isolate(request: Request, limits: UploadLimits) -> bool:
     if limits.unisolated_code != "local":
         return limits.unisolated_code == "refuse"
     return is_open(request.app.state.host, request.headers)
@@ -64,7 +58,7 @@ def submit_version(
     actor: Submitter,
     store: StoreDep,
     broker: BrokerDep,
-    limits: Limits,
+    limits: UploadLimits,
     must_isolate: MustIsolate,
     response: Response,
     key: IdempotencyKey = None,
@@ -92,7 +86,7 @@ async def upload(
     request: Request,
     _: Submitter,
     store: StoreDep,
-    limits: Limits,
+    limits: UploadLimits,
     model: Annotated[
         bool, Query(description="It is a saved model or weights, which have a higher size limit.")
     ] = False,
@@ -112,9 +106,6 @@ async def _receive(
         f"The upload is over the limit of {limit:,} bytes ({setting}). Leave out large data, "
         "or use `catalog publish`."
     )
-    declared = int(request.headers.get("content-length", 0))
-    if declared > limit:
-        raise too_large
     temporary, files = store.temporary_disk(), store.files.disk
 
     def require_room(unwritten: int) -> None:
@@ -129,16 +120,10 @@ async def _receive(
         file.write(chunk)
         file.flush()
 
-    require_room(declared)
+    require_room(declared_length(request, limit, too_large))
     try:
-        async for chunk in request.stream():
-            if file.tell() + len(chunk) > limit:
-                raise too_large
+        async for chunk in stream_body(request, limit, too_large):
             await to_thread.run_sync(write, chunk)
-    except ClientDisconnect:
-        raise InvalidInput(
-            "The connection closed before the upload ended. Send it again."
-        ) from None
     except OSError as error:
         kind = DiskFull if error.errno in NO_ROOM else Unavailable
         raise kind(f"The server cannot hold the upload: {error.strerror}.") from error
@@ -155,19 +140,18 @@ def list_jobs(
     store: StoreDep,
     page: Page,
     reader: Reader,
-    status: Annotated[list[JobStatus] | None, Query(description="Any of these.")] = None,
+    status: Annotated[list[Status] | None, Query(description="Any of these.")] = None,
     model: str | None = None,
 ) -> Paged[Job]:
     """Jobs, the newest first."""
     rows = reading.list_jobs(store.db, status or [], model, page.after(str), page.limit + 1)
-    found = page.cut(rows, lambda row: row[0])
-    jobs = control.for_caller(store.db, reader, [job for _, job in found.items])
-    return Paged(items=jobs, next=found.next)
+    found = page.cut(rows, lambda row: row["position"])
+    return Paged(items=reading.describe(store.db, found.items, reader), next=found.next)
 
 
 @router.get("/jobs/{job}")
 def get_job(job: str, reader: Reader, store: StoreDep) -> Job:
-    return control.for_caller(store.db, reader, [reading.get_job(store.db, job)])[0]
+    return reading.get_job(store.db, job, reader)
 
 
 @router.get("/jobs/{job}/log")

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from anyio import to_thread
 from fastapi import APIRouter, Query, Request, Response
+from typing_extensions import TypedDict
 
 from catalog.graph.analysis.stages import Balance, StagesAnswer
 from catalog.graph.profiles.answers import CostsAnswer, MemoryAnswer, ViewCosts
@@ -12,10 +13,11 @@ from catalog.jobs.profiling import ProfileRequest, has_source, queue_profile
 from catalog.projection import from_document
 from catalog.projection.documents import load_graph
 from catalog.protocol.jobs import Submitted
-from catalog.protocol.profiles import StoredProfile, StoredProfiles
 from catalog.registry import profiles
+from catalog.registry.profiles import StoredProfile
 from catalog_api.auth import PREFIX
 from catalog_api.deps import (
+    BrokerDep,
     Documents,
     KnownFilters,
     ResolvedGraph,
@@ -24,8 +26,8 @@ from catalog_api.deps import (
     Submitter,
 )
 from catalog_api.limits import check_nesting, read_body
-from catalog_api.routes.documents import Opened, Reveal
-from catalog_api.routes.jobs import BrokerDep, MustIsolate
+from catalog_api.routes.documents import Opened, Reveal, answer_from
+from catalog_api.routes.jobs import MustIsolate
 
 router = APIRouter(prefix="/models/{name}/versions/{version}", tags=["profiles"])
 
@@ -34,6 +36,15 @@ Device = Annotated[
     Query(description="`cpu`, `cuda`, `meta` or part of a GPU's name. By default a GPU's."),
 ]
 _DOCUMENT: dict[str, Any] = {"content": {"application/json": {"schema": {"type": "object"}}}}
+
+
+class StoredProfiles(TypedDict):
+    """The first is the one that answers when no device is named: a GPU's, else the CPU's."""
+
+    items: list[StoredProfile]
+    next: None
+    # Whether a worker can make another, which takes a version that was submitted.
+    has_source: bool
 
 
 @router.get("/profiles")
@@ -143,8 +154,7 @@ def view_costs(
 ) -> Response:
     """Give the time and the saved memory of each node of that view."""
     options = profiles.read_profile(store, resolved, device), opened or [], reveal, grad
-    content = pool.run(from_document.as_json, [resolved.graph], *options, function=costs_of_view)
-    return Response(content, media_type="application/json")
+    return answer_from(pool, costs_of_view, [resolved.graph], *options)
 
 
 @router.get("/stages")

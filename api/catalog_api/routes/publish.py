@@ -13,7 +13,6 @@ from catalog.registry.publishing import Publication, Published, publish_document
 from catalog.settings.api import ApiSettings
 from catalog_api.deps import Documents, IdempotencyKey, SettingsDep, StoreDep, Submitter
 from catalog_api.limits import check_nesting, parse_json, read_body, too_large
-from catalog_api.openapi import json_body
 from catalog_api.problems import invalid
 
 router = APIRouter(tags=["registry"])
@@ -26,11 +25,15 @@ class PublishBody(Publication):
     """A graph document, from `catalog trace` or `Graph.to_json()`."""
 
 
+_SCHEMA = PublishBody.model_json_schema(ref_template="#/components/schemas/{model}")
+_BODY = {"required": True, "content": {"application/json": {"schema": _SCHEMA}}}
+
+
 @router.post(
     "/models/{name}/publish",
     status_code=201,
     responses={200: {"model": Published, "description": "The version was there already."}},
-    openapi_extra=json_body(PublishBody),
+    openapi_extra={"requestBody": _BODY},
 )
 async def publish_version(
     name: str,

@@ -8,13 +8,11 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Response
 from pydantic import StrictInt
 
-from catalog.errors import InvalidInput, NotFound
-from catalog.names import check_alias
+from catalog.errors import InvalidInput
 from catalog.protocol.registry import (
     Action,
     Alias,
     Event,
-    Identity,
     Label,
     Lineage,
     Model,
@@ -24,13 +22,12 @@ from catalog.protocol.registry import (
     Version,
     VersionChanges,
 )
-from catalog.registry import access, aliases, deletion, lineage, models, versions
+from catalog.registry import aliases, deletion, lineage, models, versions
 from catalog.registry.history import EventFilter, list_events
-from catalog.registry.lookup import lock_model, no_model
+from catalog.registry.lookup import no_model
 from catalog.registry.models import ModelFilter, Sort
-from catalog.storage.database import Transaction
 from catalog.storage.store import Store
-from catalog_api.conditions import Conditions, Preconditions, with_etag
+from catalog_api.conditions import Conditions, with_etag
 from catalog_api.deps import (
     KnownFilters,
     Page,
@@ -48,6 +45,7 @@ router = APIRouter(tags=["registry"])
 TIME_HELP = (
     "A month (`2026-03`), a day (`2026-03-15`) or an ISO 8601 time. UTC unless it has an offset."
 )
+Time = Annotated[str | None, Query(description=TIME_HELP)]
 TICK = timedelta(microseconds=1)
 
 
@@ -69,15 +67,15 @@ def list_models(
     """List models."""
     wanted = ModelFilter(q, tag, owner, team, None if archived else False, min_params, max_params)
     after = page.after(tuple[str, str] if sort == "name" else tuple[Integer, str])
-    rows = models.list_models(store.db, wanted, sort, desc, after, page.limit + 1)
+    rows = models.list_models(store.db, reader, wanted, sort, desc, after, page.limit + 1)
     found = page.cut(rows, lambda row: row[1])
-    return Paged(items=[_for(reader, model) for model, _ in found.items], next=found.next)
+    return Paged(items=[model for model, _ in found.items], next=found.next)
 
 
 @router.get("/models/{name}")
 def get_model(name: str, reader: Reader, store: StoreDep, response: Response) -> Model:
     """Give one model."""
-    return with_etag(response, _for(reader, models.get_model(store.db, name)))
+    return with_etag(response, models.get_model(store.db, name, reader))
 
 
 @router.patch("/models/{name}")
@@ -90,12 +88,10 @@ def change_model(
     response: Response,
 ) -> Model:
     """Change a model's description, tags, owner or team, or archive it."""
-
-    def change(tx: Transaction) -> Model:
-        _check_model(tx, name, conditions)
-        return models.change_model(tx, name, actor, changes)
-
-    return with_etag(response, _for(actor, store.db.transaction(change)))
+    model = store.db.transaction(
+        lambda tx: models.change_model(tx, name, actor, changes, conditions.check)
+    )
+    return with_etag(response, model)
 
 
 @router.delete("/models/{name}", status_code=204)
@@ -103,21 +99,10 @@ def delete_model(
     name: str, actor: Submitter, store: StoreDep, upkeep: UpkeepDep, conditions: Conditions
 ) -> None:
     """Delete a model with its versions and aliases. Its history stays."""
-
-    def delete(tx: Transaction) -> list[str]:
-        _check_model(tx, name, conditions)
-        return deletion.delete_model(tx, name, actor)
-
-    upkeep.release(store.db.transaction(delete))
-
-
-def _check_model(tx: Transaction, name: str, conditions: Preconditions) -> None:
-    lock_model(tx, name)
-    conditions.check(models.get_model(tx, name))
-
-
-def _for(caller: Identity, model: Model) -> Model:
-    return model.model_copy(update={"can_manage": access.manages(caller, vars(model))})
+    graphs = store.db.transaction(
+        lambda tx: deletion.delete_model(tx, name, actor, conditions.check)
+    )
+    upkeep.release(graphs)
 
 
 @router.get("/models/{name}/versions")
@@ -129,14 +114,8 @@ def list_versions(
     archived: Annotated[bool, Query(description="Include archived versions.")] = False,
 ) -> Paged[Version]:
     """List a model's versions, the newest first."""
-    rows = versions.list_versions(
-        store.db,
-        name,
-        status=status,
-        archived=None if archived else False,
-        before=page.after(Count),
-        limit=page.limit + 1,
-    )
+    before = page.after(Count)
+    rows = versions.list_versions(store.db, name, status, archived, before, page.limit + 1)
     return page.cut(rows, lambda version: version.number)
 
 
@@ -166,12 +145,10 @@ def change_version(
     response: Response,
 ) -> Version:
     """Change a version's description or tags, or archive it. All else is fixed."""
-
-    def change(tx: Transaction) -> Version:
-        _check_version(tx, name, version, conditions)
-        return versions.change_version(tx, name, version, actor, changes)
-
-    return with_etag(response, store.db.transaction(change))
+    changed = store.db.transaction(
+        lambda tx: versions.change_version(tx, name, version, actor, changes, conditions.check)
+    )
+    return with_etag(response, changed)
 
 
 @router.delete("/models/{name}/versions/{version}", status_code=204)
@@ -184,17 +161,10 @@ def delete_version(
     conditions: Conditions,
 ) -> None:
     """Delete a version. Its number is never used again."""
-
-    def delete(tx: Transaction) -> list[str]:
-        _check_version(tx, name, version, conditions)
-        return deletion.delete_version(tx, name, version, actor)
-
-    upkeep.release(store.db.transaction(delete))
-
-
-def _check_version(tx: Transaction, name: str, version: str, conditions: Preconditions) -> None:
-    lock_model(tx, name)
-    conditions.check(versions.get_version(tx, name, version))
+    graphs = store.db.transaction(
+        lambda tx: deletion.delete_version(tx, name, version, actor, conditions.check)
+    )
+    upkeep.release(graphs)
 
 
 class AliasTarget(Request):
@@ -219,12 +189,9 @@ def set_alias(
     conditions: Conditions,
 ) -> Alias:
     """Point an alias at a ready version."""
-
-    def point(tx: Transaction) -> Alias:
-        _check_alias(tx, name, alias, conditions)
-        return aliases.set_alias(tx, name, alias, body.version, actor)
-
-    return store.db.transaction(point)
+    return store.db.transaction(
+        lambda tx: aliases.set_alias(tx, name, alias, body.version, actor, conditions.check)
+    )
 
 
 @router.get("/models/{name}/aliases/{alias}")
@@ -233,7 +200,7 @@ def get_alias(
     alias: str,
     store: StoreDep,
     response: Response,
-    at: Annotated[str | None, Query(description=TIME_HELP)] = None,
+    at: Time = None,
 ) -> Alias:
     """Say where an alias points, or where it pointed at the end of `at`."""
     moment = period(at)[1] - TICK if at else None
@@ -245,26 +212,14 @@ def remove_alias(
     name: str, alias: str, actor: Submitter, store: StoreDep, conditions: Conditions
 ) -> None:
     """Remove an alias."""
-
-    def remove(tx: Transaction) -> None:
-        _check_alias(tx, name, alias, conditions)
-        aliases.remove_alias(tx, name, alias, actor)
-
-    store.db.transaction(remove)
-
-
-def _check_alias(tx: Transaction, name: str, alias: str, conditions: Preconditions) -> None:
-    check_alias(alias)
-    lock_model(tx, name)
-    try:
-        current = aliases.get_alias(tx, name, alias, None)
-    except NotFound:
-        current = None
-    conditions.check(current)
+    store.db.transaction(lambda tx: aliases.remove_alias(tx, name, alias, actor, conditions.check))
 
 
 def period(text: str) -> tuple[datetime, datetime]:
-    """Return the first moment that `text` covers, and the first after it."""
+    """Return the first moment that `text` covers, and the first after it.
+
+    "2026-03" gives the midnights that start 1 March and 1 April, in UTC. An instant lasts one TICK.
+    """
     try:
         if re.fullmatch(r"\d{4}-\d\d", text):
             start = datetime.fromisoformat(f"{text}-01").replace(tzinfo=UTC)
@@ -277,9 +232,6 @@ def period(text: str) -> tuple[datetime, datetime]:
         raise InvalidInput(
             f"{text[:80]!r} is not a time. Write 2026-03, 2026-03-15 or 2026-03-15T12:00:00Z."
         ) from None
-
-
-Time = Annotated[str | None, Query(description=TIME_HELP)]
 
 
 async def _filter(

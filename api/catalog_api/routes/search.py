@@ -107,7 +107,7 @@ def similar(store: StoreDep, resolved: ResolvedGraph, page: Page) -> Paged[Simil
     return page.cut(rows)
 
 
-@router.get("/overview", response_model_exclude_defaults=True)
+@router.get("/overview")
 def overview(request: Request, period: Period = "day") -> Overview:
     """Give totals: in all, by team, by `period` and by layer type."""
     overviews: Overviews = request.app.state.overviews

@@ -1,24 +1,13 @@
 """Webhooks and their deliveries, for admins."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter
 
 from catalog.protocol.access import CreatedWebhook, Delivery, DeliveryStatus, NewWebhook, Webhook
 from catalog.registry import deliveries, webhooks
-from catalog_api.deps import Admin, Page, StoreDep
+from catalog_api.deps import Admin, Page, SenderDep, StoreDep
 from catalog_api.paging import Paged
-from catalog_api.webhook_sender import Sender
 
 router = APIRouter(prefix="/webhooks", tags=["webhooks"])
-
-
-async def _sender(request: Request) -> Sender:
-    sender: Sender = request.app.state.webhook_sender
-    return sender
-
-
-SenderDep = Annotated[Sender, Depends(_sender)]
 
 
 @router.post("", status_code=201)

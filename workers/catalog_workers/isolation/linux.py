@@ -151,7 +151,16 @@ def _never(name: str, error: int) -> list[Instruction]:
 def _only(
     name: str, argument: int, values: Sequence[int], error: int, mask: int = 0xFFFFFFFF
 ) -> list[Instruction]:
-    """Fail a call unless that argument is one of `values`."""
+    """Fail a call unless that argument is one of `values`. Otherwise go on to the next rule.
+
+    An instruction is (operation, jump if true, jump if false, operand), and a jump skips that many.
+    `_only("socket", 0, [AF_UNIX, AF_INET], EPERM)` gives:
+
+        load the call's number; if it is not socket, skip 5
+        load argument 0; apply the mask
+        if it is AF_UNIX, skip 2; if it is AF_INET, skip 1
+        fail with EPERM
+    """
     body = [
         (_LOAD, 0, 0, _ARGUMENTS + 8 * argument),
         (_AND, 0, 0, mask),

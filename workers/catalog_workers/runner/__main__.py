@@ -16,16 +16,17 @@ import msgspec
 
 from catalog_workers.isolation.linux import Option, prctl
 from catalog_workers.runner import watchdog
-from catalog_workers.runner.protocol import READY, Confinement, ForkRequest
+from catalog_workers.runner.protocol import READY, Confinement
 
 
 def serve(control: socket.socket, confinement: Confinement) -> None:
+    """A message lists modules to import. With descriptors, it also starts a runner."""
     prctl(Option.SUBREAPER, 1)
     while True:
         message, descriptors, _, _ = socket.recv_fds(control, 4096, 3)
         if not message:
             return
-        _preload(msgspec.json.decode(message, type=ForkRequest).preload)
+        _preload(msgspec.json.decode(message, type=list[str]))
         if descriptors:
             _run_job(control, confinement, descriptors)
         control.sendall(READY)

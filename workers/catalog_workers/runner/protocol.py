@@ -29,12 +29,6 @@ class Confinement(msgspec.Struct):
     processes: int
 
 
-class ForkRequest(msgspec.Struct):
-    """Tells the fork server to start a runner. The task is in a file that it never reads."""
-
-    preload: list[str]
-
-
 class Exit(msgspec.Struct):
     """How a runner ended, as the watchdog reports it. Submitted code cannot forge it."""
 
@@ -101,7 +95,7 @@ Outcome = Probed | Described | Traced | Failed
 Report = Staged | Outcome
 
 
-def line(message: msgspec.Struct) -> bytes:
+def line(message: msgspec.Struct | list[str]) -> bytes:
     return msgspec.json.encode(message) + b"\n"
 
 

@@ -15,7 +15,7 @@ export function useSavedQueries() {
     queryFn: () =>
       allPages((cursor) =>
         http.GET("/api/v1/queries", {
-          params: { query: { cursor, limit: LARGEST_PAGE, permissions: true } },
+          params: { query: { cursor, limit: LARGEST_PAGE } },
         }),
       ),
     select: ({ items }) => items,

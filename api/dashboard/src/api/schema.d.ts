@@ -1442,7 +1442,7 @@ export interface components {
         };
         Job: {
             id: string;
-            kind?: "trace" | "profile";
+            kind: "trace" | "profile";
             model: string;
             version: number;
             source: string;
@@ -1461,7 +1461,7 @@ export interface components {
             created_at: string;
             started_at: string | null;
             finished_at: string | null;
-            can_manage?: boolean;
+            can_manage: boolean;
         };
         JobLog: {
             text: string;
@@ -1796,7 +1796,7 @@ export interface components {
             team: string | null;
             params: number;
             flops: number;
-            uncounted_ops?: number;
+            uncounted_ops: number;
         };
         ProfileRequest: {
             device?: string;
@@ -1930,7 +1930,7 @@ export interface components {
             created_by: string;
             updated_by: string;
             updated_at: string;
-            can_manage: boolean | null;
+            can_manage: boolean;
         };
         SearchAnswer: {
             items: components["schemas"]["Match"][];
@@ -2610,9 +2610,9 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
+                index: number;
                 name: string;
                 version: string;
-                index: number;
             };
             cookie?: never;
         };
@@ -3192,7 +3192,6 @@ export interface operations {
             query?: {
                 pinned?: boolean | null;
                 team?: string | null;
-                permissions?: boolean;
                 limit?: number | null;
                 cursor?: string | null;
             };
