@@ -26,6 +26,7 @@ from torch import Tensor, nn
 
 import catalog
 from catalog.errors import InvalidInput
+from catalog.profiling.memory import no_collection
 from catalog.sources.build import prepared, profile_source, profiler_of
 from catalog.sources.planning import Plan, plan_memory
 from catalog.sources.request import TraceRequest
@@ -141,7 +142,8 @@ def stored_bytes(tensors: Any) -> int:
 def peak_of(run: Callable[[], Any]) -> int:
     """Return the most that the CPU's allocator has given out at once during `run`."""
     cpu = [torch.profiler.ProfilerActivity.CPU]
-    with torch.profiler.profile(activities=cpu, profile_memory=True) as profiler:
+    # The collector would free, at no fixed point, what this run or an earlier one left in cycles.
+    with no_collection(), torch.profiler.profile(activities=cpu, profile_memory=True) as profiler:
         run()
     events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
     changes = (event.nbytes() for event in sorted(events, key=lambda event: event.start_ns()))

@@ -130,7 +130,8 @@ def is_small(graph: Graph) -> bool:
 
 
 def traced(request: TraceRequest, device: str, result: Result) -> Graph:
-    with _traced(request, device, None, lambda stage: None) as ((graph, _), model, (args, kwargs)):
+    with _traced(request, device, None, lambda stage: None) as ((graph, _), example, inputs):
+        model, (args, kwargs) = example.model, inputs
         graph = Graph.from_json(graph.to_json())  # Validates it.
         if device != "meta" or not is_small(graph):
             # Autograd runs on meta tensors too, and fills `.grad` with shapes.

@@ -1,12 +1,14 @@
 """Every private torch API that profiling uses."""
 
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+
+from catalog.tracer._torch import has_storage, parameter_groups
 
 # Tensors
 
@@ -21,7 +23,7 @@ def storages(tensor: Tensor) -> Iterator[torch.UntypedStorage]:
         parts = [tensor.crow_indices(), tensor.col_indices(), tensor.values()]
     else:
         parts = []
-        if torch._C._has_storage(tensor):
+        if has_storage(tensor):
             yield tensor.untyped_storage()
     for part in parts:
         if isinstance(part, Tensor):
@@ -49,11 +51,6 @@ def as_parameter(tensor: Tensor, requires_grad: bool) -> Tensor:
 # Modules
 
 
-def weight_tables(module: nn.Module) -> list[MutableMapping[str, Any]]:
-    """Return a module's own parameters and buffers, to be replaced without its `__setattr__`."""
-    return [module._parameters, module._buffers]
-
-
 def remove_sharding_hooks(module: nn.Module) -> None:
     tables: list[dict[int, Any]] = [module._forward_pre_hooks, module._forward_hooks]
     for hooks in tables:
@@ -62,12 +59,15 @@ def remove_sharding_hooks(module: nn.Module) -> None:
                 del hooks[key]
 
 
-def sharding_options(module: Any) -> tuple[bool, bool]:
-    """Say whether `fully_shard` computes in another dtype, and keeps blocks unsharded."""
-    state = module._get_fsdp_state()
-    groups = getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
-    keeps = any(group and group.post_forward_mesh_info != group.mesh_info for group in groups)
-    return state._mp_policy.param_dtype is not None, keeps and not state._is_root
+def casts_parameters(module: Any) -> bool:
+    """Say whether `fully_shard` computes in another dtype than the weights'."""
+    return module._get_fsdp_state()._mp_policy.param_dtype is not None
+
+
+def stays_unsharded(module: Any) -> bool:
+    """Say whether `fully_shard` keeps a block's whole weights from forward to backward."""
+    groups = [] if module._get_fsdp_state()._is_root else parameter_groups(module)
+    return any(group.post_forward_mesh_info != group.mesh_info for group in groups)
 
 
 # The dispatcher and autograd

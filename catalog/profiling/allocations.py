@@ -28,14 +28,14 @@ _UNSIZED = {"aten::mkldnn_rnn_layer", "aten::_cudnn_rnn", "aten::miopen_rnn"}
 _LINEAR = {"aten::mm", "aten::bmm", "aten::add"}
 
 
-class Place(NamedTuple):
+class OpLocation(NamedTuple):
     """Positions in the graph's modules and ops."""
 
     module: int
     op: int | None
 
 
-_ROOT = Place(0, None)
+_ROOT = OpLocation(0, None)
 # For each module and kernel, the op that ran it the first time, the second, and so on.
 OpTable = dict[tuple[int, str], list[int]]
 
@@ -68,7 +68,7 @@ class OpMatcher:
 class Block:
     bytes: int
     part: Part
-    place: Place = _ROOT
+    location: OpLocation = _ROOT
     kernel: str = ""
     backward: bool = False
     # Index of the first block made after this one was freed.
@@ -113,10 +113,10 @@ class AllocationMode(ThreadDispatchMode):
         self._max_ops = max_ops
         self._matcher = OpMatcher(table)
         self._thread = _Thread()
-        self._place = _ROOT
+        self._location = _ROOT
         self._in_backward = False
         self._last_product: object = None
-        self._nodes: dict[int, Place] = {}
+        self._nodes: dict[int, OpLocation] = {}
         # What was there before the run, and what the run made.
         self._held: list[Block] = []
         self._made: list[Block] = []
@@ -231,10 +231,10 @@ class AllocationMode(ThreadDispatchMode):
         node = _torch.running_node() if self._in_backward else None
         if node is None or module:  # The second is a checkpoint that runs forward again.
             op = None if self._in_backward else self._matcher.match(module, kernel)
-            self._place = Place(module, op)
-            self._nodes.setdefault(_torch.newest_node(), self._place)
+            self._location = OpLocation(module, op)
+            self._nodes.setdefault(_torch.newest_node(), self._location)
         else:
-            self._place = self._nodes.get(node, self._place)
+            self._location = self._nodes.get(node, self._location)
 
     def _undo_copy_for_bias(self, kernel: str, operands: list[Tensor]) -> None:
         """`linear` adds its bias in place, unless a mode is watching.
@@ -266,12 +266,14 @@ class AllocationMode(ThreadDispatchMode):
         if found := self._live.get(id(storage)):
             found[0].bytes = max(found[0].bytes, storage.nbytes())  # An `out=` was resized.
         else:
-            block = Block(storage.nbytes(), "temporaries", self._place, kernel, self._in_backward)
+            block = Block(
+                storage.nbytes(), "temporaries", self._location, kernel, self._in_backward
+            )
             self._made.append(self._follow(storage, block))
 
     def _allocate_with(self, scratch: Scratch, results: list[Tensor], kernel: str) -> None:
         def make(size: int) -> list[Block]:
-            block = Block(size, "temporaries", self._place, kernel, self._in_backward)
+            block = Block(size, "temporaries", self._location, kernel, self._in_backward)
             made = [block] if size else []
             self._made += made
             return made

@@ -12,13 +12,13 @@ from torch import nn
 
 from catalog.errors import InvalidInput, TraceError
 from catalog.graph.graph import Graph
-from catalog.graph.profiles.document import FORMAT, VERSION, Pass, ProfileDocument, Size
-from catalog.graph.profiles.memory import Step, no_dimension
+from catalog.graph.profiles.document import FORMAT, VERSION, ProfileDocument, Size
+from catalog.graph.profiles.memory import no_dimension
 from catalog.graph.profiles.profile import Profile
 from catalog.profiling import _torch
 from catalog.profiling.inputs import Arguments, Call, ExampleInputs
 from catalog.profiling.memory import PassMemory, measure_memory, weights_of
-from catalog.profiling.subject import Subject, eagerly, reason_of
+from catalog.profiling.model import ProfiledModel, eagerly, reason_of
 from catalog.profiling.timing import measure_peak, time_pass
 from catalog.tracer.api import Dims, trace
 from catalog.tracer.containers import labelled_tensors, replace_tensors
@@ -27,7 +27,7 @@ from catalog.tracer.roots import holder_of, unwrapped
 
 # Takes the traced call and whether the pass trains, and returns the call that users make then. It
 # raises a TraceError for a pass that cannot be known.
-Usage = Callable[[Call, bool], Call]
+AsUsed = Callable[[Call, bool], Call]
 
 _AUTOCAST = {"bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -79,7 +79,7 @@ class Profiler:
         *,
         method: str | Callable[..., Any] = "forward",
         autocast: torch.dtype | str | None = None,
-        usage: Usage | None = None,
+        as_used: AsUsed | None = None,
     ) -> None:
         root, moves_to = _root(model)
         function = _function(root if isinstance(model, nn.Module) else model, method)
@@ -90,9 +90,9 @@ class Profiler:
             {tensors[name].label or "": dims for name, dims in found.items()}
             for found in (axes.batch_dims, axes.length_dims)
         )
-        self._graph, self._usage = graph, usage
+        self._graph, self._as_used = graph, as_used
         self._signature = root.forward if function is root else function
-        self._subject = Subject(
+        self._profiled = ProfiledModel(
             root,
             function,
             ExampleInputs(Call(*arguments, batch_dims, length_dims), self._signature),
@@ -110,7 +110,7 @@ class Profiler:
                 if memory.ladder:
                     memory.ladder.climb()
             document = self._document(*passes)
-            if timing and self._subject.has_weights:
+            if timing and self._profiled.has_weights:
                 self._add_real_runs(document, *passes)
         return Profile(document, self._graph)
 
@@ -131,11 +131,11 @@ class Profiler:
         return found
 
     def _measure(self, train: bool, size: Size | None = None) -> PassMemory:
-        inputs = self._subject.inputs
+        inputs = self._profiled.inputs
         try:
-            if self._usage:
-                inputs = ExampleInputs(self._usage(inputs.call, train), self._signature)
-            if train and any(_torch.sharding_options(m)[1] for m in self._subject.sharded):
+            if self._as_used:
+                inputs = ExampleInputs(self._as_used(inputs.call, train), self._signature)
+            if train and any(map(_torch.stays_unsharded, self._profiled.sharded)):
                 raise TraceError("only fully_shard's default reshard_after_forward can be counted")
         except TraceError as error:
             return PassMemory(failure=reason_of(error))
@@ -145,29 +145,31 @@ class Profiler:
             if size.length and not inputs.size.length:
                 raise no_dimension("length", None)
             size = Size(size.batch or inputs.size.batch, size.length or inputs.size.length)
-        return measure_memory(self._subject, inputs, train, size)
+        return measure_memory(self._profiled, inputs, train, size)
 
     def _document(self, inference: PassMemory, training: PassMemory) -> ProfileDocument:
-        subject = self._subject
-        on_gpu = subject.device.type == "cuda"
-        device: Any = subject.device.type if subject.has_weights else "meta"
+        profiled = self._profiled
+        on_gpu = profiled.device.type == "cuda"
+        device: Any = profiled.device.type if profiled.has_weights else "meta"
         document = ProfileDocument(
             format=FORMAT,
             version=VERSION,
             graph=msgspec.Raw(self._graph.to_json().encode()),
             device=device,
-            device_name=torch.cuda.get_device_name(subject.device) if on_gpu else device,
+            device_name=torch.cuda.get_device_name(profiled.device) if on_gpu else device,
             torch_version=str(torch.__version__),
             threads=torch.get_num_threads(),
-            example=subject.inputs.size,
+            example=profiled.inputs.size,
             inference=inference.figures(),
             training=training.figures(),
-            weights=weights_of(subject, training.trained),
-            gpus=max(map(_shards, subject.model.parameters()), default=1) if subject.sharded else 1,
-            autocast=str(subject.autocast).removeprefix("torch.") if subject.autocast else None,
+            weights=weights_of(profiled, training),
+            gpus=max(map(_shards, profiled.model.parameters()), default=1)
+            if profiled.sharded
+            else 1,
+            autocast=str(profiled.autocast).removeprefix("torch.") if profiled.autocast else None,
             notes=list(dict.fromkeys([*inference.notes, *training.notes])),
         )
-        if any(_torch.sharding_options(module)[0] for module in subject.sharded):
+        if any(map(_torch.casts_parameters, profiled.sharded)):
             document.inference.is_upper_bound = document.training.is_upper_bound = True
             document.notes.append("It is counted in its weights' dtype, and not in `param_dtype`.")
         return document
@@ -176,21 +178,13 @@ class Profiler:
         self, document: ProfileDocument, inference: PassMemory, training: PassMemory
     ) -> None:
         """A run that fails, most often for want of memory, leaves only its own figures unknown."""
-        subject = self._subject
-
-        def add_peak(memory: PassMemory, figures: Pass, train: bool) -> None:
-            if memory.setup and not subject.sharded:
-                usage = Step(document, self._graph.structure, train, None).at(None, None)
-                pairs = zip(usage.allocations, usage.sizes, strict=True)
-                held = sum(size for allocation, size in pairs if not allocation.kernel)
-                figures.measured_bytes = measure_peak(subject, memory.setup, usage.size, held)
-
+        profiled = self._profiled
         try:
-            document.forward = time_pass(subject, backwards=False)
-            add_peak(inference, document.inference, False)
+            document.forward = time_pass(profiled, backwards=False)
+            document.inference.measured_bytes = measure_peak(profiled, inference)
             if training.setup is not None:
-                document.backward = time_pass(subject, backwards=True)
-                add_peak(training, document.training, True)
+                document.backward = time_pass(profiled, backwards=True)
+                document.training.measured_bytes = measure_peak(profiled, training)
         except (RuntimeError, MemoryError, TraceError) as error:
             what = "training step" if document.forward else "forward pass"
             document.notes.append(f"A real {what} could not be timed: {reason_of(error)}.")

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from catalog.graph.profiles.document import POWERS, Allocation, Pass, Size, Span
 from catalog.profiling.allocations import Block, TooManyOps
-from catalog.profiling.subject import reason_of
+from catalog.profiling.model import reason_of
 
 # Batch 1 is no guide to others: many a reshape is then a view, and not a copy.
 _FIRST_BATCH = 2
@@ -38,15 +38,21 @@ _Line = Callable[[int], Size]
 
 
 @dataclass
-class Run:
+class PassRun:
+    """What one pass at one size allocated."""
+
     size: Size
     blocks: list[Block]
     ops: int
+    # The ids of the parameters that got a gradient.
+    trained: set[int]
+    # Whether a size came from the values in a tensor.
+    is_value_dependent: bool
 
     @cached_property
-    def outline(self) -> int:
+    def order(self) -> int:
         """Equal for runs that allocate and free in the same order."""
-        return hash(tuple((b.place, b.kernel, b.part, b.freed) for b in self.blocks))
+        return hash(tuple((b.location, b.kernel, b.part, b.freed) for b in self.blocks))
 
     @cached_property
     def bytes(self) -> list[int]:
@@ -68,22 +74,24 @@ class _Piece(NamedTuple):
 
     low: int
     high: int
-    first: Run
+    first: PassRun
     curves: list[_Curve]
 
 
 class Ladder:
-    def __init__(self, run_at: Callable[[Size, float], Run], example: Run, limits: Limits) -> None:
+    def __init__(
+        self, run_at: Callable[[Size, float], PassRun], example: PassRun, limits: Limits
+    ) -> None:
         """`run_at` takes a size, and the most ops that the run may take."""
         self._run_at = run_at
-        self._example = example
+        self.example = example
         self._limits = limits
-        self._runs: dict[Size, Run | None] = {example.size: example}
+        self._runs: dict[Size, PassRun | None] = {example.size: example}
         self._budget = max(_BUDGET_RUNS * (example.ops + _OVERHEAD), _BUDGET_OPS)
         self._allowed = self._spent = 0.0
         self._reason: str | None = None
         self._is_ended = False
-        self._spans: list[tuple[Span, Run, list[tuple[float, ...]]]] = []
+        self._spans: list[tuple[Span, PassRun, list[tuple[float, ...]]]] = []
         self._add_rung(example)
 
     def end(self, reason: str) -> None:
@@ -93,7 +101,7 @@ class Ladder:
     def climb(self) -> None:
         if self._is_ended:
             return
-        example, limits = self._example.size, self._limits
+        example, limits = self.example.size, self._limits
         # The first lines may not take all of the budget, as a loop over the length would.
         self._allowed = self._budget / 4
         shortest = example.length and min(example.length, _FIRST_LENGTH)
@@ -117,21 +125,21 @@ class Ladder:
     def try_batch(self, batch: int) -> None:
         """Add one rung at the example's length, if it runs."""
         self._allowed = self._budget
-        if not self._is_ended and (run := self._run(Size(batch, self._example.size.length))):
+        if not self._is_ended and (run := self._run(Size(batch, self.example.size.length))):
             self._add_rung(run)
 
     def result(self) -> Pass:
         """Blocks whose bytes are equal in every span of a timeline share an entry."""
-        by_outline: dict[int, list[tuple[Span, Run, list[tuple[float, ...]]]]] = {}
+        by_outline: dict[int, list[tuple[Span, PassRun, list[tuple[float, ...]]]]] = {}
         for entry in self._spans:
-            by_outline.setdefault(entry[1].outline, []).append(entry)
+            by_outline.setdefault(entry[1].order, []).append(entry)
         timelines: list[list[Allocation]] = []
         for entries in by_outline.values():
             distinct: dict[tuple[tuple[float, ...], ...], int] = {}
             columns = zip(*(polynomials for _, _, polynomials in entries), strict=True)
             allocations = [
                 Allocation(
-                    *block.place,
+                    *block.location,
                     block.kernel.removeprefix("aten::"),
                     block.backward,
                     block.part,
@@ -170,8 +178,8 @@ class Ladder:
         if lengths.low < lengths.high or first.low == first.high:
             self._add(lengths, None)
 
-    def _agrees(self, run: Run, lengths: _Piece, batches: _Piece) -> bool:
-        if run.outline != lengths.first.outline:
+    def _agrees(self, run: PassRun, lengths: _Piece, batches: _Piece) -> bool:
+        if run.order != lengths.first.order:
             return False
         terms = [(run.size.batch or 0) ** b * (run.size.length or 0) ** n for b, n in POWERS]
         return all(
@@ -198,7 +206,7 @@ class Ladder:
         span = Span(low, high, 0, [], tokens, is_open)
         self._spans.append((span, piece.first, _product(lengths, batches)))
 
-    def _add_rung(self, run: Run) -> None:
+    def _add_rung(self, run: PassRun) -> None:
         span = Span(run.size, run.size, 0, [])
         self._spans.append((span, run, [(float(count),) for count in run.bytes]))
 
@@ -211,11 +219,11 @@ class Ladder:
     def _along_batch(self, start: Size) -> list[_Piece]:
         if start.batch is None:
             return self._pieces(lambda _: start, 0, 0, 0)
-        last, example = self._last_batch(start), self._example.size.batch or 0
+        last, example = self._last_batch(start), self.example.size.batch or 0
         return self._pieces(lambda batch: Size(batch, start.length), start.batch, last, example)
 
     def _along_length(self, batch: int | None, low: int, high: int) -> list[_Piece]:
-        example = self._example.size.length or 0
+        example = self.example.size.length or 0
         return self._pieces(lambda length: Size(batch, length or None), low, high, example)
 
     def _pieces(self, line: _Line, low: int, high: int, example: int) -> list[_Piece]:
@@ -225,7 +233,7 @@ class Ladder:
         pieces = self._group(line, rungs)
         edges = set()
         for below, above in pairwise(pieces):
-            if len({run.outline for _, run in self._ran(line, below.high, above.low)}) > 1:
+            if len({run.order for _, run in self._ran(line, below.high, above.low)}) > 1:
                 edges.add(above.low - 1)
                 if above.low < above.high:
                     edges.add(below.high + 1)
@@ -259,7 +267,11 @@ class Ladder:
         return pieces
 
     def _fit(self, line: _Line, low: int, high: int) -> _Piece | None:
-        """Return the piece from `low` to `high`, if all runs between them lie on its curves."""
+        """Return the piece from `low` to `high`, if all runs between them lie on its curves.
+
+        From length 16 to 4,096, a line through both ends is checked at 257. A score matrix misses
+        that line, so 256 is run too, and a parabola through the three is checked at 257.
+        """
         first = self._run(line(low))
         if first is None:
             return None
@@ -268,7 +280,7 @@ class Ladder:
         # Just past a power of two, padding to any block shows most.
         check = max(2 ** (math.isqrt(low * high).bit_length() - 1) + 1, low + 1)
         check = min(check, high)
-        if any(run.outline != first.outline for _, run in self._ran(line, low, high)):
+        if any(run.order != first.order for _, run in self._ran(line, low, high)):
             return None
         # An error at the check could be this many times larger at the start.
         tolerance = self._limits.tolerance * low / check
@@ -276,7 +288,7 @@ class Ladder:
         for nodes in ((low, high), (low, middle, high)):
             for at in (check, *nodes):
                 run = self._run(line(at), 2 * first.ops + _OVERHEAD) if at <= high else None
-                if run is None or run.outline != first.outline:
+                if run is None or run.order != first.order:
                     return None
             ran = dict(self._ran(line, low, high))
             if len(nodes) > 2 and len(ran) <= len(nodes):
@@ -287,7 +299,7 @@ class Ladder:
 
     # Runs
 
-    def _ran(self, line: _Line, low: int, high: int) -> list[tuple[int, Run]]:
+    def _ran(self, line: _Line, low: int, high: int) -> list[tuple[int, PassRun]]:
         """Return the runs that were made on a line, from `low` to `high`."""
         return [
             (at, run)
@@ -296,7 +308,7 @@ class Ladder:
             if run and low <= at <= high and line(at) == size
         ]
 
-    def _run(self, size: Size, max_ops: float = math.inf) -> Run | None:
+    def _run(self, size: Size, max_ops: float = math.inf) -> PassRun | None:
         if size in self._runs:
             return self._runs[size]
         left = self._allowed - self._spent
@@ -310,11 +322,11 @@ class Ladder:
                 self._reason = self._reason or "other sizes run too many ops to try them all"
             return None
         except Exception as error:
-            self._spent += _OVERHEAD + self._example.ops / 10
+            self._spent += _OVERHEAD + self.example.ops / 10
             self._reason = self._reason or f"it fails at {size} ({reason_of(error)})"
             self._runs[size] = None
             return None
-        is_new = all(other is None or other.outline != run.outline for other in self._runs.values())
+        is_new = all(other is None or other.order != run.order for other in self._runs.values())
         # Each new order of ops is stored, and so costs more.
         self._spent += (run.ops + _OVERHEAD) * (3 if is_new else 1)
         self._runs[size] = run

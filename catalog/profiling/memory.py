@@ -18,9 +18,9 @@ from catalog.profiling import _torch
 from catalog.profiling.allocations import AllocationMode
 from catalog.profiling.devices import CPU_SCRATCH, NESTED_SCRATCH, ScratchTable
 from catalog.profiling.inputs import ExampleInputs
-from catalog.profiling.ladder import Ladder, Limits, Run
+from catalog.profiling.ladder import Ladder, Limits, PassRun
+from catalog.profiling.model import ProfiledModel, gradients_only_on, reason_of
 from catalog.profiling.stand_ins import Blanks
-from catalog.profiling.subject import Subject, gradients_only_on, reason_of
 from catalog.settings.sources import ProfileSettings
 from catalog.tracer.containers import labelled_tensors
 from catalog.tracer.weightless.kernels import Kernels
@@ -33,7 +33,7 @@ _CACHES = ("past_key_values", "cache_params", "mems", "past_buckets_states", "st
 _REAL_BATCH, _REAL_BYTES = 64, 2**28
 
 
-class Setup(NamedTuple):
+class PassSetup(NamedTuple):
     """How a pass is run."""
 
     inputs: ExampleInputs
@@ -47,14 +47,10 @@ class Setup(NamedTuple):
 @dataclass
 class PassMemory:
     # Both are None where the pass could not be run, and `failure` says why.
-    setup: Setup | None = None
+    setup: PassSetup | None = None
     ladder: Ladder | None = None
     failure: str | None = None
-    # The ids of the parameters that got a gradient.
-    trained: set[int] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
-    # Whether a size came from the values in a tensor.
-    is_value_dependent: bool = False
 
     def figures(self) -> Pass:
         if self.setup is None or self.ladder is None:
@@ -65,39 +61,39 @@ class PassMemory:
 
 
 def measure_memory(
-    subject: Subject, inputs: ExampleInputs, train: bool, size: Size | None = None
+    profiled: ProfiledModel, inputs: ExampleInputs, train: bool, size: Size | None = None
 ) -> PassMemory:
     """Run a pass once, at `size` or the example's. Its ladder can then climb from there."""
     failures: dict[bool, str] = {}
-    for setup, at in _attempts(subject, inputs, train, size):
-        found = PassMemory(setup, notes=inputs.notes())
+    for setup, at in _attempts(profiled, inputs, train, size):
         try:
-            example = _run_pass(subject, setup, found, at)
+            example = _run_pass(profiled, setup, at)
         except Exception as error:
             failures[setup.training] = reason_of(error)
             continue
+        notes = inputs.notes()
         if setup.training != train:
-            found.notes.append(
+            notes.append(
                 f"{'A training step' if train else 'Inference'} is counted in "
                 f"{'eval' if train else 'train'} mode, since with these inputs the model fails in "
                 f"the other ({failures[train]})."
             )
-        run_at = partial(_run_pass, subject, setup, None)
-        found.ladder = Ladder(run_at, example, _limits(setup, example))
-        reads_values = any(op.name in _READERS for op in subject.document.ops)
-        if setup.kernels is None and (found.is_value_dependent or reads_values):
+        ladder = Ladder(partial(_run_pass, profiled, setup), example, _limits(setup, example))
+        reads_values = any(op.name in _READERS for op in profiled.document.ops)
+        if setup.kernels is None and (example.is_value_dependent or reads_values):
             # Larger inputs repeat the example, so they would agree where other data would not.
-            found.ladder.end("the sizes of its tensors depend on the values in them")
+            ladder.end("the sizes of its tensors depend on the values in them")
         elif at == Size():
-            found.ladder.end(inputs.why_no_batch())
-        return found
+            ladder.end(inputs.why_no_batch())
+        return PassMemory(setup, ladder, notes=notes)
     return PassMemory(failure=failures[train])
 
 
-def weights_of(subject: Subject, trained: set[int]) -> list[Weight]:
+def weights_of(profiled: ProfiledModel, training: PassMemory) -> list[Weight]:
+    trained = training.ladder.example.trained if training.ladder else set()
     owned = [
         (position, parameter)
-        for position, module in subject.modules.items()
+        for position, module in profiled.modules.items()
         for parameter in module.parameters(recurse=False)
         if not nn.parameter.is_lazy(parameter)
     ]
@@ -105,7 +101,7 @@ def weights_of(subject: Subject, trained: set[int]) -> list[Weight]:
     weights = {}
     for position, parameter in owned:
         size = parameter.numel() * parameter.element_size()
-        if not (subject.sharded and hasattr(parameter, "placements")):
+        if not (profiled.sharded and hasattr(parameter, "placements")):
             # A quantized weight is as large as its parts, and a slice is smaller than its storage.
             size = min(size, sum(storage.nbytes() for storage in _torch.storages(parameter)))
         weights[id(parameter)] = Weight(
@@ -119,22 +115,24 @@ def weights_of(subject: Subject, trained: set[int]) -> list[Weight]:
 
 
 def _attempts(
-    subject: Subject, inputs: ExampleInputs, train: bool, size: Size | None
-) -> Iterator[tuple[Setup, Size]]:
+    profiled: ProfiledModel, inputs: ExampleInputs, train: bool, size: Size | None
+) -> Iterator[tuple[PassSetup, Size]]:
     example = inputs.size
     sizes = [size or example]
     if size is None and train and example.batch == 1:  # A batch norm cannot train on one sample.
         sizes.append(Size(2, example.length))
-    blanks = Kernels(subject.device)
+    blanks = Kernels(profiled.device)
     # At a size that the user asked for, the other mode would hide that the model refuses it.
-    modes = [train] if size not in (None, example) else [train, subject.model.training]
+    modes = [train] if size not in (None, example) else [train, profiled.model.training]
     for training in dict.fromkeys(modes):
-        for kernels in (blanks, None) if subject.has_weights and not subject.sharded else (blanks,):
+        for kernels in (
+            (blanks, None) if profiled.has_weights and not profiled.sharded else (blanks,)
+        ):
             for at in sizes:
-                yield Setup(inputs, train, training, kernels), at
+                yield PassSetup(inputs, train, training, kernels), at
 
 
-def _limits(setup: Setup, example: Run) -> Limits:
+def _limits(setup: PassSetup, example: PassRun) -> Limits:
     settings, size = ProfileSettings.load(), example.size
     if setup.kernels is not None:
         # Token ids and their masks are computed, at 8 bytes each.
@@ -149,24 +147,23 @@ def _limits(setup: Setup, example: Run) -> Limits:
 
 
 def _run_pass(
-    subject: Subject, setup: Setup, found: PassMemory | None, size: Size, max_ops: float = math.inf
-) -> Run:
-    """Run once at `size`, and note in `found` what is the same at any size."""
+    profiled: ProfiledModel, setup: PassSetup, size: Size, max_ops: float = math.inf
+) -> PassRun:
     kernels = setup.kernels
     arguments = setup.inputs.at(size, kernels)
     inputs = [tensor for _, tensor in labelled_tensors(arguments)]
     mode = AllocationMode(
-        subject.device,
-        subject.op_table,
+        profiled.device,
+        profiled.op_table,
         kernels,
-        _scratch(subject),
-        as_on_gpu=not subject.has_weights,
+        _scratch(profiled),
+        as_on_gpu=not profiled.has_weights,
         max_ops=max_ops,
     )
-    lent = _with_blanks(subject, kernels) if kernels else subject.with_real_weights()
-    with _no_collection(), lent as weights, torch.set_grad_enabled(setup.backward):
-        subject.set_mode(setup.training)
-        subject.wrap_forwards(mode.call_module)
+    lent = _with_blanks(profiled, kernels) if kernels else profiled.with_real_weights()
+    with no_collection(), lent as weights, torch.set_grad_enabled(setup.backward):
+        profiled.set_mode(setup.training)
+        profiled.wrap_forwards(mode.call_module)
         mode.hold(weights.values(), "weights")
         mode.hold(inputs, "inputs")
         # A weight that the model replaces must be free to go.
@@ -174,44 +171,42 @@ def _run_pass(
         weights.clear()
         with mode.following():
             if setup.backward:
-                loss = subject.loss(arguments)
-                mode.mark(subject.stand_ins.held(), "weights")
+                loss = profiled.loss(arguments)
+                mode.mark(profiled.stand_ins.held(), "weights")
                 mode.begin_backward()
                 with gradients_only_on([*trainable.values(), *inputs], loss):
                     _torch.backward(loss)
             else:
-                result = subject.forward(arguments)
-                mode.mark(subject.stand_ins.held(), "weights")
+                result = profiled.forward(arguments)
+                mode.mark(profiled.stand_ins.held(), "weights")
                 mode.mark(_cache_in(result), "kv_cache")
         gradients = {key: w.grad for key, w in trainable.items() if w.grad is not None}
         mode.mark(gradients.values(), "gradients")
         blocks = mode.finish()
     if mode.has_packed_weights:
-        blocks[0].bytes += _packed_bytes(subject)
-    if found:
-        found.trained, found.is_value_dependent = set(gradients), mode.is_value_dependent
-    return Run(size, blocks, mode.ops)
+        blocks[0].bytes += _packed_bytes(profiled)
+    return PassRun(size, blocks, mode.ops, set(gradients), mode.is_value_dependent)
 
 
 @contextmanager
-def _with_blanks(subject: Subject, kernels: Kernels) -> Iterator[dict[int, Tensor]]:
+def _with_blanks(profiled: ProfiledModel, kernels: Kernels) -> Iterator[dict[int, Tensor]]:
     """A sharded model runs as a plain one, so that no other process has to take part."""
-    blanks = Blanks(kernels, unshard=bool(subject.sharded))
-    with subject.stand_ins.lent(blanks) as made:
+    blanks = Blanks(kernels, unshard=bool(profiled.sharded))
+    with profiled.stand_ins.lent(blanks) as made:
         blanks.forget()
-        for module in subject.sharded:
+        for module in profiled.sharded:
             _torch.remove_sharding_hooks(module)
-        for module in subject.modules.values():
+        for module in profiled.modules.values():
             # It would drop padding, and a batch may have none.
             if isinstance(module, nn.TransformerEncoder):
                 vars(module)["use_nested_tensor"] = False
         yield made
 
 
-def _scratch(subject: Subject) -> ScratchTable:
-    if subject.device.type != "cpu" or not subject.has_weights:
+def _scratch(profiled: ProfiledModel) -> ScratchTable:
+    if profiled.device.type != "cpu" or not profiled.has_weights:
         return {}
-    is_nested = any(vars(module).get("use_nested_tensor") for module in subject.modules.values())
+    is_nested = any(vars(module).get("use_nested_tensor") for module in profiled.modules.values())
     return CPU_SCRATCH | NESTED_SCRATCH if is_nested else CPU_SCRATCH
 
 
@@ -220,15 +215,15 @@ def _cache_in(result: Any) -> list[Tensor]:
     return [tensor for _, tensor in labelled_tensors([get(name) for name in _CACHES])]
 
 
-def _packed_bytes(subject: Subject) -> int:
+def _packed_bytes(profiled: ProfiledModel) -> int:
     """Quantized layers keep their weights in a form that is no tensor. The graph has them."""
-    plain = dict(subject.model.named_parameters(remove_duplicate=False))
-    weights = (tensor for tensor in subject.document.tensors if tensor.role == "parameter")
+    plain = dict(profiled.model.named_parameters(remove_duplicate=False))
+    weights = (tensor for tensor in profiled.document.tensors if tensor.role == "parameter")
     return sum(tensor_bytes(weight) or 0 for weight in weights if weight.name not in plain)
 
 
 @contextmanager
-def _no_collection() -> Iterator[None]:
+def no_collection() -> Iterator[None]:
     """The collector would free cycles at a different point of each run."""
     was_enabled = gc.isenabled()
     gc.disable()

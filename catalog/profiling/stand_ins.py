@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from catalog.profiling import _torch
-from catalog.tracer._torch import DisableTorchDispatch
+from catalog.tracer._torch import DisableTorchDispatch, buffers_of, parameters_of
 from catalog.tracer.restore import Snapshot
 from catalog.tracer.restore.modules import ModuleState
 from catalog.tracer.weightless.kernels import Kernels, Layout
@@ -63,7 +63,7 @@ class StandIns:
         self._seen.add(id(value))
         if isinstance(value, nn.Module):
             self._visit(vars(value))
-            for table in _torch.weight_tables(value):
+            for table in (parameters_of(value), buffers_of(value)):
                 if not isinstance(table, dict):  # A scripted module's.
                     self._visit_items(table, list(table.items()))
             for child in value.children():

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from pydantic import BaseModel
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -24,7 +25,7 @@ from catalog.profiling.api import Profiler
 from catalog.sources import factories, hf_models, mlflow_models, saved_models, zoos
 from catalog.sources.example import Example, bind, describe, materialize
 from catalog.sources.input_specs import Inputs, format_inputs, parse_inputs
-from catalog.sources.request import Facts, TraceRequest
+from catalog.sources.request import TraceRequest
 from catalog.sources.spec import SourceSpec
 from catalog.sources.usage import as_used
 from catalog.sources.weights import load_weights, read_checkpoint
@@ -36,11 +37,9 @@ _MACHINERY = (Path(torch.__file__).parent, Path(__file__).parents[1])
 _MOST_FRAMES = 12
 _MOST_CHARACTERS = 4000
 
-
 _DRAWS = {torch.ops.aten.normal_.default, torch.ops.aten.uniform_.default}
 # A prime, so that the rows of a weight do not repeat.
 _PERIOD = 16381
-
 
 _META = torch.device("meta")
 # By the keys of KINDS. Each takes the request and the folder of its upload, does the imports and
@@ -58,9 +57,18 @@ _LOADERS = {
 }
 
 
+class Provenance(BaseModel):
+    """How a graph was traced, which belongs to its version and not to the graph."""
+
+    inputs: list[str]
+    device: str
+    libraries: dict[str, str]
+    revision: str | None
+
+
 class Traced(NamedTuple):
     graph: Graph
-    facts: Facts
+    facts: Provenance
 
 
 def trace_source(
@@ -84,7 +92,7 @@ def profile_source(
     *,
     folder: Path | None = None,
     on_stage: Callable[[str], None] = lambda stage: None,
-) -> tuple[Profile, Facts]:
+) -> tuple[Profile, Provenance]:
     """Trace as `trace_source` does, and then profile the same model. The profile has the graph."""
     with profiler_of(request, device, folder=folder, on_stage=on_stage) as (profiler, facts):
         return profiler.profile(), facts
@@ -97,7 +105,7 @@ def profiler_of(
     *,
     folder: Path | None = None,
     on_stage: Callable[[str], None] = lambda stage: None,
-) -> Iterator[tuple[Profiler, Facts]]:
+) -> Iterator[tuple[Profiler, Provenance]]:
     """Build and trace the model, and yield what measures it as it is used."""
     with _traced(request, device, folder, on_stage) as ((graph, facts), example, (args, kwargs)):
         on_stage("profiling")
@@ -108,7 +116,7 @@ def profiler_of(
                 (args, kwargs),
                 method=request.method,
                 autocast=request.autocast,
-                usage=partial(as_used, example, request),
+                as_used=partial(as_used, example, request),
             )
             yield profiler, facts
 
@@ -136,9 +144,10 @@ def _traced(
                 check=request.check,
                 on_check=lambda: on_stage("checking"),
             )
-        graph = _annotated(graph, example)
-        environment: Any = (graph.traced_with or {}) | {"revision": example.revision}
-        facts = Facts(mode=graph.document.mode, inputs=inputs, **environment)
+        facts = Provenance(inputs=inputs, revision=example.revision, **(graph.traced_with or {}))
+        if example.annotate:
+            example.annotate(graph.document)
+            graph = Graph(graph.document)
         yield Traced(graph, facts), example, Inputs(args, kwargs)
 
 
@@ -207,15 +216,6 @@ def _prepared(
                     model.to(target)
                     inputs = Inputs(*replace_tensors(tuple(inputs), lambda t: t.to(target)))
             yield example, inputs
-
-
-def _annotated(graph: Graph, example: Example) -> Graph:
-    if example.annotate is None:
-        return graph
-    example.annotate(graph.document)
-    annotated = Graph(graph.document)
-    annotated.traced_with = graph.traced_with
-    return annotated
 
 
 @contextmanager
@@ -309,8 +309,9 @@ class RepeatedDraws(TorchDispatchMode):
 
 @contextmanager
 def explained(doing: str, location: str = "") -> Iterator[None]:
-    """The original stays as `__cause__`, for a caller that falls back when memory runs out.
+    """Turn an error of the model's code into a TraceError that shows only that code's frames.
 
+    The original stays as `__cause__`, for a caller that falls back when memory runs out.
     Files are named from the working folder. A failed import has left that folder already, so there
     `location`, the imported file's path in its project, shows where the project is.
     """

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from catalog.errors import InvalidInput, unknown
-from catalog.sources.example import Example
+from catalog.sources.example import Example, example_batch
 from catalog.sources.extras import import_extra
 from catalog.sources.input_specs import Inputs, TensorSpec
 from catalog.sources.request import TraceRequest
@@ -50,7 +50,7 @@ def load(built: Any, folder: Path, fields: dict[str, Any], request: TraceRequest
 
 def _inputs(model: Any) -> Inputs:
     formals = inspect.signature(model.forward).parameters
-    batch = 2 if model.training else 1
+    batch = example_batch(model)
     main = next(iter(formals))
     # Flux and its like take the image as a sequence of patches, with their positions beside it.
     is_packed = "img_ids" in formals

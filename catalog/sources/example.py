@@ -32,6 +32,11 @@ class Example:
     fixed_mode: Mode | None = None
 
 
+def example_batch(model: nn.Module) -> int:
+    """In training, batch norm refuses a single value per channel."""
+    return 2 if model.training else 1
+
+
 def bind(inputs: Inputs, method: Callable[..., Any]) -> Inputs:
     """Fit what the user typed to the method's parameters, or say what does not fit."""
     try:

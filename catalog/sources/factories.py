@@ -179,7 +179,7 @@ def _forget(names: set[str], roots: list[Path]) -> None:
     """Drop the modules that were found through `roots`, but not a virtual environment's there."""
 
     def is_local(name: str) -> bool:
-        module = vars(sys.modules[name])
+        module = getattr(sys.modules[name], "__dict__", {})  # None there blocks an import.
         places = [module["__file__"]] if module.get("__file__") else module.get("__path__", [])
         folders = {Path(place).parent for place in places}
         return any(root in folders or root / name in folders for root in roots)

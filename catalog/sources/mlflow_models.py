@@ -16,7 +16,7 @@ from torch import nn
 
 from catalog.errors import InvalidInput
 from catalog.sources import factories, mlflow_store, model_files, saved_models
-from catalog.sources.example import Example
+from catalog.sources.example import Example, example_batch
 from catalog.sources.input_specs import Inputs, TensorSpec
 from catalog.sources.request import TraceRequest
 
@@ -87,8 +87,7 @@ def _inputs(model: nn.Module, mlmodel: dict[str, Any], example: Path | None) -> 
     if example and example.is_file():
         values = _from_example(model, json.loads(example.read_bytes()), formals)
     elif formals:
-        # In training, batch norm refuses a single value per channel.
-        values = [(formal.name, _spec(formal, 2 if model.training else 1)) for formal in formals]
+        values = [(formal.name, _spec(formal, example_batch(model))) for formal in formals]
     else:
         raise InvalidInput(
             "The model was logged with no input example and no signature, so its inputs are "

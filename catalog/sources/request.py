@@ -1,4 +1,4 @@
-"""What to trace, and what is known afterwards about how it was traced."""
+"""What to trace: a source, its options and its inputs."""
 
 from typing import Any, Literal, Self
 
@@ -115,13 +115,3 @@ class TraceRequest(BaseModel):
         texts = as_texts(inputs)
         parse_inputs(texts)
         return texts
-
-
-class Facts(BaseModel):
-    """What belongs to a version, and not to its graph."""
-
-    mode: Literal["train", "eval"]
-    inputs: list[str]
-    device: str
-    libraries: dict[str, str]
-    revision: str | None = None

@@ -9,14 +9,12 @@ import torch
 from torch import Tensor
 
 from catalog.errors import InvalidInput
-from catalog.sources.example import materialize
+from catalog.sources.example import example_batch, materialize
 from catalog.sources.input_specs import Inputs, TensorSpec
 from catalog.tracer.weightless import Weightless
 
 # For models that take any resolution: the image's side, in merged patches.
 _GRID_SIDE = 4
-
-
 _TOKENS = 16
 _DECODER_TOKENS = 8
 _AUDIO_SAMPLES = 16000
@@ -27,7 +25,7 @@ _IMAGE_SIDE = 224
 def example_inputs(model: Any) -> Inputs:
     config = model.config
     formals = inspect.signature(model.forward).parameters
-    batch = 2 if model.training else 1
+    batch = example_batch(model)
     main = model.main_input_name
     wanted = [main] if isinstance(main, str) else list(main)
     wanted += [name for name, formal in formals.items() if formal.default is formal.empty]

@@ -30,10 +30,10 @@ def as_used(example: Example, request: TraceRequest, call: Call, train: bool) ->
     if example.fixed_mode == "train" and not train:
         return call._replace(assumptions={"mode": "train, in which it was exported"})
     model: Any = example.model
-    model = model.get_base_model() if hasattr(model, "peft_config") else model
     is_transformer = request.spec.traits.prefix == "hf:" and hasattr(model, "can_generate")
     if not is_transformer or request.method != "forward":
         return call
+    model = model.get_base_model() if hasattr(model, "get_base_model") else model  # PEFT's wrapper.
     call = call._replace(kwargs=dict(call.kwargs), assumptions=_options(model, request, train))
     if model.can_generate() and "input_ids" in call.kwargs and not request.inputs:
         call = _text_alone(call)

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from catalog.errors import InvalidInput, unknown
-from catalog.sources.example import Example
+from catalog.sources.example import Example, example_batch
 from catalog.sources.extras import import_extra
 from catalog.sources.input_specs import Inputs, TensorSpec
 from catalog.sources.request import TraceRequest
@@ -68,8 +68,7 @@ def _published_weights(name: str) -> Any:
 
 
 def _torchvision_inputs(model: nn.Module, name: str, task: str) -> Inputs:
-    # In training, batch norm refuses a single value per channel.
-    batch = 2 if model.training else 1
+    batch = example_batch(model)
     if task == "detection":
         images = [TensorSpec((3, *_DETECTION_SIZE))] * batch
         targets = [_detection_target(name) for _ in images]
@@ -118,6 +117,5 @@ def _timm_inputs(model: Any, arguments: dict[str, Any]) -> Inputs:
     channels, *size = model.pretrained_cfg.get("input_size", (3, 224, 224))
     size = arguments.get("img_size") or size
     height, width = (size, size) if isinstance(size, int) else size
-    # In training, batch norm refuses a single value per channel.
-    batch = 2 if model.training else 1
+    batch = example_batch(model)
     return Inputs((TensorSpec((batch, arguments.get("in_chans", channels), height, width)),), {})

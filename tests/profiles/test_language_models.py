@@ -70,6 +70,23 @@ def test_an_encoder_decoder_trains_on_targets_of_the_length(tmp_path):
     assert answer["peak_bytes"] == pytest.approx(real, rel=0.05)
 
 
+ADAPTED = """
+import peft, torch, transformers
+
+def build():
+    sizes = {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 1, "vocab_size": 32}
+    model = transformers.LlamaModel(transformers.LlamaConfig(intermediate_size=8, **sizes))
+    model.add_adapter(peft.LoraConfig(r=2, target_modules=["q_proj"]))
+    return model, torch.ones(1, 4, dtype=torch.long)
+"""
+
+
+def test_a_factorys_model_that_holds_its_own_adapter(tmp_path):
+    (tmp_path / "adapted.py").write_text(ADAPTED)
+    answer = plan(TraceRequest(source=f"{tmp_path}/adapted.py:build"), 2, 8, train=True)
+    assert answer["timeline"][-1]["parts"]["gradients"] == 2 * 2 * 16 * 4
+
+
 def test_weights_are_as_large_as_their_quantization_config_says():
     wide = {"hidden_size": 256, "intermediate_size": 512, "head_dim": 64, "dtype": "float16"}
     gptq = {"quantization_config": {"quant_method": "gptq", "bits": 4, "group_size": 128}}

@@ -82,9 +82,13 @@ def net(tmp_path_factory):
     return model, exported(path, model, (IMAGE,), {"gain": 3}, dynamic_shapes=shapes)
 
 
-def test_it_has_the_eager_models_modules_edges_and_flops(net):
-    model, path = net
-    eager, graph = catalog.trace(model, IMAGE, {"gain": 3}), traced(path)
+@pytest.fixture(scope="module")
+def graph(net):
+    return traced(net[1])
+
+
+def test_it_has_the_eager_models_modules_edges_and_flops(net, graph):
+    eager = catalog.trace(net[0], IMAGE, {"gain": 3})
 
     def facts(graph):
         ran = (module for module in graph.modules if module.calls)
@@ -107,10 +111,10 @@ def test_it_computes_what_the_model_does(net):
         torch.testing.assert_close(rebuilt(*args, **kwargs), model(IMAGE, gain=3))
 
 
-def test_settings_are_the_originals(net):
-    model, path = net
+def test_settings_are_the_originals(net, graph):
+    model, _ = net
     eager = {module.path: module.settings for module in catalog.trace(model, IMAGE).modules}
-    found = {module.path: module.settings for module in traced(path).modules}
+    found = {module.path: module.settings for module in graph.modules}
     for name, settings in found.items():
         assert settings.items() <= eager[name].items()
     assert {"kernel_size", "dilation", "groups", "bias"} <= found["blocks.0.conv"].keys()
@@ -118,10 +122,10 @@ def test_settings_are_the_originals(net):
     assert (found["blocks.1.norm"]["eps"], found["drop"]["p"]) == (1e-3, 0.25)
 
 
-def test_other_inputs_must_be_ones_that_it_was_exported_for(net):
+def test_other_inputs_must_be_ones_that_it_was_exported_for(net, graph):
     _, path = net
     larger = traced(path, inputs=["4x3x8x8", "gain:=3"])
-    assert larger.modules[0].flops == 2 * traced(path).modules[0].flops
+    assert larger.modules[0].flops == 2 * graph.modules[0].flops
     for inputs, message in [
         (["9x3x8x8", "gain:=3"], r"image=\(\d to 8\)x3x8x8"),
         (["2x3x16x16", "gain:=3"], "x3x8x8"),
@@ -133,8 +137,8 @@ def test_other_inputs_must_be_ones_that_it_was_exported_for(net):
         traced(path, mode="train")
 
 
-def test_it_can_be_traced_without_weights(net):
-    assert traced(net[1], "meta").fingerprint == traced(net[1]).fingerprint
+def test_it_can_be_traced_without_weights(net, graph):
+    assert traced(net[1], "meta").fingerprint == graph.fingerprint
 
 
 @fails_before("torch", "2.7", "a program cannot be saved without its example")
@@ -182,6 +186,7 @@ def test_what_export_removed_is_said(tmp_path):
     assert "" in spots  # The branch was chosen by a value.
 
 
+@pytest.mark.slow
 def test_a_transformers_model_needs_no_transformers(tmp_path):
     sizes = {"hidden_size": 8, "num_attention_heads": 2, "intermediate_size": 8, "vocab_size": 9}
     model = transformers.BertModel(transformers.BertConfig(num_hidden_layers=1, **sizes)).eval()

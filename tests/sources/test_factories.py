@@ -78,7 +78,7 @@ def test_what_a_factory_may_be_and_return(source, inputs):
     graph, facts = traced(source, inputs=inputs)
     assert graph.edges() == {("a", "b")}
     assert facts.inputs[0].endswith("3x4:float32")
-    assert (facts.mode, facts.device) == ("train", "cpu")
+    assert (graph.document.mode, facts.device) == ("train", "cpu")
     assert facts.libraries["torch"] == torch.__version__
 
 
@@ -92,8 +92,16 @@ def test_arguments_mode_method_and_nested_inputs():
     )
     assert [(op.name, op.module) for op in graph.ops] == [("add", ""), ("linear", "a")]
     assert [t.shape for t in graph.tensors if t.role == "output"] == [[2, 7]]
-    assert facts.mode == "eval"
+    assert graph.document.mode == "eval"
     assert facts.inputs == ['{"views": ["2x4:float32", "2x4:float32"]}']
+
+
+def test_a_file_that_blocks_an_import(folder):
+    write(folder, {"picky.py": "import sys; sys.modules['no_kernels'] = None\nfrom net import *"})
+    try:
+        assert traced("picky.py:build").graph.edges() == {("a", "b")}
+    finally:
+        del sys.modules["no_kernels"]
 
 
 def test_an_input_without_a_dtype_gets_the_one_the_model_needs():

@@ -158,7 +158,10 @@ def test_mxfp4_is_for_the_experts(tmp_path):
 
 
 @pytest.mark.parametrize("device", ["cpu", "meta"])
-def test_a_profile_counts_the_packed_bytes(dense, device):
+def test_a_profile_counts_the_packed_bytes(dense, device, monkeypatch):
+    monkeypatch.setenv("CATALOG_PROFILE_LENGTH", "32")
+    monkeypatch.setenv("CATALOG_PROFILE_BATCH", "4")
+    monkeypatch.setenv("CATALOG_PROFILE_RUNS", "3")
     asked = request(dense, arguments={"quantization_config": GPTQ}, profile=True)
     weights = profile_source(asked, device)[0].memory(train=False)["peak"]["parts"]["weights"]
     assert weights == pytest.approx(built_bytes(asked), rel=0.05)

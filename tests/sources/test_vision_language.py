@@ -6,7 +6,6 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_
 
 from catalog.sources.build import trace_source
 from catalog.sources.request import TraceRequest
-from tests.versions import fails_before
 
 SIZES = {
     "hidden_size": 16,
@@ -50,9 +49,8 @@ FAMILIES = {
         {"num_global_layers": 1, "intermediate_layers_indices": [0], "vision_output_dim": 32},
     ),
 }
-NEWER = {"gemma4", "lfm2_vl", "llama4", "qwen3_vl"}
-NEEDS_5 = fails_before("transformers", "5", "lacks the family, or calls its tower differently")
-CASES = [pytest.param(family, marks=[NEEDS_5] if family in NEWER else []) for family in FAMILIES]
+QUICK = ("llava_next", "qwen2_vl")
+CASES = [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in FAMILIES]
 
 
 @pytest.mark.parametrize("device", ["cpu", "meta"])

@@ -16,7 +16,6 @@ import catalog
 from catalog.errors import TraceError
 from catalog.tracer.weightless import Weightless
 from tests import cases
-from tests.versions import fails_before
 
 LANGUAGE_MODELS = {
     "llama": {"num_key_value_heads": 2, "intermediate_size": 16},
@@ -220,10 +219,16 @@ def test_building_keeps_ties_and_known_buffers():
 
 @pytest.mark.filterwarnings("ignore:`past_key_values` is deprecated")
 @pytest.mark.parametrize("kind", LANGUAGE_MODELS)
-@pytest.mark.parametrize("extra", ["nothing", "full mask", "padding mask", "cache"])
-def test_language_models(kind, extra, request):
-    if kind == "mixtral":
-        request.applymarker(fails_before("transformers", "5", "its router needs weights"))
+@pytest.mark.parametrize(
+    "extra",
+    [
+        pytest.param("nothing", marks=pytest.mark.slow),
+        pytest.param("full mask", marks=pytest.mark.slow),
+        "padding mask",
+        "cache",
+    ],
+)
+def test_language_models(kind, extra):
     sizes = {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 2, "vocab_size": 32}
     config = transformers.AutoConfig.for_model(kind, **sizes, **LANGUAGE_MODELS[kind])
     ids = torch.arange(3, 9).view(1, 6)
@@ -244,6 +249,7 @@ def test_language_models(kind, extra, request):
     assert weightless.blind_spots == real.blind_spots == []
 
 
+@pytest.mark.slow
 def test_a_70b_llama_takes_under_one_and_a_half_gigabytes(tmp_path):
     config = {
         "model_type": "llama",

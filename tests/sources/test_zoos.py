@@ -13,6 +13,15 @@ from catalog.sources.build import prepared, trace_source, weight_bytes
 from catalog.sources.request import TraceRequest
 
 SMALL = {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 1}
+# One layer in each stack, for the models that have no `num_hidden_layers` or need more than that.
+SHALLOW = {
+    "bart": {"encoder_layers": 1, "decoder_layers": 1},
+    "whisper": {"encoder_layers": 1, "decoder_layers": 1},
+    "t5": {"num_layers": 1},
+    "segformer": {"depths": [1, 1, 1, 1]},
+    "clip": {"text_config": SMALL, "vision_config": SMALL},
+    "videomae": SMALL,  # It computes its table of positions in Python.
+}
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +44,7 @@ def saved(folder, model_type, architecture=None, **fields):
 def test_resnet18_is_the_same_with_and_without_weights():
     real, facts = traced("torchvision:resnet18", "cpu")
     assert len(real.edges()) == 67
-    assert (facts.mode, facts.inputs) == ("eval", ["1x3x224x224:float32"])
+    assert (real.document.mode, facts.inputs) == ("eval", ["1x3x224x224:float32"])
     assert {"torch", "torchvision"} <= facts.libraries.keys()
     assert traced("torchvision:resnet18", "cpu").graph.id == real.id
     assert traced("torchvision:resnet18").graph.fingerprint == real.fingerprint
@@ -54,10 +63,10 @@ def test_quickly_made_weights_have_the_usual_scale():
         ("torchvision:inception_v3", {"mode": "train"}, ["2x3x299x299"]),
         ("torchvision:lraspp_mobilenet_v3_large", {}, ["1x3x520x520"]),
         ("torchvision:r3d_18", {}, ["1x3x16x112x112"]),
-        ("torchvision:raft_small", {}, ["1x3x368x496"] * 2),
+        pytest.param("torchvision:raft_small", {}, ["1x3x368x496"] * 2, marks=pytest.mark.slow),
         ("torchvision:resnet18", {"inputs": ["64x3x7x7"]}, ["64x3x7x7"]),
         ("timm:resnet18.a1_in1k", {"arguments": {"in_chans": 1}}, ["1x1x224x224"]),
-        ("timm:vit_tiny_patch16_224", {"arguments": {"img_size": 32}}, ["1x3x32x32"]),
+        ("timm:vit_tiny_patch16_224", {"arguments": {"img_size": 32, "depth": 1}}, ["1x3x32x32"]),
     ],
 )
 def test_vision_inputs(source, fields, inputs):
@@ -91,7 +100,8 @@ def test_detection(mode):
     ],
 )
 def test_transformers_inputs(tmp_path, model_type, architecture, inputs):
-    graph, facts = traced(saved(tmp_path, model_type, architecture))
+    fields = SHALLOW.get(model_type, {"num_hidden_layers": 1})
+    graph, facts = traced(saved(tmp_path, model_type, architecture, **fields))
     names = [text.partition("=")[0] for text in facts.inputs if text != "use_cache:=false"]
     assert names == inputs.split()
     assert graph.edges() and not graph.blind_spots

@@ -1,6 +1,7 @@
 """The memory of a step at any size that its profile's ladder can answer for."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -108,7 +109,7 @@ class Step:
             name for name in get_args(Dimension) if len({getattr(size, name) for size in ends}) > 1
         ]
 
-    def at(self, batch: int | None, length: int | None) -> "Usage":
+    def at(self, batch: int | None, length: int | None) -> "Timeline":
         check_question(batch, length)
         for name, value in (("batch", batch), ("length", length)):
             if value is not None and getattr(self.ran, name) is None:
@@ -118,13 +119,13 @@ class Step:
         for span in spans:
             if _within(span.low, size) and _reaches(span, size):
                 basis: Basis = "measured" if size in self.figures.rungs else "interpolated"
-                return self._usage(span, size, size, basis)
+                return self._timeline(span, size, size, basis)
         for span in spans:
             if _within(span.low, size) and self._goes_on(span, size):
-                return self._usage(span, size, size, "extrapolated")
+                return self._timeline(span, size, size, "extrapolated")
         return self._upper_bound(size)
 
-    def _upper_bound(self, size: Size) -> "Usage":
+    def _upper_bound(self, size: Size) -> "Timeline":
         """Take the next rung, or the span below as if it went on, whichever is more.
 
         A model that takes to chunks past length 1,500 needs less at 2,048 than at 1,400.
@@ -146,14 +147,14 @@ class Step:
         if below:
             nearest = max(below, key=lambda span: _tokens(_clamped(size, span.high)))
             bounds.append((nearest, size))
-        usages = (self._usage(span, at, size, "upper_bound") for span, at in bounds)
-        return max(usages, key=lambda usage: usage.peak_bytes)
+        timelines = (self._timeline(span, at, size, "upper_bound") for span, at in bounds)
+        return max(timelines, key=lambda timeline: timeline.peak_bytes)
 
     def _goes_on(self, span: Span, size: Size) -> bool:
         is_long_enough = (size.length or 0) <= (span.high.length or 0)
         return span.is_open and is_long_enough and self._structure.axes.is_linear_in_batch()
 
-    def _usage(self, span: Span, at: Size, asked: Size, basis: Basis) -> "Usage":
+    def _timeline(self, span: Span, at: Size, asked: Size, basis: Basis) -> "Timeline":
         allocations = self.figures.timelines[span.timeline]
         terms = [(at.batch or 0) ** b * (at.length or 0) ** n for b, n in POWERS]
         values = [
@@ -166,7 +167,7 @@ class Step:
             sharding.rewrite(allocations, sizes)
             allocations, sizes = sharding.allocations, sharding.sizes
         basis = "upper_bound" if self.figures.is_upper_bound else basis
-        return Usage(allocations, sizes, asked, self._update or None, basis)
+        return Timeline(allocations, sizes, asked, self._update or None, basis)
 
     def max_batch(self, limit: int, length: int | None) -> int:
         """Return the largest batch that is known to fit, or 0."""
@@ -186,11 +187,7 @@ class Step:
         low = 1
         while fits(2 * low):
             low *= 2
-        high = 2 * low
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (middle, high) if fits(middle) else (low, middle)
-        return low
+        return low + bisect_left(range(low + 1, 2 * low), True, key=lambda batch: not fits(batch))
 
     def knows(self, batch: int, length: int | None) -> bool:
         try:
@@ -202,16 +199,15 @@ class Step:
     def holds(self) -> str:
         """Say which sizes ran, and why no larger one did."""
         rungs, reason = self.figures.rungs, self.figures.reason
+        ending = f": {reason}." if reason else "."
         if not self.scales:
-            text = f"This profile holds only for {self.ran}, which ran"
-            return f"{text}: {reason}." if reason else f"{text}."
+            return f"This profile holds only for {self.ran}, which ran{ending}"
         reach = [
             f"{'up to' if name in self.scales else 'only for'} {name} {max(values):,}"
             for name in get_args(Dimension)
             if (values := [value for size in rungs if (value := getattr(size, name))])
         ]
-        text = f"This profile ran {len(rungs)} sizes, {' and '.join(reach)}"
-        return f"{text}: {reason}." if reason else f"{text}."
+        return f"This profile ran {len(rungs)} sizes, {' and '.join(reach)}{ending}"
 
 
 def _larger(a: int | None, b: int | None) -> int | None:
@@ -235,7 +231,7 @@ def _reaches(span: Span, size: Size) -> bool:
 
 
 @dataclass
-class Usage:
+class Timeline:
     """A step at one size. Its moments are its allocations, and then the optimizer's update."""
 
     allocations: Sequence[Allocation]

@@ -37,7 +37,7 @@ from catalog.graph.profiles.document import (
     Time,
     Timing,
 )
-from catalog.graph.profiles.memory import NotMeasured, Step, Usage, parse_bytes, reserve_bytes
+from catalog.graph.profiles.memory import NotMeasured, Step, Timeline, parse_bytes, reserve_bytes
 from catalog.graph.render.view import view
 
 Measure = Literal["seconds", "backward_seconds", "saved_bytes"]
@@ -198,15 +198,21 @@ class Profile:
         from catalog.settings.sources import ProfileSettings
 
         step = self._step(train, optimizer, gpus)
-        usage = step.at(batch, length)
-        points = usage.points(self.graph.document, ProfileSettings.load().profile_timeline_points)
-        saved = Totals(self.graph.structure, usage.saved()).modules
+        timeline = step.at(batch, length)
+        points = timeline.points(
+            self.graph.document, ProfileSettings.load().profile_timeline_points
+        )
+        saved = Totals(self.graph.structure, timeline.saved()).modules
         fit: Fit | None = None
         reserve, advice, notes = 0, [], list(self.document.notes)
         if fits is not None:
             limit = parse_bytes(fits)
             reserve = self.reserve_bytes(limit)
-            fit = {"bytes": limit, "fits": usage.peak_bytes + reserve <= limit, "max_batch": None}
+            fit = {
+                "bytes": limit,
+                "fits": timeline.peak_bytes + reserve <= limit,
+                "max_batch": None,
+            }
             with suppress(NotMeasured):
                 fit["max_batch"] = step.max_batch(limit - reserve, length)
             if fit["max_batch"] and not step.knows(fit["max_batch"] + 1, length):
@@ -214,18 +220,18 @@ class Profile:
                     f"Batches over {fit['max_batch']:,} were not measured, and may fit too."
                 )
             if not fit["fits"]:
-                advice = self._advice(step, usage, limit - reserve)
-        is_own_size = usage.size == step.ran
+                advice = self._advice(step, timeline, limit - reserve)
+        is_own_size = timeline.size == step.ran
         return {
             "device": self.device,
             "train": train,
             "optimizer": step.optimizer,
             "gpus": step.gpus,
-            "batch": usage.size.batch,
-            "length": usage.size.length,
-            "peak_bytes": usage.peak_bytes,
+            "batch": timeline.size.batch,
+            "length": timeline.size.length,
+            "peak_bytes": timeline.peak_bytes,
             "peak": max(points, key=lambda point: point["bytes"]),
-            "basis": usage.basis,
+            "basis": timeline.basis,
             "scaled": not is_own_size,
             "scales": step.scales,
             "measured_sizes": [{"batch": s.batch, "length": s.length} for s in step.figures.rungs],
@@ -254,11 +260,8 @@ class Profile:
     ) -> int:
         """Return the bytes that a module's ops make and that are kept for the backward pass."""
         path = self.graph.structure.module(module).path
-        saved = self._saved if batch is None and length is None else None
-        if saved is None:
-            usage = self._step(True, None).at(batch, length)
-            saved = Totals(self.graph.structure, usage.saved())
-        return int(saved.modules[path])
+        at_example = self._saved if batch is None and length is None else None
+        return int((at_example or self._saved_at(batch, length)).modules[path])
 
     def summary(self) -> ProfileSummary:
         """Return the totals at the example's size."""
@@ -392,13 +395,13 @@ class Profile:
         if not self.document.training.spans:
             note = f"Only weights count, as no training step ran: {self.document.training.reason}."
             return Costs([0] * len(self.graph.ops), weights, note=note)
-        usage = self._step(True, None, 1).at(batch or example.batch, length or example.length)
-        is_bound = usage.basis == "upper_bound"
+        timeline = self._step(True, None, 1).at(batch or example.batch, length or example.length)
+        is_bound = timeline.basis == "upper_bound"
         return Costs(
-            Totals(structure, usage.saved()).spread_over_ops(),
+            Totals(structure, timeline.saved()).spread_over_ops(),
             weights,
-            usage.size.batch,
-            usage.size.length,
+            timeline.size.batch,
+            timeline.size.length,
             "This size was not measured, so each cost is an upper bound." if is_bound else None,
         )
 
@@ -423,9 +426,9 @@ class Profile:
             found["sharding"] = f"fully_shard by block over {step.gpus} GPUs, each with this batch"
         return found
 
-    def _advice(self, step: Step, usage: Usage, room: int) -> list[Advice]:
+    def _advice(self, step: Step, timeline: Timeline, room: int) -> list[Advice]:
         """Try each thriftier optimizer, and the fewest GPUs that would do."""
-        batch, length = usage.size.batch, usage.size.length
+        batch, length = timeline.size.batch, timeline.size.length
         found: list[Advice] = []
         thriftier: dict[Optimizer | None, list[Optimizer]] = {
             "adamw": ["adamw_fused", "adamw_8bit"],
@@ -473,10 +476,12 @@ class Profile:
         """At the example's size. None where no training step is known for that."""
         example = self.document.example
         try:
-            usage = self._step(True, None).at(example.batch, example.length)
+            return self._saved_at(example.batch, example.length)
         except InvalidInput:
             return None
-        return Totals(self.graph.structure, usage.saved())
+
+    def _saved_at(self, batch: int | None, length: int | None) -> Totals:
+        return Totals(self.graph.structure, self._step(True, None).at(batch, length).saved())
 
 
 def costs_of_view(

@@ -4,9 +4,9 @@
 """
 
 import inspect
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from functools import partial
+from itertools import groupby, repeat
 from types import FunctionType
 from typing import Any
 
@@ -18,7 +18,7 @@ from torch.fx.node import map_aggregate
 from torch.utils._pytree import tree_leaves
 
 from catalog.errors import InvalidInput
-from catalog.sources.exported.program import Frame, Program, flatten, unflatten
+from catalog.sources.exported.program import Frame, Program, Stack, flatten, unflatten
 from catalog.tracer.recorder import current
 
 # Op N seems to the tracer to be on line N + 1 of this file, which `annotation` then looks up.
@@ -32,14 +32,6 @@ _CHECKS = {
 }
 
 
-@dataclass
-class _Call:
-    """The consecutive nodes that one call of a module ran."""
-
-    frame: Frame
-    nodes: list[fx.Node] = field(default_factory=list)
-
-
 class Interpreter:
     def __init__(self, program: Program, root: nn.Module) -> None:
         self._program = program
@@ -47,9 +39,12 @@ class Interpreter:
         self._modules = dict(root.named_modules())
         self._lines = {node: line for line, node in enumerate(program.nodes, 1)}
         self._values: dict[fx.Node, Any] = {}
+        self._stacks: dict[fx.Node, Stack] = {}
         self._last_uses = _last_uses(program)
         self._device = torch.device("cpu")
         self._next_body: Callable[..., Any] = tuple
+        args, self._keywords = unflatten(program.exported.call_spec.in_spec, repeat(None))
+        self._signature = _signature(program, len(args), list(self._keywords))
 
     def install(self) -> None:
         """Give every module its `forward`."""
@@ -60,28 +55,14 @@ class Interpreter:
         def run_call(*inputs: Any) -> Any:
             return self._next_body(*inputs)
 
-        run_root.__signature__ = self._signature()  # type: ignore[attr-defined]
+        run_root.__signature__ = self._signature  # type: ignore[attr-defined]
         for module in self._modules.values():
             module.forward = run_root if module is self._root else run_call
 
-    def _signature(self) -> inspect.Signature:
-        """The names of the original arguments, by which inputs are labelled."""
-        args, kwargs = self._empty_inputs()
-        saved = getattr(self._program.signature, "forward_arg_names", None) or []
-        names = [name for name in saved if name not in kwargs][: len(args)]
-        names += [f"args_{position}" for position in range(len(names), len(args))]
-        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        return inspect.Signature([inspect.Parameter(name, kind) for name in (*names, *kwargs)])
-
-    def _empty_inputs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        empty = iter([None] * len(self._program.user_inputs))
-        args, kwargs = unflatten(self._program.exported.call_spec.in_spec, empty)
-        return args, kwargs
-
     def _run_root(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         program, exported = self._program, self._program.exported
-        given = list(self._signature().bind(*args, **kwargs).arguments.items())
-        positional = len(self._empty_inputs()[0])
+        given = list(self._signature.bind(*args, **kwargs).arguments.items())
+        positional = len(given) - len(self._keywords)
         nested = (tuple(value for _, value in given[:positional]), dict(given[positional:]))
         try:
             inputs = flatten(exported.call_spec.in_spec, nested)
@@ -121,64 +102,48 @@ class Interpreter:
         for node in graph.find_nodes(op="get_attr"):
             self._values[node] = getattr(module, str(node.target))
         nodes = [n for n in graph.nodes if n.op == "call_function" and n.target not in _CHECKS]
+        self._stacks |= self._program.stacks_of(nodes)
         self._run_nodes(nodes, depth)
         return self._resolve(graph.find_nodes(op="output")[0].args[0])
 
     def _run_nodes(self, nodes: list[fx.Node], depth: int) -> None:
         """Run nodes that are all inside the same `depth` module calls."""
-        for step in self._group(nodes, depth):
-            if isinstance(step, _Call):
-                self._run_call(step, depth + 1)
-            else:
-                self._values[step] = self._run_op(step, depth)
-                if current.recorder is None:
-                    for node in self._last_uses.get(step, ()):
-                        self._values.pop(node, None)
 
-    def _group(self, nodes: list[fx.Node], depth: int) -> Iterator[fx.Node | _Call]:
-        call: _Call | None = None
-        # Nodes with no stack of their own, which go with the next node that has one.
-        loose: list[fx.Node] = []
-        for node in nodes:
-            stack = self._program.stacks[node]
-            if stack is None:
-                loose.append(node)
+        def frame_of(node: fx.Node) -> Frame | None:
+            stack = self._stacks[node]
+            return stack[depth] if len(stack) > depth else None
+
+        for frame, group in groupby(nodes, frame_of):
+            if frame:
+                self._run_call(self._modules[frame.path], list(group), depth + 1)
                 continue
-            frame = stack[depth] if len(stack) > depth else None
-            if call and call.frame == frame:
-                call.nodes += [*loose, node]
-            else:
-                if call:
-                    yield call
-                yield from loose
-                call = _Call(frame, [node]) if frame else None
-                if call is None:
-                    yield node
-            loose = []
-        if call:
-            yield call
-        yield from loose
+            for node in group:
+                self._values[node] = self._run_op(node, depth)
+                if current.recorder is None:
+                    for finished in self._last_uses.get(node, ()):
+                        self._values.pop(finished, None)
 
-    def _run_call(self, call: _Call, depth: int) -> None:
+    def _run_call(self, module: nn.Module, nodes: list[fx.Node], depth: int) -> None:
+        """Call `module`, with a body that runs `nodes`."""
         if current.recorder is None:
             # Only a trace needs a call's inputs and results. Holding them would add to a profile.
-            self._next_body = partial(self._run_nodes, call.nodes, depth)
-            self._modules[call.frame.path]()
+            self._next_body = partial(self._run_nodes, nodes, depth)
+            module()
             return
-        inside = set(call.nodes)
-        read = dict.fromkeys(n for node in call.nodes for n in node.all_input_nodes)
+        inside = set(nodes)
+        read = dict.fromkeys(n for node in nodes for n in node.all_input_nodes)
         inputs = [n for n in read if n not in inside and self._is_activation(n)]
         outputs = [
             node
-            for node in call.nodes
+            for node in nodes
             if any(user not in inside and user.target not in _CHECKS for user in node.users)
         ]
         # A result that nothing uses is still the layer's result.
-        outputs = outputs or call.nodes[-1:]
+        outputs = outputs or nodes[-1:]
         unneeded = inside.difference(outputs)
 
         def body(*_: Any) -> Any:
-            self._run_nodes(call.nodes, depth)
+            self._run_nodes(nodes, depth)
             # Where an op such as `to` returned its input as it was, export has the input's later
             # readers read that op. They do not read this layer.
             given = {id(self._values[node]) for node in read if node not in inside}
@@ -187,7 +152,7 @@ class Interpreter:
             return results[0] if len(results) == 1 else results
 
         self._next_body = body
-        results = self._modules[call.frame.path](*(self._values[node] for node in inputs))
+        results = module(*(self._values[node] for node in inputs))
         self._values.update(zip(outputs, [results] if len(outputs) == 1 else results, strict=True))
         for node in unneeded:
             self._values.pop(node, None)
@@ -223,6 +188,15 @@ class Interpreter:
             return self._device if isinstance(argument, torch.device) else argument
 
         return map_aggregate(arguments, value_of)
+
+
+def _signature(program: Program, positional: int, keywords: list[str]) -> inspect.Signature:
+    """The names of the original arguments, by which inputs are labelled."""
+    saved = getattr(program.signature, "forward_arg_names", None) or []
+    names = [name for name in saved if name not in keywords][:positional]
+    names += [f"args_{position}" for position in range(len(names), positional)]
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    return inspect.Signature([inspect.Parameter(name, kind) for name in (*names, *keywords)])
 
 
 def _last_uses(program: Program) -> dict[fx.Node, list[fx.Node]]:

@@ -1,6 +1,7 @@
 """What an exported program says about the model that it was made from."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch
@@ -28,6 +29,9 @@ class Frame(NamedTuple):
     path: str
 
 
+Stack = tuple[Frame, ...]
+
+
 class Program:
     def __init__(self, exported: ExportedProgram) -> None:
         self.exported = exported
@@ -42,10 +46,10 @@ class Program:
                 "The program has lost its modules' names, as a strict export of a bare Sequential "
                 "does in torch 2.6. Export it again with strict=False."
             )
-        self.stacks = {node: _frames(node) for node in self.nodes}
+        self._stacks = {node: _frames(node) for node in self.nodes}
         # The ops that each module ran itself.
         self.own_nodes: dict[str, list[fx.Node]] = {}
-        for node, stack in self.stacks.items():
+        for node, stack in self._stacks.items():
             if stack is not None:
                 self.own_nodes.setdefault(stack[-1].path if stack else "", []).append(node)
         self.mode = _mode(self.nodes)
@@ -56,6 +60,19 @@ class Program:
         self.user_inputs = [
             node for node, spec in self.placeholders.items() if spec.kind == InputKind.USER_INPUT
         ]
+
+    def stacks_of(self, nodes: list[fx.Node]) -> dict[fx.Node, Stack]:
+        """Return the module calls that each of a graph's nodes runs in.
+
+        A node with none of its own gets those that its neighbours share. Between an op of
+        `block.conv` and one of `block.norm`, the reading of a size runs in `block`.
+        """
+        stacks = {node: self._stacks[node] or () for node in nodes}
+        placed = [at for at, node in enumerate(nodes) if self._stacks[node] is not None]
+        for before, after in pairwise(placed):
+            for node in nodes[before + 1 : after]:
+                stacks[node] = _shared(stacks[nodes[before]], stacks[nodes[after]])
+        return stacks
 
     def example_inputs(self) -> Inputs:
         """Those that it was exported with or, if they were left out, ones of their shapes."""
@@ -165,7 +182,7 @@ def _stack(node: fx.Node) -> dict[str, tuple[str, str]]:
     return {key: entry for key, entry in stack.items() if "." in entry[1]}
 
 
-def _frames(node: fx.Node) -> tuple[Frame, ...] | None:
+def _frames(node: fx.Node) -> Stack | None:
     """The calls below the root that a node ran in. None if it may as well run in any."""
     stack = _stack(node)
     value = node.meta.get("val")
@@ -175,10 +192,16 @@ def _frames(node: fx.Node) -> tuple[Frame, ...] | None:
     frames = tuple(Frame(key, path) for key, (path, _) in stack.items() if path)
     frames = tuple(frame for frame in frames if not is_parametrization(frame.path))
     for inner in (n for body in subgraphs(node) for n in _all_nodes(body)):
-        other = _frames(inner)
-        while other is not None and other[: len(frames)] != frames:
-            frames = frames[:-1]
+        if (other := _frames(inner)) is not None:
+            frames = _shared(frames, other)
     return frames
+
+
+def _shared(a: Stack, b: Stack) -> Stack:
+    """Return the outer calls that two stacks have in common."""
+    while a != b[: len(a)]:
+        a = a[:-1]
+    return a
 
 
 def _mode(nodes: list[fx.Node]) -> Mode | None:

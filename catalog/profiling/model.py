@@ -1,6 +1,5 @@
 """The model to profile, and how one pass of it is run."""
 
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -15,12 +14,13 @@ from catalog.graph.document import Document
 from catalog.profiling.allocations import OpTable, op_table
 from catalog.profiling.inputs import Arguments, ExampleInputs
 from catalog.profiling.stand_ins import StandIns
+from catalog.tracer._torch import is_compiler_loaded
 from catalog.tracer.containers import labelled_tensors
 from catalog.tracer.restore.modules import is_fully_sharded
 
 
 @dataclass
-class Subject:
+class ProfiledModel:
     model: nn.Module
     function: Callable[..., Any]
     # As they were traced.
@@ -136,7 +136,7 @@ def _leaves(loss: Tensor) -> list[Tensor]:
 def eagerly() -> Iterator[None]:
     """Run compiled and scripted code op by op, as the graph has it."""
     with ExitStack() as stack:
-        if "torch._dynamo" in sys.modules:
+        if is_compiler_loaded():
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         stack.enter_context(torch.jit.optimized_execution(False))
         yield
