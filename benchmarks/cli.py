@@ -1,4 +1,4 @@
-"""`catalog feeders` as a whole process, against a Python that only imports httpx and typer.
+"""`catalog feeders` as a whole process, against a Python that only imports httpx and click.
 
 The two take turns, so that a change in the machine's load falls on both. Each figure is the median
 wall time, from start to exit.
@@ -29,7 +29,7 @@ def seconds(command: list[str], environ: dict[str, str], expected: str = "") -> 
 def main() -> None:
     script = Path(sys.executable).with_name("catalog")
     question = [str(script), "feeders", "resnet18", "layer2.1.bn1"]
-    imports = [sys.executable, "-c", "import httpx, typer"]
+    imports = [sys.executable, "-c", "import httpx, click"]
     with (
         tempfile.TemporaryDirectory() as scratch,
         private_stack(Path(scratch, "home"), CATALOG_STACK_ROLES="api") as stack,
@@ -45,7 +45,7 @@ def main() -> None:
     ours, bare = (statistics.median(times) for times in zip(*rounds[WARM_UP:], strict=True))
     print("| Work | Target | Measured |\n|---|---|---|")
     print(
-        '| `catalog feeders` as a whole process | Within 1.5× of `python -c "import httpx, typer"` '
+        '| `catalog feeders` as a whole process | Within 1.5× of `python -c "import httpx, click"` '
         f"| {ours / bare:.2f}× ({ours * 1000:.0f} ms against {bare * 1000:.0f} ms) |"
     )
 

@@ -11,7 +11,7 @@ from catalog.client.models import (
     Model,
     check_stored,
     find_profile,
-    is_saved,
+    is_stored,
     local_graph,
     local_profile,
     model_route,
@@ -44,6 +44,7 @@ __all__ = ["Client"]
 
 Parameters = Mapping[str, Any] | None
 Time = str | date | None
+_CHANNELS_A_REQUEST = 400
 
 
 class Client:
@@ -92,11 +93,9 @@ class Client:
         own = {"name": name, "device": device, "queue": queue, "idempotency_key": idempotency_key}
         text = as_source(source)
         accepted = submit_source(self._connection, text, own | dict(options), tell, Path())
-        return (
-            wait_for_submission(self._connection, accepted, text, timeout, tell)
-            if wait
-            else accepted
-        )
+        if not wait:
+            return accepted
+        return wait_for_submission(self._connection, accepted, text, timeout, tell)
 
     def publish(
         self,
@@ -136,17 +135,13 @@ class Client:
         `version`, `job`, `status`, `error` and `blind_spots`. `defaults` are options for entries
         that do not give their own.
         """
-        from catalog.client.manifest import submit_entries
+        from catalog.client.manifest import Batch
 
-        return submit_entries(
-            self._connection,
-            Path(path),
-            defaults,
-            idempotency_key,
-            progress or silent,
-            wait=wait,
-            timeout=timeout,
-        )
+        batch = Batch(self._connection, Path(path), progress or silent)
+        batch.submit(defaults, idempotency_key)
+        if wait:
+            batch.wait(timeout)
+        return batch.summary()
 
     def publish_manifest(
         self,
@@ -157,11 +152,11 @@ class Client:
         **defaults: Any,
     ) -> Body:
         """Trace every model of a YAML manifest here, each factory in its own process."""
-        from catalog.client.manifest import publish_entries
+        from catalog.client.manifest import Batch
 
-        return publish_entries(
-            self._connection, Path(path), defaults, idempotency_key, progress or silent
-        )
+        batch = Batch(self._connection, Path(path), progress or silent)
+        batch.publish(defaults, idempotency_key)
+        return batch.summary()
 
     def import_mlflow(
         self,
@@ -249,16 +244,19 @@ class Client:
         if is_measured and (profile := local_profile(model)):
             return profile.costliest(arguments["by"], limit)
         if graph := local_graph(model):
-            return _body(graph.ask(question, limit=limit, **arguments))
+            return cast(Body, graph.ask(question, limit=limit, **arguments))
         route = ["ops", str(arguments.pop("index"))] if question == "op" else [question]
         query = {"of" if name == "layer" else name: value for name, value in arguments.items()}
         body = self._connection.get(version_route(model, *route), limit=limit, **query)
         if not body.get("next") or len(body["items"]) == limit:
             return body
-        # `latest` or an alias may move between two pages, which would mix two graphs.
-        version = self._connection.get(version_route(model))
-        path = version_route(f"{version['model']}:{version['number']}", *route)
+        path = version_route(self._numbered(model), *route)
         return self._connection.pages(path, limit=limit, **query)
+
+    def _numbered(self, model: Model) -> str:
+        """`latest` or an alias may move between two requests, which would mix two graphs."""
+        version = self._connection.get(version_route(model))
+        return f"{version['model']}:{version['number']}"
 
     def feeders(
         self,
@@ -358,9 +356,12 @@ class Client:
         """Each slice of a parameter or buffer that must go with these output channels."""
         # A URL holds some hundreds of channels, and the slices of more are the union of theirs.
         chosen, model = list(channels), local_graph(model) or model
+        if len(chosen) > _CHANNELS_A_REQUEST and is_stored(model):
+            model = self._numbered(model)
         merged: dict[tuple[str, int], set[int]] = {}
-        for start in range(0, len(chosen) or 1, 400):
-            body = self._ask(model, "coupled", layer=layer, channels=chosen[start : start + 400])
+        for start in range(0, len(chosen) or 1, _CHANNELS_A_REQUEST):
+            part = chosen[start : start + _CHANNELS_A_REQUEST]
+            body = self._ask(model, "coupled", layer=layer, channels=part)
             if body["fixed"]:
                 return body
             for item in body["items"]:
@@ -408,7 +409,7 @@ class Client:
             from catalog.graph.profiles.comparison import diff_with_profiles
 
             graphs = first or self.graph(a), second or self.graph(b)
-            return _body(diff_with_profiles(graphs, self._profiles_of(a, b), patterns, max))
+            return cast(Body, diff_with_profiles(graphs, self._profiles_of(a, b), patterns, max))
         limits = [f"{name}={limit}" for name, limit in (max or {}).items()]
         return self._connection.get("/diff", a=a, b=b, ignore=patterns, max=limits)
 
@@ -528,12 +529,12 @@ class Client:
     def _profiles_of(self, a: Model, b: Model) -> tuple[list["Profile"], list["Profile"]]:
         """For a diff with a local side. A server is asked only if that side has a profile."""
         local = [find_profile(model) for model in (a, b)]
+        devices = {profile.device for profile in local if profile}
 
         def of(model: Model, own: "Profile | None") -> list["Profile"]:
-            if own or not any(local) or not isinstance(model, str) or is_saved(model):
+            if not (devices and is_stored(model)):
                 return [own] if own else []
-            wanted = {profile.device for profile in local if profile}
-            kinds = wanted & {item["device"] for item in self.profiles(model)["items"]}
+            kinds = devices & {item["device"] for item in self.profiles(model)["items"]}
             return [self.get_profile(model, kind) for kind in kinds]
 
         return of(a, local[0]), of(b, local[1])
@@ -544,10 +545,9 @@ class Client:
         """Models, and the places in them, that fit every filter of `GET /search`."""
         if types := filters.get("type"):
             filters["type"] = type_names(types)
+        body = self._connection.pages("/search", q=q, limit=limit, **filters)
         # Where the server ran out of time, the next page went on from there.
-        return self._connection.pages("/search", q=q, limit=limit, **filters) | {
-            "incomplete": False
-        }
+        return body | {"incomplete": False}
 
     def similar(self, model: str, limit: int = 10) -> Body:
         """The models most like this one by structure, the nearest first."""
@@ -751,10 +751,6 @@ def type_names(types: Iterable[str | type] | None) -> list[str] | None:
         return None
     kinds = [types] if isinstance(types, str | type) else types
     return [kind if isinstance(kind, str) else kind.__name__ for kind in kinds]
-
-
-def _body(answer: Any) -> Body:
-    return cast(Body, answer)
 
 
 def _arguments(parameters: Parameters, model: str | None) -> Body:

@@ -55,7 +55,7 @@ class FileSelection:
     left_out: dict[str, str] = field(default_factory=dict)
 
 
-def select_files(root: Path, wanted: Callable[[Path], bool] = lambda path: True) -> FileSelection:
+def select_files(root: Path, wanted: Callable[[Path], bool]) -> FileSelection:
     """Sort the `wanted` files under `root` into those to upload and those to leave out."""
     found = FileSelection()
     root = root.resolve()
@@ -148,6 +148,10 @@ def with_local_imports(
     """Return the file's name in the upload, and the upload. `start` is the working folder.
 
     `imports` are the modules that the file needs, if it is not Python source.
+
+    Say `src/ranker/model.py` imports `.blocks`, which imports `settings`. Its package brings all
+    of `src/ranker/*.py`. The next round finds `settings.py` in `start`, so the names count from
+    there: the file's is "src/ranker/model.py". Without that import it would be "ranker/model.py".
     """
     file, start = file.parent.resolve() / file.name, start.resolve()
     home = file.parent

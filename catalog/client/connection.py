@@ -2,22 +2,23 @@
 
 import os
 import ssl
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 from urllib.parse import quote
 
 import httpx
+import msgspec
 
 from catalog.errors import Busy, CatalogError, DiskFull, InvalidInput, TimedOut, Unavailable
+from catalog.settings import CLIENT_CONNECT_SECONDS, CLIENT_TIMEOUT_SECONDS
 from catalog.stack.state import local_token, local_url
-
-if TYPE_CHECKING:
-    from catalog.settings.client import ClientSettings
 
 Body = dict[str, Any]
 Progress = Callable[[str], None]
+_Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 # A server with a smaller cap sends what it allows, and a cursor.
 _PAGE_SIZE = 100_000
@@ -116,18 +117,14 @@ class Connection:
     def get(self, path: str, **query: Any) -> Body:
         return self.call("GET", path, query=query)
 
-    def page(self, path: str, *, limit: int | None = None, **query: Any) -> Body:
-        """Return the largest page of a list that has at most `limit` items."""
-        if limit is not None and limit < 1:
-            raise InvalidInput(f"The limit must be 1 or more, not {limit}.")
-        return self.get(path, **query, limit=min(limit or _PAGE_SIZE, _PAGE_SIZE))
-
     def pages(self, path: str, *, limit: int | None = None, **query: Any) -> Body:
         """Return a list's body with all its pages joined, or with its first `limit` items."""
-        body = self.page(path, limit=limit, **query)
-        while body["next"] and len(body["items"]) != limit:
-            left = limit and limit - len(body["items"])
-            page = self.page(path, limit=left, cursor=body["next"], **query)
+        if limit is not None and limit < 1:
+            raise InvalidInput(f"The limit must be 1 or more, not {limit}.")
+        wanted = limit or sys.maxsize
+        body = self.get(path, **query, limit=min(wanted, _PAGE_SIZE))
+        while body["next"] and (left := wanted - len(body["items"])) > 0:
+            page = self.get(path, **query, limit=min(left, _PAGE_SIZE), cursor=body["next"])
             body["items"] += page["items"]
             body["next"] = page["next"]
         return body
@@ -219,8 +216,8 @@ class Connection:
         from importlib.metadata import version
 
         server = self.server
-        settings = client_settings()
-        read, connect = settings.client_timeout_seconds, settings.client_connect_seconds
+        read = _seconds("CATALOG_CLIENT_TIMEOUT_SECONDS", CLIENT_TIMEOUT_SECONDS)
+        connect = _seconds("CATALOG_CLIENT_CONNECT_SECONDS", CLIENT_CONNECT_SECONDS)
         authorization = {"Authorization": f"Bearer {server.token}"} if server.token else {}
         return httpx.Client(
             base_url=f"{server.url}/api/v1",
@@ -274,10 +271,13 @@ def _error_classes(base: type[CatalogError]) -> dict[str, type[CatalogError]]:
     return found
 
 
-def client_settings() -> "ClientSettings":
-    from catalog.settings.client import ClientSettings  # A saved graph needs no pydantic.
-
-    return ClientSettings.load()
+def _seconds(variable: str, default: float) -> float:
+    """Read a setting without pydantic, which takes longer to load than a question to answer."""
+    try:
+        value: float = msgspec.convert(os.environ.get(variable) or default, _Positive, strict=False)
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"A setting is wrong. {variable}: {error}.") from None
+    return value
 
 
 def _trusted_certificates() -> ssl.SSLContext:

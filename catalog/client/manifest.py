@@ -6,7 +6,7 @@ error a line.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
@@ -19,7 +19,12 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from catalog.client.connection import Body, Connection, Progress
 from catalog.client.models import version_route
-from catalog.client.submissions import publish_model, submit_source, wait_for_submission
+from catalog.client.submissions import (
+    given_options,
+    publish_model,
+    submit_source,
+    wait_for_submission,
+)
 from catalog.errors import CatalogError, InvalidInput, unknown
 from catalog.textfiles import read_text, typed_value
 
@@ -152,6 +157,10 @@ def _documents(text: str) -> list[Node]:
 
 
 def _entries(root: Node) -> list[Entry]:
+    """Read one YAML document. Each of these gives an entry whose source is `timm:vit`:
+
+    `models: [timm:vit]`, `models: {vit: {source: timm:vit}}`, `- timm:vit`, `source: timm:vit`.
+    """
     if _size(root, {}) > _MOST_VALUES:
         raise _Fault(_line(root), f"this holds over {_MOST_VALUES:,} values. Split it.")
     defaults: dict[str, Any] = {}
@@ -284,93 +293,74 @@ def _size(node: Node, known: dict[Node, int]) -> int:
     return known[node]
 
 
-def submit_entries(
-    connection: Connection,
-    path: Path,
-    defaults: Body,
-    key: str | None,
-    tell: Progress,
-    *,
-    wait: bool,
-    timeout: float | None,
-) -> Body:
-    items = []
-    for item, options in _items(connection, path, defaults, key, tell):
-        items.append(item)
-        if options is None:
-            continue
-        with _recording_failure(item, tell):
+class Batch:
+    """One run of a manifest. Each entry becomes an item, which records its own failure."""
+
+    def __init__(self, connection: Connection, path: Path, progress: Progress) -> None:
+        self._connection, self._path, self._progress = connection, path, progress
+        self._items: list[Body] = []
+
+    def submit(self, defaults: Body, key: str | None) -> None:
+        for item, options in self._readable(defaults, key):
             options.pop("if_changed", None)
-            item |= submit_source(connection, item["source"], options, tell, path.parent)
-            item["status"] = "queued"
-    for item in items:
-        if wait and item["job"]:
-            with _recording_failure(item, tell):
-                item["status"] = wait_for_submission(
-                    connection, item, item["source"], timeout, tell
-                )["status"]
-                item["blind_spots"] = _blind_spots(connection, item)
-    return _summary(items)
+            with self._recording_failure(item):
+                item |= submit_source(
+                    self._connection, item["source"], options, self._progress, self._path.parent
+                )
+                item["status"] = "queued"
 
+    def wait(self, timeout: float | None) -> None:
+        for item in [item for item in self._items if item["job"]]:
+            with self._recording_failure(item):
+                wait_for_submission(self._connection, item, item["source"], timeout, self._progress)
+                self._finish(item, "ready")
 
-def publish_entries(
-    connection: Connection, path: Path, defaults: Body, key: str | None, tell: Progress
-) -> Body:
-    items = []
-    for item, options in _items(connection, path, defaults, key, tell):
-        items.append(item)
-        if options is None:
-            continue
-        with _recording_failure(item, tell):
+    def publish(self, defaults: Body, key: str | None) -> None:
+        for item, options in self._readable(defaults, key):
             options.pop("queue", None)
-            done = publish_model(connection, item["source"], options, tell, path.parent)
-            status = "ready" if done["created"] else "unchanged"
-            item |= {"model": done["model"], "version": done["version"], "status": status}
-            item["blind_spots"] = _blind_spots(connection, item)
-    return _summary(items)
+            with self._recording_failure(item):
+                done = publish_model(
+                    self._connection, item["source"], options, self._progress, self._path.parent
+                )
+                item |= {"model": done["model"], "version": done["version"]}
+                self._finish(item, "ready" if done["created"] else "unchanged")
 
+    def summary(self) -> Body:
+        failed = sum(item["status"] == "failed" for item in self._items)
+        return {"items": self._items, "failed": failed}
 
-def _blind_spots(connection: Connection, item: Body) -> Any:
-    path = version_route(f"{item['model']}:{item['version']}", "tree")
-    return connection.get(path, depth=0)["blind_spots"]
+    def _readable(self, defaults: Body, key: str | None) -> Iterator[tuple[Body, Body]]:
+        """Add an item for each entry, and yield it with its options if those could be read."""
+        entries = read_manifest(self._path)
+        self._connection.check()  # One message for a bad token, and not one for every model.
+        given = given_options(defaults)
+        for number, entry in enumerate(entries, 1):
+            options = with_defaults(entry.options, given)
+            options["idempotency_key"] = key and f"{key}-{number}"
+            item = {
+                "line": entry.line,
+                "source": options.pop("source", None),
+                "model": options.get("name"),
+                "version": None,
+                "job": None,
+                "status": "failed",
+                "error": entry.error,
+                "blind_spots": [],
+            }
+            self._items.append(item)
+            self._progress(f"[{number}/{len(entries)}] {item['source'] or entry.error}")
+            if not entry.error:
+                yield item, options
 
+    def _finish(self, item: Body, status: str) -> None:
+        tree = version_route(f"{item['model']}:{item['version']}", "tree")
+        item["blind_spots"] = self._connection.get(tree, depth=0)["blind_spots"]
+        item["status"] = status
 
-def _items(
-    connection: Connection,
-    path: Path,
-    defaults: Mapping[str, Any],
-    key: str | None,
-    progress: Progress,
-) -> Iterator[tuple[Body, dict[str, Any] | None]]:
-    """Yield each entry's item, and its options if it could be read."""
-    entries = read_manifest(path)
-    connection.check()  # One message for a bad token, and not one for every model.
-    given = {name: value for name, value in defaults.items() if value is not None}
-    for number, entry in enumerate(entries, 1):
-        options = with_defaults(entry.options, given)
-        options["idempotency_key"] = key and f"{key}-{number}"
-        item = {
-            "line": entry.line,
-            "source": options.pop("source", None),
-            "model": options.get("name"),
-            "version": None,
-            "job": None,
-            "status": "failed",
-            "error": entry.error,
-            "blind_spots": [],
-        }
-        progress(f"[{number}/{len(entries)}] {item['source'] or entry.error}")
-        yield item, None if entry.error else options
-
-
-@contextmanager
-def _recording_failure(item: Body, progress: Progress) -> Iterator[None]:
-    try:
-        yield
-    except (CatalogError, OSError) as error:
-        item |= {"status": "failed", "error": str(error)}
-        progress(f"{item['source']} failed. Going on with the others.")
-
-
-def _summary(items: list[Body]) -> Body:
-    return {"items": items, "failed": sum(item["status"] == "failed" for item in items)}
+    @contextmanager
+    def _recording_failure(self, item: Body) -> Iterator[None]:
+        try:
+            yield
+        except (CatalogError, OSError) as error:
+            item |= {"status": "failed", "error": str(error)}
+            self._progress(f"{item['source']} failed. Going on with the others.")

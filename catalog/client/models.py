@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard, TypeVar
 
 from catalog.client.connection import route
 from catalog.errors import InvalidDocument, InvalidInput, NotFound
@@ -18,16 +18,20 @@ Model: TypeAlias = "str | os.PathLike[str] | Graph | Profile"
 T = TypeVar("T")
 
 
-def is_saved(model: object) -> bool:
+def is_saved(model: object) -> TypeGuard[str | os.PathLike[str]]:
     """No model's name ends in ".json", so such a name is always a file's."""
     if isinstance(model, str):
         return model.lower().endswith(".json")
     return isinstance(model, os.PathLike)
 
 
+def is_stored(model: object) -> TypeGuard[str]:
+    return isinstance(model, str) and not is_saved(model)
+
+
 def local_graph(model: Model) -> "Graph | None":
     """Return the graph if it is at hand, and None if only a server has it."""
-    return None if isinstance(model, str) and not is_saved(model) else load_graph(model)
+    return None if is_stored(model) else load_graph(model)
 
 
 def load_graph(model: Model) -> "Graph":
@@ -42,7 +46,7 @@ def load_graph(model: Model) -> "Graph":
             f"A {type(model).__name__} is not a graph. Give a model's name, a saved graph's path, "
             "or what `catalog.trace(model, args)` returns."
         )
-    return read_saved(Path(model).expanduser(), _graph_in)
+    return _read_saved(model, _graph_in)
 
 
 def _graph_in(data: bytes) -> "Graph":
@@ -58,7 +62,8 @@ def _graph_in(data: bytes) -> "Graph":
         return Graph.from_json(bytes(codec.decode(data).graph))
 
 
-def read_saved(path: Path, parse: Callable[[bytes], T]) -> T:
+def _read_saved(file: str | os.PathLike[str], parse: Callable[[bytes], T]) -> T:
+    path = Path(file).expanduser()
     try:
         return parse(path.read_bytes())
     except FileNotFoundError:
@@ -78,7 +83,7 @@ def model_route(name: str, *rest: object) -> str:
 
 
 def check_stored(model: object) -> str:
-    if not isinstance(model, str) or is_saved(model):
+    if not is_stored(model):
         raise InvalidInput("This needs a model that is in the catalog. Publish the graph first.")
     return model
 
@@ -104,14 +109,14 @@ def find_profile(model: object) -> "Profile | None":
 
     if isinstance(model, Profile):
         return model
-    if not (isinstance(model, str | os.PathLike) and is_saved(model)):
+    if not is_saved(model):
         return None
     path = Path(model).expanduser()
-    if read_saved(path, codec.is_profile):
-        return read_saved(path, Profile.from_json)
+    if _read_saved(path, codec.is_profile):
+        return _read_saved(path, Profile.from_json)
     if not sidecar_of(path).exists():
         return None
-    found = read_saved(sidecar_of(path), Profile.from_json)
+    found = _read_saved(sidecar_of(path), Profile.from_json)
     # One that is left over from an earlier trace says nothing about this graph.
     return found if found.graph.id == load_graph(path).id else None
 
@@ -120,7 +125,7 @@ def local_profile(model: object, device: str | None = None) -> "Profile | None":
     """Return the profile if the model is at hand, and None if only a server has it."""
     from catalog.graph.profiles.profile import choose_device
 
-    if isinstance(model, str) and not is_saved(model):
+    if is_stored(model):
         return None
     if found := find_profile(model):
         choose_device([(found.device, found.document.device)], device, "This model")
@@ -144,10 +149,8 @@ def profile_to_publish(
     from catalog.graph.profiles.profile import Profile
 
     if wanted is None:
-        is_file = isinstance(model, str | os.PathLike) and is_saved(model)
-        wanted = isinstance(model, Profile) or (
-            is_file and read_saved(Path(str(model)).expanduser(), codec.is_profile)
-        )
+        is_file = is_saved(model) and _read_saved(model, codec.is_profile)
+        wanted = is_file or isinstance(model, Profile)
     if isinstance(wanted, bool):
         return local_profile(model) if wanted else None
     if not isinstance(wanted, Profile):
@@ -155,8 +158,3 @@ def profile_to_publish(
     if wanted.graph is not graph and not same_graph(graph.document, wanted.graph.document):
         raise InvalidInput("This profile is of another graph. Publish `profile.graph` with it.")
     return wanted
-
-
-if TYPE_CHECKING:
-    from catalog.graph.graph import Graph
-    from catalog.graph.profiles.profile import Profile

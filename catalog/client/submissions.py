@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeGuard
 
-from catalog.client.connection import Body, Connection, Progress, client_settings, route
+from catalog.client.connection import Body, Connection, Progress, route
 from catalog.client.models import (
     Model,
     is_saved,
@@ -29,10 +29,13 @@ from catalog.errors import (
     unknown,
 )
 from catalog.names import default_model_name
+from catalog.sources.model_files import MODEL_SUFFIXES
+from catalog.sources.spec import parse_source
 
 if TYPE_CHECKING:
     from catalog.client.tracing import Traced
     from catalog.graph.profiles.profile import Profile
+    from catalog.settings.client import ClientSettings
     from catalog.sources.request import TraceRequest
 
 _SHORTEST_PAUSE_SECONDS = 0.025
@@ -92,7 +95,7 @@ def submit_source(
     request = _pinned(trace_request(source, {"check": True} | tracing), body)
     path = model_route(name or default_model_name(request.spec.title(folder)), "versions")
     body |= request.model_dump(exclude_defaults=True) | {"check": request.check}
-    body |= upload(connection, request, folder, client_settings().client_retry_seconds, progress)
+    body |= upload(connection, request, folder, _settings().client_retry_seconds, progress)
     accepted = _post_once(connection, path, _encoded(body), key, progress)
     progress(f"{accepted['model']}:{accepted['version']}: accepted as job {accepted['job']}")
     return accepted
@@ -101,8 +104,6 @@ def submit_source(
 def wait_for_submission(
     connection: Connection, accepted: Body, source: str, timeout: float | None, tell: Progress
 ) -> Body:
-    from catalog.sources.spec import parse_source
-
     try:
         return accepted | wait_for_job(connection, accepted["job"], timeout, tell)
     except TraceError as error:
@@ -166,7 +167,7 @@ def _post_once(
         path,
         content=content,
         headers=headers,
-        retry_seconds=client_settings().client_retry_seconds,
+        retry_seconds=_settings().client_retry_seconds,
         progress=progress,
     )
 
@@ -184,7 +185,7 @@ def wait_for_job(
     connection: Connection, job: str, timeout: float | None, progress: Progress | None
 ) -> Body:
     """Return the job once it is ready, or raise why it is not. Waits out a server's restart."""
-    outage = client_settings().client_outage_seconds
+    outage = _settings().client_outage_seconds
     path, started = job_route(connection, job), time.monotonic()
     shown: list[str] = []
     while True:
@@ -279,8 +280,6 @@ def _is_source(model: object) -> TypeGuard[str]:
 
 def as_source(model: Any) -> Any:
     """The path of a model file is a source. Any other path is a saved graph's."""
-    from catalog.sources.model_files import MODEL_SUFFIXES
-
     path = os.fspath(model) if isinstance(model, os.PathLike) else ""
     return path if path.lower().endswith(MODEL_SUFFIXES) else model
 
@@ -290,11 +289,17 @@ def _split(options: Body, own: str) -> tuple[Body, Body]:
     known = [*Options.__annotations__, "name", "device", "idempotency_key", own]
     for name in options.keys() - known:
         raise InvalidInput(str(unknown("option", name, known)))
+    given = given_options(options)
+    tracing = {name: given.pop(name) for name in Tracing.__annotations__ if name in given}
+    return tracing, given
+
+
+def given_options(options: Body) -> Body:
+    """Leave out those that are None, and make one tag a list."""
     given = _given(**options)
     if isinstance(given.get("tags"), str):
         given["tags"] = [given["tags"]]
-    tracing = {name: given.pop(name) for name in Tracing.__annotations__ if name in given}
-    return tracing, given
+    return given
 
 
 def _encoded(body: Mapping[str, Any]) -> bytes:
@@ -305,6 +310,12 @@ def _encoded(body: Mapping[str, Any]) -> bytes:
             f"{error}. Give plain values, and inputs as shapes such as '1x3x224x224'. For real "
             "tensors, use `client.publish(catalog.trace(model, args))`."
         ) from None
+
+
+def _settings() -> "ClientSettings":
+    from catalog.settings.client import ClientSettings
+
+    return ClientSettings.load()
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from pydantic import Field, SecretStr
 
+from catalog.settings import CLIENT_CONNECT_SECONDS, CLIENT_TIMEOUT_SECONDS
 from catalog.settings.base import Section
 
 
@@ -12,9 +13,9 @@ class ClientSettings(Section):
     """The server's address. Left empty, it is the one that `catalog up` runs."""
     token: SecretStr = SecretStr("")
     """The token to sign in with. Left empty, the local admin token goes to the local server."""
-    client_timeout_seconds: float = Field(default=120, gt=0)
+    client_timeout_seconds: float = Field(default=CLIENT_TIMEOUT_SECONDS, gt=0)
     """How long to wait for an answer."""
-    client_connect_seconds: float = Field(default=5, gt=0)
+    client_connect_seconds: float = Field(default=CLIENT_CONNECT_SECONDS, gt=0)
     """How long to wait for a connection."""
     client_retry_seconds: float = Field(default=20, ge=0)
     """How long to keep trying an upload, a submission or a publication that was cut off."""

@@ -173,3 +173,9 @@ def test_a_manifest_of_saved_graphs_succeeds(served, saved, name):
     ran = served("publish", "all.yml", "--if-changed", "--json")
     assert (ran.json["failed"], ran.json["items"][0]["status"]) == (0, "unchanged")
     assert f"1 blind spot in {name}:1" in ran.err
+
+
+def test_one_default_tag_adds_to_an_entrys_own(client, saved, tmp_path, name):
+    (tmp_path / "all.yml").write_text(f"- {{source: '{saved}/net.json', name: {name}, tags: own}}")
+    assert client.publish_manifest(tmp_path / "all.yml", tags="nightly")["failed"] == 0
+    assert client.version(name)["tags"] == ["nightly", "own"]

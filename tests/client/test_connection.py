@@ -117,4 +117,4 @@ def test_a_question_loads_little(stack, client, saved, name):
     assert "blocks.1.act" in done.stdout
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "httpx" in loaded
-    assert not loaded & {"torch", "bs4", "rich", "yaml", "neo4j", "networkx"}
+    assert not loaded & {"torch", "pydantic", "rich", "yaml", "neo4j", "networkx"}
