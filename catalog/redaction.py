@@ -66,17 +66,6 @@ _MARKED = re.compile(r"<hidden(:[0-9a-f]{12})?>")
 _SHORTEST_MASKED = 4
 
 
-def is_harmless(name: str, value: Any) -> bool:
-    """Say whether a JSON value that is held under `name` may be stored."""
-    if is_secret_name(name, value):
-        return False
-    if isinstance(value, dict):
-        return all(looks_like_setting(str(k)) and is_harmless(str(k), v) for k, v in value.items())
-    if isinstance(value, list | tuple):
-        return all(is_harmless(name, item) for item in value)
-    return not isinstance(value, str) or looks_like_setting(value)
-
-
 @lru_cache(maxsize=4096)
 def looks_like_setting(text: str) -> bool:
     """Say whether text is a name, a pattern or punctuation, and made of words that people write.
@@ -196,7 +185,8 @@ def _secrets(name: str, value: Any) -> Iterator[str]:
             yield from _secrets(name, item)
     elif isinstance(value, str):
         # Hiding an argument costs little, so here any name that ends in "key" counts.
-        if value and (not is_harmless(name, value) or name.lower().endswith(("key", "pass"))):
+        is_named_so = is_secret_name(name, value) or name.lower().endswith(("key", "pass"))
+        if value and (is_named_so or not looks_like_setting(value)):
             yield value
     # `--arg password=123456` arrives as a number.
     elif type(value) is int and value >= 1000 and _sounds_secret(name) and name[-6:] != "tokens":

@@ -23,14 +23,13 @@ from catalog.client import Client
 
 token = click.Group("token", help="Create, list and revoke access tokens.")
 OWN = flag("--own", help="Among your own tokens, which needs no admin's role.")
-ROLES = click.Choice(["reader", "submitter", "admin"])
 
 
 @token.command(
     "create",
     params=[
         Argument(["name"], help="Who uses it, as the history will show."),
-        option("--role", type=ROLES, default="reader", help="What it may do."),
+        options.choice("--role", among=["reader", "submitter", "admin"], help="What it may do."),
         option("--team", help="The team whose models it may change."),
         JSON,
     ],

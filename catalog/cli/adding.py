@@ -9,14 +9,7 @@ from click import Argument
 from click.exceptions import Exit
 
 from catalog.cli import options
-from catalog.cli.options import (
-    JSON,
-    PATH,
-    flag,
-    option,
-    repeated,
-    trace_source,
-)
+from catalog.cli.options import JSON, PATH, flag, option, repeated, trace_source
 from catalog.cli.output import (
     EXIT_ERROR,
     Body,

@@ -10,14 +10,7 @@ from typing import Any
 import click
 from click import Argument
 
-from catalog.cli.options import (
-    DESCRIPTION,
-    JSON,
-    flag,
-    named_values,
-    option,
-    text_or_file,
-)
+from catalog.cli.options import DESCRIPTION, JSON, choice, flag, named_values, option, text_or_file
 from catalog.cli.output import (
     Body,
     confirm,
@@ -105,13 +98,7 @@ BINDINGS = [
     named_values("--param", "-p", "parameters", help="$NAME, as JSON or plain text."),
 ]
 FORMATS = [
-    option(
-        "--format",
-        "-f",
-        type=click.Choice(["table", "json", "csv"]),
-        default="table",
-        help="How to print the rows.",
-    ),
+    choice("--format", "-f", among=["table", "json", "csv"], help="How to print the rows."),
     JSON,
     flag("--csv", help="The same as --format csv."),
 ]

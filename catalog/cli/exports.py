@@ -10,24 +10,10 @@ import click
 from click import Argument
 
 from catalog.cli import options
-from catalog.cli.options import (
-    BY,
-    MODEL,
-    PATH,
-    UNITS,
-    first_given,
-    option,
-    trace_source,
-)
-from catalog.cli.output import (
-    check_writable,
-    note,
-    say,
-    warn_of_blind_spots_in,
-    write_file,
-)
+from catalog.cli.options import BY, MODEL, PATH, UNITS, first_given, option, trace_source
+from catalog.cli.output import check_writable, note, say, warn_of_blind_spots_in, write_file
 from catalog.client import Client
-from catalog.client.models import is_saved
+from catalog.client.models import Model, is_saved, is_stored
 from catalog.errors import InvalidInput
 from catalog.names import default_model_name, parse_reference
 from catalog.sources.kinds import FORMS
@@ -50,13 +36,13 @@ _MARK = b'<meta name="generator" content="torch-catalog">'
         BY,
     ]
 )
-def export(model: str, format: Any, output: Path | None, **units: Any) -> None:
+def export(model: Model, format: Any, output: Path | None, **units: Any) -> None:
     """Write a graph in another tool's format."""
     from catalog.graph.render.exports import format_of
 
     graph = Client().graph(model)
     format = format.lower() if format else format_of(output.name if output else "")
-    text = graph.export(format, title=None if is_saved(model) else model, **units)
+    text = graph.export(format, title=model if is_stored(model) else None, **units)
     for warning in graph.structure.absent_types(units["types"]):
         note(warning)
     if output:
@@ -92,7 +78,7 @@ def view(source: str, output: Path | None, open: bool | None, **tracing: Any) ->
     path = output or _default_path(source, is_traced)
     check_writable(path)
     graph = Client().graph(source) if is_traced else trace_source(source, **tracing).graph
-    title = source if is_traced and not is_saved(source) else None
+    title = source if is_traced and is_stored(source) else None
     write_file(path, graph.export("html", title=title))
     say(f"Wrote {path}. It opens in a browser, with no server and no network.")
     warn_of_blind_spots_in(graph)
@@ -114,8 +100,8 @@ def _is_traced(text: str) -> bool:
 
 def _default_path(source: str, is_traced: bool) -> Path:
     """A name that nobody chose must not replace a page that this command did not write."""
-    is_stored = is_traced and not is_saved(source)
-    path = Path(f"{default_model_name(source.replace(':', '-') if is_stored else source)}.html")
+    named_by = source.replace(":", "-") if is_traced and is_stored(source) else source
+    path = Path(f"{default_model_name(named_by)}.html")
     if path.is_file() and _MARK not in path.read_bytes():
         raise InvalidInput(f"That would replace {path}. Name a file with -o.")
     return path

@@ -9,11 +9,7 @@ from click import Argument
 
 from catalog.cli import options
 from catalog.cli.adding import show_ready
-from catalog.cli.options import (
-    JSON,
-    flag,
-    option,
-)
+from catalog.cli.options import JSON, flag, option
 from catalog.cli.output import (
     Body,
     cell,

@@ -9,17 +9,15 @@ import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import click
 from click import Argument, Option
 
 from catalog.cli.output import note, prints_to_stderr
-from catalog.client.models import sidecar_of
+from catalog.client.models import Model
 from catalog.client.submissions import trace_request
 from catalog.errors import InvalidInput
-from catalog.names import default_model_name
 from catalog.sources.spec import is_source
 from catalog.textfiles import read_text, typed_value
 
@@ -55,6 +53,11 @@ def flag(*names: str, help: str) -> Option:
 def switch(*names: str, help: str, value: bool = True) -> Option:
     """Declare a flag that is `value` or, to leave the default to the client, None."""
     return option(*names, help=help, is_flag=True, read=lambda given: value if given else None)
+
+
+def choice(*names: str, among: list[str], help: str) -> Option:
+    """Declare an option that is one of `among`, and by default the first."""
+    return Option(names, help=help, type=click.Choice(among), default=among[0])
 
 
 def limit(default: int | None = None) -> Option:
@@ -125,8 +128,7 @@ def trace_source(source: str, device: str | None = None, **tracing: Any) -> "Tra
         return trace_here(trace_request(source, tracing), device or "cpu", note)
 
 
-def _saved_if_source(context: click.Context, parameter: click.Parameter, model: str) -> str:
-    """Trace a source into a file that lasts as long as the command."""
+def _traced_if_source(context: click.Context, parameter: click.Parameter, model: str) -> Model:
     if not is_source(model):
         return model
     traits = trace_request(model, {}).spec.traits
@@ -139,17 +141,12 @@ def _saved_if_source(context: click.Context, parameter: click.Parameter, model: 
     device = context.params.get("device") or ("meta" if is_weightless else "cpu")
     is_checked = context.info_name in ("findings", "diff")
     traced = trace_source(model, device, profile=is_measured, check=is_checked)
-    folder = context.with_resource(TemporaryDirectory(prefix="catalog-"))
-    path = Path(folder, f"{default_model_name(model)}.json")
-    path.write_text(traced.graph.to_json(), encoding="utf-8")
-    if traced.profile:
-        sidecar_of(path).write_text(traced.profile.to_json(), encoding="utf-8")
-    return str(path)
+    return traced.profile or traced.graph
 
 
 def any_model(name: str) -> Argument:
     help = "name, name:3, name@alias, a saved graph's .json path, or a source to trace now."
-    return Argument([name], help=help, callback=_saved_if_source)
+    return Argument([name], help=help, callback=_traced_if_source)
 
 
 MODEL = any_model("model")
@@ -165,12 +162,7 @@ UNITS = [
         help="Use the outermost modules of these classes as nodes.",
     ),
 ]
-BY = option(
-    "--by",
-    type=click.Choice(["module", "call"]),
-    default="module",
-    help="Make each module a unit, or each call.",
-)
+BY = choice("--by", among=["module", "call"], help="Make each module a unit, or each call.")
 
 # How to build a model and call it.
 CALLING = [

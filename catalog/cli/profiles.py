@@ -22,6 +22,7 @@ from catalog.cli.output import (
     show_table,
 )
 from catalog.client import Client
+from catalog.client.models import Model
 from catalog.client.submissions import trace_request
 from catalog.errors import InvalidInput
 from catalog.graph.formatting import (
@@ -62,7 +63,7 @@ SIZES = [
     ]
 )
 def cuts(
-    model: str, stages: int | None, by: Any, max_tensors: int | None, json: bool, **at: Any
+    model: Model, stages: int | None, by: Any, max_tensors: int | None, json: bool, **at: Any
 ) -> None:
     """List the places between modules that few tensors cross, or split into pipeline stages."""
     client = Client()

@@ -9,17 +9,9 @@ from click import Argument
 
 from catalog.cli import options
 from catalog.cli.options import BY, JSON, MODEL, UNITS, flag, option
-from catalog.cli.output import (
-    Body,
-    cell,
-    note,
-    say,
-    show,
-    show_fields,
-    show_table,
-    tensor,
-)
+from catalog.cli.output import Body, cell, note, say, show, show_fields, show_table, tensor
 from catalog.client import Client
+from catalog.client.models import Model
 from catalog.graph.figures import COSTS, FIGURES, MEASURES, SUMMED, Figure
 from catalog.graph.formatting import (
     bytes_text,
@@ -45,7 +37,9 @@ _COSTS = [">PARAMS", *(f">{_HEADINGS.get(f.name, f.label.upper())}" for f in SUM
 
 def _related(ask: Callable[..., Body], summary: str, nothing: str) -> click.Command:
     @click.command(ask.__name__, help=summary, params=[MODEL, LAYER, *UNITS, BY, GRAD, *OUTPUT])
-    def command(model: str, layer: str, grad: bool, json: bool, cypher: bool, **units: Any) -> None:
+    def command(
+        model: Model, layer: str, grad: bool, json: bool, cypher: bool, **units: Any
+    ) -> None:
         client = Client()
 
         def as_text(body: Body) -> None:
@@ -83,7 +77,7 @@ downstream = _related(
         *OUTPUT,
     ]
 )
-def path(model: str, a: str, b: str, by: "By", grad: bool, json: bool, cypher: bool) -> None:
+def path(model: Model, a: str, b: str, by: "By", grad: bool, json: bool, cypher: bool) -> None:
     """List the layers on a shortest route from one to another, ends included."""
 
     def as_text(body: Body) -> None:
@@ -97,7 +91,7 @@ def path(model: str, a: str, b: str, by: "By", grad: bool, json: bool, cypher: b
 
 
 @click.command(params=[MODEL, *UNITS, BY, GRAD, *OUTPUT])
-def edges(model: str, by: "By", json: bool, cypher: bool, **units: Any) -> None:
+def edges(model: Model, by: "By", json: bool, cypher: bool, **units: Any) -> None:
     """List every edge between layers, or between larger units."""
 
     def as_text(body: Body) -> None:
@@ -119,7 +113,7 @@ def edges(model: str, by: "By", json: bool, cypher: bool, **units: Any) -> None:
         *OUTPUT,
     ]
 )
-def tree(model: str, settings: bool, json: bool, cypher: bool, **part: Any) -> None:
+def tree(model: Model, settings: bool, json: bool, cypher: bool, **part: Any) -> None:
     """Show the module tree, with parameters, FLOPs and activation bytes."""
     show(Client().tree(model, **part), lambda body: _show_tree(body, settings), json, cypher)
 
@@ -133,7 +127,7 @@ def tree(model: str, settings: bool, json: bool, cypher: bool, **part: Any) -> N
         *OUTPUT,
     ]
 )
-def ops(model: str, module: str, reverse: bool, aten: bool, json: bool, cypher: bool) -> None:
+def ops(model: Model, module: str, reverse: bool, aten: bool, json: bool, cypher: bool) -> None:
     """List the ops in execution order."""
     answer = Client().ops(model, module, reverse=reverse)
     show(answer, lambda body: _show_ops(body, aten), json, cypher)
@@ -142,13 +136,13 @@ def ops(model: str, module: str, reverse: bool, aten: bool, json: bool, cypher: 
 @click.command(
     params=[MODEL, Argument(["index"], type=int, help="The op's place, from 0."), *OUTPUT]
 )
-def op(model: str, index: int, json: bool, cypher: bool) -> None:
+def op(model: Model, index: int, json: bool, cypher: bool) -> None:
     """Show one op with its tensors and aten ops."""
     show(Client().op(model, index), _show_op, json, cypher)
 
 
 @click.command(params=[MODEL, LAYER, JSON])
-def shape(model: str, layer: str, json: bool) -> None:
+def shape(model: Model, layer: str, json: bool) -> None:
     """Show the shape of a tensor, or of a layer's first result, at any batch and length."""
 
     def as_text(body: Body) -> None:
@@ -167,7 +161,7 @@ def shape(model: str, layer: str, json: bool) -> None:
         JSON,
     ]
 )
-def coupled(model: str, layer: str, channels: tuple[int, ...], json: bool) -> None:
+def coupled(model: Model, layer: str, channels: tuple[int, ...], json: bool) -> None:
     """List the slices of weights that must be pruned with some of a layer's channels."""
 
     def as_text(body: Body) -> None:
@@ -187,7 +181,7 @@ def _runs(indices: list[int]) -> str:
 
 
 @click.command(params=[MODEL, Argument(["layer"], required=False, help="Only its groups."), JSON])
-def channel_groups(model: str, layer: str | None, json: bool) -> None:
+def channel_groups(model: Model, layer: str | None, json: bool) -> None:
     """List each set of layers whose channels go together."""
 
     def as_text(body: Body) -> None:
@@ -210,7 +204,7 @@ def channel_groups(model: str, layer: str | None, json: bool) -> None:
         *OUTPUT,
     ]
 )
-def costliest(model: str, by: "Cost", limit: int, json: bool, cypher: bool) -> None:
+def costliest(model: Model, by: "Cost", limit: int, json: bool, cypher: bool) -> None:
     """List the layers with the most FLOPs, parameters or bytes, or by a profile, time."""
     show(Client().costliest(model, by, limit), lambda body: _show_costliest(body, by), json, cypher)
 

@@ -15,6 +15,7 @@ from catalog.cli.options import (
     MODEL,
     PATH,
     any_model,
+    choice,
     first_given,
     flag,
     named_values,
@@ -51,7 +52,7 @@ _HELD = {
 
 
 @click.command(params=[MODEL, JSON])
-def findings(model: str, json: bool) -> None:
+def findings(model: Model, json: bool) -> None:
     """List a graph's errors and notes, and which invariants held."""
     show(Client().findings(model), _show_findings, json)
 
@@ -61,10 +62,9 @@ def findings(model: str, json: bool) -> None:
         Argument(["model"], help="A source such as model.py:build, a saved graph, or name:3."),
         option("--baseline", type=PATH, help="A file of findings that are accepted."),
         option("--write-baseline", type=PATH, help="Accept today's findings into this file."),
-        option(
+        choice(
             "--format",
-            type=click.Choice(["text", "github", "json"]),
-            default="text",
+            among=["text", "github", "json"],
             help="github marks the lines in a pull request.",
         ),
         *options.BUILDING,
@@ -121,18 +121,17 @@ def check(
         flag("--exit-code", help="Exit with 1 if they differ."),
         repeated("--max", "limits", help="Exit with 1 past this growth: flops=+5%, params=+1M."),
         repeated("--ignore", metavar="PATTERN", help="Leave out modules: 'head', '*.dropout'."),
-        option(
+        choice(
             "--format",
-            type=click.Choice(["text", "markdown", "json"]),
-            default="text",
+            among=["text", "markdown", "json"],
             help="markdown is for a pull request's comment.",
         ),
         JSON,
     ]
 )
 def diff(
-    before: str,
-    after: str,
+    before: Model,
+    after: Model,
     exit_code: bool,
     limits: list[str] | None,
     ignore: list[str] | None,

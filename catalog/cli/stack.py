@@ -14,14 +14,10 @@ import click
 from click import Argument
 from click.exceptions import Exit
 
-from catalog.cli.options import (
-    PATH,
-    flag,
-    option,
-)
+from catalog.cli.options import PATH, flag, option
 from catalog.cli.output import EXIT_FOUND, note, say, show_json
 from catalog.errors import DiskFull, InvalidInput
-from catalog.graph.formatting import counted
+from catalog.graph.formatting import counted, some
 from catalog.home import catalog_home
 
 if TYPE_CHECKING:
@@ -147,9 +143,7 @@ def _describe(harm: "Harm") -> str:
 
 
 def _listed(versions: list[str]) -> str:
-    more = len(versions) - _VERSIONS_SHOWN
-    shown = ", ".join(versions[:_VERSIONS_SHOWN]) or "a graph that no version has"
-    return f"{shown} and {more:,} more" if more > 0 else shown
+    return some(versions, _VERSIONS_SHOWN) or "a graph that no version has"
 
 
 # Without the last, a worker on another host would keep documents where the API never looks.

@@ -1,7 +1,7 @@
 """The HTTP API's limits, single sign-on and webhooks."""
 
 import json
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -17,7 +17,7 @@ from pydantic import (
 from pydantic_settings import NoDecode
 
 from catalog.errors import InvalidInput
-from catalog.settings.base import Section
+from catalog.settings.base import Section, comma_separated
 
 # Decoded here and not by pydantic-settings, whose error would not name the variable.
 _FROM_JSON = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
@@ -89,7 +89,7 @@ class WebhookSettings(Section):
 
     webhook_timeout_seconds: PositiveFloat = 10
     """How long a receiver has to answer, from connecting to the end of its headers."""
-    webhook_retry_seconds: Annotated[tuple[PositiveFloat, ...], NoDecode] = (
+    webhook_retry_seconds: Annotated[tuple[PositiveFloat, ...], NoDecode, comma_separated] = (
         *(5, 30, 300, 1800),
         *(7200, 18_000, 36_000, 86_400, 86_400),
     )
@@ -102,11 +102,6 @@ class WebhookSettings(Section):
     """The most lines of a diff in one delivery. It says how many were left out."""
     max_webhooks: PositiveInt = 100
     """How many webhooks a catalog can have. Each may take a thread of every API process."""
-
-    @field_validator("webhook_retry_seconds", mode="before")
-    @classmethod
-    def _split_commas(cls, value: Any) -> Any:
-        return value.split(",") if isinstance(value, str) else value
 
 
 class ApiSettings(Section):

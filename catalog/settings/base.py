@@ -1,11 +1,19 @@
 """What all settings share."""
 
-from typing import Self
+from typing import Any, Self
 
-from pydantic import ValidationError
+from pydantic import BeforeValidator, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from catalog.errors import InvalidInput
+
+
+@BeforeValidator
+def comma_separated(value: Any) -> Any:
+    """Read "a, b" as a list, for a field that is marked `NoDecode`."""
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
 
 
 class Section(BaseSettings):

@@ -1,12 +1,12 @@
 """How `catalog up` installs and runs its services."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, StringConstraints, field_validator
+from pydantic import Field, StringConstraints
 from pydantic_settings import NoDecode
 
-from catalog.settings.base import Section
+from catalog.settings.base import Section, comma_separated
 
 NEO4J_VERSION = "5.26.30"
 
@@ -21,9 +21,9 @@ class StackSettings(Section):
     """Where Java, Neo4j, Redis and Node are installed. Defaults to the user's cache folder."""
     conda_channel: str = "conda-forge"
     """The conda channel that they come from: a name, or the address of a mirror."""
-    stack_roles: Annotated[tuple[StackRole, ...], NoDecode] = ("api", "worker")
+    stack_roles: Annotated[tuple[StackRole, ...], NoDecode, comma_separated] = ("api", "worker")
     """What `catalog up` runs beside Neo4j and Redis: `api`, `worker`, both, or `none`."""
-    stack_devices: Annotated[tuple[Device, ...], NoDecode] = ()
+    stack_devices: Annotated[tuple[Device, ...], NoDecode, comma_separated] = ()
     """The devices that get a worker each, as in `cpu,cuda:1`. Defaults to the CPU and every GPU."""
     stack_start_seconds: float = Field(300, gt=0)
     """How long `catalog up` waits for the services to answer."""
@@ -43,10 +43,3 @@ class StackSettings(Section):
     """More settings for the local Neo4j, as `name=value`, separated by spaces."""
     neo4j_java_options: str = ""
     """More options for the local Neo4j's Java."""
-
-    @field_validator("stack_roles", "stack_devices", mode="before")
-    @classmethod
-    def _split_commas(cls, value: Any) -> Any:
-        if isinstance(value, str):
-            return tuple(part.strip() for part in value.split(",") if part.strip())
-        return value

@@ -1,5 +1,6 @@
 """Commands on saved graphs, and how every command fails."""
 
+import inspect
 import json
 import os
 import re
@@ -191,6 +192,15 @@ def test_every_command_has_help_and_is_in_the_manual(cli):
         assert re.search(rf"^  {name} +[A-Z]", overview, re.M)
         assert f"Usage: catalog {name}" in cli(name, "--help").out
         assert re.search(rf"(`|catalog ){name}\b", manual), name
+
+
+def test_every_command_takes_the_options_that_it_declares():
+    groups = [app, *(group for group in app.commands.values() if hasattr(group, "commands"))]
+    for command in [command for group in groups for command in group.commands.values()]:
+        names = [parameter.name for parameter in command.params]
+        assert len(set(names)) == len(names), command.name
+        if command not in groups:
+            inspect.signature(command.callback).bind(**dict.fromkeys(names))
 
 
 def test_a_closed_pipe_ends_quietly(command, saved):

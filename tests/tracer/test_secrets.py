@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import catalog
-from catalog.redaction import HIDDEN, is_harmless, looks_like_setting
+from catalog.redaction import HIDDEN, looks_like_setting, split_arguments
 from tests.tracer.models import net
 
 X = torch.rand(2, 4)
@@ -82,7 +82,8 @@ SETTINGS = """
 def test_settings_are_kept():
     texts = [*SETTINGS.split(), "", ", ", "bhid,bhjd->bhij", "b c h w -> b (h w) c"]
     assert [text for text in texts if not looks_like_setting(text)] == []
-    assert is_harmless("pad_token", "<pad>") and not is_harmless("options", {"token": ["abc"]})
+    _, hidden = split_arguments({"pad_token": "<pad>", "options": {"token": ["abc"]}})
+    assert list(hidden) == ["options"]
 
 
 def test_random_keys_are_left_out():
