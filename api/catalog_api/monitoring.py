@@ -123,7 +123,7 @@ class _CatalogState(Collector):
         yield _gauge("catalog_versions", "Versions.", "status", versions)
         jobs = {"queued": work.queued, "running": work.running}
         yield _gauge("catalog_jobs", "Unfinished jobs.", "status", jobs)
-        kinds = [worker.device.partition(":")[0] for worker in work.items]
+        kinds = [worker.device.partition(":")[0] for worker in work.items if not worker.outdated]
         workers = {kind: kinds.count(kind) for kind in ("cpu", *kinds)}
         yield _gauge("catalog_workers", "Live workers.", "device", workers)
 

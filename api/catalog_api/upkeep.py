@@ -14,6 +14,7 @@ from functools import partial
 from catalog.errors import CatalogError, Unavailable
 from catalog.home import catalog_home
 from catalog.jobs import background
+from catalog.jobs.routing import live_workers
 from catalog.projection.stored import plan_questions
 from catalog.projection.write import plan_write
 from catalog.registry import collector, tokens
@@ -24,6 +25,7 @@ from catalog.storage.store import Store
 
 logger = logging.getLogger(__name__)
 
+_WORKERS_SECONDS = 60
 # How many graphs a delete request removes before it answers. The next round takes the rest.
 _RELEASED_AT_ONCE = 5
 
@@ -68,6 +70,7 @@ class Upkeep:
             background.attempt(partial(plan_write, store))
         for chore, seconds in (
             (self._reindex, settings.reindex_seconds),
+            (self._report_outdated_workers, _WORKERS_SECONDS),
             (collector.collect_graphs, settings.collect_graphs_seconds),
             (collector.collect_files, settings.collect_files_seconds),
         ):
@@ -85,6 +88,13 @@ class Upkeep:
             if self.stopping.wait(time.monotonic() - started):
                 return
             started = time.monotonic()
+
+    def _report_outdated_workers(self, store: Store) -> None:
+        for worker in live_workers(store.db):
+            if worker.outdated and worker.id not in self._reported:
+                self._reported.add(worker.id)
+                fields = worker.model_dump(include={"host", "pid", "queue"})
+                logger.warning("a worker needs upgrading, and gets no jobs", extra=fields)
 
     def _prepare(self) -> None:
         migrations.migrate(self._store)

@@ -114,7 +114,9 @@ def workers(json: bool) -> None:
             ">MEMORY": lambda worker: bytes_text(worker["memory_bytes"]),
             "QUEUE": lambda worker: worker["queue"],
             "ISOLATION": lambda worker: worker["isolation"],
-            "JOB": lambda worker: worker["job"] or "idle",
+            "JOB": lambda worker: (
+                worker["job"] or ("needs upgrading" if worker.get("outdated") else "idle")
+            ),
             "NOTE": lambda worker: worker["isolation_detail"],
         },
         "No worker is live. Start one with: catalog worker --device cpu",

@@ -13,7 +13,7 @@ from kombu.exceptions import KombuError
 from redis.connection import parse_url
 
 from catalog.errors import InvalidInput, NotFound, Unavailable
-from catalog.jobs.reading import job_row, needs_of
+from catalog.jobs.reading import QUEUE, job_row, needs_of
 from catalog.jobs.routing import live_workers, needs_met_by, routes_of
 from catalog.protocol.jobs import Worker
 from catalog.settings.connections import ConnectionSettings, StoreSettings
@@ -22,11 +22,11 @@ from catalog.storage.database import Database
 _CERT_REQS = {"required": ssl.CERT_REQUIRED, "optional": ssl.CERT_OPTIONAL, "none": ssl.CERT_NONE}
 # Time for a message to get from a commit to a worker's claim.
 _DELIVERY_MILLISECONDS = 3000
-_OVERDUE = """
-MATCH (j:Job {status: 'queued'})
-WHERE [j.queue, j.device, j.needs_isolation] IN $needs
+_OVERDUE = f"""
+MATCH (j:Job {{status: 'queued'}})
+WHERE [{QUEUE}, j.device, j.needs_isolation] IN $needs
     AND j.sent < coalesce($before, timestamp()) - $delivery
-RETURN j {.id, .queue, .device, .needs_isolation} AS job ORDER BY j.position LIMIT 1000
+RETURN j {{.id, .device, .needs_isolation, queue: {QUEUE}}} AS job ORDER BY j.position LIMIT 1000
 """
 _SENT = "MATCH (j:Job) WHERE j.id IN $ids SET j.sent = timestamp()"
 logger = logging.getLogger(__name__)

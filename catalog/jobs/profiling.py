@@ -32,7 +32,7 @@ from catalog.storage.store import Store
 _SAME_JOB = """
 MATCH (:Version {model: $model, number: $number})<-[:BUILDS]-(j:Job {kind: 'profile'})
 WHERE j.status = 'queued' AND j.request = $request
-    AND [j.queue, j.device, j.needs_isolation] = $needs AND j.submitted_by = $actor
+    AND [j.worker_queue, j.device, j.needs_isolation] = $needs AND j.submitted_by = $actor
 RETURN j.id AS id
 """
 

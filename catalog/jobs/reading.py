@@ -11,13 +11,16 @@ from catalog.storage.database import Reads, Record
 
 UNFINISHED = ("queued", "running")
 
+# A job has no `queue`, so that no worker of release 0.2 takes it. An API of that release which is
+# still running after the upgrade writes one all the same.
+QUEUE = "coalesce(j.worker_queue, j.queue)"
 # All but the log and the request, which can be long.
-FIELDS = """j {
-    .id, .model, .version, .source, .status, .stage, .error, .notes, .device, .ran_on, .queue,
+FIELDS = f"""j {{
+    .id, .model, .version, .source, .status, .stage, .error, .notes, .device, .ran_on,
     .needs_isolation, .attempts, .losses, .worker, .isolation, .submitted_by, .position,
     .waiting, .created_at, .started_at, .finished_at, expired: j.lease < timestamp(),
-    kind: coalesce(j.kind, 'trace')
-}"""
+    kind: coalesce(j.kind, 'trace'), queue: {QUEUE}
+}}"""
 _LOG = """
 MATCH (j:Job {id: $id})
 WITH j.status AS status, j.log AS log

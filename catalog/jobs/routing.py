@@ -16,12 +16,18 @@ MERGE (w:Worker {id: $properties.id}) ON CREATE SET w.started_at = timestamp()
 SET w += $properties, w.until = timestamp() + $milliseconds
 WITH w MATCH (dead:Worker) WHERE dead.until < timestamp() - 3600000 DELETE dead
 """
+# Only a worker of release 0.2 or older does not say whether it is outdated.
 _LIVE = """
 MATCH (w:Worker) WHERE w.until > timestamp()
-RETURN w {.*, job: COLLECT { MATCH (j:Job {status: 'running', worker: w.id}) RETURN j.id }[0]} AS w
+RETURN w {
+    .*, outdated: coalesce(w.outdated, true),
+    job: COLLECT { MATCH (j:Job {status: 'running', worker: w.id}) RETURN j.id }[0]
+} AS w
 ORDER BY w.queue, w.host, w.device, w.id
 """
 DEFAULT_QUEUE = "default"
+# Outdated workers listen on "catalog.*", and would drop the messages that they took there.
+_ROUTES = "catalog-v2"
 _QUEUE = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 _DEVICE = re.compile(r"auto|cpu|meta|cuda(:(0|[1-9][0-9]{0,2}))?")
 _SYNONYMS = {"gpu": "cuda", "weightless": "meta"}
@@ -59,7 +65,7 @@ class Needs(NamedTuple):
             device = "cuda" if "cuda" in kinds else "cpu"
         elif device == "meta":
             device = "cuda" if kinds == {"cuda"} else "cpu"
-        return f"catalog.{self.queue}.{device}{'.isolated' if self.isolation else ''}"
+        return f"{_ROUTES}.{self.queue}.{device}{'.isolated' if self.isolation else ''}"
 
     def only_unisolated(self, workers: Sequence[Worker]) -> bool:
         """Whether there are workers for the job, but for the isolation that it needs."""
@@ -73,6 +79,11 @@ class Needs(NamedTuple):
             return "A worker is about to take it."
         if self.only_unisolated(workers):
             return "It runs submitted code, and no live worker for it can isolate that."
+        if hosts := sorted({w.host for w in workers if w.outdated and w.queue == self.queue}):
+            return (
+                f"The worker on {', '.join(hosts)} runs an older release, and gets no jobs. "
+                "Upgrade torch-catalog there, and restart it."
+            )
         device = {"auto": "cpu", "meta": "cpu", "cuda": "cuda:0"}.get(self.device, self.device)
         start = f"catalog worker --device {device}"
         if self.queue != DEFAULT_QUEUE:
@@ -85,7 +96,8 @@ class Needs(NamedTuple):
         return f"No live worker serves the queue {self.queue!r}. Start one with `{start}`."
 
     def _fits(self, worker: Worker) -> bool:
-        return worker.queue == self.queue and self.device in _devices(worker)
+        is_ours = worker.queue == self.queue and not worker.outdated
+        return is_ours and self.device in _devices(worker)
 
 
 def needs_met_by(worker: Worker) -> list[Needs]:

@@ -10,7 +10,7 @@ from pydantic import Field, JsonValue, field_validator
 from catalog.errors import Conflict, Forbidden, InvalidInput
 from catalog.jobs import uploads
 from catalog.jobs.broker import Broker, dispatch
-from catalog.jobs.reading import no_job
+from catalog.jobs.reading import QUEUE, no_job
 from catalog.jobs.routing import DEFAULT_QUEUE, Needs, check_job_device, check_queue, live_workers
 from catalog.jobs.uploads import kind_of
 from catalog.names import check_model_name
@@ -28,15 +28,13 @@ from catalog.storage.database import Transaction
 from catalog.storage.leases import lease
 from catalog.storage.store import Store
 
-_SUBMISSION = """
-MATCH (j:Job {id: $id})-[:BUILDS]->(v:Version)
-RETURN j {.model, .request, .arguments_file} AS job, v.created_by AS created_by, {
-    upload: coalesce(j.upload, j.model_upload), device: j.device, queue: j.queue,
-    description: v.description, tags: v.tags, git_commit: v.git_commit, weights_uri: v.weights_uri,
-    parent: v.parent
-} AS fields
+_SUBMISSION = f"""
+MATCH (j:Job {{id: $id}})-[:BUILDS]->(v:Version)
+RETURN j {{.model, .request, .arguments_file}} AS job, v.created_by AS created_by, v {{
+    .description, .tags, .git_commit, .weights_uri, .parent,
+    upload: coalesce(j.upload, j.model_upload), device: j.device, queue: {QUEUE}
+}} AS fields
 """
-
 
 # The version of what a Job node holds.
 _FORMAT = 2
@@ -144,7 +142,7 @@ def create_job(
         "model_upload" if submission.uploads_weights else "upload": submission.upload,
         "model_files": model_digests(submission),
         "device": needs.device,
-        "queue": needs.queue,
+        "worker_queue": needs.queue,
         "needs_isolation": needs.isolation,
         "submitted_by": actor.name,
         "may_replace_profiles": access.manages(actor, model_properties(tx, name)),

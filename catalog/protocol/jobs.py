@@ -90,6 +90,8 @@ class Worker(Answer):
     """Why no stronger level is in force."""
     job: str | None
     started_at: datetime
+    outdated: bool = False
+    """It runs an older release than the catalog, and gets no jobs until it is upgraded."""
 
 
 class Workers(Answer):

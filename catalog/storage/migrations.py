@@ -92,6 +92,18 @@ WITH m, current WHERE current IS NOT NULL
 MERGE (m)-[:CURRENT]->(current)
 """
 
+# A worker of schema 7 does not notice an upgrade. It takes only jobs whose `queue` is its own, and
+# writes only to a job that is running.
+_LOCK_OUT_OLD_WORKERS = """
+MATCH (j:Job) WHERE j.queue IS NOT NULL
+SET j.worker_queue = j.queue REMOVE j.queue
+WITH j WHERE j.status = 'running'
+SET j.status = 'queued', j.stage = 'queued', j.worker = null, j.isolation = null,
+    j.notes = j.notes + 'The catalog was upgraded, so the job was queued again.'
+WITH j MATCH (j)-[:BUILDS]->(v:Version {status: 'running'})
+SET v.status = 'queued'
+"""
+
 _MAY_HOLD_SECRETS = {
     "Job": ("request", "log", "error"),
     "Version": ("weights_uri",),
@@ -171,6 +183,7 @@ MIGRATIONS: list[Migration] = [
         _index("call_by_graph_index", "Call", "graph", "index"),
         _index("port_by_graph", "Port", "graph"),
     ),
+    _step(_LOCK_OUT_OLD_WORKERS, _CURRENT_VERSIONS),
     _remove_secrets,
 ]
 

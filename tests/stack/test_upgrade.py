@@ -28,7 +28,7 @@ from catalog.storage.store import Store
 from tests.registry.support import ok, publish, refused, running_api
 from tests.stacks import plain_environ, wait_until
 from tests.stored.releases import HERE, each_release, recorded, within
-from tests.workers.jobs import ready
+from tests.workers.jobs import job_of, ready, submit
 
 pytestmark = pytest.mark.slow
 
@@ -172,6 +172,33 @@ def test_a_database_can_be_backed_up_before_it_is_migrated(old_store, release, t
 
 
 @pytest.mark.parametrize("release", [HERE / "0.2.0"], ids=["0.2.0"])
+def test_a_worker_that_was_left_running_loses_its_job_and_gets_no_other(old_store, env, tmp_path):
+    old_store.db.write(
+        """
+        MATCH (j:Job {model: 'keyed'})-[:BUILDS]->(v)
+        SET j.status = 'running', j.worker = 'old', j.queue = 'default', v.status = 'running'
+        CREATE (:Worker {
+            id: 'old', host: 'gpu-7', pid: 1, device: 'cuda:0', device_name: 'A100',
+            memory_bytes: 1, queue: 'default', isolation: 'landlock', isolation_detail: '',
+            started_at: timestamp(), until: timestamp() + 3600000
+        })
+        """
+    )
+    with running_api(tmp_path / "api", **env) as api:
+        version = ok(api.http.get("/models/keyed/versions/1"))
+        added = submit(api.http, "torchvision:resnet18")
+        for job in (job_of(api.http, version["job"]), job_of(api.http, added)):
+            assert (job["status"], job["queue"], job["worker"]) == ("queued", "default", None)
+            assert "gpu-7 runs an older release" in job["waiting"]
+        assert version["status"] == "queued"
+        # That release looks for jobs, and claims them, by this property.
+        assert count(old_store, "(j:Job WHERE j.queue IS NOT NULL)") == 0
+        assert [w["outdated"] for w in ok(api.http.get("/workers"))["items"]] == [True]
+        assert 'catalog_workers{device="cuda"}' not in api.http.get("/metrics").text
+        wait_until(lambda: any(line.get("host") == "gpu-7" for line in api.log()))
+
+
+@pytest.mark.parametrize("release", [HERE / "0.2.0"], ids=["0.2.0"])
 def test_secrets_that_were_stored_leave_the_database_and_the_job_still_runs(
     old_store, env, new_stack, tmp_path
 ):
@@ -192,7 +219,7 @@ def test_secrets_that_were_stored_leave_the_database_and_the_job_still_runs(
     assert in_database() == in_backup() == []
     assert {p.stat().st_mode & 0o777 for p in tmp_path.glob("files/secrets/v1/*/*")} == {0o600}
     job = ok(stack.http.get("/models/keyed/versions/1"))["job"]
-    old_store.db.write("MATCH (j:Job {id: $id}) SET j.queue = 'default'", id=job)
+    old_store.db.write("MATCH (j:Job {id: $id}) SET j.worker_queue = 'default'", id=job)
     ready(stack.http, job)
 
     shutil.rmtree(tmp_path / "files/secrets")  # As after a restore.

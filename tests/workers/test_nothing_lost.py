@@ -228,7 +228,7 @@ def test_a_long_job_runs_once_and_a_frozen_worker_changes_nothing(own, db, gates
     started(own.http, job)
     with extra_worker(own, "default", CATALOG_RUNNER_PATHS=str(gates), **SETTINGS):
         broker = Broker(connection_of(own))
-        broker.send(job, "catalog.default.cpu")  # As Celery does after its visibility timeout.
+        broker.send(job, "catalog-v2.default.cpu")  # As Celery does after its visibility timeout.
         broker.close()
         time.sleep(2.5 * LEASE_SECONDS)
         assert (job_of(own.http, job)["attempts"], log_of(own.http, job)) == (1, "started\n")

@@ -14,6 +14,7 @@ def worker(device, queue="default", isolation="namespaces", job=None):
 
 
 CPU, GPU0, GPU1 = worker("cpu"), worker("cuda:0"), worker("cuda:1")
+OUTDATED = GPU0.model_copy(update={"outdated": True})
 
 
 def listeners(needs, workers):
@@ -25,6 +26,7 @@ def listeners(needs, workers):
     [
         ("auto", [CPU, GPU0, GPU1], [GPU0, GPU1]),
         ("auto", [CPU], [CPU]),
+        ("auto", [CPU, OUTDATED], [CPU]),
         ("auto", [CPU, worker("cuda:0", queue="vision")], [CPU]),
         ("cpu", [CPU, GPU0], [CPU]),
         ("cuda", [CPU, GPU0, GPU1], [GPU0, GPU1]),
@@ -55,6 +57,7 @@ def test_a_job_reaches_a_worker_whenever_one_can_take_it_and_never_one_that_cann
         (("nlp", "auto", False), [CPU], "`catalog worker --device cpu --queue nlp`"),
         (("default", "auto", False), [CPU, worker("cuda:0", job="j")], "busy"),
         (("default", "cpu", True), [worker("cpu", isolation="none")], "isolate"),
+        (("default", "cuda", False), [CPU, OUTDATED], "Upgrade torch-catalog"),
     ],
 )
 def test_a_waiting_job_says_why(needs, live, reason):

@@ -2269,6 +2269,7 @@ export interface components {
             isolation_detail: string;
             job: string | null;
             started_at: string;
+            outdated: boolean;
         };
         Workers: {
             items: components["schemas"]["Worker"][];

@@ -32,6 +32,8 @@ export function WorkersCard() {
                       <Link to={`/jobs/${worker.job}`}>
                         <Badge tone="accent">busy</Badge>
                       </Link>
+                    ) : worker.outdated ? (
+                      <Badge tone="warn">needs upgrading</Badge>
                     ) : (
                       <Badge tone="good">idle</Badge>
                     )}
