@@ -43,7 +43,7 @@ _VERIFIED = ("email_verified", "xms_edov")
 _KEYCLOAK_ROLES = ("realm_access", "resource_access")
 
 
-class Attempt(BaseModel):
+class PendingSignIn(BaseModel):
     """What a browser keeps between leaving for the provider and coming back."""
 
     state: str
@@ -65,7 +65,7 @@ class Provider:
         key = hmac.digest(admin_secret.encode(), b"refresh tokens", "sha256")
         self._cipher = Fernet(base64.urlsafe_b64encode(key)) if admin_secret else None
 
-    async def begin(self, redirect_uri: str, next: str) -> tuple[str, Attempt]:
+    async def begin(self, redirect_uri: str, next: str) -> tuple[str, PendingSignIn]:
         """Return the provider's sign-in address, and what `finish` needs."""
         scopes, extra = dict.fromkeys(["openid", *self.settings.oidc_scopes.split()]), {}
         async with self._client() as client:
@@ -76,9 +76,9 @@ class Provider:
             started = await client.create_authorization_url(
                 redirect_uri, scope=" ".join(scopes), **extra
             )
-        return started["url"], Attempt(**started, redirect_uri=redirect_uri, next=next)
+        return started["url"], PendingSignIn(**started, redirect_uri=redirect_uri, next=next)
 
-    async def finish(self, attempt: Attempt, code: str) -> Account:
+    async def finish(self, attempt: PendingSignIn, code: str) -> Account:
         """Trade the code for an ID token, check it, and say whom it names."""
         async with self._client() as client:
             token = await client.fetch_access_token(

@@ -113,7 +113,7 @@ class Sender:
         """A receiver that asks for a rest, or is gone, means all of its deliveries."""
         db, pauses = self._store.db, self.settings.webhook_retry_seconds
         if outcome.status == _GONE:
-            webhooks.pause(db, webhook_id, "receiver", "The receiver answered 410 Gone.")
+            webhooks.set_paused(db, webhook_id, "receiver", "The receiver answered 410 Gone.")
         elif outcome.retry_after or outcome.status == _TOO_MANY_REQUESTS:
             deliveries.hold(db, webhook_id, min(outcome.retry_after or pauses[0], max(pauses)))
 

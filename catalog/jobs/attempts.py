@@ -12,8 +12,8 @@ from typing import Any
 
 from catalog.errors import NotFound
 from catalog.graph.graph import Graph
-from catalog.jobs.reading import FIELDS, UNFINISHED, job_row, needs_of, no_job
-from catalog.jobs.routing import Needs
+from catalog.jobs.reading import FIELDS, UNFINISHED, job_row, no_job, requirements_of
+from catalog.jobs.routing import Requirements
 from catalog.protocol.jobs import JobKind, Worker
 from catalog.protocol.registry import Environment, Status
 from catalog.registry import profiles
@@ -80,7 +80,7 @@ def move(
 class Claim:
     job: str
     attempt: int
-    needs: Needs
+    needs: Requirements
     # For `read_request`.
     request: str
     arguments_file: str | None
@@ -100,12 +100,14 @@ def claim(db: Database, job: str, worker: Worker, seconds: float) -> Claim | Non
 
     def take(tx: Transaction) -> Claim | None:
         row = _locked(tx, job)
-        if not row or row["status"] != "queued" or not needs_of(row).met_by(worker):
+        if not row or row["status"] != "queued":
+            return None
+        if not (needs := requirements_of(row)).met_by(worker):
             return None
         attempt = row["attempts"] + 1
         move(tx, row, "running", attempts=attempt, worker=worker.id, isolation=worker.isolation)
         started = tx.run(_START, id=job, milliseconds=int(seconds * 1000))[0]
-        return Claim(job, attempt, needs_of(row), notes=row["notes"], kind=row["kind"], **started)
+        return Claim(job, attempt, needs, notes=row["notes"], kind=row["kind"], **started)
 
     return db.transaction(take)
 

@@ -13,8 +13,8 @@ from kombu.exceptions import KombuError
 from redis.connection import parse_url
 
 from catalog.errors import InvalidInput, NotFound, Unavailable
-from catalog.jobs.reading import QUEUE, job_row, needs_of
-from catalog.jobs.routing import live_workers, needs_met_by, routes_of
+from catalog.jobs.reading import QUEUE, job_row, requirements_of
+from catalog.jobs.routing import live_workers, requirements_met_by, routes_of
 from catalog.protocol.jobs import Worker
 from catalog.settings.connections import ConnectionSettings, StoreSettings
 from catalog.storage.database import Database
@@ -123,7 +123,7 @@ def dispatch(db: Database, broker: Broker, job: str) -> None:
     try:
         row = job_row(db, job)
         if row["status"] == "queued":
-            broker.send(job, needs_of(row).route(live_workers(db)))
+            broker.send(job, requirements_of(row).route(live_workers(db)))
     except (Unavailable, NotFound) as error:
         logger.warning("job not sent", extra={"job": job, "reason": str(error)})
 
@@ -135,10 +135,12 @@ def resend_overdue(db: Database, broker: Broker, worker: Worker, before: int | N
     sent `before` the job that it has, so a long queue is not sent over and over.
     """
     workers, routes = live_workers(db), routes_of(worker)
-    wanted = [list(needs) for needs in needs_met_by(worker) if needs.route(workers) in routes]
+    wanted = [
+        list(needs) for needs in requirements_met_by(worker) if needs.route(workers) in routes
+    ]
     rows = db.read(_OVERDUE, needs=wanted, before=before, delivery=_DELIVERY_MILLISECONDS)
     for row in rows:
-        broker.send(row["job"]["id"], needs_of(row["job"]).route(workers))
+        broker.send(row["job"]["id"], requirements_of(row["job"]).route(workers))
     ids = [row["job"]["id"] for row in rows]
     if ids:
         db.write(_SENT, ids=ids)

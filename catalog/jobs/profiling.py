@@ -10,11 +10,10 @@ from catalog.errors import Conflict
 from catalog.graph.graph import Graph
 from catalog.jobs.broker import Broker, dispatch
 from catalog.jobs.reading import job_row
-from catalog.jobs.routing import Needs, check_job_device, check_queue
+from catalog.jobs.routing import check_job_device, check_queue
 from catalog.jobs.submission import (
-    check_isolation,
+    checked_requirements,
     create_job,
-    needs_isolation,
     request_text,
     require_arguments,
     submission_of,
@@ -71,12 +70,11 @@ def queue_profile(
             f"{name}:{number} was published, so the server has no source to run. Profile it where "
             "the code is: `catalog publish SOURCE --profile --if-changed`."
         )
-    changes = {"profile": True, "autocast": wanted.autocast}
-    submission = submission_of(store, first).submission.model_copy(update=changes)
+    original = submission_of(store, first).submission
+    changes = {"profile": True, "queue": wanted.queue or original.queue}
+    submission = original.model_copy(update=wanted.model_dump() | changes)
     require_arguments(submission)
-    queue = wanted.queue or submission.queue
-    needs = Needs(queue, wanted.device, needs_isolation(submission, must_isolate))
-    check_isolation(store, needs, must_isolate)
+    needs = checked_requirements(store, submission, must_isolate)
     broker.check()
     new = uuid.uuid4().hex
 

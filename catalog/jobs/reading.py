@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from catalog.errors import NotFound
-from catalog.jobs.routing import Needs, live_workers
+from catalog.jobs.routing import Requirements, live_workers
 from catalog.protocol.jobs import Job, JobLog, Worker, Workers
 from catalog.protocol.registry import Identity, Status
 from catalog.registry import access
@@ -74,8 +74,8 @@ def job_row(db: Reads, job: str) -> Record:
     raise no_job(job)
 
 
-def needs_of(row: Record) -> Needs:
-    return Needs(row["queue"], row["device"], row["needs_isolation"])
+def requirements_of(row: Record) -> Requirements:
+    return Requirements(row["queue"], row["device"], row["needs_isolation"])
 
 
 def no_job(job: str) -> NotFound:
@@ -108,6 +108,6 @@ def _waiting(row: Record, workers: list[Worker]) -> str | None:
             "queue the job again; if `catalog workers` lists none, start one."
         )
     if row["status"] == "queued":
-        return needs_of(row).why_waiting(workers)
+        return requirements_of(row).why_waiting(workers)
     reason: str | None = row["waiting"]
     return reason

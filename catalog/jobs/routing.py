@@ -47,7 +47,7 @@ def live_workers(db: Reads) -> list[Worker]:
     return [Worker.model_validate(row["w"]) for row in db.read(_LIVE)]
 
 
-class Needs(NamedTuple):
+class Requirements(NamedTuple):
     """What a job asks of a worker."""
 
     queue: str
@@ -100,14 +100,16 @@ class Needs(NamedTuple):
         return is_ours and self.device in _devices(worker)
 
 
-def needs_met_by(worker: Worker) -> list[Needs]:
-    every = (Needs(worker.queue, d, flag) for d in _devices(worker) for flag in (False, True))
+def requirements_met_by(worker: Worker) -> list[Requirements]:
+    every = (
+        Requirements(worker.queue, d, flag) for d in _devices(worker) for flag in (False, True)
+    )
     return [needs for needs in every if needs.met_by(worker)]
 
 
 def routes_of(worker: Worker) -> list[str]:
     """The broker queues that a worker listens on."""
-    return sorted({needs.route([worker]) for needs in needs_met_by(worker)})
+    return sorted({needs.route([worker]) for needs in requirements_met_by(worker)})
 
 
 def check_queue(queue: str) -> str:

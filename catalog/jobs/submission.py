@@ -11,7 +11,13 @@ from catalog.errors import Conflict, Forbidden, InvalidInput
 from catalog.jobs import uploads
 from catalog.jobs.broker import Broker, dispatch
 from catalog.jobs.reading import QUEUE, no_job
-from catalog.jobs.routing import DEFAULT_QUEUE, Needs, check_job_device, check_queue, live_workers
+from catalog.jobs.routing import (
+    DEFAULT_QUEUE,
+    Requirements,
+    check_job_device,
+    check_queue,
+    live_workers,
+)
 from catalog.jobs.uploads import kind_of
 from catalog.names import check_model_name
 from catalog.protocol.jobs import JobKind, Submitted, UploadKind
@@ -95,8 +101,7 @@ def submit(
     _check_source(spec, submission.upload)
     if unknown := hidden_names(submission):
         raise InvalidInput(f"The argument {unknown[0]!r} is {HIDDEN}. Give its value again.")
-    needs = Needs(submission.queue, submission.device, needs_isolation(submission, must_isolate))
-    check_isolation(store, needs, must_isolate)
+    needs = checked_requirements(store, submission, must_isolate)
     broker.check()
     job = uuid.uuid4().hex
 
@@ -126,7 +131,7 @@ def create_job(
     name: str,
     number: int,
     submission: Submission,
-    needs: Needs,
+    needs: Requirements,
     actor: Identity,
     kind: JobKind = "trace",
 ) -> None:
@@ -237,9 +242,12 @@ def _check_files(store: Store, submission: Submission, limits: UploadSettings) -
             model_files.check_weights(file, "")
 
 
-def check_isolation(store: Store, needs: Needs, must_isolate: bool) -> None:
-    if not (needs.isolation and needs.only_unisolated(live_workers(store.db))):
-        return
+def checked_requirements(store: Store, submission: Submission, must_isolate: bool) -> Requirements:
+    """Return what a job asks of a worker. Raise Forbidden if its workers cannot isolate it."""
+    isolation = needs_isolation(submission, must_isolate)
+    needs = Requirements(submission.queue, submission.device, isolation)
+    if not (isolation and needs.only_unisolated(live_workers(store.db))):
+        return needs
     if must_isolate:
         raise Forbidden(
             "This catalog is open to other machines, and its workers cannot isolate submitted "

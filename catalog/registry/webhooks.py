@@ -84,13 +84,15 @@ def describe(store: Store, webhook_id: str) -> Webhook:
     raise _not_found(webhook_id)
 
 
-def pause(db: Database, webhook_id: str, actor: str, reason: str) -> None:
-    """Send nothing until `resume`. Events still become deliveries, which wait."""
-    _set_paused(db, webhook_id, "webhook-paused", actor, reason)
+def set_paused(db: Database, webhook_id: str, actor: str, reason: str | None) -> None:
+    """Pause a webhook for a `reason`, or with None resume it. Meanwhile its deliveries wait."""
 
+    def change(tx: Transaction) -> None:
+        if tx.run(_SET_PAUSED, id=webhook_id, reason=reason):
+            action: Action = "webhook-paused" if reason else "webhook-resumed"
+            history.record(tx, action, actor, changes={"id": (None, webhook_id)})
 
-def resume(db: Database, webhook_id: str, actor: str) -> None:
-    _set_paused(db, webhook_id, "webhook-resumed", actor, None)
+    db.transaction(change)
 
 
 def retry_delivery(db: Database, webhook_id: str, delivery_id: str) -> Delivery:
@@ -145,16 +147,6 @@ def _state(hook: Record) -> WebhookState:
     if hook["last_attempt"] is None:
         return "untried"
     return "failing" if hook["last_attempt"]["error"] else "ok"
-
-
-def _set_paused(
-    db: Database, webhook_id: str, action: Action, actor: str, reason: str | None
-) -> None:
-    def change(tx: Transaction) -> None:
-        if tx.run(_SET_PAUSED, id=webhook_id, reason=reason):
-            history.record(tx, action, actor, changes={"id": (None, webhook_id)})
-
-    db.transaction(change)
 
 
 def _not_found(webhook_id: str) -> NotFound:

@@ -3,7 +3,7 @@ from itertools import combinations, product
 
 import pytest
 
-from catalog.jobs.routing import Needs, routes_of
+from catalog.jobs.routing import Requirements, routes_of
 from catalog.protocol.jobs import Worker
 
 
@@ -37,14 +37,14 @@ def listeners(needs, workers):
     ],
 )
 def test_who_gets_a_job(device, live, takers):
-    assert listeners(Needs("default", device, isolation=False), live) == takers
+    assert listeners(Requirements("default", device, isolation=False), live) == takers
 
 
 def test_a_job_reaches_a_worker_whenever_one_can_take_it_and_never_one_that_cannot():
     kinds = product(["cpu", "cuda:0", "cuda:1"], ["default", "team"], ["landlock", "none"])
     jobs = list(product(["auto", "cpu", "cuda", "cuda:1", "meta"], [False, True]))
     for live in combinations([worker(*kind) for kind in kinds], 2):
-        for needs in (Needs("default", *job) for job in jobs):
+        for needs in (Requirements("default", *job) for job in jobs):
             takers = listeners(needs, live)
             assert all(map(needs.met_by, takers))
             assert bool(takers) == any(map(needs.met_by, live))
@@ -61,4 +61,4 @@ def test_a_job_reaches_a_worker_whenever_one_can_take_it_and_never_one_that_cann
     ],
 )
 def test_a_waiting_job_says_why(needs, live, reason):
-    assert reason in Needs(*needs).why_waiting(live)
+    assert reason in Requirements(*needs).why_waiting(live)

@@ -98,10 +98,10 @@ def _provider(request: Request) -> oidc.Provider:
     return provider
 
 
-def _attempt(request: Request, state: str) -> oidc.Attempt | None:
+def _attempt(request: Request, state: str) -> oidc.PendingSignIn | None:
     with suppress(KeyError, ValueError):
         kept = base64.urlsafe_b64decode(f"{request.cookies[_cookie(request, state)]}==")
-        attempt = oidc.Attempt.model_validate_json(kept)
+        attempt = oidc.PendingSignIn.model_validate_json(kept)
         if attempt.state == state and _OWN_PAGE.fullmatch(attempt.next):
             return attempt
     return None

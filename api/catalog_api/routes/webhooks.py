@@ -33,14 +33,14 @@ def delete_webhook(webhook: str, actor: Admin, store: StoreDep) -> None:
 @router.post("/{webhook}/pause")
 def pause_webhook(webhook: str, actor: Admin, store: StoreDep) -> Webhook:
     """Send nothing until it is resumed. Its deliveries wait."""
-    webhooks.pause(store.db, webhook, actor.name, f"Paused by {actor.name}.")
+    webhooks.set_paused(store.db, webhook, actor.name, f"Paused by {actor.name}.")
     return webhooks.describe(store, webhook)
 
 
 @router.post("/{webhook}/resume")
 def resume_webhook(webhook: str, actor: Admin, store: StoreDep) -> Webhook:
     """Send again, starting with the deliveries that waited."""
-    webhooks.resume(store.db, webhook, actor.name)
+    webhooks.set_paused(store.db, webhook, actor.name, None)
     return webhooks.describe(store, webhook)
 
 
