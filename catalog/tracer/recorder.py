@@ -40,6 +40,9 @@ from catalog.tracer.restore.rng import DrawTracker
 from catalog.tracer.restore.tensors import TensorSnapshot
 from catalog.tracer.source_lines import current_line
 
+# Reading an enum's member is slow, and this one is compared for each kernel.
+_AS_STRIDED = Quirk.AS_STRIDED
+
 
 class TraceState:
     def __init__(self, outermost: CallRecord, kept_modules: set[int], *, backward: bool) -> None:
@@ -148,12 +151,11 @@ class ThreadRecorder:
     ) -> Any:
         """Run a torch function as `op`. This is the hot path, so it pauses by hand."""
         kind = function.kind
-        tensors = operand_tensors((*args, *kwargs.values()) if kwargs else args)
         version = None
         self.paused = True
         try:
             with DisableTorchFunction():
-                op.arguments = self.state.arguments.get(func, op.name, args, kwargs, tensors)
+                tensors, op.arguments = self.state.arguments.split(func, op.name, args, kwargs)
                 inputs = self.record_inputs(op, tensors)
                 if len(inputs) < len(tensors):  # It sets up a lazy weight, which has no value yet.
                     return func(*args, **kwargs)
@@ -192,8 +194,7 @@ class ThreadRecorder:
         lifts = effects.quirk is Quirk.LIFTS
         name = "tensor" if lifts else effects.name.rpartition(".")[2]
         op = OpRecord(name.strip("_") if name[:2] == "__" else name, self.call, current_line())
-        tensors = operand_tensors((*args, *kwargs.values()))
-        op.arguments = self.state.arguments.get(func, op.name, args, kwargs, tensors)
+        tensors, op.arguments = self.state.arguments.split(func, op.name, args, kwargs)
         inputs = self.record_inputs(op, [] if lifts else tensors)
         result = self.run_kernel(op, effects, args, kwargs)
         # Autograd has yet to attach its nodes, so the next reader of each result assigns them.
@@ -202,32 +203,19 @@ class ThreadRecorder:
 
     def run_kernel(self, op: OpRecord, effects: Effects, args: Args, kwargs: Kwargs) -> Any:
         """Run a kernel as a part of `op`, noting what it reads, writes and makes."""
-        state, values, quirk = self.state, self.values, effects.quirk
+        values = self.values
         read = operands(effects.reads, args, kwargs)
         written = operands(effects.writes, args, kwargs) if effects.writes else ()
+        if not effects.is_plain:
+            read = self._prepare_kernel(op, effects, read, args, kwargs)
         if not effects.is_view:
             op.only_views = False
-            if quirk is Quirk.SCALES_SELF and kwargs.get("beta") == 0:
-                del read[0]
-            elif quirk is Quirk.BATCH_NORM and args[5]:
-                # In training the result does not depend on the statistics that are updated.
-                read = operand_tensors(args[:3])
-                for statistic in operand_tensors(args[3:5]):
-                    state.before_write(statistic)
             for tensor in read:
                 values.read(tensor, op)
             for tensor in written:
-                state.before_write(tensor)
-            if effects.sized_by:
-                op.sized_by |= sizes.sources_of(values, aten.sizing_operands(effects, args, kwargs))
-        elif quirk is Quirk.REBINDS:
-            state.before_rebind(read[0])
+                self.state.before_write(tensor)
         elif read and values.known(read[0]) is None:
             values.current(read[0])  # Register the base first, or its view would be the origin.
-        if effects.is_random and state.saved is not None:
-            for argument in (*args, *kwargs.values()):
-                if isinstance(argument, torch.Generator):
-                    state.saved.before_draw(argument)
         op.aten.append(effects.name)
 
         result = effects.run(*args, **kwargs)
@@ -239,13 +227,36 @@ class ThreadRecorder:
                 value = values.register_result(tensor, op, read)
                 if effects.is_view and value.alias_of is None and read:
                     values.read(read[0], op)  # A view by its schema that was in fact a copy.
-                elif quirk is Quirk.AS_STRIDED:
+                elif effects.quirk is _AS_STRIDED:
                     values.widen_alias(tensor, value, read[0])
         if effects.flops != 0 and op.flops is not None:
             formula = effects.flops
             flops = count_flops(formula, args, kwargs, result) if callable(formula) else None
             op.flops = None if flops is None else op.flops + flops
         return result
+
+    def _prepare_kernel(
+        self, op: OpRecord, effects: Effects, read: list[Tensor], args: Args, kwargs: Kwargs
+    ) -> list[Tensor]:
+        """Get ready for what a kernel's schema does not say, and return what it really reads."""
+        state, quirk = self.state, effects.quirk
+        if effects.sized_by:
+            sizing = aten.sizing_operands(effects, args, kwargs)
+            op.sized_by |= sizes.sources_of(self.values, sizing)
+        if effects.is_random and state.saved is not None:
+            for argument in (*args, *kwargs.values()):
+                if isinstance(argument, torch.Generator):
+                    state.saved.before_draw(argument)
+        if quirk is Quirk.BATCH_NORM and args[5]:
+            # In training the result does not depend on the statistics that are updated.
+            for statistic in operand_tensors(args[3:5]):
+                state.before_write(statistic)
+            return operand_tensors(args[:3])
+        if quirk is Quirk.SCALES_SELF and kwargs.get("beta") == 0:
+            return read[1:]
+        if quirk is Quirk.REBINDS:
+            state.before_rebind(read[0])
+        return read
 
     def record_inputs(self, op: OpRecord, tensors: list[Tensor]) -> list[Tensor]:
         """Note an op's tensor arguments before it runs, and return them unwrapped."""
@@ -352,18 +363,22 @@ class ThreadRecorder:
         self.record_outputs(op, results, inputs, kind, has_nodes)
         if op.outputs and (kind is not None or not op.reads.issuperset(op.inputs)):
             non_dispatch.record_reads(values, op, kind, inputs)
-        if len(kernels) > 1 and aten.DETACH in kernels:
-            kernels = op.aten = [name for name in kernels if name != aten.DETACH] or [aten.DETACH]
+        if not aten.NEED_TIDYING.isdisjoint(kernels):
+            self._tidy(op, results)
+        self.add(op)
+
+    def _tidy(self, op: OpRecord, results: list[Tensor]) -> None:
+        """Deal with autograd's detaches, autocast's casts and uninitialised results."""
+        kernels = op.aten = [name for name in op.aten if name != aten.DETACH] or [aten.DETACH]
         if aten.CAST in kernels and _torch.is_autocast_enabled():
             # A cached cast of a shared weight would look like a value passed between layers.
             torch.clear_autocast_cache()
         if len(kernels) == 1 and kernels[0] in aten.BLANKS:
             for tensor in map(unwrap_functorch, results):
-                storage = values.current(tensor).storage
+                storage = self.values.current(tensor).storage
                 # This is where an extension's kernel will write.
                 if storage.origin.op is op and can_watch(tensor):
                     storage.watch = BlankWatch(tensor, op)
-        self.add(op)
 
     def _changed_inputs(
         self, op: OpRecord, inputs: list[Tensor], results: list[Tensor]

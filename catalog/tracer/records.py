@@ -1,12 +1,18 @@
-"""What is recorded while a model runs. `assemble` turns it into a document."""
+"""What is recorded while a model runs. `assemble` turns it into a document.
+
+A trace's time goes mostly with the number of objects that it keeps. So records are structs, which
+are quick to make, and they hold few containers.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import count
 from types import CodeType
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
+from msgspec import Struct, field
 from numpy.typing import NDArray
 from torch import Tensor, is_grad_enabled, nn
 
@@ -15,32 +21,31 @@ from catalog.tracer._torch import is_forward_ad_enabled, vmap_levels
 # Where a strided tensor's elements lie in its storage: shape, strides, offset and element size.
 Geometry = tuple[tuple[int, ...], tuple[int, ...], int, int]
 
-_SERIALS = count()
-_NO_VERSIONS: frozenset[int] = frozenset()
+
+class _Record(Struct, eq=False):
+    def __repr__(self) -> str:
+        return object.__repr__(self)  # Its fields lead to every other record.
 
 
-class CallRecord:
+class CallRecord(_Record):
     """One run of a module's forward."""
 
-    has_children = False
+    module: nn.Module
+    parent: CallRecord | None
+    # How many ops its thread had run when it began.
+    position: int
+    # Whether `keep=` asks for the data of its tensors.
+    keeps: bool
+    has_children: bool = False
     last_op: OpRecord | None = None
     # Its plain arguments, by position or keyword.
     arguments: dict[int | str, Any] | None = None
-
-    def __init__(
-        self, module: nn.Module, parent: CallRecord | None, position: int, keeps: bool
-    ) -> None:
-        self.module = module
-        self.parent = parent
-        # How many ops its thread had run when it began.
-        self.position = position
-        # Whether `keep=` asks for the data of its tensors.
-        self.keeps = keeps
-        # Values with their paths: in each argument, by position or keyword, and in its result.
-        self.inputs: list[tuple[int | str, list[tuple[str, Value]]]] = []
-        self.outputs: list[tuple[str, Value]] = []
-        # For a layer, all that it returned, including what lies inside objects.
-        self.returned: list[Value] = []
+    # Each value in its arguments: the argument's position or keyword, and the path within that.
+    inputs: list[tuple[int | str, str, Value]] = []
+    # Each value in its result, with its path.
+    outputs: Sequence[tuple[str, Value]] = ()
+    # For a layer, all that it returned, including what lies inside objects.
+    returned: list[Value] = []
 
 
 class Arguments(NamedTuple):
@@ -53,103 +58,82 @@ class Arguments(NamedTuple):
     subscript: list[Any] | None = None
 
 
-class OpRecord:
+class OpRecord(_Record):
     """One op."""
 
-    arguments = Arguments({}, {})
+    name: str
+    call: CallRecord
+    source: str | None
+    arguments: Arguments = Arguments({}, {})
+    inputs: list[Value] = []
+    outputs: list[Value] = []
+    reads: set[Value] = set()
+    written: tuple[Value, ...] = ()
+    aten: list[str] = []
     flops: int | None = 0
-    only_views = True
-    differentiates = False
-    escapes = False
+    only_views: bool = True
+    differentiates: bool = False
+    escapes: bool = False
     # The numbers that it handed to Python.
     escaped_numbers: tuple[float, ...] = ()
     # The code that called it, noted only once some number has escaped.
     caller: CodeType | None = None
     # The values that decided the size of its results, as a mask does.
     sized_by: frozenset[Value] = frozenset()
+    grad_enabled: bool = field(default_factory=is_grad_enabled)
+    forward_ad_enabled: bool = field(default_factory=is_forward_ad_enabled)
+    vmap_levels: int = field(default_factory=vmap_levels)
 
-    def __init__(self, name: str, call: CallRecord, source: str | None) -> None:
-        self.name = name
-        self.call = call
-        self.source = source
-        self.inputs: list[Value] = []
-        self.outputs: list[Value] = []
-        self.reads: set[Value] = set()
-        self.written: list[Value] = []
-        self.aten: list[str] = []
-        self.grad_enabled = is_grad_enabled()
-        # A custom autograd function's forward is the one place, inference aside, with this off.
-        self.in_custom_function = not is_forward_ad_enabled()
-        self.vmap_levels = vmap_levels()
+    @property
+    def in_custom_function(self) -> bool:
+        """A custom autograd function is the one place, inference aside, with forward AD off."""
+        return not self.forward_ad_enabled
 
 
-class Value:
+class Value(_Record):
     """One value, and where in memory it lies. It holds no tensor, unless the user keeps it."""
 
-    __slots__ = (
-        "alias_of",
-        "dtype",
-        "geometry",
-        "inner_values",
-        "kept",
-        "op",
-        "serial",
-        "shape",
-        "storage",
-        "version",
-        "view_base",
-        "write_versions",
-    )
-
-    def __init__(self, tensor: Tensor, op: OpRecord | None, storage: StorageState) -> None:
-        # The op that made it. None for an input, a weight or a constant.
-        self.op = op
-        self.serial = next(_SERIALS)
-        self.shape = _nested_shape(tensor) if tensor.is_nested else tensor.shape
-        self.dtype = tensor.dtype
-        self.storage = storage
-        # The storage's version when this was made. Readers also depend on later writes.
-        self.version = storage.version
-        # Set where this has no elements of its own: those that no write touched are that value's.
-        self.alias_of: Value | None = None
-        # A view across the results of several writes notes their versions and what it is a view
-        # of, so that a reader of one part does not come to depend on all.
-        self.write_versions: frozenset[int] = _NO_VERSIONS
-        self.view_base: Value | None = None
-        # For a subclass that was wrapped around other tensors, with no op, the values in those.
-        self.inner_values: tuple[Value, ...] = ()
-        self.geometry: Geometry | None = None
-        self.kept: Tensor | None = None
+    # The op that made it. None for an input, a weight or a constant.
+    op: OpRecord | None
+    shape: tuple[Any, ...]
+    dtype: Any
+    storage: StorageState
+    # The storage's version when this was made. Readers also depend on later writes.
+    version: int
+    serial: int = field(default_factory=count().__next__)
+    # Set where this has no elements of its own: those that no write touched are that value's.
+    alias_of: Value | None = None
+    # A view across the results of several writes notes their versions and what it is a view
+    # of, so that a reader of one part does not come to depend on all.
+    write_versions: frozenset[int] = frozenset()
+    view_base: Value | None = None
+    # For a subclass that was wrapped around other tensors, with no op, the values in those.
+    inner_values: tuple[Value, ...] = ()
+    geometry: Geometry | None = None
+    # For a view, the view of the same storage that was made before it.
+    earlier_view: Value | None = None
+    kept: Tensor | None = None
 
 
-class StorageState:
+def new_value(tensor: Tensor, op: OpRecord | None, storage: StorageState) -> Value:
+    shape = _nested_shape(tensor) if tensor.is_nested else tensor.shape
+    return Value(op, shape, tensor.dtype, storage, storage.version)
+
+
+class StorageState(_Record):
     """One storage. Each write raises its version, and version 0 is what it held at first."""
 
-    __slots__ = (
-        "last_writers",
-        "origin",
-        "ref",
-        "tracks_writes",
-        "unit",
-        "version",
-        "views",
-        "watch",
-        "writes",
-    )
-
-    # The first value that lay in it.
-    origin: Value
-
-    def __init__(self, ref: Any) -> None:
-        self.ref = ref  # A weak reference to torch's storage.
-        self.version = 0
-        self.writes: dict[int, Value] = {}
-        self.views: list[Value] = []
-        self.watch: WriteWatch | None = None
-        self.tracks_writes = True
-        # The version that last wrote each `unit` bytes. None while the latest covers everything.
-        self.last_writers: NDArray[np.int32] | None = None
-        self.unit = 0
+    # The first value that lay in it, which is set as soon as that is made.
+    origin: Value = None  # type: ignore[assignment]
+    version: int = 0
+    # The value that each version wrote.
+    writes: dict[int, Value] = {}
+    last_view: Value | None = None
+    watch: WriteWatch | None = None
+    tracks_writes: bool = True
+    # The version that last wrote each `unit` bytes. None while the latest covers everything.
+    last_writers: NDArray[np.int32] | None = None
+    unit: int = 0
 
 
 class BlindSpotCandidate(NamedTuple):

@@ -138,6 +138,16 @@ class Session:
             found += recorder.children
         return found
 
+    def free_records(self) -> None:
+        """Break the records' cycles, which is much quicker than leaving them to the collector."""
+        if self.recorder.children:  # Another thread may still be in an op.
+            return
+        for op in self.recorder.ops:
+            del op.call, op.inputs, op.outputs, op.reads, op.written
+        for storage in self.state.values.storages.values():
+            del storage.origin, storage.writes, storage.last_view
+        vars(self.recorder).clear()
+
     def _ignore_norm_statistics(self) -> None:
         """A norm's counts and averages are bookkeeping: they must not make it feed itself."""
         for held in self.before.values():

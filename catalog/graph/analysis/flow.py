@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from operator import or_
 from typing import Literal, TypeVar
 
@@ -17,9 +17,6 @@ U = TypeVar("U", bound=Hashable)
 Relation = Literal["feeders", "consumers", "upstream", "downstream"]
 # A module's path, or a call's position.
 Unit = str | int
-
-# Stands for the call's number where several calls of one unit have met.
-_SEVERAL = -1
 
 
 def carry(
@@ -44,10 +41,13 @@ def carry(
     """
     handed_on: dict[int, T] = {}
     for node in range(len(sources)) if order is None else order:
-        parts = [handed_on[source] for source in sources[node] if source in handed_on]
+        arriving = nothing
+        for source in sources[node]:
+            if source in handed_on:
+                part = handed_on[source]
+                arriving = part if arriving is nothing else merge(arriving, part)
         if entering and node in entering:
-            parts.append(entering[node])
-        arriving = reduce(merge, parts) if parts else nothing
+            arriving = entering[node] if arriving is nothing else merge(arriving, entering[node])
         given = gives(node, arriving)
         if value := (arriving if given is None else given):
             handed_on[node] = value
@@ -78,25 +78,30 @@ class Flow:
     """
 
     structure: GraphIndex
-    # For each node: its forward op, the nodes that feed it, and the nodes that it feeds.
+    # For each node: its forward op, and the nodes that feed it.
     ops: Sequence[int | None]
     sources: Sequence[Sequence[int]]
-    targets: Sequence[Sequence[int]]
     is_backward: bool = False
 
     @classmethod
     def forward(cls, structure: GraphIndex) -> "Flow":
-        return cls(structure, structure.nodes.ops, structure.nodes.sources, structure.node_targets)
+        return cls(structure, structure.nodes.ops, structure.nodes.sources)
 
     @classmethod
     def backward(cls, structure: GraphIndex) -> "Flow":
-        nodes = structure.backward().ops
-        ops, targets = [node.op for node in nodes], [node.feeds for node in nodes]
-        return cls(structure, ops, structure.grad_predecessors, targets, is_backward=True)
+        ops = [node.op for node in structure.backward().ops]
+        return cls(structure, ops, structure.grad_predecessors, is_backward=True)
 
     @classmethod
     def of(cls, structure: GraphIndex, *, grad: bool) -> "Flow":
         return cls.backward(structure) if grad else cls.forward(structure)
+
+    @cached_property
+    def targets(self) -> Sequence[Sequence[int]]:
+        """For each node, the nodes that it feeds."""
+        if self.is_backward:
+            return [node.feeds for node in self.structure.backward().ops]
+        return self.structure.node_targets
 
     def units(
         self, depth: int | None = None, types: Types | None = None, by: By = "module"
@@ -114,22 +119,19 @@ class Flow:
         self, depth: int | None = None, types: Types | None = None, by: By = "module"
     ) -> set[tuple[str, str]]:
         """Return each pair of units with only nodes outside every unit between them."""
-        names = [None if unit is None else self.name(unit) for unit in self.units(depth, types, by)]
-        numbers = self.on_nodes([op.call for op in self.structure.document.ops])
-        has_self_edges = depth is None and types is None and by == "module"
-
-        def own(node: int, _: object) -> dict[str, int | None] | None:
-            name = names[node]
-            return None if name is None else {name: numbers[node]}
-
-        edges = set()
-        merge = _merge_calls if has_self_edges else or_
-        nothing: dict[str, int | None] = {}
-        for node, arriving in carry(self.sources, own, nothing, merge=merge):
-            if (name := names[node]) is not None:
-                for source, number in arriving.items():
-                    if source != name or (has_self_edges and number != numbers[node]):
-                        edges.add((source, name))
+        units = self.units(depth, types, by)
+        names = {unit: self.name(unit) for unit in set(units) if unit is not None}
+        feeders: dict[Unit, set[Unit]] = {unit: set() for unit in names}
+        for node, arriving in nearest_units(self.sources, units):
+            if (unit := units[node]) is not None:
+                feeders[unit] |= arriving
+        edges = {(names[a], names[b]) for b, found in feeders.items() for a in found if a != b}
+        if depth is None and types is None and by == "module":
+            # A layer feeds itself where one of its calls feeds another.
+            for unit, nodes in group(enumerate(units)).items():
+                is_called_again = isinstance(unit, str) and self.structure.modules[unit].calls > 1
+                if is_called_again and self.met_by_another_call(nodes, self.sources, units):
+                    edges.add((names[unit], names[unit]))
         return edges
 
     def has_more_links(self, units: Sequence[Unit | None], limit: int) -> bool:
@@ -265,8 +267,3 @@ def group(keyed: Iterable[tuple[int, T]]) -> dict[T, list[int]]:
     for node, key in keyed:
         groups.setdefault(key, []).append(node)
     return groups
-
-
-def _merge_calls(a: dict[str, int | None], b: dict[str, int | None]) -> dict[str, int | None]:
-    """Keep one entry for each unit, so that a long loop's sets stay small."""
-    return a | b | {unit: _SEVERAL for unit in a.keys() & b.keys() if a[unit] != b[unit]}

@@ -35,8 +35,11 @@ class Declared(NamedTuple):
 
 
 def assemble(session: Session, declared: Declared) -> Graph:
+    """Return the session's graph, and use up its records."""
     with DisableTorchFunction():
-        return _assemble(session, declared)
+        graph = _assemble(session, declared)
+    session.free_records()
+    return graph
 
 
 def _assemble(session: Session, declared: Declared) -> Graph:

@@ -159,7 +159,7 @@ def _sort_unwatched(
     unregistered = []
     for module, call, source, weights in unwatched:
         tensors = [tensor for tensor, _ in weights]
-        is_derived = lineage.of((value for _, value in weights), call) & PARAMETER
+        is_derived = weights and lineage.of((value for _, value in weights), call) & PARAMETER
         # A copy that was made before the trace can be known only by its likeness to an idle module.
         is_alike = _signature(module, tensors) in idle and (weights or nothing_ran)
         # A `record` block may run any other model, such as a teacher.

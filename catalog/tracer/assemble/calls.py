@@ -64,11 +64,10 @@ class CallTree:
             module, number, _ = self.places[call]
             record = doc.Call(module.path, number, parent, None if path == module.path else path)
             names = _forward_parameters(call.module)
-            for key, held in call.inputs:
-                name = parameter_name(names, key)
-                for label, value in held:
-                    if tensor := known.get(value):
-                        record.inputs[f"{name}.{label}" if label else name] = tensor.name
+            for key, label, value in call.inputs:
+                if tensor := known.get(value):
+                    name = parameter_name(names, key)
+                    record.inputs[f"{name}.{label}" if label else name] = tensor.name
             for label, value in call.outputs:
                 if tensor := known.get(value):
                     record.outputs[label or "0"] = tensor.name

@@ -1,6 +1,7 @@
 """Follows values through tensor objects, views and writes."""
 
 from collections.abc import Iterable
+from typing import Any
 from weakref import ref
 
 from torch import Tensor
@@ -14,7 +15,7 @@ from catalog.tracer.dataflow.storage import (
     storage_of,
     versions_in,
 )
-from catalog.tracer.records import BlindSpotCandidate, OpRecord, StorageState, Value
+from catalog.tracer.records import BlindSpotCandidate, OpRecord, StorageState, Value, new_value
 
 
 class ValueTable:
@@ -22,37 +23,37 @@ class ValueTable:
 
     def __init__(self, candidates: list[BlindSpotCandidate]) -> None:
         self._candidates = candidates
-        # Python reuses ids, so each entry is checked against a weak reference.
-        self._bound: dict[int, tuple[ref[Tensor], Value]] = {}
-        self._storages: dict[int, StorageState] = {}
+        # Both are keyed by `id(ref(x))`. An object has one weak reference for as long as that is
+        # held, so unlike the object's own id, this one is never reused.
+        self._bound: dict[int, Value] = {}
+        self.storages: dict[int, StorageState] = {}
+        self._tensor_refs: list[ref[Tensor]] = []
+        self._storage_refs: list[ref[Any]] = []
         # The tensors that the trace did not make, with the values that they first held.
         self.external: dict[int, tuple[Tensor, Value]] = {}
         # For a value that a layer passed through, its autograd node's number, if it has a node.
         self.passed_through: dict[Value, int | None] = {}
 
     def bind(self, tensor: Tensor, value: Value) -> Value:
-        self._bound[id(tensor)] = (ref(tensor), value)
+        weak = ref(tensor)
+        self._bound[id(weak)] = value
+        self._tensor_refs.append(weak)
         return value
 
     def known(self, tensor: Tensor) -> Value | None:
-        entry = self._bound.get(id(tensor))
-        return entry[1] if entry is not None and entry[0]() is tensor else None
+        return self._bound.get(id(ref(tensor)))
 
     def unchanged(self, tensor: Tensor) -> Value | None:
         """Return `current` in the usual case: a known tensor whose storage has not been written."""
-        entry = self._bound.get(id(tensor))
-        if entry is not None and entry[0]() is tensor:
-            value = entry[1]
-            if value.version == value.storage.version:
-                return value
-        return None
+        value = self._bound.get(id(ref(tensor)))
+        return value if value is not None and value.version == value.storage.version else None
 
     def alive(self) -> list[tuple[Tensor, Value]]:
         """Return the tensors that still exist, with their values."""
-        found = [(t, v) for holder, v in list(self._bound.values()) if (t := holder()) is not None]
-        for tensor, _ in found:
+        tensors = {id(weak): t for weak in list(self._tensor_refs) if (t := weak()) is not None}
+        for tensor in tensors.values():
             _torch.fix_weakref(tensor)
-        return found
+        return [(tensor, self._bound[key]) for key, tensor in tensors.items()]
 
     def current(self, tensor: Tensor) -> Value:
         """Return the value in `tensor`: a new one if it was written through an alias."""
@@ -66,7 +67,7 @@ class ValueTable:
         write = storage.writes[version]
         if write.alias_of is None and write.geometry == geometry_of(tensor):
             return self.bind(tensor, write)
-        changed = Value(tensor, write.op, storage)
+        changed = new_value(tensor, write.op, storage)
         changed.alias_of = value.alias_of or value
         return self.bind(tensor, changed)
 
@@ -86,12 +87,12 @@ class ValueTable:
         return self._add_external(tensor, *self._storage_of(tensor))
 
     def _add_external(self, tensor: Tensor, storage: StorageState, is_new: bool) -> Value:
-        value = Value(tensor, None, storage)
+        value = new_value(tensor, None, storage)
         value.version = 0
         if is_new:
             storage.origin = value
         self.external[id(tensor)] = (tensor, value)
-        self._bound[id(tensor)] = (ref(tensor), value)
+        self.bind(tensor, value)
         for inner in inner_tensors(tensor):
             if self._is_in_use(inner) or inner_tensors(inner):
                 value.inner_values += tuple(self.sources(inner, self.current(inner)))
@@ -102,7 +103,7 @@ class ValueTable:
     ) -> Value:
         """Note a result of `op`, which may be a view of one of its operands."""
         storage, is_new = self._storage_of(tensor)
-        value = Value(tensor, op, storage)
+        value = new_value(tensor, op, storage)
         if is_new:
             storage.origin = value
         else:
@@ -114,7 +115,7 @@ class ValueTable:
                     break
             # Until `finalize_views` it is only an alias, since it may be a temporary of the op's.
             value.alias_of = viewed.alias_of or viewed
-        self._bound[id(tensor)] = (ref(tensor), value)
+        self.bind(tensor, value)
         if type(tensor) is not Tensor:
             for inner in inner_tensors(tensor):
                 if self.known(inner) is None:
@@ -142,11 +143,11 @@ class ValueTable:
             view.alias_of = None
             view.version = view.storage.version
             view.geometry = geometry_of(tensor)
-            view.storage.views.append(view)
+            view.earlier_view, view.storage.last_view = view.storage.last_view, view
 
     def read(self, tensor: Tensor, op: OpRecord) -> None:
         """Note that `op` uses the values in `tensor`."""
-        value = self.known(tensor) or self._identify(tensor)
+        value = self._bound.get(id(ref(tensor))) or self._identify(tensor)
         storage = value.storage
         if storage.watch is not None:
             self.check_watch(tensor, storage)
@@ -161,9 +162,9 @@ class ValueTable:
         storage = (self.known(tensor) or self._identify(tensor)).storage
         if not storage.tracks_writes:
             return
-        value = Value(tensor, op, storage)
+        value = new_value(tensor, op, storage)
         record_write(storage, tensor, value)
-        op.written.append(self.bind(tensor, value))
+        op.written += (self.bind(tensor, value),)
         if storage.watch is not None:
             storage.watch.accept_write(tensor)
         for inner in inner_tensors(tensor):
@@ -204,16 +205,16 @@ class ValueTable:
 
     def _is_in_use(self, tensor: Tensor) -> bool:
         memory = storage_of(tensor)
-        storage = self._storages.get(id(memory))
-        return storage is not None and storage.ref() is memory
+        return id(ref(memory)) in self.storages
 
     def _storage_of(self, tensor: Tensor) -> tuple[StorageState, bool]:
         """Return the state of a tensor's storage, and whether it is new."""
         memory = storage_of(tensor)
-        storage = self._storages.get(id(memory))
-        if storage is not None and storage.ref() is memory:
+        weak = ref(memory)
+        if (storage := self.storages.get(id(weak))) is not None:
             return storage, False
-        storage = self._storages[id(memory)] = StorageState(ref(memory))
+        storage = self.storages[id(weak)] = StorageState()
+        self._storage_refs.append(weak)
         return storage, True
 
     def _identify(self, tensor: Tensor) -> Value:
@@ -222,16 +223,18 @@ class ValueTable:
         if is_new:
             return self._add_external(tensor, storage, is_new)
         geometry = geometry_of(tensor)
-        for view in reversed(storage.views):
+        view = storage.last_view
+        while view is not None:
             if view.geometry == geometry and self._may_wrap(tensor, view):
                 return self.bind(tensor, view)
+            view = view.earlier_view
         origin = storage.origin
         is_whole = origin.shape == tensor.shape and origin.dtype == tensor.dtype
         if is_whole and (origin.op is not None or self._wraps(tensor, origin)):
             return self.bind(tensor, origin)
         if origin.op is None:
             return self.register_external(tensor)
-        part = Value(tensor, origin.op, storage)
+        part = new_value(tensor, origin.op, storage)
         part.alias_of, part.version = origin, 0
         return self.bind(tensor, part)
 

@@ -72,7 +72,8 @@ def _record_arguments(
         if type(argument) in _PLAIN:
             call.arguments = (call.arguments or {}) | {key: argument}
         elif argument is not None:
-            call.inputs.append((key, _values_in(recorder, argument)))
+            for label, value in _values_in(recorder, argument):
+                call.inputs.append((key, label, value))
 
 
 def _values_in(recorder: ThreadRecorder, held: Any) -> list[tuple[str, Value]]:

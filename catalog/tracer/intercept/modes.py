@@ -22,7 +22,8 @@ from catalog.tracer.records import BlindSpotCandidate, OpRecord
 from catalog.tracer.shared_context import SharedContext
 from catalog.tracer.source_lines import current_line, line_of, model_frame
 
-_METADATA, _SIZE = Kind.METADATA, Kind.SIZE
+# Reading an enum's member is slow, and these are compared for each op.
+_METADATA, _SIZE, _ONLY_ASKS = Kind.METADATA, Kind.SIZE, Quirk.METADATA
 
 
 @contextmanager
@@ -81,7 +82,7 @@ class DispatchMode(_torch.ThreadDispatchMode):
         if recorder.paused or recorder.state.is_closed:
             return func(*args, **kwargs)
         with DisableTorchFunction():
-            if effects.quirk is Quirk.METADATA:
+            if effects.quirk is _ONLY_ASKS:
                 return func(*args, **kwargs)
             if effects.is_composite and not types and _are_dense(args):
                 with self:

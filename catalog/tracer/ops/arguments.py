@@ -27,6 +27,7 @@ _IGNORED = frozenset({"device", "pin_memory", "non_blocking", "_stacklevel", "cu
 _SWITCHES = frozenset({"inplace", "requires_grad", "copy"})
 _SUBSCRIPTS = (Tensor.__getitem__, Tensor.__setitem__)
 _HASHABLE = SCALARS | {torch.dtype, torch.device, type(...)}
+_END = object()
 
 
 class ArgumentCache:
@@ -35,38 +36,46 @@ class ArgumentCache:
     def __init__(self) -> None:
         self._known: dict[Any, Arguments] = {}
 
-    def get(
-        self, func: Any, name: str, args: Args, kwargs: Kwargs, tensors: list[Tensor]
-    ) -> Arguments:
-        """`tensors` are those among the arguments."""
-        rank = (tensors[0].ndim,) if args and tensors else tuple(tensor.ndim for tensor in tensors)
-        try:
-            key = (func, rank, _key(args), (*kwargs, _key(kwargs.values())) if kwargs else None)
-        except TypeError:
-            return _convert(func, name, args, kwargs)
-        found = self._known.get(key)
+    def split(
+        self, func: Any, name: str, args: Args, kwargs: Kwargs
+    ) -> tuple[list[Tensor], Arguments]:
+        """Return the tensors among a call's arguments, and the rest."""
+        key: list[Any] = [func, *kwargs]
+        tensors: list[Tensor] = []
+        values = (*args, *kwargs.values()) if kwargs else args
+        if not _scan(values, key, tensors):
+            return operand_tensors(values), _convert(func, name, args, kwargs)
+        # A negative dimension counts from the end of the signature's first tensor.
+        if tensors:
+            key += (tensors[0].ndim,) if args else [tensor.ndim for tensor in tensors]
+        found = self._known.get(frozen := tuple(key))
         if found is None:
-            found = self._known[key] = _convert(func, name, args, kwargs)
-        return found
+            found = self._known[frozen] = _convert(func, name, args, kwargs)
+        return tensors, found
 
 
-def _key(values: Any) -> tuple[Any, ...]:
-    key: list[Any] = []
+def _scan(values: Any, key: list[Any], tensors: list[Tensor]) -> bool:
+    """Add `values` to a flat key, and their tensors to `tensors`. False if one fits no key.
+
+    `(x, [2, 3], 1.0)` adds `Tensor, list, 2, 3, END, float, 1.0, END`.
+    """
     for value in values:
         kind = type(value)
         if kind is int or value is None:
             key.append(value)
+        elif kind in _HASHABLE:
+            key += (kind, value)  # 1, 1.0 and True are equal, and are written differently.
         elif isinstance(value, Tensor):
             key.append(Tensor)
-        elif kind in _HASHABLE:
-            key.append((kind, value))  # 1, 1.0 and True are equal, and are written differently.
-        elif isinstance(value, (tuple, list)) and len(value) <= MAX_ITEMS:
-            key.append((kind, _key(value)))  # `x[0, 1]` is not `x[[0, 1]]`.
-        elif kind is slice:
-            key.append((slice, _key((value.start, value.stop, value.step))))
+            tensors.append(value)
         else:
-            raise TypeError
-    return tuple(key)
+            key.append(kind)  # `x[0, 1]` is not `x[[0, 1]]`.
+            items = (value.start, value.stop, value.step) if kind is slice else value
+            is_short = isinstance(items, (tuple, list)) and len(items) <= MAX_ITEMS
+            if not (is_short and _scan(items, key, tensors)):
+                return False
+    key.append(_END)
+    return True
 
 
 def _convert(func: Any, name: str, args: Args, kwargs: Kwargs) -> Arguments:

@@ -28,6 +28,7 @@ CHECKS = frozenset({"_is_all_true", "_is_any_true"})
 BLANKS = frozenset(
     {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
 )
+NEED_TIDYING = BLANKS | {DETACH, CAST}
 
 
 class Quirk(Enum):
@@ -103,6 +104,8 @@ class Effects:
     # The arguments whose values decide the size of its result, and whether only masks among them.
     sized_by: tuple[Slot, ...]
     sized_by_masks: bool
+    # Whether it has no quirk, draws no numbers, and its result's size does not depend on data.
+    is_plain: bool
     # A formula, or 0 for an op that is known to be free, or None where the count is unknown.
     flops: Formula | int | None
 
@@ -159,6 +162,7 @@ def _read_schema(op: Any) -> Effects:
             reads.append(slot)
     is_dynamic = Tag.dynamic_output_shape in op.tags or name in _UNTAGGED_DYNAMIC
     mask = _SIZED_BY_MASK.get(name)
+    is_random = Tag.nondeterministic_seeded in op.tags
     return Effects(
         run=_torch.kernel_of(op),
         name=name.removeprefix("aten::").replace("::", "."),
@@ -167,8 +171,9 @@ def _read_schema(op: Any) -> Effects:
         quirk=quirk,
         is_view=is_view,
         is_composite=_torch.is_composite(op),
-        is_random=Tag.nondeterministic_seeded in op.tags,
+        is_random=is_random,
         sized_by=(mask,) if mask else tuple(reads) if is_dynamic else (),
         sized_by_masks=mask is not None,
+        is_plain=not (quirk or is_random or mask or is_dynamic),
         flops=0 if is_view else formula_for(op),
     )

@@ -21,7 +21,7 @@ class ModuleState:
         ]
         self._lazy = [*filter(is_lazy, self.weights)]
         self._children = dict(children_of(module).items())
-        self._hooks = {name: dict(hooks) for name in HOOK_TABLES if (hooks := attributes.get(name))}
+        self._hooks = {name: dict(attributes[name]) for name in filter(attributes.get, HOOK_TABLES)}
         # The names of the attributes that the run changed, known once it has ended.
         self.changed: set[str] = set()
         # The numbers that those held before and after.
@@ -61,6 +61,7 @@ class ModuleState:
                 (parameters_of(module), self.parameters),
                 (buffers_of(module), self.buffers),
             )
+            if before
             for name, old in before.items()
             # One that became a property, as in a parametrization, is left so.
             if (table[name] is not old if name in table else not hasattr(module, name))
