@@ -70,7 +70,7 @@ def plain(value: Any, depth: int = 0) -> Any:
 def _plain_items(values: tuple[Any, ...] | list[Any], depth: int) -> Any:
     if len(values) > MAX_ITEMS or depth >= MAX_DEPTH:
         return OMIT
-    if _INT.issuperset(map(type, values)) and max(map(abs, values), default=0) <= MAX_INTEGER:
+    if _INT.issuperset(map(type, values)) and sum(map(abs, values)) <= MAX_INTEGER:
         return list(values)  # Sizes, the usual case.
     if len(values) == 2 and type(values[0]) is str and is_secret_name(*values):  # A header.
         values = [values[0], OMIT]

@@ -70,7 +70,6 @@ def forward_codes(kind: type) -> tuple[CodeType, ...]:
     return tuple(code for code in found if code is not None)
 
 
-@lru_cache(maxsize=1024)
 def forward_line(kind: type) -> str | None:
     """Return where a class defines its forward."""
     code = next(iter(forward_codes(kind)), None)

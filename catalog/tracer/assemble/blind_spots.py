@@ -1,7 +1,6 @@
 """Decides which candidates could have cost the graph an edge."""
 
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from torch import Tensor, nn
@@ -24,29 +23,25 @@ class Lineage:
     """Whether a value depends on an input, on a parameter, or on a layer's output."""
 
     def __init__(self, ops: list[OpRecord], call_tree: CallTree, tensors: TensorTable) -> None:
-        self._ops = ops
         self._call_tree = call_tree
         self._tensors = tensors.by_value
+        # Ops are followed in order, and only as far as is asked: most escapes come early.
+        self._pending = iter(ops)
+        self._by_op: dict[OpRecord, int] = {}
 
-    def of(self, values: Iterable[Value], reader: CallRecord) -> int:
+    def of(self, values: Collection[Value], reader: CallRecord) -> int:
         """Return what `values` depend on. A layer's own work is no output to that layer."""
-        return self._combine(values, reader, self._by_op)
+        for value in values:
+            while value.op and value.op not in self._by_op and (op := next(self._pending, None)):
+                self._by_op[op] = 0 if op.name in CHECKS else self._combine(op.reads, op.call)
+        return self._combine(values, reader)
 
-    @cached_property
-    def _by_op(self) -> dict[OpRecord, int]:
-        found: dict[OpRecord, int] = {}
-        for op in self._ops:
-            found[op] = 0 if op.name in CHECKS else self._combine(op.reads, op.call, found)
-        return found
-
-    def _combine(
-        self, values: Iterable[Value], reader: CallRecord, by_op: dict[OpRecord, int]
-    ) -> int:
+    def _combine(self, values: Iterable[Value], reader: CallRecord) -> int:
         found = 0
         for value in values:
             op = value.op
             if op is not None:
-                found |= by_op.get(op, 0)
+                found |= self._by_op.get(op, 0)
                 if op.call is not reader and self._call_tree.in_layer(op.call):
                     found |= LAYER_OUTPUT
             elif tensor := self._tensors.get(value):
@@ -159,7 +154,7 @@ def _sort_unwatched(
     unregistered = []
     for module, call, source, weights in unwatched:
         tensors = [tensor for tensor, _ in weights]
-        is_derived = weights and lineage.of((value for _, value in weights), call) & PARAMETER
+        is_derived = lineage.of([value for _, value in weights], call) & PARAMETER
         # A copy that was made before the trace can be known only by its likeness to an idle module.
         is_alike = _signature(module, tensors) in idle and (weights or nothing_ran)
         # A `record` block may run any other model, such as a teacher.

@@ -44,6 +44,22 @@ class Weight(NamedTuple):
     is_saved: bool = True
 
 
+class _ClassInfo(NamedTuple):
+    """What is the same for every module of one class."""
+
+    name: str
+    bases: tuple[str, ...]
+    lookalikes: tuple[str, ...]
+    source: str | None
+    is_scripted: bool
+    is_sequence: bool
+    is_graph_module: bool
+    # Diffusers keeps its configuration behind a property.
+    has_config_property: bool
+    # Torch's quantized layers have methods that return their weights, in place of parameters.
+    weight_accessors: tuple[str, ...]
+
+
 _NOT_SETTINGS = MODULE_ATTRIBUTES | {"forward", "device", "name_or_path", "device_ids"}
 # They say who saved a configuration and from where, and not what the model is.
 _NOT_CONFIG = _NOT_SETTINGS | {"transformers_version", "peft_version", "base_model_name_or_path"}
@@ -71,19 +87,20 @@ class ModuleTree:
     def _visit(
         self, module: nn.Module, path: str, inlined: bool, outer_config: Any, above: set[int]
     ) -> None:
-        key = id(module)
+        key, info = id(module), _class_info(type(module))  # type: ignore[arg-type]
         prefix = f"{path}." if path else ""
-        config = config_object(module)
+        config = _config_object(module, info)
         is_first = key not in self.entries
         if is_first:
-            entry = self.entries[key] = self._describe(module, path, inlined)
+            entry = self.entries[key] = self._describe(module, info, path, inlined)
             if config is not None and config is not outer_config:
                 entry.config = dict(config_fields(config))
-            hides_children = self._add_weights(entry, module, prefix)
-            if _is_flat_export(module):
+            packed = dict(packed_weights(module)) if info.weight_accessors else {}
+            self._add_weights(entry, module, packed, prefix)
+            is_flat = info.is_graph_module and _is_flat_export(module)
+            if is_flat:
                 self.flattened.append(entry)
-                hides_children = True
-            inlined = inlined or hides_children or isinstance(module, torch.jit.ScriptModule)
+            inlined = inlined or bool(packed) or is_flat or info.is_scripted
         else:
             self.entries[key].aliases.append(path)
         entry = self.by_name[path] = self.entries[key]
@@ -91,12 +108,11 @@ class ModuleTree:
         if children := _torch.children_of(module):
             above.add(key)
             is_parametrized = "parametrizations" in children and parametrize.is_parametrized(module)
-            is_sequence = isinstance(module, nn.Sequential | nn.ModuleList)
             config = outer_config if config is None else config
             for name, child in children.items():
                 if child is not None and id(child) not in above:
                     self.parents[prefix + name] = path
-                    if is_sequence:
+                    if info.is_sequence:
                         self.in_sequence.add(prefix + name)
                     hidden = inlined or (is_parametrized and name == "parametrizations")
                     self._visit(child, prefix + name, hidden, config, above)
@@ -105,33 +121,28 @@ class ModuleTree:
         if is_first and sizes:
             entry.params, entry.trainable_params = map(sum, zip(*sizes.values(), strict=True))
 
-    def _describe(self, module: nn.Module, path: str, inlined: bool) -> Module:
-        cls: Any = own_class(module)
-        kind, bases, lookalikes = _class_names(cls)
-        if isinstance(module, torch.jit.ScriptModule):
-            kind = getattr(module, "original_name", kind)
+    def _describe(self, module: nn.Module, info: _ClassInfo, path: str, inlined: bool) -> Module:
         settings, volatile = settings_of(module)
         held = self._before.get(id(module))
         if held is not None and held.changed:
-            volatile += [
-                n for n in held.changed if n[:1] != "_" and n not in ("training", "forward")
-            ]
+            changed = {n for n in held.changed if n[:1] != "_"} - {"training", "forward"}
+            volatile = sorted(changed.union(volatile))
         return Module(
             path,
-            kind,
-            bases=list(bases),
-            lookalikes=list(lookalikes),
+            getattr(module, "original_name", info.name) if info.is_scripted else info.name,
+            bases=list(info.bases),
+            lookalikes=list(info.lookalikes),
             settings=settings,
             inlined=inlined,
-            source=forward_line(cls),
-            volatile=sorted(set(volatile)),
+            source=info.source,
+            volatile=volatile,
         )
 
-    def _add_weights(self, entry: Module, module: nn.Module, prefix: str) -> bool:
-        """List a module's own weights, and say whether they are packed in its children."""
+    def _add_weights(
+        self, entry: Module, module: nn.Module, packed: dict[str, Tensor], prefix: str
+    ) -> None:
         sizes = self._sizes[id(module)] = {}
         held = self._before.get(id(module))
-        packed = dict(packed_weights(module))
         for table, earlier, is_parameter in (
             (_torch.parameters_of(module), held.parameters if held else {}, True),
             (packed, {}, True),
@@ -151,45 +162,48 @@ class ModuleTree:
                     shape = unpacked_shape(tensor)
                     size = math.prod(shape) if shape else tensor.numel()
                     sizes[id(tensor)] = (size, size if tensor.requires_grad else 0)
-        return bool(packed)
 
 
-def _is_flat_export(module: nn.Module) -> bool:
-    return isinstance(module, torch.fx.GraphModule) and any(
+def _is_flat_export(module: Any) -> bool:
+    return any(
         isinstance(node.target, _torch.OpOverload) and len(node.meta.get("nn_module_stack", ())) > 1
         for node in module.graph.nodes
     )
 
 
 @lru_cache(maxsize=1024)
-def _class_names(kind: type) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
+def _class_info(kind: type) -> _ClassInfo:
+    kind = own_class(kind)
     bases = [base.__name__ for base in kind.__mro__[1:] if base not in (Holder, nn.Module, object)]
-    names = dict.fromkeys([kind.__name__, *bases])
     lookalikes = [
         name
-        for name in names
+        for name in dict.fromkeys([kind.__name__, *bases])
         if isinstance(namesake := getattr(nn, name, None), type) and not issubclass(kind, namesake)
     ]
-    return kind.__name__, tuple(dict.fromkeys(bases)), tuple(lookalikes)
+    is_quantized = any(base.__module__.startswith("torch.ao.nn.") for base in kind.__mro__)
+    accessors = ("weight", "bias", "get_weight", "get_bias") if is_quantized else ()
+    return _ClassInfo(
+        name=kind.__name__,
+        bases=tuple(dict.fromkeys(bases)),
+        lookalikes=tuple(lookalikes),
+        source=forward_line(kind),
+        is_scripted=issubclass(kind, torch.jit.ScriptModule),
+        is_sequence=issubclass(kind, nn.Sequential | nn.ModuleList),
+        is_graph_module=issubclass(kind, torch.fx.GraphModule),
+        has_config_property=isinstance(getattr(kind, "config", None), property),
+        weight_accessors=tuple(name for name in accessors if isfunction(getattr(kind, name, None))),
+    )
 
 
 def packed_weights(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
     """Yield the weights of one of torch's quantized layers, which are not among its parameters."""
-    for accessor in _accessors(type(module)):  # type: ignore[arg-type]
+    for accessor in _class_info(type(module)).weight_accessors:  # type: ignore[arg-type]
         found = getattr(module, accessor)()
         for name, tensor in found.items() if isinstance(found, dict) else [(accessor, found)]:
             if isinstance(tensor, Tensor):
                 # Half-precision weights are unpacked as float32.
                 is_half = packed_dtype(module) is torch.float16 and tensor.dim() > 1
                 yield name, tensor.detach().half() if is_half else tensor.detach()
-
-
-@lru_cache(maxsize=1024)
-def _accessors(kind: type) -> tuple[str, ...]:
-    if not any(base.__module__.startswith("torch.ao.nn.") for base in kind.__mro__):
-        return ()
-    names = ("weight", "bias", "get_weight", "get_bias")
-    return tuple(name for name in names if isfunction(getattr(kind, name, None)))
 
 
 def stored_dtype(weight: Tensor) -> str:
@@ -255,19 +269,13 @@ def settings_of(module: nn.Module) -> tuple[dict[str, Any], list[str]]:
     return found, secrets
 
 
-def config_object(module: nn.Module) -> Any:
+def _config_object(module: nn.Module, info: _ClassInfo) -> Any:
     """Return the object in which a module keeps its configuration, or None."""
     attributes = vars(module)
     for name in _CONFIG_ATTRIBUTES:
         if name in attributes:
             return attributes[name]
-    return getattr(module, "config", None) if _has_config_property(type(module)) else None  # type: ignore[arg-type]
-
-
-@lru_cache(maxsize=1024)
-def _has_config_property(kind: type) -> bool:
-    """Diffusers has one."""
-    return isinstance(getattr(kind, "config", None), property)
+    return getattr(module, "config", None) if info.has_config_property else None
 
 
 def config_fields(config: Any, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:

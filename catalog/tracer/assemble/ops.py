@@ -144,21 +144,25 @@ def _base_of(value: Value, op: OpRecord, tensors: TensorTable) -> str | None:
 
 
 def add_totals(ops: list[doc.Op], tree: ModuleTree) -> None:
-    totals: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
+    """Give each module the sums over its ops and those below it. A shared one has several names."""
+    flops, uncounted, output_bytes = (dict.fromkeys(tree.by_name, 0) for _ in range(3))
     for op in ops:
-        total = totals[op.via or op.module]
-        total[0] += op.flops or 0
-        total[1] += op.flops is None
-        total[2] += op.output_bytes
+        name = op.via or op.module
+        output_bytes[name] += op.output_bytes
+        if op.flops is None:
+            uncounted[name] += 1
+        else:
+            flops[name] += op.flops
     # Children are named after their parents, so each total is complete before it is passed up.
     for name, module in reversed(tree.by_name.items()):
-        flops, uncounted, output_bytes = totals[name]
-        module.flops += flops
-        module.uncounted_ops += uncounted
-        module.output_bytes += output_bytes
+        module.flops += flops[name]
+        module.uncounted_ops += uncounted[name]
+        module.output_bytes += output_bytes[name]
         if name:
-            above = totals[tree.parents[name]]
-            above[:] = above[0] + flops, above[1] + uncounted, above[2] + output_bytes
+            parent = tree.parents[name]
+            flops[parent] += flops[name]
+            uncounted[parent] += uncounted[name]
+            output_bytes[parent] += output_bytes[name]
 
 
 def mark_sizes_read(candidates: list[BlindSpotCandidate], sizes: dict[Value, DynamicSize]) -> None:

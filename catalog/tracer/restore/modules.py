@@ -1,6 +1,7 @@
 """What one module held before a run, and how to put that back."""
 
 import sys
+from functools import lru_cache
 from typing import Any
 
 from torch import nn
@@ -95,13 +96,14 @@ class ModuleState:
 
 def is_fully_sharded(module: nn.Module) -> bool:
     """Say whether `fully_shard` swaps whole parameters in for the module's shards as it runs."""
+    return own_class(type(module)) is not type(module)  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=1024)
+def own_class(kind: type) -> type:
+    """Return a module's class, given the subclass that `fully_shard` may have made of it."""
     fsdp = sys.modules.get("torch.distributed.fsdp")
-    return isinstance(module, getattr(fsdp, "FSDPModule", ()))
-
-
-def own_class(module: nn.Module) -> type[nn.Module]:
-    """Return a module's class, and not the subclass that `fully_shard` makes of it."""
-    return type(module).__bases__[-1] if is_fully_sharded(module) else type(module)
+    return kind.__bases__[-1] if issubclass(kind, getattr(fsdp, "FSDPModule", ())) else kind
 
 
 def _same(now: dict[str, Any], before: dict[str, Any], name: str) -> bool:
