@@ -70,11 +70,31 @@ def build(name: str) -> tuple[Any, tuple[Any, ...]]:
     return torchvision.models.get_model(kind).eval(), (torch.randn(1, 3, size, size),)
 
 
+def under_empty_modes(model: Any, args: tuple[Any, ...]) -> None:
+    """Run a model as the tracer does, but record nothing. No tracer of its kind can be quicker."""
+    import torch
+    from torch.overrides import TorchFunctionMode
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    class Functions(TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            return func(*args, **(kwargs or {}))
+
+    class Kernels(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            return func(*args, **(kwargs or {}))
+
+    with torch.no_grad(), Functions(), Kernels():
+        model(*args)
+
+
 def tool(name: str) -> Callable[[Any, tuple[Any, ...]], object]:
     import torch
 
     if name == "forward":
         return torch.no_grad()(lambda model, args: model(*args))
+    if name == "modes":
+        return under_empty_modes
     if name == "torchview":
         import torchview
 
@@ -120,10 +140,10 @@ def serve(tool_name: str, model_name: str) -> None:
 class Side:
     """One tool on one model, waiting in its process."""
 
-    def __init__(self, tool_name: str, model_name: str) -> None:
+    def __init__(self, tool_name: str, model_name: str, python: str = sys.executable) -> None:
         self._name = f"{tool_name} on {model_name}"
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "benchmarks.tracer", "--serve", tool_name, model_name],
+            [python, "-P", __file__, "--serve", tool_name, model_name],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -150,7 +170,7 @@ side = lru_cache(maxsize=6)(Side)
 
 
 def row(
-    work: str, target: str, over: tuple[str, str], under: tuple[str, str], key: str, turns: int = 2
+    work: str, target: str, over: tuple[str, ...], under: tuple[str, ...], key: str, turns: int = 2
 ) -> None:
     sides = side(*over), side(*under)
     memory = [each.memory for each in sides]
@@ -165,10 +185,15 @@ def row(
     print(f"| {work} | {target} | {top / bottom:.2f}× | {detail} |", flush=True)
 
 
-def main() -> None:
+def main(against: str | None = None) -> None:
     print("| Work | Target | Measured | |\n|---|---|---|---|")
     for model in ("llama:32", "densenet201:64"):
-        for peer, target in (("torchview", "≥ 2×"), ("torchlens", "≥ 30×"), ("export", "")):
+        if against:
+            pair = ("edges", model), ("edges", model, against)
+            row(f"{model}: ours over the other release", "", *pair, "seconds")
+        pair = ("edges", model), ("modes", model)
+        row(f"{model}: ours over two modes that record nothing", "", *pair, "seconds")
+        for peer, target in (("torchview", "≥ 4×"), ("torchlens", "≥ 30×"), ("export", "")):
             pair = (peer, model), ("edges", model)
             row(f"{model}: {peer} over ours", target, *pair, "seconds", TURNS_WITH_A_PEER)
     resnet = "resnet50:224"
@@ -193,7 +218,9 @@ def main() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--serve", nargs=2, metavar=("TOOL", "MODEL"), help="be one side")
-    if chosen := parser.parse_args().serve:
-        serve(*chosen)
+    parser.add_argument("--against", metavar="PYTHON", help="the python of another release")
+    options = parser.parse_args()
+    if options.serve:
+        serve(*options.serve)
     else:
-        main()
+        main(options.against)

@@ -12,7 +12,7 @@ from transformers import Trainer, TrainerCallback
 from catalog.callbacks.first_step import FirstStepPublisher, logger
 from catalog.tracer._torch import is_anything_compiled
 from catalog.tracer.containers import Args, Kwargs
-from catalog.tracer.roots import unwrapped
+from catalog.tracer.roots import root_of
 
 __all__ = ["CatalogCallback"]
 
@@ -46,7 +46,7 @@ class CatalogCallback(FirstStepPublisher, TrainerCallback):
     def _rehearse_and_run(
         self, trainer: Any, compute_loss: Callable[..., Any], args: Args, kwargs: Kwargs
     ) -> Any:
-        model = unwrapped(trainer.model)[0]
+        model = root_of(trainer.model)[0]
 
         def stop(*_: Any) -> None:
             raise _ForwardEnded

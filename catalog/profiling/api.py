@@ -23,7 +23,7 @@ from catalog.profiling.timing import measure_peak, time_pass
 from catalog.tracer.api import Dims, trace
 from catalog.tracer.containers import labelled_tensors, replace_tensors
 from catalog.tracer.restore.rng import same_random_state
-from catalog.tracer.roots import holder_of, unwrapped
+from catalog.tracer.roots import function_to_run, root_of
 
 # Takes the traced call and whether the pass trains, and returns the call that users make then. It
 # raises a TraceError for a pass that cannot be known.
@@ -62,7 +62,7 @@ def profile(
         if dtype is None:
             raise
         # Its inputs may suit only autocast. Otherwise the graph is the same with and without it.
-        with torch.autocast(_device(_root(model)[0], args).type, dtype):
+        with torch.autocast(_device(root_of(model)[0], args).type, dtype):
             graph = traced()
     arguments = (args if type(args) is tuple else (args,), dict(kwargs or {}))
     return Profiler(graph, model, arguments, method=method, autocast=dtype).profile(timing=timing)
@@ -81,8 +81,9 @@ class Profiler:
         autocast: torch.dtype | str | None = None,
         as_used: AsUsed | None = None,
     ) -> None:
-        root, moves_to = _root(model)
-        function = _function(root if isinstance(model, nn.Module) else model, method)
+        root, moves_to = root_of(model)
+        owner = root if isinstance(model, nn.Module) else model
+        signature = function_to_run(owner, method)
         if moves_to is not None:
             arguments = replace_tensors(arguments, lambda tensor: tensor.to(moves_to))
         axes, tensors = graph.structure.axes, graph.structure.tensors
@@ -91,10 +92,10 @@ class Profiler:
             for found in (axes.batch_dims, axes.length_dims)
         )
         self._graph, self._as_used = graph, as_used
-        self._signature = root.forward if function is root else function
+        self._signature = signature
         self._profiled = ProfiledModel(
             root,
-            function,
+            root if method == "forward" and owner is root else signature,
             ExampleInputs(Call(*arguments, batch_dims, length_dims), self._signature),
             graph.document,
             _autocast_dtype(autocast),
@@ -209,17 +210,6 @@ def _shards(parameter: Any) -> int:
     """Return over how many GPUs a parameter of a sharded model is spread."""
     placements = enumerate(getattr(parameter, "placements", ()))
     return math.prod(parameter.device_mesh.size(at) for at, p in placements if p.is_shard())
-
-
-def _root(model: Any) -> tuple[nn.Module, torch.device | None]:
-    return unwrapped(model) if isinstance(model, nn.Module) else (holder_of(model), None)
-
-
-def _function(owner: Any, method: str | Callable[..., Any]) -> Any:
-    """Return what `trace` has run."""
-    if callable(method):
-        return method
-    return owner if method == "forward" and callable(owner) else getattr(owner, method)
 
 
 def _device(model: nn.Module, arguments: Any) -> torch.device:

@@ -16,7 +16,7 @@ from catalog.tracer.assemble import Declared, assemble
 from catalog.tracer.assemble.calls import parameter_name, parameter_names
 from catalog.tracer.assemble.tensors import recorded_outputs
 from catalog.tracer.containers import labelled_tensors, replace_tensors
-from catalog.tracer.roots import holder_of, unwrapped
+from catalog.tracer.roots import function_to_run, root_of
 from catalog.tracer.session import Keep, ModelCall, Session
 from catalog.tracer.shared_context import SharedContext
 
@@ -64,11 +64,11 @@ def trace(
             "tuple: trace(model, (x, y))."
         )
     args, kwargs = args if type(args) is tuple else (args,), dict(kwargs or {})
-    root, device = _root_of(model)
+    root, device = root_of(model)
     if device is not None:
         args, kwargs = replace_tensors((args, kwargs), lambda tensor: tensor.to(device))
     owner = root if isinstance(model, nn.Module) else model
-    function = _function_to_run(owner, method)
+    function = function_to_run(owner, method)
     names = parameter_names(function)
     named = {parameter_name(names, at): argument for at, argument in enumerate(args)} | kwargs
     declared = _declared(named, batch_dims, length_dims, causal)
@@ -78,7 +78,7 @@ def trace(
     def run(*args: Any, **kwargs: Any) -> Any:
         # Looked up again, since the trace has wrapped `forward` by now.
         is_call = method == "forward" and owner is root
-        return (root if is_call else _function_to_run(owner, method))(*args, **kwargs)
+        return (root if is_call else function_to_run(owner, method))(*args, **kwargs)
 
     call = ModelCall(root, owner, run, args, kwargs, named)
     if not check:
@@ -141,7 +141,7 @@ class Recording:
 def record(model: Any, *, backward: bool = True, keep: Keep = None) -> Iterator[Recording]:
     """Trace whatever runs inside the block. Nothing is put back: a training step still trains."""
     backward = backward and not torch.is_inference_mode_enabled()
-    session = Session(_root_of(model)[0], backward=backward, keep=keep)
+    session = Session(root_of(model)[0], backward=backward, keep=keep)
     with _recording(session) as recording:
         yield recording
 
@@ -153,7 +153,7 @@ def rehearse(model: Any, step: Callable[[], Any], inputs: Any, outside: Iterable
     since the same step is about to run for real. The objects `outside`, such as a trainer that the
     model refers to, are left alone.
     """
-    session = Session(_root_of(model)[0], backward=True, keep=None)
+    session = Session(root_of(model)[0], backward=True, keep=None)
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
         with session.undoing(inputs, outside), _structure_only(), _recording(session) as recording:
@@ -224,25 +224,6 @@ def named_dims(option: str, dims: Dims, arguments: Mapping[str, Any]) -> dict[st
             "grow together."
         )
     return found
-
-
-def _root_of(model: Any) -> tuple[nn.Module, torch.device | None]:
-    return unwrapped(model) if isinstance(model, nn.Module) else (holder_of(model), None)
-
-
-def _function_to_run(owner: Any, method: str | Callable[..., Any]) -> Callable[..., Any]:
-    if callable(method):
-        return method
-    is_default = method == "forward" and not isinstance(owner, nn.Module)
-    function = owner.__call__ if is_default and callable(owner) else getattr(owner, method, None)
-    if callable(function):
-        return function  # type: ignore[no-any-return]
-    if is_default:
-        raise InvalidInput(
-            f"A {type(owner).__name__} cannot be called. Give the code that runs its modules as "
-            "method=, or run that code inside `with catalog.record(modules)`."
-        )
-    raise unknown("method", method, (name for name in dir(owner) if name[0] != "_"))
 
 
 @contextmanager

@@ -12,7 +12,6 @@ from torch.utils.flop_counter import FlopCounterMode
 import catalog
 from catalog.tracer.weightless import Weightless
 from tests.tracer.models import Layer, net
-from tests.versions import fails_before
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -129,7 +128,6 @@ def test_a_quantized_layer_has_the_parameters_and_flops_that_it_had_before(layer
     assert graph.findings()["items"] == []
 
 
-@fails_before("transformers", "5", "its experts are always a loop")
 def test_experts_cost_the_same_fused_in_a_loop_and_without_weights():
     import transformers
 

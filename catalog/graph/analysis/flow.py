@@ -129,9 +129,10 @@ class Flow:
         if depth is None and types is None and by == "module":
             # A layer feeds itself where one of its calls feeds another.
             for unit, nodes in group(enumerate(units)).items():
-                is_called_again = isinstance(unit, str) and self.structure.modules[unit].calls > 1
-                if is_called_again and self.met_by_another_call(nodes, self.sources, units):
-                    edges.add((names[unit], names[unit]))
+                if not isinstance(unit, str) or self.structure.modules[unit].calls < 2:
+                    continue
+                if self.met_by_another_call(nodes, self.sources, units):
+                    edges.add((unit, unit))
         return edges
 
     def has_more_links(self, units: Sequence[Unit | None], limit: int) -> bool:

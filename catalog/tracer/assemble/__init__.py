@@ -103,7 +103,7 @@ def traced_with(session: Session, tree: ModuleTree) -> dict[str, Any]:
     tensors = [weight.tensor for weight in tree.weights.values()]
     tensors = tensors or [tensor for tensor, _ in session.state.values.external.values()]
     device = "meta" if session.is_weightless else str(tensors[0].device) if tensors else "cpu"
-    kinds = set(map(type, session.state.modules.values()))
+    kinds: set[Any] = set(map(type, session.state.modules.values()))
     classes = [own_class(kind) for kind in kinds if not issubclass(kind, Holder)]
     packages = {"torch"} | {kind.__module__.partition(".")[0] for kind in classes}
     versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in packages}

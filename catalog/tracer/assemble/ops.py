@@ -104,7 +104,7 @@ def describe_op(op: OpRecord, call_tree: CallTree, tensors: TensorTable) -> doc.
             (writes if is_written else views)[tensor.name] = base
         # A view takes no memory, and a written value counts as new.
         if (is_new or op.written) and None not in tensor.shape:
-            output_bytes += math.prod(value.shape) * value.dtype.itemsize  # type: ignore[arg-type]
+            output_bytes += math.prod(value.shape) * value.dtype.itemsize
     written, complete, input_order, subscript = op.arguments
     return doc.Op(
         op.name,
