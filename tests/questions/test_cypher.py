@@ -274,7 +274,8 @@ def test_teams_save_run_and_pin_queries(api, reader, resnet_name):
     assert ok(reader.get("/queries", params={"team": team, "pinned": True}))["items"] == []
     pinned = ok(colleague.patch(route, json={"pinned": True}))
     assert (pinned["display"], pinned["updated_by"]) == ("chart", colleague.name)
-    assert ok(reader.get("/queries", params={"team": team, "pinned": True}))["items"] == [pinned]
+    listed = ok(reader.get("/queries", params={"team": team, "pinned": True}))["items"]
+    assert pinned["can_manage"] and listed == [pinned | {"can_manage": False}]
     assert f"Nearest: {name}" in refused(reader.get(route[:-1]), 404)
     ok(colleague.delete(route))
     refused(reader.get(route), 404)
