@@ -3,21 +3,16 @@
 A thread would not do: it holds the interpreter's lock, and its memory cannot be limited.
 """
 
-import gc
 import os
-import pickle
 import threading
-import traceback
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
-from multiprocessing.connection import Connection
 from typing import Any, TypeVar, cast
 
-from catalog.errors import CatalogError, TimedOut, TooLarge
 from catalog.logs import configure_logging
 from catalog.projection.documents import load_graph
-from catalog.projection.processes import Child, Limits, Slots, serve_parent
+from catalog.projection.processes import Child, Limits, Slots
 from catalog.settings.queries import DocumentSettings
 from catalog.storage.store import Store
 
@@ -42,27 +37,19 @@ class DocumentPool:
         self._limits = Limits(
             settings.document_seconds,
             settings.document_memory_bytes,
-            lambda: TimedOut(
-                f"This took more than {settings.document_seconds:g} s "
-                f"(CATALOG_DOCUMENT_SECONDS). {advice}"
-            ),
-            lambda: TooLarge(
-                f"This needs more than {settings.document_memory_bytes:,} bytes of memory "
-                f"(CATALOG_DOCUMENT_MEMORY_BYTES). {advice}"
-            ),
+            f"This took more than {settings.document_seconds:g} s "
+            f"(CATALOG_DOCUMENT_SECONDS). {advice}",
+            f"This needs more than {settings.document_memory_bytes:,} bytes of memory "
+            f"(CATALOG_DOCUMENT_MEMORY_BYTES). {advice}",
         )
         smaller = "Publish a smaller graph, such as one of fewer steps."
         self._write_limits = Limits(
             settings.publish_seconds,
             settings.publish_memory_bytes,
-            lambda: TimedOut(
-                f"Storing this took more than {settings.publish_seconds:g} s "
-                f"(CATALOG_PUBLISH_SECONDS). {smaller}"
-            ),
-            lambda: TooLarge(
-                f"Storing this needs more than {settings.publish_memory_bytes:,} bytes of memory "
-                f"(CATALOG_PUBLISH_MEMORY_BYTES). {smaller}"
-            ),
+            f"Storing this took more than {settings.publish_seconds:g} s "
+            f"(CATALOG_PUBLISH_SECONDS). {smaller}",
+            f"Storing this needs more than {settings.publish_memory_bytes:,} bytes of memory "
+            f"(CATALOG_PUBLISH_MEMORY_BYTES). {smaller}",
         )
         # Each idle process, with the graphs that it last worked on.
         self._idle: dict[Child, Sequence[str]] = {}
@@ -86,20 +73,18 @@ class DocumentPool:
 
     def _ask(self, limits: Limits, task: Callable[[Store], Any], graphs: Sequence[str]) -> Any:
         child = self._child_for(graphs)
-        result, error = pickle.loads(child.ask(pickle.dumps(task), limits))
+        outcome = child.ask(task, limits)
         if child.is_larger_than(self._limits.memory_bytes):  # It would fail the next reader.
             child.kill()
         else:
             with self._lock:
                 self._idle[child] = graphs
-        if error is not None:
-            raise error
-        return result
+        return outcome.result()
 
     def start(self) -> None:
         """Start one process ahead of the first request. Others start when they are needed."""
         with self._lock:
-            self._idle[Child(__name__)] = ()
+            self._idle[Child(_open_store)] = ()
 
     def close(self) -> None:
         with self._lock:
@@ -114,7 +99,7 @@ class DocumentPool:
                 if child.is_alive():
                     return child
                 child.kill()
-        return Child(__name__)
+        return Child(_open_store)
 
 
 def _on_graphs(
@@ -127,26 +112,8 @@ def _on_store(work: Callable[..., T], args: Any, store: Store) -> T:
     return work(store, *args)
 
 
-def _serve(pipe: Connection) -> None:
+def _open_store() -> Store:
     configure_logging("api")
     import_module("catalog.projection.from_document")
-    store = Store.open()
     os.nice(_NICENESS)
-    while True:
-        task = pickle.loads(pipe.recv_bytes())
-        reply: tuple[Any, Exception | None]
-        # Collections would walk the whole graph again and again as the result grows.
-        gc.disable()
-        try:
-            reply = task(store), None
-        except CatalogError as error:
-            reply = None, error
-        except Exception:
-            reply = None, RuntimeError(traceback.format_exc())
-        pipe.send_bytes(pickle.dumps(reply))
-        del task, reply
-        gc.enable()
-
-
-if __name__ == "__main__":
-    serve_parent(_serve)
+    return Store.open()

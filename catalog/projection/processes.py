@@ -1,19 +1,21 @@
 """Bounded work outside the API's own process: a fixed number of slots, and a watched child."""
 
+import gc
 import signal
 import subprocess
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 
-from catalog.errors import Busy, CatalogError, Unavailable
+from catalog.errors import Busy, CatalogError, TimedOut, TooLarge, Unavailable
 
 _WATCH_SECONDS = 0.05
 
@@ -43,23 +45,39 @@ class Slots:
 
 
 class Limits(NamedTuple):
+    """What one task may use, and the message for passing each limit."""
+
     seconds: float
     memory_bytes: int
-    too_slow: Callable[[], CatalogError]
-    too_large: Callable[[], CatalogError]
+    too_slow: str
+    too_large: str
+
+
+class Outcome(NamedTuple):
+    value: Any = None
+    error: Exception | None = None
+
+    def result(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.value
 
 
 class Child:
-    """A process that runs a module, which calls `serve_parent`. It is killed if `ask` raises."""
+    """A process that calls `prepare` once, and passes what that returns to each task.
 
-    def __init__(self, module: str) -> None:
+    Both are pickled, so each is a module's function, or a `partial` of one.
+    """
+
+    def __init__(self, prepare: Callable[[], Any]) -> None:
         self._pipe, theirs = Pipe()
         with theirs:
             self._process = psutil.Popen(
-                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
             )
+            self._pipe.send(prepare)
 
     def is_alive(self) -> bool:
         return self._process.poll() is None
@@ -75,16 +93,17 @@ class Child:
         self._process.wait()
         self._pipe.close()
 
-    def ask(self, message: bytes, limits: Limits) -> bytes:
+    def ask(self, task: Callable[[Any], Any], limits: Limits) -> Outcome:
+        """Return what the task returned or raised. If this itself raises, the process is gone."""
         deadline = time.monotonic() + limits.seconds
         try:
-            self._pipe.send_bytes(message)
+            self._pipe.send(task)
             while not self._pipe.poll(_WATCH_SECONDS):
                 if time.monotonic() > deadline:
-                    raise limits.too_slow()
+                    raise TimedOut(limits.too_slow)
                 if self.is_larger_than(limits.memory_bytes):
-                    raise limits.too_large()
-            return self._pipe.recv_bytes()
+                    raise TooLarge(limits.too_large)
+            return Outcome(*self._pipe.recv())
         except BaseException as error:
             self.kill()
             if isinstance(error, EOFError | OSError | psutil.Error):
@@ -94,9 +113,25 @@ class Child:
             raise
 
 
-def serve_parent(serve: Callable[[Connection], None]) -> None:
-    """Run in a Child until its parent closes the pipe or dies."""
+def _serve(pipe: Connection) -> None:
+    prepared = pipe.recv()()
+    while True:
+        task = pipe.recv()
+        # Collections would walk a whole graph again and again as the result grows.
+        gc.disable()
+        try:
+            outcome = Outcome(task(prepared))
+        except CatalogError as error:
+            outcome = Outcome(error=error)
+        except Exception:
+            outcome = Outcome(error=RuntimeError(traceback.format_exc()))
+        pipe.send(tuple(outcome))
+        del task, outcome
+        gc.enable()
+
+
+if __name__ == "__main__":
     # The API decides when this ends, also after Ctrl-C in its terminal.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with suppress(EOFError, ConnectionError):
-        serve(Connection(int(sys.argv[1])))
+        _serve(Connection(int(sys.argv[1])))

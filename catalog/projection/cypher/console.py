@@ -4,27 +4,21 @@ import logging
 import threading
 import uuid
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import msgspec
 
-from catalog import errors
-from catalog.errors import CatalogError, InvalidInput, TooLarge, Unavailable
+from catalog.errors import InvalidInput, TooLarge, Unavailable
 from catalog.projection.cypher import reader
-from catalog.projection.cypher.reader import Login, Reply, Task
 from catalog.projection.processes import Child, Limits, Slots
-from catalog.settings.connections import ConnectionSettings
+from catalog.settings.connections import ConnectionSettings, StoreSettings
 from catalog.settings.queries import CypherSettings
-from catalog.storage.database import Reads
+from catalog.storage.database import Database, Reads
 
 logger = logging.getLogger(__name__)
 
 _START_SECONDS = 120
-_ERRORS = {
-    kind.code: kind
-    for kind in vars(errors).values()
-    if isinstance(kind, type) and issubclass(kind, CatalogError)
-}
 _TERMINATE = f"""
 SHOW TRANSACTIONS YIELD transactionId, metaData WHERE metaData.{reader.TAG} = $id
 TERMINATE TRANSACTIONS transactionId YIELD message
@@ -38,12 +32,7 @@ class Console:
     def __init__(self, db: Reads, connection: ConnectionSettings, settings: CypherSettings) -> None:
         self._db = db
         self._settings = settings
-        self._login = Login(
-            connection.neo4j_url,
-            connection.neo4j_user,
-            connection.neo4j_password.get_secret_value(),
-            connection.neo4j_database,
-        )
+        self._connect = partial(Database, connection, StoreSettings.load())
         self._slots = Slots(
             settings.cypher_concurrency,
             settings.cypher_queue,
@@ -75,7 +64,7 @@ class Console:
                 "(CATALOG_CYPHER_QUERY_LENGTH). Pass long values as parameters."
             )
         limits = (settings.cypher_seconds, settings.cypher_rows, settings.cypher_bytes)
-        task = Task(uuid.uuid4().hex, query, parameters, run, *limits)
+        task = reader.Task(uuid.uuid4().hex, query, parameters, run, *limits)
         try:
             message = msgspec.json.encode(task)
         except (UnicodeError, OverflowError) as error:
@@ -84,25 +73,22 @@ class Console:
         self._slots.acquire()
         try:
             process = self._reader()
-            answer = process.ask(message, self._limits(settings.cypher_seconds))
+            outcome = process.ask(partial(reader.answer, message), self._limits(task.seconds))
         except BaseException:
             threading.Thread(target=self._release_once_over, args=(task.id,), daemon=True).start()
             raise
         self._idle.append(process)
         self._slots.release()
-        reply = msgspec.json.decode(answer, type=Reply)
-        if reply.error is not None:
-            code, detail = reply.error
-            raise _ERRORS[code](detail)
-        return bytes(reply.result)
+        return cast(bytes, outcome.result())
 
     def _reader(self) -> Child:
         with suppress(IndexError):
             while not (process := self._idle.pop()).is_alive():
                 process.kill()
             return process
-        process = Child(reader.__name__)
-        process.ask(msgspec.json.encode(self._login), self._limits(_START_SECONDS))
+        process = Child(self._connect)
+        # A task that does nothing, so that the start does not count as a query's time.
+        process.ask(bool, self._limits(_START_SECONDS))
         return process
 
     def _limits(self, seconds: float) -> Limits:
@@ -111,9 +97,7 @@ class Console:
             f"One row of the result needs more than {memory:,} bytes of memory "
             "(CATALOG_CYPHER_MEMORY_BYTES). Return more rows, with less in each."
         )
-        return Limits(
-            seconds, memory, lambda: reader.timed_out(seconds), lambda: TooLarge(too_large)
-        )
+        return Limits(seconds, memory, reader.too_slow(seconds), too_large)
 
     def _release_once_over(self, task: str) -> None:
         """Neo4j stops a query between rows only, so one long expression runs to its end."""

@@ -9,7 +9,6 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from multiprocessing.connection import Connection
 from typing import Any
 
 import msgspec
@@ -24,12 +23,9 @@ from neo4j.exceptions import (
 from neo4j.graph import Node, Path, Relationship
 from neo4j.spatial import Point
 from neo4j.time import Date, DateTime, Duration, Time
-from pydantic import SecretStr
 
-from catalog.errors import CatalogError, InvalidInput, InvalidQuery, TimedOut, TooLarge
+from catalog.errors import InvalidInput, InvalidQuery, TimedOut, TooLarge
 from catalog.projection.cypher import guard
-from catalog.projection.processes import serve_parent
-from catalog.settings.connections import ConnectionSettings, StoreSettings
 from catalog.storage.database import Database, outages
 
 KIND = "$kind"
@@ -77,13 +73,6 @@ _ORPHAN_SECONDS = 30
 _STOPPING = ("DatabaseNotFound", "Terminated")
 
 
-class Login(msgspec.Struct):
-    url: str
-    user: str
-    password: str
-    database: str
-
-
 class Task(msgspec.Struct):
     id: str
     query: str
@@ -95,39 +84,21 @@ class Task(msgspec.Struct):
     bytes: int
 
 
-class Reply(msgspec.Struct):
-    """The JSON of a result, or the code and message of an error."""
-
-    result: msgspec.Raw = msgspec.Raw(b"null")
-    error: tuple[str, str] | None = None
-
-
-def timed_out(seconds: float) -> TimedOut:
-    return TimedOut(
+def too_slow(seconds: float) -> str:
+    return (
         f"The query was stopped after {seconds:g} s (CATALOG_CYPHER_SECONDS). Narrow it with "
         "{graph: $graph}, and end a variable-length pattern with DISTINCT on its far end."
     )
 
 
-def serve(pipe: Connection) -> None:
-    login = msgspec.json.decode(pipe.recv_bytes(), type=Login)
-    connection = ConnectionSettings(
-        neo4j_url=login.url,
-        neo4j_user=login.user,
-        neo4j_password=SecretStr(login.password),
-        neo4j_database=login.database,
-    )
-    db = Database(connection, StoreSettings.load())
-    pipe.send_bytes(msgspec.json.encode(Reply()))
-    while True:
-        task = msgspec.json.decode(pipe.recv_bytes(), type=Task)
-        signal.alarm(math.ceil(task.seconds) + _ORPHAN_SECONDS)
-        try:
-            reply = Reply(msgspec.Raw(_answer(db, task)))
-        except CatalogError as error:
-            reply = Reply(error=(error.code, str(error)))
+def answer(message: bytes, db: Database) -> bytes:
+    """Return the JSON of the result, given that of a `Task`."""
+    task = msgspec.json.decode(message, type=Task)
+    signal.alarm(math.ceil(task.seconds) + _ORPHAN_SECONDS)
+    try:
+        return _answer(db, task)
+    finally:
         signal.alarm(0)
-        pipe.send_bytes(msgspec.json.encode(reply))
 
 
 def _answer(db: Database, task: Task) -> bytes:
@@ -182,7 +153,7 @@ def _translated(error: Neo4jError, task: Task) -> Exception:
     """Return the error for a query's own fault, and `error` itself for an outage."""
     code = error.code or ""
     if "TransactionTimedOut" in code:
-        return timed_out(task.seconds)
+        return TimedOut(too_slow(task.seconds))
     if "Memory" in code:
         return TooLarge(
             "The query needs more memory than Neo4j gives a transaction "
@@ -193,7 +164,3 @@ def _translated(error: Neo4jError, task: Task) -> Exception:
     if isinstance(error, AuthError | TransientError) or code.endswith(_STOPPING):
         return error
     return InvalidQuery(error.message or code)
-
-
-if __name__ == "__main__":
-    serve_parent(serve)
