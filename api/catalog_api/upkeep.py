@@ -15,9 +15,10 @@ from catalog.errors import CatalogError, Unavailable
 from catalog.home import catalog_home
 from catalog.jobs import background
 from catalog.jobs.routing import live_workers
-from catalog.projection.stored import plan_questions
+from catalog.projection.stored import ask_any_layer, plan_questions
 from catalog.projection.write import plan_write
 from catalog.registry import collector, tokens
+from catalog.registry.lookup import resolve
 from catalog.registry.reindex import reindex
 from catalog.settings.api import ApiSettings
 from catalog.storage import migrations
@@ -26,8 +27,19 @@ from catalog.storage.store import Store
 logger = logging.getLogger(__name__)
 
 _WORKERS_SECONDS = 60
+_FIRST_QUESTIONS_SECONDS = 2
 # How many graphs a delete request removes before it answers. The next round takes the rest.
 _RELEASED_AT_ONCE = 5
+_ANY_VERSION = "MATCH (:Model)-[:LATEST]->(v) RETURN v.model AS model, v.number AS number LIMIT 1"
+
+
+def warm_up(store: Store) -> None:
+    """Run each kind of query that a question needs: for its token, its version and its answer."""
+    tokens.authenticate(store.db, "", session=False)
+    ask_any_layer(store)
+    for version in store.db.read(_ANY_VERSION):
+        resolve(store.db, version["model"])
+        resolve(store.db, version["model"], version["number"])
 
 
 class Upkeep:
@@ -64,9 +76,11 @@ class Upkeep:
             return
         store, settings = self._store, self._store.settings
         if self._wants_warm_up:
-            background.attempt(partial(plan_questions, store))
+            background.attempt(partial(warm_up, store))
         self.warmed_up.set()
-        if self._wants_warm_up:
+        # Whoever waited for the start goes first.
+        if self._wants_warm_up and not self.stopping.wait(_FIRST_QUESTIONS_SECONDS):
+            background.attempt(partial(plan_questions, store))
             background.attempt(partial(plan_write, store))
         for chore, seconds in (
             (self._reindex, settings.reindex_seconds),

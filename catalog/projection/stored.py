@@ -9,7 +9,7 @@ been set up, and must not talk it into a scan.
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, get_args
 
 from catalog.graph.analysis.flow import Relation
 from catalog.graph.analysis.selection import NamedModule, Selection, find_selection
@@ -135,6 +135,11 @@ WHERE $name IN m.aliases"""
 _IS_WHOLE = """MATCH (g:Graph {id: $graph}) USING INDEX SEEK g:Graph(id)
 WHERE g.layout = $layout RETURN g.id"""
 
+_ANY_LAYER = """MATCH (m:Module {is_layer: true, calls: 1})
+RETURN m.graph AS graph, m.path AS path LIMIT 1"""
+# Java compiles the code that reads an answer only once it has run a few times.
+_WARM_UP_ROUNDS = 5
+
 # Neo4j walks once from each call that is asked about.
 _MOST_WALKS = 32
 
@@ -259,6 +264,14 @@ class StoredGraph:
             return None
         spots = json.loads(self._about["blind_spots"])
         return {"rows": rows, "blind_spots": spots, "cypher": query, "parameters": parameters}
+
+
+def ask_any_layer(store: Store) -> None:
+    """Ask what feeds some layer, since a new Neo4j takes seconds over its first answer."""
+    for layer in store.db.read(_ANY_LAYER):
+        for by in get_args(By) * _WARM_UP_ROUNDS:
+            arguments = {"layer": layer["path"], "by": by, "grad": False}
+            StoredGraph(store.db, layer["graph"]).ask("feeders", arguments, 0, 1)
 
 
 def plan_questions(store: Store) -> None:

@@ -130,7 +130,7 @@ class ApiSettings(Section):
     max_edges_page_size: PositiveInt = 100_000
     """The same for `edges`, whose items are small and many."""
     warm_up: bool = True
-    """Have Neo4j plan the questions before `/ready` passes, so that the first answer is quick."""
+    """Ask Neo4j a question before `/ready` passes, so that the first answer is quick."""
     api_threads: PositiveInt = 64
     """How many requests one API process works on at once. Others wait."""
 

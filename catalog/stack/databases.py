@@ -16,6 +16,21 @@ from catalog.stack.state import write_private
 
 # Room for Neo4j to recover, and to allocate a transaction log for each of its two databases.
 _START_BYTES = 64 * 2**20
+_JAVA_OPTIONS = (
+    # A query can fill the heap, and a restart is quicker than waiting for memory.
+    "-XX:+ExitOnOutOfMemoryError",
+    "--add-opens=java.base/java.nio=ALL-UNNAMED",
+    "--add-opens=java.base/java.io=ALL-UNNAMED",
+    "--add-opens=java.base/sun.nio.ch=ALL-UNNAMED",
+    # Ten times the defaults, at which a third of a start goes to optimising code that only the
+    # start runs.
+    "-XX:Tier4InvocationThreshold=50000",
+    "-XX:Tier4MinInvocationThreshold=6000",
+    "-XX:Tier4CompileThreshold=150000",
+    "-XX:Tier4BackEdgeThreshold=400000",
+    # Or else each class that cannot be saved is a warning in the log.
+    "-Xlog:cds*=error",
+)
 
 
 def has_room(home: Path) -> bool:
@@ -32,7 +47,7 @@ def require_room(home: Path) -> None:
 
 def neo4j_service(home: Path, port: int, password: str, settings: StackSettings) -> Service:
     """Install Neo4j if need be, and describe a server that keeps its data in `home`."""
-    java = [str(programs.java()), "-cp", f"{programs.neo4j_jars(settings.neo4j_version)}/*"]
+    java, jars = str(programs.java()), programs.neo4j_jars(settings.neo4j_version)
     folder = home / "neo4j"
     (folder / "conf").mkdir(parents=True, exist_ok=True)
     require_room(home)
@@ -51,11 +66,12 @@ def neo4j_service(home: Path, port: int, password: str, settings: StackSettings)
     is_5 = settings.neo4j_version.startswith("5.")
     main_class = "CommunityEntryPoint" if is_5 else "Neo4jCommunity"
     command = [
-        *java,
+        java,
         f"-Xmx{settings.neo4j_heap}",
-        # A query can fill the heap, and a restart is quicker than waiting for memory.
-        "-XX:+ExitOnOutOfMemoryError",
-        *(f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in _OPENED_PACKAGES),
+        *_JAVA_OPTIONS,
+        # The first stop saves the classes that Java has loaded, and later starts map that file.
+        "-XX:+AutoCreateSharedArchive",
+        f"-XX:SharedArchiveFile={jars / 'classes.jsa'}",
         *shlex.split(settings.neo4j_java_options),
         f"org.neo4j.server.{main_class}",
         f"--home-dir={folder}",
@@ -65,12 +81,12 @@ def neo4j_service(home: Path, port: int, password: str, settings: StackSettings)
 
     def prepare() -> None:
         require_room(home)
-        _set_password(java, folder, password)
+        _set_password([java, "-cp", f"{jars}/*"], folder, password)
 
-    return Service("neo4j", home, command, prepare=prepare)
-
-
-_OPENED_PACKAGES = ("java.nio", "java.io", "sun.nio.ch")
+    # Java refuses its saved classes if a jar's manifest names a later jar, as only this one does.
+    ordered = sorted(jars.glob("*.jar"), key=lambda jar: (jar.match("jaxb-runtime-*"), jar))
+    env = {"CLASSPATH": os.pathsep.join(map(str, ordered))}
+    return Service("neo4j", home, command, env, prepare)
 
 
 def _set_password(java: list[str], folder: Path, password: str) -> None:

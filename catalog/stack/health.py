@@ -1,7 +1,9 @@
 """Health checks of the stack's services, and what `catalog status` reports from them."""
 
 import socket
-from collections.abc import Iterator, Mapping
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -17,11 +19,14 @@ from catalog.jobs.broker import RedisAddress
 from catalog.jobs.routing import live_workers
 from catalog.protocol.jobs import Worker
 from catalog.settings.connections import ConnectionSettings, StoreSettings, connection_settings
+from catalog.settings.stack import StackSettings
 from catalog.stack import processes
-from catalog.stack.state import State, read_state
+from catalog.stack.databases import has_room
+from catalog.stack.state import ProcessId, State, read_state
 from catalog.storage.database import Database
 
 _TIMEOUT_SECONDS = 5.0
+_MAX_INTERVAL_SECONDS = 5.0
 _NEO4J_ERRORS = (DriverError, Neo4jError, OSError, ValueError)
 # What Neo4j answers after it has failed to write.
 NEEDS_RESTART = "needs to be restarted"
@@ -161,6 +166,54 @@ def _api_fault(url: str) -> str | None:
 
 def _get(url: str) -> httpx.Response:
     return httpx.get(url, timeout=_TIMEOUT_SECONDS, trust_env=False, verify=False)
+
+
+class LivenessMonitor:
+    """Kills a service that runs but needs a restart. It has a thread, so no probe delays a stop."""
+
+    def __init__(
+        self, home: Path, state: State, settings: StackSettings, report: Callable[[str], None]
+    ) -> None:
+        self._home, self._state, self._settings, self._report = home, state, settings, report
+        # By start time and pid, so that a restarted service begins afresh.
+        self._failing_since: dict[str, float] = {}
+        self._has_answered = {str(identity) for identity in state["services"].values()}
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="liveness", daemon=True).start()
+
+    def _run(self) -> None:
+        while self._state["phase"] == "running":
+            time.sleep(min(self._settings.stack_hang_seconds / 4, _MAX_INTERVAL_SECONDS))
+            for name, identity in list(self._state["services"].items()):
+                with suppress(CatalogError, OSError):
+                    if identity and processes.find(identity):
+                        self._check(name, identity)
+
+    def _check(self, name: str, identity: ProcessId) -> None:
+        reason = self._restart_reason(name, str(identity))
+        if reason and self._state["phase"] == "running":
+            self._report(f"{name} {reason}; killing it")
+            processes.kill(identity)
+
+    def _restart_reason(self, name: str, key: str) -> str | None:
+        fault = liveness_fault(name, self._state)
+        if name == "neo4j":
+            if fault and NEEDS_RESTART in fault:
+                return "failed to write, and asks for a restart"
+            # It turns read-only when it cannot allocate a log. Until there is room, reads go on.
+            if not fault and neo4j_is_read_only(self._state) and has_room(self._home):
+                return "turned read-only on a full disk, which has room again"
+        if not fault:
+            self._failing_since.pop(key, None)
+            self._has_answered.add(key)
+            return None
+        seconds = time.monotonic() - self._failing_since.setdefault(key, time.monotonic())
+        limit = self._settings.stack_hang_seconds
+        starting = key not in self._has_answered
+        if starting and not (name == "neo4j" and neo4j_failed_to_open(self._state)):
+            limit = max(limit, self._settings.stack_start_seconds)
+        return f"has not answered for {seconds:.0f} s ({fault})" if seconds >= limit else None
 
 
 def stack_status(home: Path) -> Status:

@@ -17,10 +17,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import getproxies
 
-import certifi
-from cryptography import x509
-from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, pkcs12
-
 from catalog.errors import Unavailable
 from catalog.stack.cache import cache_root, conda_prefix, installed, say
 
@@ -129,6 +125,10 @@ def _run(command: list[str], folder: Path, env: dict[str, str]) -> None:
 
 def _trust_store(password: str) -> bytes:
     """Return what Python trusts, for Java: this JDK ignores the system's certificates."""
+    import certifi
+    from cryptography import x509
+    from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, pkcs12
+
     context = ssl.create_default_context()
     for bundle in (certifi.where(), os.environ.get("REQUESTS_CA_BUNDLE")):
         if bundle and Path(bundle).is_file():

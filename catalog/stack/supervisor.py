@@ -1,9 +1,11 @@
-"""The process that starts a stack's services, restarts those that fail, and stops them."""
+"""The process that starts a stack's services, restarts those that fail, and stops them.
+
+`health` is imported where it is used: its clients take a second to load, which Neo4j can use.
+"""
 
 import os
 import signal
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,65 +13,15 @@ from pathlib import Path
 
 from catalog.errors import CatalogError, Conflict, InvalidInput, Unavailable
 from catalog.settings.stack import StackSettings
-from catalog.stack import health, processes
+from catalog.stack import processes
 from catalog.stack.cache import say
 from catalog.stack.control import DATABASES, lock_path, stop_services, try_lock, unusable_home
-from catalog.stack.databases import has_room
 from catalog.stack.plan import make_plan
 from catalog.stack.ports import LOOPBACK
 from catalog.stack.processes import Service
-from catalog.stack.state import ProcessId, State, clear_state, read_state, write_state
+from catalog.stack.state import State, clear_state, read_state, write_state
 
-_MAX_INTERVAL_SECONDS = 5.0
 _TICK = 0.2
-
-
-class LivenessMonitor:
-    """Kills a service that runs but needs a restart. It has a thread, so no probe delays a stop."""
-
-    def __init__(
-        self, home: Path, state: State, settings: StackSettings, report: Callable[[str], None]
-    ) -> None:
-        self._home, self._state, self._settings, self._report = home, state, settings, report
-        # By start time and pid, so that a restarted service begins afresh.
-        self._failing_since: dict[str, float] = {}
-        self._has_answered = {str(identity) for identity in state["services"].values()}
-
-    def start(self) -> None:
-        threading.Thread(target=self._run, name="liveness", daemon=True).start()
-
-    def _run(self) -> None:
-        while self._state["phase"] == "running":
-            time.sleep(min(self._settings.stack_hang_seconds / 4, _MAX_INTERVAL_SECONDS))
-            for name, identity in list(self._state["services"].items()):
-                with suppress(CatalogError, OSError):
-                    if identity and processes.find(identity):
-                        self._check(name, identity)
-
-    def _check(self, name: str, identity: ProcessId) -> None:
-        reason = self._restart_reason(name, str(identity))
-        if reason and self._state["phase"] == "running":
-            self._report(f"{name} {reason}; killing it")
-            processes.kill(identity)
-
-    def _restart_reason(self, name: str, key: str) -> str | None:
-        fault = health.liveness_fault(name, self._state)
-        if name == "neo4j":
-            if fault and health.NEEDS_RESTART in fault:
-                return "failed to write, and asks for a restart"
-            # It turns read-only when it cannot allocate a log. Until there is room, reads go on.
-            if not fault and health.neo4j_is_read_only(self._state) and has_room(self._home):
-                return "turned read-only on a full disk, which has room again"
-        if not fault:
-            self._failing_since.pop(key, None)
-            self._has_answered.add(key)
-            return None
-        seconds = time.monotonic() - self._failing_since.setdefault(key, time.monotonic())
-        limit = self._settings.stack_hang_seconds
-        starting = key not in self._has_answered
-        if starting and not (name == "neo4j" and health.neo4j_failed_to_open(self._state)):
-            limit = max(limit, self._settings.stack_start_seconds)
-        return f"has not answered for {seconds:.0f} s ({fault})" if seconds >= limit else None
 
 
 def serve(
@@ -141,7 +93,6 @@ class Supervisor:
                 try:
                     self._start(plan.databases, plan.applications)
                     on_ready()
-                    LivenessMonitor(self._home, self._state, self._settings, _report).start()
                     self._watch()
                 finally:
                     self._stop()
@@ -157,7 +108,7 @@ class Supervisor:
     def _start(self, databases: list[Service], applications: list[Service]) -> None:
         own = {service.name for service in databases}
         for name in DATABASES:
-            if name not in own and (fault := health.fault(name, self._state)):
+            if name not in own and (fault := self._fault(name)):
                 raise Unavailable(
                     f"Cannot reach the server in CATALOG_{name.upper()}_URL: {fault.rstrip('.:')}. "
                     "Start it, or unset the variable to run a local one."
@@ -172,8 +123,10 @@ class Supervisor:
             if service.poll_exit():  # it may have timed out waiting for the databases
                 self._launch(service)
         self._await(applications, deadline)
+        from catalog.stack.health import worker_of
+
         for name in self._state["services"]:
-            if worker := health.worker_of(name, self._state):
+            if worker := worker_of(name, self._state):
                 say(f"Isolation of {name}: {worker.isolation}. {worker.isolation_detail}".strip())
         self._state["phase"] = "running"
         write_state(self._home, self._state)
@@ -194,13 +147,7 @@ class Supervisor:
             for service in list(waiting):
                 if exited := service.poll_exit():
                     self._fail_start(service, f"{exited} at start")
-                elif fault := self._start_fault(service):
-                    if service.name == "neo4j" and health.neo4j_failed_to_open(self._state):
-                        raise Unavailable(
-                            "Neo4j could not open its database. If the disk was full before, "
-                            "free some space and run `catalog rescue`. The cause is in "
-                            f"{self._home / 'neo4j/logs/debug.log'}"
-                        )
+                elif fault := self._fault(service.name):
                     if time.monotonic() < deadline:
                         continue
                     self._fail_start(
@@ -210,11 +157,21 @@ class Supervisor:
             if waiting:
                 time.sleep(_TICK)
 
-    def _start_fault(self, service: Service) -> str | None:
+    def _fault(self, name: str) -> str | None:
+        """Return why a service that is starting does not answer yet, or None."""
+        from catalog.stack import health
+
         # Another server may have taken the port since it was chosen, and would answer for this one.
-        if service.name == "api" and not processes.listens(service.identity):
+        identity = self._state["services"][name]
+        if name in ("api", "neo4j") and identity and not processes.listens(identity):
             return "it is not listening"
-        return health.fault(service.name, self._state)
+        fault = health.fault(name, self._state)
+        if fault and name == "neo4j" and identity and health.neo4j_failed_to_open(self._state):
+            raise Unavailable(
+                "Neo4j could not open its database. If the disk was full before, free some space "
+                f"and run `catalog rescue`. The cause is in {self._home / 'neo4j/logs/debug.log'}"
+            )
+        return fault
 
     def _fail_start(self, service: Service, reason: str) -> None:
         message = f"{service.name} {reason}. {service.log_tail()}"
@@ -225,6 +182,9 @@ class Supervisor:
         self._services.remove(service)
 
     def _watch(self) -> None:
+        from catalog.stack.health import LivenessMonitor
+
+        LivenessMonitor(self._home, self._state, self._settings, _report).start()
         restarts: dict[str, float] = {}
         while not self._stopping:
             time.sleep(_TICK)

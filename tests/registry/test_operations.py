@@ -14,6 +14,7 @@ from catalog.settings.connections import ConnectionSettings, StoreSettings
 from catalog.storage import migrations
 from catalog.storage.database import Database
 from catalog_api.problems import Reread
+from catalog_api.upkeep import warm_up
 from tests.registry.support import Relay, document, ok, publish, refused, running_api
 from tests.stacks import wait_until
 
@@ -152,6 +153,7 @@ def test_each_request_is_one_json_line_in_the_log(api, http):
 
 
 def test_the_warm_up_changes_nothing(store):
+    warm_up(store)
     plan_questions(store)
     plan_write(store)
     assert store.db.read("MATCH (n:Graph|Module {graph: ''}) RETURN n") == []
