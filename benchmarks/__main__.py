@@ -11,6 +11,7 @@ NAMES = (
     "tracer",
     "cli",
     "write",
+    "service",
     "submit",
     "throughput",
     "scale",
