@@ -12,8 +12,8 @@ from catalog.errors import DiskFull, InvalidDocument
 from catalog.projection import write_graph
 from catalog.projection.documents import read_graph
 from catalog.projection.rebuild import is_complete, layout_of, rebuild_graph
+from catalog.projection.remove import Unfinished
 from catalog.projection.schema import LAYOUT
-from catalog.projection.unfinished import Unfinished
 from catalog.registry.collector import DOCUMENT, FILE_REFERENCES, FileReference, bring_back_known
 from catalog.storage.leases import lease
 from catalog.storage.store import Store

@@ -9,7 +9,7 @@ from catalog.graph.graph import Graph
 from catalog.projection.documents import read_graph
 from catalog.projection.remove import erase_unfinished
 from catalog.projection.rows import Rows
-from catalog.projection.schema import LAYOUT, LINKS, NODES, OWN_NODES
+from catalog.projection.schema import LAYOUT, LINKS, NODES, own_nodes
 from catalog.projection.write import Drafts
 from catalog.storage.database import Reads, Transaction
 from catalog.storage.leases import lease
@@ -79,7 +79,7 @@ def is_complete(db: Reads, graph: Graph) -> bool:
         return False
     for label in NODES:
         links = db.read(
-            OWN_NODES.format(label=label)
+            own_nodes(label)
             + "MATCH (n)-[r]->(end) RETURN type(r) AS type, labels(end)[0] AS end, count(*) AS n",
             graph=graph.id,
         )
@@ -92,5 +92,5 @@ def is_complete(db: Reads, graph: Graph) -> bool:
 
 
 def _node_ids(db: Reads, graph: str, label: str) -> list[int]:
-    query = OWN_NODES.format(label=label) + "RETURN collect(id(n)) AS ids"
+    query = own_nodes(label) + "RETURN collect(id(n)) AS ids"
     return list(db.read(query, graph=graph)[0]["ids"])

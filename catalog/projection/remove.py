@@ -1,15 +1,27 @@
-"""Deletes graphs, and what a killed writer or deleter left behind."""
+"""Deletes graphs, and what a killed writer or deleter left behind, which is marked Unfinished."""
 
+import uuid
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from catalog.errors import Busy
-from catalog.projection.schema import DRAFT, NODES, OWN_NODES
-from catalog.projection.unfinished import Unfinished
+from catalog.projection.schema import DRAFT, NODES, own_nodes
 from catalog.settings.queries import GraphSettings
-from catalog.storage.database import Transaction
+from catalog.storage.database import Database, Transaction
 from catalog.storage.leases import lease
 from catalog.storage.store import Store
 
+T = TypeVar("T")
+
+_CLAIM = "MERGE (mark:Unfinished {graph: $graph}) SET mark.owner = $owner"
+# The SET takes the node's write lock, so the test that follows sees the newest owner.
+_CONFIRM = """
+MATCH (mark:Unfinished {graph: $graph})
+SET mark.touched = timestamp()
+RETURN mark.owner = $owner AS mine
+"""
+_CLEAR = "MATCH (mark:Unfinished {graph: $graph}) DELETE mark"
 # The SET takes the node's write lock, so the test that follows sees a version attached just now.
 _DELETE_IF_UNUSED = """
 MATCH (g:Graph {id: $graph})
@@ -24,6 +36,33 @@ _DELETIONS = (
     "WITH n LIMIT $limit DETACH DELETE n RETURN count(*) AS deleted",
 )
 _UNFINISHED = "MATCH (:Unfinished {graph: $graph}) RETURN EXISTS { (:Graph {id: $graph}) } AS known"
+
+
+class Unfinished:
+    """Says that a graph's nodes are incomplete, and who may change them.
+
+    A lease keeps workers apart. This stops one that froze, lost its lease and then woke up.
+    """
+
+    def __init__(self, db: Database, graph: str) -> None:
+        self._db = db
+        self._parameters = {"graph": graph, "owner": uuid.uuid4().hex}
+
+    def claim(self, tx: Transaction) -> None:
+        tx.run(_CLAIM, **self._parameters)
+
+    def step(self, work: Callable[[Transaction], T]) -> T:
+        """Do `work` in a transaction, unless another process has taken over."""
+
+        def confirmed(tx: Transaction) -> T:
+            if tx.run(_CONFIRM, **self._parameters) != [{"mine": True}]:
+                raise Busy("Another process took over the work on this graph. Try again.")
+            return work(tx)
+
+        return self._db.transaction(confirmed)
+
+    def clear(self, tx: Transaction) -> None:
+        tx.run(_CLEAR, **self._parameters)
 
 
 def delete_graph(store: Store, graph: str) -> bool:
@@ -73,7 +112,7 @@ class _Batch:
 
     def __init__(self, mark: Unfinished, graph: str, labels: tuple[str, ...]) -> None:
         self._deletions = [
-            OWN_NODES.format(label=label) + deletion for deletion in _DELETIONS for label in labels
+            own_nodes(label) + deletion for deletion in _DELETIONS for label in labels
         ]
         self._mark = mark
         self._graph = graph

@@ -62,8 +62,9 @@ class Rows:
         self._add_calls()
         self._add_modules()
         self.nodes["Usage"] = [tuple(usage) for usage in list_usage(document)]
-        vector = summarize(document).vector
-        self.nodes["Summary"] = [(SUMMARY_VERSION, vector, *summarize_links(flow, layer_pairs))]
+        vector, paths = summarize(document).vector, json_text(list(self._modules))
+        links, containers = summarize_links(flow, layer_pairs)
+        self.nodes["Summary"] = [(SUMMARY_VERSION, vector, paths, links, containers)]
 
         root = document.modules[0]
         about = {

@@ -36,7 +36,7 @@ NODES: dict[str, tuple[str, ...]] = {
     ),
     "Port": ("index", "name", "kind", "tensor", "only_steers"),
     "Usage": ("kind", "name", "count", "places", "layers", "aten"),
-    "Summary": ("version", "vector", "links", "containers"),
+    "Summary": ("version", "vector", "paths", "links", "containers"),
     "Module": (
         *("index", "path", "type", "bases", "aliases", "depth", "is_layer", "calls", "params"),
         *("trainable_params", *TOTALS, "source", "settings", "first_op", "last_op"),
@@ -72,12 +72,18 @@ LINKS: dict[Link, tuple[str, ...]] = {
 
 # The one label of a node that no one should see yet.
 DRAFT = "Draft"
-# Binds `n` to each of one graph's nodes with a label.
-OWN_NODES = "MATCH (n:{label} {{graph: $graph}}) USING INDEX SEEK n:{label}(graph) "
 
 SETTING_PREFIX = "cfg_"
 # Stands for a dimension with no one size: a stored list cannot hold null.
 RAGGED = -1
+
+
+def own_nodes(label: str) -> str:
+    """Return the clause that binds `n` to each node of `$graph` that has a label."""
+    match = f"MATCH (n:{label} {{graph: $graph}}) USING INDEX SEEK n:{label}"
+    if label == "Usage":  # It is private, so it has only the index that a search needs.
+        return f"{match}(graph, kind, name) WHERE n.kind IS NOT NULL AND n.name IS NOT NULL "
+    return f"{match}(graph) "
 
 
 def json_text(value: Any) -> str:

@@ -20,10 +20,9 @@ from catalog.graph.analysis.flow import Flow
 from catalog.graph.analysis.index import GraphIndex
 from catalog.graph.graph import Graph
 from catalog.projection.documents import keep_document
-from catalog.projection.remove import erase_unfinished
+from catalog.projection.remove import Unfinished, erase_unfinished
 from catalog.projection.rows import Rows
 from catalog.projection.schema import DRAFT, LINKS, NODES, OPEN_LABEL, Link
-from catalog.projection.unfinished import Unfinished
 from catalog.settings.queries import GraphSettings
 from catalog.storage.database import Transaction
 from catalog.storage.leases import lease

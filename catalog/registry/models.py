@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from catalog.errors import InvalidInput
-from catalog.projection.search.filters import ON_MODEL, has_tags
+from catalog.projection.search.search import ON_MODEL, has_tags
 from catalog.protocol.registry import MAX_TAGS, Identity, Model, ModelChanges, VersionChanges
 from catalog.registry import access, history
 from catalog.registry.lookup import lock_model, no_model

@@ -3,7 +3,7 @@
 import json
 
 from catalog.errors import Conflict
-from catalog.projection.search.filters import UNCOUNTED_OPS
+from catalog.projection.search.search import UNCOUNTED_OPS
 from catalog.protocol.registry import Identity, Status, Version, VersionChanges
 from catalog.registry import access, history
 from catalog.registry.lookup import find_version, lock_model, model_properties

@@ -44,7 +44,7 @@ def _step(*statements: str) -> Migration:
 
 
 # A composite index serves only queries that name all of its properties, and people write
-# `{graph: $graph}` alone. So every label of a graph has an index on `graph` too.
+# `{graph: $graph}` alone. So every public label of a graph has an index on `graph` too.
 _FIRST_RELEASE = _step(
     _unique("model_name", "Model", "name"),
     _unique("counter_name", "Counter", "name"),
@@ -183,7 +183,13 @@ MIGRATIONS: list[Migration] = [
         _index("call_by_graph_index", "Call", "graph", "index"),
         _index("port_by_graph", "Port", "graph"),
     ),
-    _step(_LOCK_OUT_OLD_WORKERS, _CURRENT_VERSIONS),
+    _step(
+        _LOCK_OUT_OLD_WORKERS,
+        _CURRENT_VERSIONS,
+        # No query needs these, and each takes about 200 bytes for an op.
+        "DROP INDEX module_by_graph_index IF EXISTS",
+        "DROP INDEX usage_by_graph IF EXISTS",
+    ),
     _remove_secrets,
 ]
 

@@ -11,9 +11,9 @@ from torch import nn
 import catalog
 from catalog.errors import Busy, TooLarge
 from catalog.projection import delete_graph, load_graph, sweep_unfinished, write_graph
+from catalog.projection.remove import Unfinished
 from catalog.projection.schema import DRAFT
 from catalog.projection.stored import StoredGraph
-from catalog.projection.unfinished import Unfinished
 from catalog.storage.leases import lease
 from tests.questions.support import Builder, node_counts, random_net, residual_net, stored
 from tests.stacks import plain_environ, wait_until

@@ -118,7 +118,7 @@ def check_a_new_trace_is_no_change(http, store):
 
 KILLED = """
 import os, signal, sys
-from catalog.projection.unfinished import Unfinished
+from catalog.projection.remove import Unfinished
 from catalog.registry.reindex import reindex
 from catalog.storage.store import Store
 

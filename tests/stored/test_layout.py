@@ -10,7 +10,7 @@ from tests.stored.releases import HERE
 
 DOCUMENTS = ["graph-v1.json", "0.1.0/graph.json", "graph-v2.json"]
 # A LAYOUT, and the digest of all that it makes from those documents.
-PINNED = (3, "619c7eb95f681a1d")
+PINNED = (3, "9e798b473fb84899")
 
 
 def projection(name):

@@ -3,7 +3,7 @@
 from textwrap import dedent
 from typing import Any
 
-from catalog.projection.schema import LINKS
+from catalog.projection.schema import LINKS, NODES
 from catalog.protocol.search import Display, Example, Guide, LabelGuide, RelationshipGuide
 
 
@@ -158,31 +158,15 @@ _LABELS = {
         "id fingerprint type mode params trainable_params flops layers ops has_backward findings "
         "errors held_invariants broken_invariants blind_spots left_out",
     ),
-    "Module": (
-        "A named module, with totals that include its descendants",
-        "graph index path type bases aliases depth is_layer calls params trainable_params flops "
-        "uncounted_ops output_bytes source settings first_op last_op inputs outputs shape "
-        "symbolic_shape",
-    ),
-    "Op": (
-        "One torch call",
-        "graph index name module call aten flops output_bytes backward_flops source arguments "
-        "all_arguments scope stack",
-    ),
-    "Call": (
-        "One run of a module, with totals that include the calls that it made",
-        "graph index name path number parent depth first_op last_op flops uncounted_ops "
-        "output_bytes inputs outputs",
-    ),
-    "Port": (
-        "A model input or output, or a group of them",
-        "graph index name kind tensor only_steers",
-    ),
-    "Tensor": (
-        "One value",
-        "graph index name shape symbolic_shape dtype role label trainable gradient",
-    ),
-    "GradOp": ("One autograd node", "graph index name"),
+}
+# Each has `graph`, and all the properties that the projection writes.
+_GRAPH_LABELS = {
+    "Module": "A named module, with totals that include its descendants",
+    "Op": "One torch call",
+    "Call": "One run of a module, with totals that include the calls that it made",
+    "Port": "A model input or output, or a group of them",
+    "Tensor": "One value",
+    "GradOp": "One autograd node",
 }
 _RELATIONSHIPS = [
     ("Model", "HAS_VERSION", "Version", "Each of its versions"),
@@ -215,6 +199,10 @@ GUIDE = Guide(
     labels=[
         LabelGuide(label=label, description=description, properties=properties.split())
         for label, (description, properties) in _LABELS.items()
+    ]
+    + [
+        LabelGuide(label=label, description=description, properties=["graph", *NODES[label]])
+        for label, description in _GRAPH_LABELS.items()
     ],
     relationships=[
         RelationshipGuide(

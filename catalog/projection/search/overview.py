@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from heapq import nlargest, nsmallest
 from typing import NamedTuple
 
-from catalog.projection.search.filters import UNCOUNTED_OPS
+from catalog.projection.search.search import UNCOUNTED_OPS
 from catalog.protocol.search import Overview, Period, Totals
 from catalog.settings.queries import SearchSettings
 from catalog.storage.database import Reads, Record

@@ -7,8 +7,10 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import pairwise, zip_longest
-from typing import Any, Literal
+from itertools import islice, pairwise, zip_longest
+from typing import Any, Literal, NamedTuple
+
+import msgspec
 
 from catalog.errors import Damaged, InvalidInput, NotFound, unknown
 from catalog.graph.analysis.index import GraphIndex
@@ -16,7 +18,7 @@ from catalog.graph.document import Document, Invariant
 from catalog.graph.profiles.memory import reserve_bytes
 from catalog.graph.profiles.profile import Profile
 from catalog.projection.documents import read_graph
-from catalog.projection.schema import LAYOUT
+from catalog.projection.schema import LAYOUT, json_text
 from catalog.projection.search.chains import (
     ANY_OP,
     aten_name,
@@ -24,11 +26,22 @@ from catalog.projection.search.chains import (
     link,
     parse_chain,
 )
-from catalog.projection.search.filters import ON_MODEL, UNCOUNTED_OPS, has_tags
 from catalog.projection.search.usage import Usage, dtype_name, list_usage, parse_settings
 from catalog.protocol.search import Match, Peak, Place, SimilarModel
 from catalog.storage.database import Reads, Record
 from catalog.storage.store import Store
+
+# Conditions on a model `m`, which the list of models shares.
+ON_MODEL = {
+    "q": "(m.name CONTAINS toLower($q) OR toLower(m.description) CONTAINS toLower($q))",
+    "owner": "m.owner = $owner",
+    "team": "m.team = $team",
+}
+
+# For a version `v`: how many ops its FLOPs leave out. Null while it has no graph.
+UNCOUNTED_OPS = """COLLECT {
+    MATCH (root:Module {graph: v.graph, path: ''}) RETURN root.uncounted_ops
+}[0]"""
 
 # Neo4j's cosine runs from 0 to 1, and `catalog.graph.analysis.summary.similarity` from -1 to 1.
 SIMILAR = f"""
@@ -72,6 +85,12 @@ def _usage(kind: str, name: str) -> str:
     )
 
 
+def has_tags(tags: str) -> str:
+    """Match `$tags` in any case. Commas separate tags where people type them, so they do here."""
+    return f"""all(tag IN $tags WHERE all(part IN split(toLower(tag), ',') WHERE
+      any(own IN {tags} WHERE trim(part) IN [p IN split(toLower(own), ',') | trim(p)])))"""
+
+
 def _is_tagged(version: str) -> str:
     """A tag that was taken off a model stays on its versions, where it no longer finds it."""
     own = f"""[t IN coalesce({version}.tags, [])
@@ -106,6 +125,7 @@ _USAGE = {
     "terms": f"COLLECT {{ UNWIND $terms AS term {_usage('term[0]', 'term[1]')} {_AS_USAGE} }}",
     "ops_outside": f"COLLECT {{ {_KERNELS} AND NOT u.name IN $ops_outside {_AS_USAGE} }}",
 }
+_PATHS = f"COLLECT {{ {_SUMMARY} RETURN s.paths }}[0]"
 _OPS = """UNWIND $ops AS wanted
 MATCH (op:Op {graph: wanted[0], index: wanted[1]}) USING INDEX SEEK op:Op(graph, index)
 RETURN op.graph AS graph, op.index AS index, op.module AS module, op.name AS name"""
@@ -150,6 +170,14 @@ class Search:
     places: int = 10
 
 
+class _Found(NamedTuple):
+    """One filter's number of places, and the indexes of its first ones."""
+
+    total: int
+    places: Sequence[int]
+    are_ops: bool = False
+
+
 class _Inside:
     """The filters on what a graph holds, and the places in it that they find."""
 
@@ -166,25 +194,29 @@ class _Inside:
         self._is_joint = bool(self._settings) and len(self._settings + self._types) > 1
         self.fetched = _EVERY_PLACE if self._is_joint else wanted.places
 
-    def places(self, usage: Sequence[Usage]) -> list[tuple[int, Sequence[str | int]]] | None:
-        """Return each filter's number of places and its first ones, or None if one has none."""
-        listed = {(each.kind, each.name): (each.total, each.places) for each in usage}
+    def places(self, usage: Sequence[Usage]) -> list[_Found] | None:
+        """Return what each filter finds, or None if one finds nothing.
+
+        For the type `Conv2d` at modules 1, 5 and 8, the setting `stride=2` at modules 1, 4 and 8,
+        and the op `relu` at ops 2 and 6, that is `[_Found(2, [1, 8]), _Found(2, [2, 6], True)]`.
+        """
+        listed = {(u.kind, u.name): _Found(u.total, u.places, u.kind == "op") for u in usage}
         if any(term not in listed for term in self.terms):
             return None
         found = [listed[term] for term in (*self._settings, *self._types)]
         if self._is_joint:
-            lists = [set(listed[term][1]) for term in self._settings]
-            lists += [{p for term in self._types for p in listed[term][1]}] if self._types else []
-            paths = [path for path in found[0][1] if all(path in some for some in lists)]
-            found = [(len(paths), paths)]
+            modules = set.intersection(*(set(listed[term].places) for term in self._settings))
+            if self._types:
+                modules &= {module for term in self._types for module in listed[term].places}
+            found = [_Found(len(modules), sorted(modules))]
         found += [listed[term] for term in self._others]
         if self.covered:
             lacking = [each for each in usage if each.kind == "kernel" and self._lacks(each)]
             # The first op of each kind comes first, so that a few places name every kind.
             rounds = zip_longest(*sorted(list(each.places) for each in lacking))
             ops = [op for some in rounds for op in some if op is not None]
-            found.append((sum(each.total for each in lacking), ops))
-        return found if all(total for total, _ in found) else None
+            found.append(_Found(sum(each.total for each in lacking), ops, are_ops=True))
+        return found if all(each.total for each in found) else None
 
     def _lacks(self, kernel: Usage) -> bool:
         """An op is covered by its own name, or by those of all the aten ops that it ran."""
@@ -222,7 +254,9 @@ def _is_match(
     """Test what the query could not, and add to the row what that finds."""
     usage = [Usage(*each) for each in row["usage"]]
     if row["is_stale"]:
-        usage = list(list_usage(_document(store, row["graph"])))
+        document = _document(store, row["graph"])
+        usage = list(list_usage(document))
+        row["paths"] = json_text([module.path for module in document.modules])
     row["places"], row["chains"] = inside.places(usage), (0, [])
     if row["places"] is None:
         return False
@@ -316,7 +350,7 @@ RETURN m.name AS model, v.number AS version, {"v" if wanted.all_versions else "m
   [(m)-[a:ALIAS]->(v) | a.name] AS aliases, toString(m.updated_at) AS updated_at,
   v.params AS params, v.flops AS flops, v.layers AS layers, v.graph AS graph, {key} AS key,
   {_STALE if usage else "false"} AS is_stale, {usage or "[]"} AS usage,
-  {_PROFILES if wanted.fits else "[]"} AS profiles
+  {_PATHS if inside.terms else "null"} AS paths, {_PROFILES if wanted.fits else "[]"} AS profiles
 """
     return db.read(query, limit=limit, **parameters)
 
@@ -372,22 +406,25 @@ def _document(store: Store, graph: str) -> Document:
 
 
 def _matches(db: Reads, rows: list[Record], wanted: Search) -> list[Match]:
-    """Give each row its first places. An op's place is its index, and its module is looked up."""
+    """Give each row its first places. Those of ops are looked up, all in one query."""
     for row in rows:
-        row["shown"] = [place for _, some in row["places"] for place in some][: wanted.places]
-    indexes = [[row["graph"], at] for row in rows for at in row["shown"] if isinstance(at, int)]
+        every = ((some.are_ops, index) for some in row["places"] for index in some.places)
+        row["shown"] = list(islice(every, wanted.places))
+    indexes = [[row["graph"], index] for row in rows for is_op, index in row["shown"] if is_op]
     found = db.read(_OPS, ops=indexes) if indexes else []
     ops = {(op["graph"], op["index"]): op for op in found}
     matches = []
     for row in rows:
         count, places = row["chains"][0], list(row["chains"][1])
-        for place in row["shown"]:
-            if isinstance(place, str):
-                places.append(Place(path=place))
-            elif op := ops.get((row["graph"], place)):
-                steps = [f"{op['name']} #{place}"] if wanted.ops_outside else []
-                places.append(Place(path=op["module"], op=place, steps=steps))
+        # A graph that is being deleted may have lost its paths or its ops.
+        paths = msgspec.json.decode(row["paths"] or "[]")
+        for is_op, index in row["shown"]:
+            if not is_op and paths:
+                places.append(Place(path=paths[index], steps=[]))
+            elif is_op and (op := ops.get((row["graph"], index))):
+                steps = [f"{op['name']} #{index}"] if wanted.ops_outside else []
+                places.append(Place(path=op["module"], op=index, steps=steps))
         row["aliases"] = sorted(row["aliases"] or [])
-        row["matches"] = count + sum(total for total, _ in row["places"])
+        row["matches"] = count + sum(some.total for some in row["places"])
         matches.append(Match.model_validate(row | {"places": places[: wanted.places]}))
     return matches

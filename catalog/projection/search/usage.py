@@ -38,7 +38,7 @@ _DTYPE_NAMES = {
 
 
 class Usage(NamedTuple):
-    """A row of the Usage label. An op's place is its index, and any other is a module's path.
+    """A row of the Usage label. A place is the index of an op, or for other kinds of a module.
 
     A `kernel` holds the ops of one name that ran the same `aten` ops, and so need the same of a
     runtime.
@@ -48,25 +48,25 @@ class Usage(NamedTuple):
     kind: str
     name: str
     total: int
-    places: Sequence[str | int]
+    places: Sequence[int]
     # For a class: how many layers are of exactly that class.
     layers: int | None = None
     aten: list[str] | None = None
 
 
 def list_usage(document: Document) -> Iterator[Usage]:
-    classes: dict[str, list[str]] = defaultdict(list)
+    classes: dict[str, list[int]] = defaultdict(list)
     layers = Counter(module.type for module in document.modules if module.is_layer)
-    for module in document.modules:
+    for index, module in enumerate(document.modules):
         for name in sorted(class_names(module)):
-            classes[name].append(module.path)
-    for name, paths in classes.items():
+            classes[name].append(index)
+    for name, modules in classes.items():
         if len(name) <= MAX_NAME_LENGTH:  # A base's name is not limited, and an index's key is.
-            yield Usage("type", name, len(paths), paths, layers[name])
-    for term, paths in _settings(document.modules).items():
-        yield Usage("setting", term, len(paths), paths)
-    for dtype, paths in _dtypes(document).items():
-        yield Usage("dtype", dtype, len(paths), paths)
+            yield Usage("type", name, len(modules), modules, layers[name])
+    for term, modules in _settings(document.modules).items():
+        yield Usage("setting", term, len(modules), modules)
+    for dtype, modules in _dtypes(document).items():
+        yield Usage("dtype", dtype, len(modules), modules)
 
     ops: dict[str, list[int]] = defaultdict(list)
     kernels: dict[tuple[str, ...], list[int]] = defaultdict(list)
@@ -89,15 +89,15 @@ def _names_that_find(*written: str) -> list[str]:
     return sorted({each for name in (*written, *held) for each in op_names(name)})
 
 
-def _dtypes(document: Document) -> dict[str, list[str]]:
+def _dtypes(document: Document) -> dict[str, list[int]]:
     """Return the modules that own or make a tensor of each dtype. Inputs are the root's."""
     holders = {name: op.module for op in document.ops for name in op.outputs}
     holders |= {name: module.path for module in document.modules for name in module.owns.values()}
     found: dict[str, set[str]] = defaultdict(set)
     for tensor in document.tensors:
         found[tensor.dtype].add(holders.get(tensor.name, ""))
-    paths = [module.path for module in document.modules]
-    return {dtype: [path for path in paths if path in some] for dtype, some in found.items()}
+    indexes = {module.path: index for index, module in enumerate(document.modules)}
+    return {dtype: sorted(indexes[path] for path in paths) for dtype, paths in found.items()}
 
 
 def dtype_name(written: str) -> str:
@@ -119,19 +119,19 @@ def parse_settings(texts: Iterable[str]) -> list[str]:
     return list(terms)
 
 
-def _settings(modules: Iterable[Module]) -> dict[str, list[str]]:
-    """Return the paths of the modules that each term finds, by their settings or their config."""
-    found: dict[str, list[str]] = defaultdict(list)
+def _settings(modules: Iterable[Module]) -> dict[str, list[int]]:
+    """Return the modules that each term finds, by their settings or their config."""
+    found: dict[str, list[int]] = defaultdict(list)
     # Blocks repeat, so each distinct setting is converted once.
     known: dict[tuple[str, str], set[str]] = {}
-    for module in modules:
+    for index, module in enumerate(modules):
         terms: set[str] = set()
         for name, value in (*module.settings.items(), *_config_fields(module)):
             if (key := (name, repr(value))) not in known:
                 known[key] = {_term(name), *(_term(name, each) for each in _spellings(value))}
             terms |= known[key]
         for term in sorted(terms):
-            found[term].append(module.path)
+            found[term].append(index)
     return found
 
 
