@@ -28,6 +28,18 @@ def test_trace_then_ask(cli):
     ]
 
 
+def test_a_question_traces_a_source(cli):
+    Path("net.py").write_text(
+        "import torch\nfrom torch import nn\n"
+        "build = lambda: (nn.Sequential(nn.Linear(3, 3), nn.ReLU()), torch.ones(2, 3))"
+    )
+    assert cli("feeders", "net.py:build", "1").rows == [["0", "Linear"]]
+    assert cli("costliest", "net.py:build", "--by", "saved_bytes").rows
+    assert cli("diff", "net.py:build", "net.py:build", "--json").json["identical"]
+    assert cli("export", "net.py:build", "--format", "dot").out.startswith("digraph")
+    assert "--trust" in cli("tree", "./net.pt", status=2).err
+
+
 def test_an_empty_answer_says_when_the_layer_never_ran(cli, saved):
     assert "ran no op" in cli("feeders", saved / "leaky.json", "spare").err
     assert "ran no op" not in cli("feeders", saved / "net.json", "stem").err
