@@ -2,7 +2,6 @@
 
 import ast
 import json
-from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +20,12 @@ def read_text(path: Path) -> str:
 
 def decode_text(data: bytes, name: str) -> str:
     """Decode UTF-8, UTF-16, UTF-32 or Windows-1252. `name` is for the error."""
-    try:
-        # UTF-8, or the UTF-16 or UTF-32 that a byte order mark or zero bytes show.
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        text = data.removeprefix(BOM_UTF8).decode("windows-1252", errors="replace")
+    from bs4 import UnicodeDammit
+
+    # The first is UTF-8, or the UTF-16 or UTF-32 that zero bytes show. The last cannot fail, so
+    # the library never goes on to guess.
+    encodings = [json.detect_encoding(data), "windows-1252", "latin-1"]
+    text = UnicodeDammit(data, user_encodings=encodings).unicode_markup or ""
     if "\0" in text:
         raise InvalidInput(f"{name} is not text. Save it as UTF-8.")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
