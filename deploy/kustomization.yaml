@@ -17,5 +17,5 @@ configMapGenerator:
       - CATALOG_NEO4J_URL=bolt://neo4j:7687
 # Set each newName to the image in your registry.
 images:
-  - { name: torch-catalog-api, newName: torch-catalog-api, newTag: 0.2.0 }
-  - { name: torch-catalog-worker, newName: torch-catalog-worker, newTag: 0.2.0 }
+  - { name: torch-catalog-api, newName: torch-catalog-api, newTag: 0.3.0 }
+  - { name: torch-catalog-worker, newName: torch-catalog-worker, newTag: 0.3.0 }
