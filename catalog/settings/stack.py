@@ -41,5 +41,5 @@ class StackSettings(Section):
     """The memory in which the local Neo4j caches its files."""
     neo4j_settings: str = Field("", pattern=r"^\s*([\w.]+=\S+\s*)*$")
     """More settings for the local Neo4j, as `name=value`, separated by spaces."""
-    neo4j_java_options: str = ""
-    """More options for the local Neo4j's Java."""
+    neo4j_java_options: str = "-XX:+UseParallelGC"
+    """Options for the local Neo4j's Java. This garbage collector makes large writes quicker."""
