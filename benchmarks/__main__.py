@@ -12,7 +12,6 @@ NAMES = (
     "cli",
     "write",
     "service",
-    "submit",
     "throughput",
     "scale",
     "large",

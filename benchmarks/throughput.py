@@ -6,16 +6,13 @@ second worker gets what they leave. Each figure is the better of two batches.
 """
 
 import os
-import tempfile
 import time
 from contextlib import ExitStack
 from itertools import count
-from pathlib import Path
 
 import httpx
 
-from benchmarks.submit import USUAL
-from tests.stacks import private_stack
+from benchmarks.write import fresh_stack
 from tests.workers.jobs import extra_worker, ready, submit
 
 BATCH = 12
@@ -36,8 +33,7 @@ def jobs_a_minute(http: httpx.Client, queue: str) -> float:
 
 def main() -> None:
     with ExitStack() as running:
-        home = Path(running.enter_context(tempfile.TemporaryDirectory()))
-        stack = running.enter_context(private_stack(home, CATALOG_STACK_ROLES="api", **USUAL))
+        stack = running.enter_context(fresh_stack("api"))
         for queue in ("one", "two", "two"):
             quiet = {"OMP_NUM_THREADS": "1", "CATALOG_LOG_LEVEL": "error"}
             running.enter_context(extra_worker(stack, queue, **quiet))
