@@ -20,6 +20,7 @@ from catalog.backup.save import save
 from catalog.backup.verify import Verifier
 from catalog.projection.rebuild import count_stale
 from catalog.projection.remove import sweep_unfinished
+from catalog.projection.schema import LAYOUT
 from catalog.registry.reindex import reindex
 from catalog.settings.connections import connection_settings
 from catalog.storage.leases import lease
@@ -80,7 +81,8 @@ def count(store, pattern):
 @each_release
 def test_a_database_answers_before_during_and_after_its_rebuild(old_store, env, release, tmp_path):
     saved = catalog.Graph.from_json((release / "graph.json").read_bytes())
-    newest = old_store.db.read("MATCH (g:Graph) RETURN g.id AS id ORDER BY g.created_at DESC")[0]
+    newest = old_store.db.read("MATCH (g:Graph) RETURN g ORDER BY g.created_at DESC")[0]["g"]
+    stale = 0 if newest.get("layout") == LAYOUT else 3
     # The rebuild starts with the newest graph, and waits for this lease.
     held = lease(old_store, newest["id"])
     held.__enter__()
@@ -89,7 +91,7 @@ def test_a_database_answers_before_during_and_after_its_rebuild(old_store, env, 
         try:
             check_answers(api, release)
             assert within(ok(reader.get(f"{PRODUCTION}/findings")), found(saved)) == found(saved)
-            assert "catalog_stale_graphs 3.0" in reader.get("/metrics").text
+            assert f"catalog_stale_graphs {stale}.0" in reader.get("/metrics").text
         finally:
             held.__exit__(None, None, None)
         rebuilt = pool.submit(wait_until, lambda: not count_stale(old_store.db), 900)
@@ -135,6 +137,8 @@ list(reindex(Store.open()))
 @each_release
 def test_a_rebuild_that_is_killed_loses_nothing(old_store, env):
     migrate(old_store)
+    # The latest release's graphs need no rebuild yet, so they are marked as if they did.
+    old_store.db.write("MATCH (g:Graph {layout: $now}) SET g.layout = $now - 1", now=LAYOUT)
     environ = {**plain_environ(), **env, "CATALOG_LEASE_SECONDS": "1"}
     ops = count(old_store, "(:Op)")
     # While it writes drafts, and then in the middle of a swap that takes many transactions.
