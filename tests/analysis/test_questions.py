@@ -1,13 +1,14 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
 import catalog
 from catalog.errors import InvalidInput, NotFound
 from catalog.graph import answers
-from catalog.graph.analysis.summary import VECTOR_SIZE, similarity, summarize
+from catalog.graph.analysis.summary import VECTOR_SIZE, summarize
 from tests.analysis.models import llama, traced, vision
 
 
@@ -118,15 +119,13 @@ def test_summary_counts_types_ops_and_settings():
     assert (summary.types["Conv2d"], summary.ops["add_"], summary.layers) == (20, 8, 52)
     assert "kernel_size=[7, 7]" in summary.settings
     assert len(summary.vector) == VECTOR_SIZE
-    assert similarity(summary.vector, summary.vector) == pytest.approx(1)
+    assert np.dot(summary.vector, summary.vector) == pytest.approx(1)
 
 
 def test_the_nearest_to_resnet50_are_resnets():
     others = {name: vision(name) for name in ("resnet18", "resnet34", "mobilenet_v2", "vgg11")}
     others |= {"vit": vision("vit_b_32", 224), "llama": llama(2)}
     target = summarize(vision("resnet50").document).vector
-    nearest = sorted(
-        others, key=lambda n: -similarity(target, summarize(others[n].document).vector)
-    )
+    nearest = sorted(others, key=lambda n: -np.dot(target, summarize(others[n].document).vector))
     assert set(nearest[:2]) == {"resnet18", "resnet34"}
     assert set(nearest[-2:]) == {"vit", "llama"}

@@ -2,13 +2,14 @@
 
 from datetime import UTC, datetime
 
+import numpy as np
 import pytest
 import torch
 import torchvision
 
 import catalog
 from catalog.graph.analysis.flow import Flow
-from catalog.graph.analysis.summary import similarity, summarize
+from catalog.graph.analysis.summary import summarize
 from catalog.projection.rebuild import rebuild_graph
 from catalog.projection.search.chains import find_chain, link, summarize_links
 from catalog.projection.search.overview import Overviews
@@ -276,7 +277,7 @@ def test_resnets_are_nearest_to_a_resnet(http, store, resnet, resnet_name):
     assert list(scores.values()) == sorted(scores.values(), reverse=True)
     assert scores[names["resnet"]] > scores[names["vit"]]
     vectors = (summarize(graph.document).vector for graph in (resnet, graphs["resnet"]))
-    assert scores[names["resnet"]] == pytest.approx(similarity(*vectors), abs=1e-3)
+    assert scores[names["resnet"]] == pytest.approx(np.dot(*vectors), abs=1e-3)
 
 
 def test_overview(http, store, resnet):

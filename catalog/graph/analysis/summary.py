@@ -4,7 +4,7 @@ import json
 import math
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from catalog.graph.analysis.flow import nearest_units
@@ -53,11 +53,6 @@ def summarize(document: Document) -> Summary:
         flops=modules[0].flops,
         vector=_vector(GraphIndex(document)),
     )
-
-
-def similarity(first: Sequence[float], second: Sequence[float]) -> float:
-    """Return 1 for the same structure, and about 0 for two with nothing in common."""
-    return sum(a * b for a, b in zip(first, second, strict=True))
 
 
 def _vector(index: GraphIndex) -> list[float]:

@@ -43,7 +43,7 @@ UNCOUNTED_OPS = """COLLECT {
     MATCH (root:Module {graph: v.graph, path: ''}) RETURN root.uncounted_ops
 }[0]"""
 
-# Neo4j's cosine runs from 0 to 1, and `catalog.graph.analysis.summary.similarity` from -1 to 1.
+# Neo4j scales a cosine to run from 0 to 1. Unscaled, it is about 0 where nothing is in common.
 SIMILAR = f"""
 MATCH (mine:Summary {{graph: $graph}}) USING INDEX SEEK mine:Summary(graph)
 WITH mine.vector AS vector, mine.version AS version
