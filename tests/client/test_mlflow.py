@@ -98,6 +98,7 @@ def statuses(body):
     return {(item["mlflow_name"], item["mlflow_version"]): item["status"] for item in body["items"]}
 
 
+@pytest.mark.slow
 def test_a_registry_is_imported_and_then_followed(served, client, server, registry, monkeypatch):
     monkeypatch.setenv("CATALOG_MLFLOW_PAGE_SIZE", "2")
     unique = uuid.uuid4().hex[:8]

@@ -75,6 +75,7 @@ def test_only_trust_on_a_local_server_goes_without_isolation(trust, is_open, exp
     assert needs_isolation(TraceRequest(source="m.pt", trust=trust), is_open) == expected
 
 
+@pytest.mark.slow
 def test_model_files_expire_and_are_in_no_backup(stack, client, tmp_path, name):
     paths = {kind: tmp_path / f"{kind}.pt" for kind in ("failed", "weights", "waiting")}
     torch.save(toy(), paths["failed"])

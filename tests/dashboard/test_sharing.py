@@ -3,6 +3,7 @@
 import os
 import signal
 
+import pytest
 import torch
 from playwright.sync_api import expect
 from torch import nn
@@ -78,6 +79,7 @@ def test_a_conflict_stays_until_a_text_is_chosen(page, refusals, publish, stack,
     assert stack.http.get(f"/models/{name}").json()["description"] == "Mine at last"
 
 
+@pytest.mark.slow
 def test_a_page_outlasts_a_new_version_and_a_deleted_one(page, refusals, publish, stack, name):
     refusals.add(404)
     publish(name, nn.Linear(2, 2), torch.ones(1, 2))
@@ -172,6 +174,7 @@ def test_the_rows_of_the_last_search_look_stale(page, resnet):
     expect(page.get_by_text("No model matches")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_job_whose_worker_is_dead_does_not_look_as_if_it_ran(page, stack, name, tmp_path):
     job = submit(stack.http, content=gated(tmp_path / "never"), name=name)
     started(stack.http, job)

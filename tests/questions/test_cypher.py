@@ -159,6 +159,7 @@ def test_errors_are_the_users_own(run):
     assert "CATALOG_CYPHER_QUERY_LENGTH" in refused(run("RETURN 1" + " " * 20_000), 413)
 
 
+@pytest.mark.slow
 def test_a_query_that_overflows_the_parser_is_no_outage(console):
     with console(cypher_seconds=600) as patient, pytest.raises(InvalidQuery, match="too deeply"):
         patient.run("RETURN " + "(" * 5000 + "1" + ")" * 5000, {})
@@ -184,6 +185,7 @@ def test_one_enormous_row_harms_only_its_query(console):
         assert json.loads(limited.run("RETURN 1", {}))["rows"] == [[1]]
 
 
+@pytest.mark.slow
 def test_a_runaway_query_is_stopped_while_others_work(console, store, http, resnet_name):
     limits = {"cypher_seconds": 4, "cypher_concurrency": 1, "cypher_wait_seconds": 0}
     with console(**limits) as limited, ThreadPoolExecutor(1) as pool:

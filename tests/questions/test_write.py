@@ -198,6 +198,7 @@ def test_a_killed_writer_leaves_nothing(services, store):
 
 
 @pytest.mark.parametrize("then", ["sweep", "write again"])
+@pytest.mark.slow
 def test_a_killed_writer_of_a_large_graph_shows_nothing(services, store, then):
     graph = residual_net(150)
     killed_while_writing(

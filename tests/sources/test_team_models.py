@@ -109,6 +109,7 @@ distributed.destroy_process_group()
 """
 
 
+@pytest.mark.slow
 def test_one_rank_of_two_traces_and_training_goes_on(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     meeting = (tmp_path / "meeting").as_uri()

@@ -17,6 +17,7 @@ def page(new_page, api):
     return page
 
 
+@pytest.mark.slow
 def test_an_admin_makes_tests_and_deletes_a_webhook(page, receiver, http):
     page.goto("/webhooks")
     page.get_by_role("button", name="New webhook").click()

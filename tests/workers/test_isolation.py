@@ -262,6 +262,7 @@ def test_a_factory_that_lacks_something_is_pointed_to_publish(sandbox, tmp_path,
 
 
 @pytest.mark.parametrize("level", ["auto", "none"])
+@pytest.mark.slow
 def test_everything_dies_with_the_worker(level, tmp_path):
     body = (
         "subprocess.Popen(['sleep', '600'], start_new_session=True); print('in'); time.sleep(600)"

@@ -171,6 +171,7 @@ def test_no_job_imports_torch(sandbox):
     assert output_of(sandbox, body) == output_of(sandbox, body)
 
 
+@pytest.mark.slow
 def test_a_killed_fork_server_loses_one_attempt_and_comes_back(sandbox):
     def kill_the_server(recorder):
         for runner in runners_under(os.getpid()) if recorder.output else ():

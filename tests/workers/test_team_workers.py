@@ -146,6 +146,7 @@ def test_any_address_but_loopback_counts_as_open(host, isolated):
     assert is_open(host, {}) == isolated
 
 
+@pytest.mark.slow
 def test_an_upload_over_the_limit_is_refused_however_it_is_sent(services, tmp_path):
     limits = {"CATALOG_UPLOAD_BYTES": "1000", "CATALOG_ARCHIVE_BYTES": "5000"}
     with private_stack(tmp_path, **services.env, CATALOG_STACK_ROLES="api", **limits) as small:
