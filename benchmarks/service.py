@@ -9,9 +9,11 @@ turns, and each figure is a median of wall time. The CPU time is that of all the
     ask      the first `feeders` after that start, against the same once it has run 300 times
     publish  a new Llama with 32 narrow blocks, over HTTP, after five others
     submit   a new ResNet-50, until `feeders` has answered, after three others
+    size     what Neo4j's files grow by with ten more such Llamas, for each of their ops
 """
 
 import argparse
+import json
 import statistics
 import subprocess
 import sys
@@ -24,6 +26,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.scale import folder_bytes
 from catalog.stack.state import read_state
 from tests.stacks import SMALL, Stack
 
@@ -31,11 +34,11 @@ _TRACE_LLAMAS = """
 import sys, torch, catalog
 from transformers import LlamaConfig, LlamaForCausalLM
 
-for number in range(int(sys.argv[1])):
+for number in map(int, sys.argv[2:]):
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
     config = LlamaConfig(vocab_size=100 + number, num_hidden_layers=32, use_cache=False, **sizes)
     graph = catalog.trace(LlamaForCausalLM(config).eval(), torch.ones(1, 8, dtype=torch.long))
-    open(f"{sys.argv[2]}/llama-{number}.json", "w").write(graph.to_json())
+    open(f"{sys.argv[1]}/llama-{number}.json", "w").write(graph.to_json())
 """
 _SUBMIT = """
 import sys, time, catalog
@@ -59,6 +62,7 @@ class Installation:
         command = (python, "-P", "-m", "catalog.cli")
         self.stack = Stack(folder / "home", command, **defaults, **bytecode)
         self.seconds: dict[str, list[float]] = defaultdict(list)
+        self.bytes_per_op: float | None = None
 
     def run(self, code: str, *arguments: object) -> str:
         command = [self.python, "-P", "-c", code, *map(str, arguments)]
@@ -71,6 +75,16 @@ class Installation:
         elapsed = time.perf_counter() - started
         assert [item["path"] for item in answer.json()["items"]] == ["layer2.1.conv1"]
         return elapsed
+
+    def send(self, number: int) -> None:
+        body = b'{"graph": %s}' % (self.folder / f"llama-{number}.json").read_bytes()
+        kind = {"Content-Type": "application/json"}
+        self.stack.http.post("/models/llama/publish", content=body, headers=kind).raise_for_status()
+
+    def stored_bytes(self) -> int:
+        """Stop the stack, so that all is on disk, and return the size of Neo4j's files."""
+        self.stack.down()
+        return folder_bytes(self.stack.home / "neo4j/data/databases/neo4j")
 
     def cpu_seconds(self) -> float:
         if (state := read_state(self.stack.home)) is None:
@@ -111,19 +125,14 @@ def ask(sides: list[Installation], rounds: int) -> None:
 
 
 def publish(sides: list[Installation], rounds: int) -> None:
-    def send(side: Installation, number: int) -> None:
-        body = b'{"graph": %s}' % (side.folder / f"llama-{number}.json").read_bytes()
-        kind = {"Content-Type": "application/json"}
-        side.stack.http.post("/models/llama/publish", content=body, headers=kind).raise_for_status()
-
     for side in sides:
-        side.run(_TRACE_LLAMAS, _FIRST_PUBLISHED + rounds, side.folder)
+        side.run(_TRACE_LLAMAS, side.folder, *range(_FIRST_PUBLISHED + rounds))
         for number in range(_FIRST_PUBLISHED):
-            send(side, number)
+            side.send(number)
     for number in range(_FIRST_PUBLISHED, _FIRST_PUBLISHED + rounds):
         for side in sides:
             with side.timed("Publishing a new 32-block Llama"):
-                send(side, number)
+                side.send(number)
 
 
 def submit(sides: list[Installation], rounds: int) -> None:
@@ -134,8 +143,21 @@ def submit(sides: list[Installation], rounds: int) -> None:
                 side.seconds["Submit to first answer, ResNet-50"].append(elapsed)
 
 
+def size(sides: list[Installation], rounds: int) -> None:
+    numbers = range(1000, 1010)
+    for side in sides:
+        side.run(_TRACE_LLAMAS, side.folder, *numbers)
+        ops = len(json.loads((side.folder / "llama-1000.json").read_bytes())["ops"]) * len(numbers)
+        before = side.stored_bytes()
+        side.stack.up()
+        for number in numbers:
+            side.send(number)
+        side.bytes_per_op = (side.stored_bytes() - before) / ops
+        side.stack.up()
+
+
 WORK: dict[str, Callable[[list[Installation], int], None]] = {
-    work.__name__: work for work in (start, ask, publish, submit)
+    work.__name__: work for work in (start, ask, publish, submit, size)
 }
 
 
@@ -150,6 +172,8 @@ def report(sides: list[Installation]) -> None:
     if cold in ours and warm in ours:
         a, b = (side[cold] / side[warm] for side in (ours, theirs))
         print(f"| The first question against a warm one | {a:.1f}× | {b:.1f}× | |")
+    if (a := sides[0].bytes_per_op) and (b := sides[-1].bytes_per_op):
+        print(f"| Neo4j's bytes for an op of that Llama | {a:,.0f} | {b:,.0f} | {a / b:.2f}× |")
 
 
 def main(only: list[str], against: str | None, rounds: int) -> None:
