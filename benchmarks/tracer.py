@@ -1,12 +1,14 @@
 """The tracer's speed and memory against its peers, a plain forward pass and itself.
 
 Each tool and model has a process of its own, on one thread, and a warm-up. The two sides of a
-ratio take turns, so that noise falls on both, and each side's figure is its median CPU time.
+ratio take turns on one core, so that noise falls on both. A ratio is the median of those of the
+turns, in CPU time.
 """
 
 import argparse
 import gc
 import json
+import os
 import resource
 import statistics
 import subprocess
@@ -20,6 +22,7 @@ from typing import Any
 SECONDS_PER_RATIO = 6.0
 # A slow peer leaves our side so few turns that one bad moment would decide the ratio.
 TURNS_WITH_A_PEER = 5
+TURNS_WITH_A_RELEASE = 30
 
 
 def build(name: str) -> tuple[Any, tuple[Any, ...]]:
@@ -130,6 +133,8 @@ def serve(tool_name: str, model_name: str) -> None:
     run(model, args)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     print(json.dumps({"peak": peak, "growth": peak - before}), file=replies, flush=True)
+    if sys.platform == "linux":  # One core of a shared machine can be much slower than another.
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     for _ in sys.stdin:
         gc.collect()
         start = time.process_time()
@@ -179,10 +184,12 @@ def row(
         while len(rounds) < turns or time.monotonic() < deadline:
             rounds.append([each.seconds() for each in sides])
         top, bottom = (statistics.median(times) * 1e3 for times in zip(*rounds, strict=True))
+        ratio = statistics.median(a / b for a, b in rounds)
     else:
         top, bottom = (used[key] / 2**20 for used in memory)
+        ratio = top / bottom
     detail = f"{top:.0f} / {bottom:.0f} {'ms' if key == 'seconds' else 'MB'}"
-    print(f"| {work} | {target} | {top / bottom:.2f}× | {detail} |", flush=True)
+    print(f"| {work} | {target} | {ratio:.2f}× | {detail} |", flush=True)
 
 
 def main(against: str | None = None) -> None:
@@ -190,7 +197,7 @@ def main(against: str | None = None) -> None:
     for model in ("llama:32", "densenet201:64"):
         if against:
             pair = ("edges", model), ("edges", model, against)
-            row(f"{model}: ours over the other release", "", *pair, "seconds")
+            row(f"{model}: ours over the other release", "", *pair, "seconds", TURNS_WITH_A_RELEASE)
         pair = ("edges", model), ("modes", model)
         row(f"{model}: ours over two modes that record nothing", "", *pair, "seconds")
         for peer, target in (("torchview", "≥ 4×"), ("torchlens", "≥ 30×"), ("export", "")):
