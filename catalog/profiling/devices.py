@@ -95,6 +95,8 @@ ScratchTable = dict[str, Callable[[Any, Any], Scratch]]
 CPU_SCRATCH: ScratchTable = {
     "aten::convolution": _convolution,
     "aten::convolution_backward": _convolution_backward,
+    # Attention that is not fused looks for fully masked rows, with one byte for each score.
+    "aten::_safe_softmax": lambda args, scores: Scratch(result=scores.numel()),
 }
 # An encoder that drops padding makes its mask again, with one byte for each score.
 NESTED_SCRATCH: ScratchTable = {"aten::_masked_softmax": _padding_mask}

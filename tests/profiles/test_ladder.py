@@ -15,6 +15,7 @@ from catalog.errors import InvalidInput
 from catalog.sources.build import profile_source
 from catalog.sources.request import TraceRequest
 from tests.profiles.test_memory import Wrapped, real_peak
+from tests.versions import fails_before
 
 profile = partial(catalog.profile, timing=False)
 
@@ -77,6 +78,16 @@ def test_a_figure_is_right_or_a_marked_bound(run):
         assert answer["basis"] != "upper_bound" or length not in (2048, 8192)
     with pytest.raises(InvalidInput, match="catalog memory SOURCE --batch 2 --length 9000`"):
         found.peak_bytes(2, 9000, train=False)
+
+
+def test_attention_that_the_cpu_cannot_fuse():
+    def run(m, x):
+        # Values of another width have no fused kernel.
+        return functional.scaled_dot_product_attention(x, x, m.value(x))
+
+    model, x = Wrapped(run, value=nn.Linear(8, 4)).eval(), torch.rand(2, 4, 300, 8)
+    real = stored_bytes([*model.parameters(), x]) + peak_of(torch.no_grad()(partial(model, x)))
+    assert profile(model, x).peak_bytes(train=False) == pytest.approx(real, rel=0.02)
 
 
 def test_the_largest_batch_of_an_all_pairs_loss_fits():
@@ -154,6 +165,7 @@ def test_what_a_worker_thread_saves_is_counted():
     assert profile(model, torch.rand(8, 4)).peak_bytes(2000) == pytest.approx(real, rel=0.03)
 
 
+@fails_before("torch", "2.7", "torch cannot load a program of nested Sequentials")
 def test_an_exported_program_frees_its_activations_and_knows_its_mode(tmp_path):
     blocks = (nn.Sequential(mlp(64, 64, 64), nn.Dropout()) for _ in range(4))
     x = torch.rand(2000, 64)
