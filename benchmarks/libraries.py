@@ -13,11 +13,11 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import nn, randn
+from torch import randn
 
 import catalog
 from benchmarks.gradients import disagreements
-from catalog.tracer.roots import holder_of
+from catalog.tracer.roots import root_of
 
 # A model, and the arguments of its call.
 Case = tuple[Any, tuple[Any, ...], dict[str, Any]]
@@ -141,7 +141,7 @@ def row(build: Callable[[], Case]) -> list[object]:
     torch.manual_seed(0)
     model, args, kwargs = build()
     graph = catalog.Graph.from_json(catalog.trace(model, args, kwargs).to_json())
-    root = model if isinstance(model, nn.Module) else holder_of(model)
+    root, _ = root_of(model)
     differing = disagreements(graph, root, lambda: model(*args, **kwargs))
     spots = sorted({f"{spot.kind} ({spot.detail})" for spot in graph.blind_spots})
     findings = sorted({item["kind"] for item in graph.findings()["items"]} - {"blind_spot"})
