@@ -37,6 +37,10 @@ def install_lowest():
     # The oldest releases have wheels only for the oldest Python that is supported.
     run(BIN / "uv", "venv", "--clear", "--python", "3.11", LOWEST_VENV)
     options = ["--python", LOWEST_VENV, "--resolution", "lowest-direct", "--compile-bytecode"]
+    # torchao would bring a later torch, and the oldest matters more.
+    overrides = LOWEST_VENV / "overrides.txt"
+    overrides.write_text("torch==2.6.0\ntorchao; sys_platform == 'never'\n")
+    options += ["--overrides", overrides]
     run(BIN / "uv", "pip", "install", *options, "--editable", ".[dev]", cwd=ROOT)
     return LOWEST_VENV / "bin/python"
 
@@ -64,6 +68,8 @@ def main():
         print("Testing on Neo4j", os.environ["CATALOG_NEO4J_VERSION"])
     if not arguments:
         arguments = ["--numprocesses=2", "--dist=loadgroup", *(CORE if options.quick else ())]
+    if options.lowest:
+        arguments += ["--ignore=tests/sources/test_quantization.py"]
     if options.quick:
         arguments += ["-m", "not server and not slow"]
     else:

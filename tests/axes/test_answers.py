@@ -12,6 +12,7 @@ import catalog
 from catalog.errors import InvalidInput, NotFound
 from tests.axes.oracles import coupled_slices, first_tensor, randomise, survives_swap
 from tests.tracer.models import net, traced
+from tests.versions import fails_before
 
 STORED = Path(__file__).parent.parent / "stored"
 
@@ -54,6 +55,7 @@ def assert_swaps(model, given, *layers):
 
 
 @pytest.mark.parametrize("batch", [1, 2])
+@fails_before("transformers", "5.20", "one sample leaves the batch of the rotary table unknown")
 def test_a_language_models_shapes(batch):
     assert_shapes(llama(), ids, {"batch": batch, "length": 8}, {"batch": 5, "length": 13})
 

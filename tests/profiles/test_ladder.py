@@ -90,6 +90,7 @@ def test_attention_that_the_cpu_cannot_fuse():
     assert profile(model, x).peak_bytes(train=False) == pytest.approx(real, rel=0.02)
 
 
+@fails_before("torch", "2.7", "the real peak is 0.1% higher")
 def test_the_largest_batch_of_an_all_pairs_loss_fits():
     def run(m, x):
         scores = functional.normalize(m.left(x)) @ functional.normalize(m.right(x)).T

@@ -9,6 +9,7 @@ from catalog import cli
 from catalog.sources.build import prepared, profile_source
 from catalog.sources.planning import Plan, plan_memory
 from catalog.sources.request import TraceRequest
+from tests.versions import fails_before
 
 
 def plan(request, batch, length, *, train=False, device="meta", fits=None, gpus=None):
@@ -29,7 +30,10 @@ def test_a_stored_profile_holds_past_the_window_with_its_cache_and_its_loss():
     assert max(size["length"] for size in rungs) == 131072
 
 
-@pytest.mark.parametrize("name", ["llama", "deepseek_v3", "mamba2", "mixtral"])
+MAMBA = pytest.param("mamba2", marks=fails_before("transformers", "5.20", "it wants a hub kernel"))
+
+
+@pytest.mark.parametrize("name", ["llama", "deepseek_v3", MAMBA, "mixtral"])
 def test_inference_is_a_prefill_that_keeps_its_cache(name):
     with request_for(name, {}) as request, prepared(request) as (model, _):
         answer = plan(request, 3, 200, device="cpu")
@@ -43,10 +47,18 @@ def test_inference_is_a_prefill_that_keeps_its_cache(name):
 @pytest.mark.parametrize(
     "options",
     [
-        {"dtype": "bfloat16"},
+        pytest.param(
+            {"dtype": "bfloat16"},
+            marks=fails_before(
+                "torch", "2.7", "the CPU does not fuse grouped heads, as a GPU does"
+            ),
+        ),
         {"checkpointing": True},
         {"lora": 8, "checkpointing": True},
-        {"lora": 8, "quantize": "int8"},
+        pytest.param(
+            {"lora": 8, "quantize": "int8"},
+            marks=fails_before("torch", "2.11", "torchao needs that"),
+        ),
     ],
 )
 def test_each_option_of_a_training_step(options):

@@ -9,6 +9,7 @@ import catalog
 from catalog.errors import InvalidInput, NotFound
 from catalog.graph.render.view import view
 from tests.profiles.test_memory import Wrapped
+from tests.versions import fails_before
 
 PAUSE = 0.02
 
@@ -67,6 +68,7 @@ def test_layers_that_torch_would_fuse_have_their_own_times():
     assert torch.backends.mha.get_fastpath_enabled()
 
 
+@fails_before("torch", "2.7", "torch's profiler follows no other thread")
 def test_time_is_found_under_the_models_own_labels_and_on_its_threads():
     def run(self, x):
         with torch.profiler.record_function("ranker::encode"), torch.profiler.record_function("a"):

@@ -13,6 +13,7 @@ from torch import nn
 import catalog
 from benchmarks.profiles import peak_of, stored_bytes
 from tests.profiles.test_memory import Wrapped, real_peak
+from tests.versions import fails_before
 
 profile = partial(catalog.profile, timing=False)
 WIDTH = 256
@@ -43,6 +44,7 @@ def test_adamw_is_counted_as_the_device_runs_it(device, name, options):
     assert found == pytest.approx(real, rel=0.01)
 
 
+@fails_before("torch", "2.11", "torchao needs that")
 def test_8_bit_state_is_torchaos():
     from torchao.optim import AdamW8bit
 

@@ -20,6 +20,7 @@ from catalog.errors import InvalidInput, NotFound, TraceError
 from catalog.sources import hub
 from catalog.sources.build import prepared, trace_source
 from catalog.sources.request import TraceRequest
+from tests.versions import fails_before
 
 TEXT = {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 1, "intermediate_size": 8}
 UNET = {
@@ -236,6 +237,7 @@ def test_flash_attention_asks_the_hub_for_no_kernel(tmp_path, monkeypatch, field
     assert graph.edges() == plain.edges() and not asked
 
 
+@fails_before("transformers", "5.20", "it refuses this repository itself")
 def test_no_library_can_fetch_a_kernel_while_a_model_is_built(tmp_path):
     transformers.LlamaConfig(vocab_size=32, **TEXT).save_pretrained(tmp_path)
     with prepared(request(tmp_path), "meta"):

@@ -21,6 +21,7 @@ from catalog.errors import InvalidInput, NotFound, TraceError
 from catalog.sources import model_files
 from catalog.sources.build import prepared, trace_source
 from catalog.sources.request import TraceRequest
+from tests.versions import fails_before
 
 NET = """
 import torch
@@ -303,6 +304,7 @@ class Offset(nn.Module):
         return self.b(self.a(x) + torch.arange(4, device=x.device))
 
 
+@fails_before("torch", "2.7", "a program names its devices in another way")
 def test_a_program_from_a_gpu():
     with saved_as_on_a_gpu():
         torch.export.save(torch.export.export(Offset(), (torch.ones(1, 4),)), "cpu.pt2")
@@ -339,6 +341,7 @@ torch.export.save(torch.export.export(Net(), (Pair(torch.ones(1, 4), torch.ones(
 """
 
 
+@fails_before("torch", "2.7", "a program does not keep the names of a tuple's fields")
 def test_a_program_with_a_named_tuple_that_is_not_installed():
     subprocess.run([sys.executable, "-c", PAIRS], check=True)
     graph = traced("m.pt2", inputs=[])

@@ -16,6 +16,7 @@ import catalog
 from catalog.errors import TraceError
 from catalog.tracer.weightless import Weightless
 from tests import cases
+from tests.versions import fails_before
 
 LANGUAGE_MODELS = {
     "llama": {"num_key_value_heads": 2, "intermediate_size": 16},
@@ -228,7 +229,9 @@ def test_building_keeps_ties_and_known_buffers():
         "cache",
     ],
 )
-def test_language_models(kind, extra):
+def test_language_models(kind, extra, request):
+    if kind == "mixtral":
+        request.applymarker(fails_before("torch", "2.9", "experts run in a loop, by their values"))
     sizes = {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 2, "vocab_size": 32}
     config = transformers.AutoConfig.for_model(kind, **sizes, **LANGUAGE_MODELS[kind])
     ids = torch.arange(3, 9).view(1, 6)

@@ -90,7 +90,8 @@ def _routes():
     def fields(schema, path, depth):
         if "$ref" in schema:
             schema = schemas[schema["$ref"].rpartition("/")[2]]
-        for inner in [*schema.get("anyOf", []), *filter(None, [schema.get("items")])]:
+        parts = [*schema.get("anyOf", []), *schema.get("allOf", [])]
+        for inner in [*parts, *filter(None, [schema.get("items")])]:
             yield from fields(inner, path, depth)
         if not path.startswith("gives"):
             yield from (f"{path}={value}" for value in schema.get("enum", []))
