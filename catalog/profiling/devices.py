@@ -28,6 +28,8 @@ _FLOAT32_UNDER_AUTOCAST = {
     if hasattr(owner, name)
 }
 _HALF = (torch.float16, torch.bfloat16)
+# oneDNN works on blocks of as many channels as a vector register holds.
+_BLOCK = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
 
 
 class Scratch(NamedTuple):
@@ -40,12 +42,32 @@ class Scratch(NamedTuple):
     afterwards: int = 0
 
 
+def _padded(channels: int) -> int:
+    return channels + -channels % _BLOCK
+
+
+def _has_channels_last(tensor: Tensor) -> bool:
+    return tensor.stride(1) == 1 < tensor.stride(-1)
+
+
 def _blocked(tensor: Tensor) -> int:
-    """oneDNN copies an image into blocks of 8 channels, unless it has few or they are last."""
+    """oneDNN copies an image into blocks of channels, unless it has few or they are last."""
     channels = tensor.shape[1]
-    if channels < 4 or tensor.stride(1) == 1 < tensor.stride(-1):
+    if channels < 4 or _has_channels_last(tensor):
         return 0
-    return tensor.nbytes // channels * (channels + -channels % 8)
+    return tensor.nbytes // channels * _padded(channels)
+
+
+def _blocked_gradient(weight: Tensor, image: Tensor, groups: int) -> int:
+    """With channels last, a weight's gradient has whole blocks for each group.
+
+    So that of a depthwise 7×7 takes 256 times its size. Only up to 3×3 has a kernel of its own.
+    """
+    outputs, inputs = len(weight) // groups, weight.shape[1]
+    is_small_depthwise = outputs == inputs == 1 and weight.shape[-1] <= 3
+    if groups == 1 or is_small_depthwise or not _has_channels_last(image):
+        return weight.nbytes
+    return weight.nbytes // (outputs * inputs) * _padded(outputs) * _padded(inputs)
 
 
 def _uses_onednn(image: Tensor, weight: Tensor, options: Any) -> bool:
@@ -79,10 +101,16 @@ def _convolution_backward(args: Any, results: Any) -> Scratch:
     if not _uses_onednn(image, weight, args[4:10]):
         return Scratch()
     for_image, for_weight, _ = args[10]
-    afterwards = _blocked(gradient) + _blocked(image) + weight.nbytes if for_weight else 0
+    copied = 0
+    if _has_channels_last(gradient) and not any(map(_has_channels_last, (image, weight))):
+        # It is first copied into the image's layout.
+        gradient = torch.empty(gradient.shape, dtype=gradient.dtype, device="meta")
+        copied = gradient.nbytes
+    blocks = _blocked(gradient) + _blocked(image) + _blocked_gradient(weight, image, args[9])
+    afterwards = copied + blocks if for_weight else 0
     if not for_image:
         return Scratch(afterwards=afterwards)
-    return Scratch(_blocked(gradient) + weight.nbytes, _blocked(image), afterwards)
+    return Scratch(_blocked(gradient) + weight.nbytes, copied + _blocked(image), afterwards)
 
 
 def _padding_mask(args: Any, scores: Tensor) -> Scratch:

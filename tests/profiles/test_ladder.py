@@ -80,6 +80,25 @@ def test_a_figure_is_right_or_a_marked_bound(run):
         found.peak_bytes(2, 9000, train=False)
 
 
+@pytest.mark.parametrize(
+    ("window", "groups", "layout"),
+    [
+        (3, 72, torch.contiguous_format),
+        (3, 72, torch.channels_last),
+        (7, 72, torch.channels_last),
+        (5, 18, torch.channels_last),
+    ],
+)
+def test_grouped_convolutions_on_the_cpu(window, groups, layout):
+    def run(m, x):
+        return m.head(m.conv(x.contiguous(memory_format=layout)).permute(0, 2, 3, 1))
+
+    conv = nn.Conv2d(72, 72, window, padding=window // 2, groups=groups)
+    model = Wrapped(run, conv=conv, head=nn.Linear(72, 2))
+    x = torch.rand(4, 72, 28, 28)
+    assert profile(model, x).peak_bytes() == pytest.approx(real_peak(model, {"x": x}), rel=0.05)
+
+
 def test_attention_that_the_cpu_cannot_fuse():
     def run(m, x):
         # Values of another width have no fused kernel.
