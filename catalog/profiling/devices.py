@@ -61,7 +61,7 @@ def _blocked(tensor: Tensor) -> int:
 def _blocked_gradient(weight: Tensor, image: Tensor, groups: int) -> int:
     """With channels last, a weight's gradient has whole blocks for each group.
 
-    So that of a depthwise 7×7 takes 256 times its size. Only up to 3×3 has a kernel of its own.
+    So that of a depthwise 7x7 takes 256 times its size. Only up to 3x3 has a kernel of its own.
     """
     outputs, inputs = len(weight) // groups, weight.shape[1]
     is_small_depthwise = outputs == inputs == 1 and weight.shape[-1] <= 3
