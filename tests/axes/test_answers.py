@@ -188,6 +188,56 @@ def test_a_gate_from_one_projection():
     assert coupled_slices(graph, "up", 1)["up.weight", 0] == [1, 7]
 
 
+def prune(model, items):
+    weights = model.state_dict(keep_vars=True)
+    for item in items:
+        weight = weights[item["tensor"]]
+        kept = [at for at in range(weight.shape[item["dim"]]) if at not in item["indices"]]
+        weight.data = weight.data.index_select(item["dim"], torch.tensor(kept))
+    for module in model.modules():
+        if getattr(module, "groups", 1) > 1:
+            module.groups = len(module.weight)
+
+
+@pytest.mark.parametrize("halve", [torch.chunk, torch.tensor_split])
+def test_the_halves_of_a_chunk_are_pruned_alike(halve):
+    def run(m, x):
+        kept, worked = halve(m.a(x), 2, -1)
+        return m.c(torch.cat([kept, m.b(worked)], -1))
+
+    model = net(run, a=nn.Linear(4, 8), b=nn.Linear(4, 4), c=nn.Linear(8, 2))
+    given = torch.randn(2, 4).double()
+    items = assert_swaps(model, given, "a").coupled("a", [1])["items"]
+    with torch.no_grad():
+        model.a.weight[[1, 5]] = model.a.bias[[1, 5]] = 0
+    expected = model(given)
+    prune(model, items)
+    assert len(model.a.weight) == 6 and torch.allclose(model(given), expected)
+
+
+def test_uneven_chunks_are_fixed_and_listed_sizes_are_free():
+    def first_item(split):
+        def run(m, x):
+            left, right = split(m.a(x))
+            return m.b(left) + m.c(right)
+
+        model = net(run, a=nn.Linear(4, 7), b=nn.Linear(4, 2), c=nn.Linear(3, 2))
+        return catalog.trace(model, torch.randn(2, 4)).coupled("a", [5])
+
+    assert "chunk" in first_item(lambda x: x.chunk(2, -1))["fixed"]
+    assert first_item(lambda x: x.split([4, 3], -1))["items"][0]["indices"] == [5]
+
+
+@pytest.mark.parametrize(
+    "layer", ["stage2.0.branch1.2", "stage2.1.branch2.5", "stage4.2.branch2.5"]
+)
+def test_a_pruned_shufflenet_runs(layer):
+    model, given = torchvision.models.shufflenet_v2_x0_5().eval(), torch.randn(1, 3, 32, 32)
+    items = catalog.trace(model, given).coupled(layer, [1])["items"]
+    prune(model, items)
+    assert items and model(given).shape == (1, 1000)
+
+
 def test_a_key_head_goes_with_its_query_heads_although_the_cache_is_returned():
     attention = "model.layers.0.self_attn"
     graph = assert_swaps(llama(), ids(2, 7), f"{attention}.k_proj", "model.layers.0.mlp.up_proj")

@@ -97,7 +97,7 @@ class Channels:
                     digit -= size_of(part)
                 if isinstance(found := self.unit(part, digit), Unit):
                     return found
-                reason = found
+                reason = found if part else "The model cuts them apart, down to single ones."
             elif axis in self._fixed:
                 reason = self._fixed[axis]
             elif axis.size > 1:

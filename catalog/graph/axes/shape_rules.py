@@ -181,7 +181,24 @@ def _select(axes: Propagation, op: Operands, given: list[Dims]) -> list[Dims]:
         pieces = [axes.resized(source, size) for size in sizes]
     elif not op.op.volatile:
         axes.follows += [(piece, source) for piece in pieces]
+    if not varies(source):
+        _keep_even(axes, op, pieces)
     return [[*dims[:at], piece, *dims[at + 1 :]] for piece in pieces]
+
+
+def _keep_even(axes: Propagation, op: Operands, pieces: Dims) -> None:
+    """Couple the pieces of a split by one number, whose bounds move unless each loses as many.
+
+    In `chunk(2)` of 8 channels, channel 1 goes with channel 5.
+    """
+    arguments = op.op.all_arguments or op.op.arguments
+    if op.name == "split_with_sizes" or any(isinstance(v, list) for v in arguments.values()):
+        return
+    if size_of(pieces[0]) != size_of(pieces[-1]):
+        axes.fix(*pieces)
+        return
+    for piece in pieces[1:]:
+        axes.unify(pieces[0], piece)
 
 
 def _selected(
