@@ -149,6 +149,43 @@ def test_pooling_counts_padding(pool):
     assert_finds("padding_leak", embedder(pool), *unpadded(1))
 
 
+def mean_of_zeroed(hidden, mask):
+    return (hidden * mask[..., None]).mean(1)  # here
+
+
+def maximum_of_zeroed(hidden, mask):
+    return (hidden * mask[..., None]).amax(1)  # here
+
+
+def divided_by_the_padded_length(hidden, mask):
+    total = (hidden * mask[..., None]).sum(1)
+    return total / mask.shape[1]  # here
+
+
+@pytest.mark.parametrize("pool", [mean_of_zeroed, maximum_of_zeroed, divided_by_the_padded_length])
+def test_padding_that_is_zeroed_and_still_counted(pool):
+    torch.manual_seed(0)
+    assert (
+        "how much padding"
+        in assert_finds("padding_leak", embedder(pool), *unpadded(1, 6))["message"]
+    )
+
+
+def test_a_mean_over_the_tokens_of_the_whole_batch():
+    def pool(hidden, mask):
+        count = mask.sum()  # here
+        return (hidden * mask[..., None]).sum(1) / count
+
+    assert "lengths" in assert_finds("batch_leak", embedder(pool), *unpadded(1))["message"]
+
+
+def test_normalize_is_no_sampling():
+    def forward(m, x):
+        return m.b(functional.normalize(m.a(x), dim=0))  # here
+
+    assert_finds("batch_leak", two_layers(forward), torch.rand(1, 4))
+
+
 def test_a_mask_that_has_no_name():
     model = model_of(lambda m, *args: m.inner(*args), inner=embedder(mean))
     assert_finds("padding_leak", model, *unpadded(1))

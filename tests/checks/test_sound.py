@@ -155,6 +155,50 @@ def test_sequence_first():
     assert_no_alarm(fourier, torch.rand(7, 2, 4), batch_dims={"x": 1}, holds="batch")
 
 
+@pytest.mark.parametrize("rows", [2, 4])
+def test_a_batch_in_the_second_dimension_is_said_to_be_a_guess(rows):
+    """A forgotten batch_first looks just like a sequence-first model."""
+    model = nn.Sequential(nn.Embedding(50, 8), nn.TransformerEncoderLayer(8, 2, 16)).eval()
+    (line,) = assert_no_alarm(model, tokens(rows), holds="batch")["unchecked"]
+    assert "--batch-dims input=0" in line
+    assert not assert_no_alarm(model, tokens(rows), batch_dims={"input": 1})["unchecked"]
+
+
+def masked_mean(hidden, mask):
+    return (hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    "pool",
+    [
+        masked_mean,
+        lambda hidden, mask: hidden[:, 0],
+        lambda hidden, mask: hidden.masked_fill(mask[..., None] == 0, -1e4).amax(1),
+        lambda hidden, mask: (hidden * mask[..., None]).mean(1) / mask.float().mean(1, True),
+        lambda hidden, mask: hidden[torch.arange(len(mask)), mask.sum(1) - 1],
+    ],
+)
+def test_pooling_that_bears_any_amount_of_padding(pool, dtype):
+    model, runs = embedder(pool).to(dtype), []
+    model.embed.register_forward_pre_hook(lambda *_: runs.append(1))
+    assert_no_alarm(model, *unpadded(), holds="batch padding")
+    assert len(runs) <= 13
+
+
+def test_noise_that_follows_the_length_is_no_leak():
+    model = embedder(lambda hidden, mask: masked_mean(hidden + torch.randn_like(hidden), mask))
+    assert "random" in assert_no_alarm(model, *unpadded(), holds="batch")["untested"]["padding"]
+
+
+def test_a_second_text_of_the_same_length_has_no_padding_to_cut():
+    def forward(m, input_ids, attention_mask, query):
+        return masked_mean(m.embed(input_ids), attention_mask) * m.embed(query).mean(1)
+
+    model = model_of(forward, embed=nn.Embedding(50, 8))
+    assert_no_alarm(model, *unpadded(), tokens(), holds="batch padding")
+
+
 def test_one_sequence_with_no_batch():
     assert_no_alarm(nn.TransformerEncoderLayer(4, 2, 8).eval(), torch.rand(7, 4))
     assert_no_alarm(decoder(lambda m, hidden: hidden.cumsum(0)), tokens()[0], causal=True)

@@ -57,7 +57,9 @@ def scrambled_views(axes: Propagation) -> list[Mistake]:
             if size := _moved_size(before, after, is_one_view=source == direct):
                 shapes = (tuple(tensors[name].shape) for name in (source, result))
                 text = "views {} as {}, ".format(*shapes)
-                found.append(Mistake(at, f"{text}where the new {size} is not the old {size}"))
+                found.append(
+                    Mistake(at, f"{text}where the new {size} is made of other entries than before")
+                )
                 break
     return found
 

@@ -11,7 +11,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -25,7 +25,7 @@ from catalog.graph.formatting import some
 from catalog.graph.graph import Graph
 from catalog.tracer._torch import no_modes
 from catalog.tracer.checks import sums
-from catalog.tracer.checks.inputs import LOSS, Batch, Inputs, along, other_length
+from catalog.tracer.checks.inputs import LOSS, Batch, Inputs, along, other_length, real_length
 from catalog.tracer.checks.runner import (
     Outputs,
     Runner,
@@ -43,10 +43,14 @@ _BATCH = 3
 # Relative changes that rounding explains in float32, where experts regroup rows, and in general
 # as a multiple of the dtype's epsilon. A leak must be several times larger.
 _ROUNDING, _ROUNDING_EPSILONS, _LEAK_FACTOR = 4e-6, 2, 6
+# What other sizes or another mask explain in float32, since they choose other kernels.
+_OTHER_KERNELS = 1e-3
 _REGROUPS = {"topk", "nonzero", "argsort", "sort"}
 # What these mix in may cancel out, as a maximum does that is subtracted before a softmax.
 _CANCELS = re.compile("^a?(max|min)$|fft|logsumexp")
-_SAMPLES = re.compile("rand|normal|uniform|bernoulli|gamma|dirichlet|poisson|nomial|exponential")
+_SAMPLES = re.compile(
+    "rand|normal(?!iz)|uniform|bernoulli|gamma|dirichlet|poisson|nomial|exponential"
+)
 _SEQUENCE_LAYERS = re.compile("attention|^(lstm|gru|rnn_tanh|rnn_relu)$")
 
 Outcome = Literal["held", "leaks", "unclear"]
@@ -111,7 +115,10 @@ def _verdict(experiment: Callable[[], Verdict]) -> Verdict:
 
 
 class _Experiments:
-    """With nothing found these take 12 runs at most: 3 to begin, then 2, 3 and 4."""
+    """With nothing found these take 12 runs at most: 3 to begin, then 2, 3 and 4.
+
+    A pooled output adds two, where one to begin and those with left padding are not needed.
+    """
 
     def __init__(self, graph: Graph, runner: Runner) -> None:
         self._graph, self._runner = graph, runner
@@ -150,12 +157,15 @@ class _Experiments:
                 if self._holds_along_other_dimension(output, varied):
                     raise Untested("The second dimension may be the batch. Name batch_dims.")
                 return self._blame(trials[-1], output, text, self._excuse_batch)
+        if self._pooled and (output := _first_leak(trial := self._with_others_padded())):
+            text = f"Sample 0 of the {output_name(output)} depends on other samples' lengths."
+            return self._blame(trial, output, text, _excuse_sampling)
         return _held(outcome for trial in trials for outcome in trial.outcomes.values())
 
     def causal(self) -> Verdict:
         varied = self._inputs.sequences()
         if not varied:
-            raise Untested("No input is a sequence of tokens. For another kind, say it is causal.")
+            raise Untested("No input is a sequence of tokens. For another kind, add --causal.")
         length = self._inputs.by_label[next(iter(varied))].length
         dims = {
             label: axes.lengths[length]
@@ -190,25 +200,28 @@ class _Experiments:
         masks = self._inputs.masks
         if not masks:
             raise Untested("No input is a padding mask, such as attention_mask.")
-        sides = [masks[0].side] if masks[0].side else ["right", "left"]
-        trials: dict[str, _Trial] = {}
-        for side in sides:
-            try:
-                trials[side] = self._padded(side, flipped=False)
-            except Untested:
-                if not trials:
-                    raise
-        usual, left = trials[sides[0]], trials.get("left") if len(sides) > 1 else None
+        side = masks[0].side or "right"
+        usual, left = self._padded(side, flipped=False), None
+        if not masks[0].side and (_first_leak(usual) or self._bears_left_padding):
+            with suppress(Untested):
+                left = self._padded("left", flipped=False)
         for output, outcome in usual.outcomes.items():
             on_left = left and left.outcomes.get(output)
             if outcome == "leaks" and on_left != "held":
-                return self._blame_padding(usual, output, sides[0])
+                return self._blame_padding(usual, output, side)
             if left and on_left == "leaks" and self._must_bear_left_padding(output):
                 return self._blame_padding(left, output, "left")
         if _first_leak(usual):
             raise Untested(
                 "It holds with padding on the left only. Pad the example as your data is."
             )
+        cut = self._with_padding_cut(usual) if self._pooled and side == "right" else None
+        if cut and (pooled := _first_leak(cut)):
+            text = (
+                f"The {output_name(pooled)} depends on how much padding there is. A position "
+                "that is only multiplied by zero still counts in a mean, maximum or softmax."
+            )
+            return self._blame(cut, pooled, text, _excuse_sampling)
         return _held(usual.outcomes.values())
 
     def _begin(self) -> None:
@@ -244,6 +257,14 @@ class _Experiments:
             if label in others and len(own.shape) == len(others[label].shape)
             if own.shape and self._counts(label)
         }
+        self._bears_left_padding = any(map(self._must_bear_left_padding, self._axes))
+        # The outputs with one result for each sample, where a mask gives the samples' lengths.
+        self._pooled = [
+            label
+            for label, axes in self._axes.items()
+            if self._inputs.masks and is_shorter and not self._bears_left_padding
+            if len(axes.batch) == 1 and not any(axes.lengths.values())
+        ]
 
     def _try(self, inputs: Batch) -> Outputs | None:
         try:
@@ -340,7 +361,7 @@ class _Experiments:
         unchanged: Unchanged = {}
         for mask in self._inputs.masks:
             length, old = inputs[mask.label].length, before[mask.label]
-            is_real = torch.arange(length, device="cpu") < length - max(length // 3, 1)
+            is_real = torch.arange(length, device="cpu") < real_length(length)
             unchanged[length] = is_real = is_real.flip(0) if side == "left" else is_real
             values = is_real == (mask.real != (flipped and not mask.is_certain))
             values = along(values, old, inputs[mask.label].length_dims[0])
@@ -354,6 +375,39 @@ class _Experiments:
         with inconclusive_on_error("With padding in its mask, the model failed"):
             outputs = self._runner.outputs(before)
         return self._compare(before, outputs, varied, unchanged, dims)
+
+    def _with_others_padded(self) -> _Trial:
+        """Pad all samples but the first, as `sum / mask.sum()` would notice."""
+        after, unchanged = dict(self._first), torch.arange(_BATCH, device="cpu") == 0
+        for mask in self._inputs.masks:
+            each, old = self._inputs.by_label[mask.label], after[mask.label]
+            is_early = torch.arange(each.length, device="cpu") < real_length(each.length)
+            is_real = along(is_early, old, each.length_dims[0])
+            is_real = is_real | along(unchanged, old, each.batch_dims[0])
+            after[mask.label] = (is_real == mask.real).to(old)
+        return self._compare_pooled(self._first, self._outputs, after, {_BATCH: unchanged})
+
+    def _with_padding_cut(self, padded: _Trial) -> _Trial | None:
+        """Run the real positions alone, as `(x * mask).mean(1)` would notice."""
+        after = self._inputs.without_padding(padded.before)
+        if after is None or self._inputs.searches_tokens:
+            return None
+        held = {k: v for k, v in padded.outputs.items() if padded.outcomes.get(k) == "held"}
+        return self._compare_pooled(padded.before, held, after, {})
+
+    def _compare_pooled(
+        self, before: Batch, outputs: Outputs, after: Batch, unchanged: Unchanged
+    ) -> _Trial:
+        """Look for a large move, in the samples that are `unchanged` or else in any."""
+        trial, results = _Trial(before, after, unchanged, outputs, {}, {}), self._try(after) or {}
+        for label in self._pooled:
+            old, new = outputs.get(label), results.get(label)
+            if old and new and old.shape == new.shape and not old.has_nan and not new.has_nan:
+                moved = sums.changes(old, new)[self._axes[label].batch[0]]
+                leak = sums.leakage([moved], unchanged) if unchanged else sums.largest([moved])
+                if max(_OTHER_KERNELS, self._beyond_rounding) < leak < math.inf:
+                    trial.outcomes[label], trial.leakage[label] = "leaks", leak
+        return trial
 
     def _must_bear_left_padding(self, output: str) -> bool:
         """A decoder that uses its mask only for a loss or for lengths counts on the right."""
@@ -448,6 +502,12 @@ class _Experiments:
         if is_one_text or (_SEQUENCE_LAYERS.search(op.name) and ranks == [2]):
             return f"{op.name} takes the input for one sequence. If it is a batch, name batch_dims."
         return None
+
+
+def _excuse_sampling(run: Graph, op: Op) -> str | None:
+    if any(_SAMPLES.search(name) for each in run.ops for name in (each.name, *each.aten)):
+        return "The model draws random numbers, which other lengths may change."
+    return None
 
 
 def _first_leak(trial: _Trial) -> str | None:

@@ -70,8 +70,13 @@ class Input:
 
 
 def other_length(length: int) -> int:
-    """Choose a length whose ratio to the example's is not the 3 to 2 of the two batch sizes."""
-    return length + 1 if length <= 3 else length - 1
+    """Choose a length whose ratio to the example's neither is nor cancels the batches' 3 to 2."""
+    return {1: 2, 2: 4, 3: 4}.get(length, length - 1)
+
+
+def real_length(length: int) -> int:
+    """Return how many positions stay real when an experiment pads a sequence."""
+    return length - max(length // 3, 1)
 
 
 @dataclass
@@ -143,6 +148,19 @@ class Inputs:
             old = inputs[label]
             new = self.by_label[label].drawn(old, self._generator, True)
             found[label] = old.where(along(unchanged[old.shape[dim]], old, dim), new)
+        return found
+
+    def without_padding(self, padded: Batch) -> Batch | None:
+        """Cut off what the masks mark on the right. Give None if real values would go too."""
+        lengths = {self.by_label[mask.label].length for mask in self.masks}
+        covered = {label for mask in self.masks for label in mask.covers}
+        found = dict(padded)
+        for label, each in self.by_label.items():
+            if each.length in lengths:
+                if each.can_vary and label not in covered:
+                    return None
+                for dim in each.length_dims:
+                    found[label] = found[label].narrow(dim, 0, real_length(each.length)).clone()
         return found
 
     def sequences(self) -> dict[str, int]:

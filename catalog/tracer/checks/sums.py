@@ -124,7 +124,8 @@ def start_of_leak(
 
     Both graphs keep sums. The walk goes back from the output through tensors that moved where
     they should not have. So it never comes to the raw scores of a sound attention block, which
-    do move before they are masked.
+    do move before they are masked. With nothing `unchanged`, the runs differ in length, and the
+    walk ends at the op that pooled it away.
     """
     ops, producers = before.ops, before.structure.producers
     twins = dict(zip(op_keys(after.document), after.ops, strict=True))
@@ -136,7 +137,7 @@ def start_of_leak(
         other = dict(zip(ops[at].outputs, twin.outputs if twin else (), strict=False)).get(name)
         old, new = before.kept.get(name), after.kept.get(other or "")
         if old is None or new is None or old.shape != new.shape:
-            return True
+            return bool(unchanged)
         moved = changes(old, new)
         least = min(largest(moved), leakage(moved, unchanged), _leading(moved, unchanged))
         return least > tolerance

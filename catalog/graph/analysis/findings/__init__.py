@@ -45,6 +45,13 @@ def findings(index: GraphIndex) -> FindingsAnswer:
             f"Whether {some(document.backward.hidden)} get a gradient is up to the backward method "
             "of a custom autograd function, or to FSDP, and neither is traced."
         )
+    if document.invariants["batch"] and document.batch_dims is None:
+        for name in [name for name, dims in index.axes.batch_dims.items() if dims == [1]][:1]:
+            label = index.tensors[name].label or name
+            unchecked.append(
+                f"The model mixes along dimension 0 of {label}, so dimension 1 was taken for the "
+                f"batch. If it is not sequence-first, check with --batch-dims {label}=0."
+            )
     found = [finding for each in findings_by_kind(liveness).values() for finding in each]
     verdicts = {name: (document.checks or {}).get(name, _NOT_CHECKED) for name in TESTED.values()}
     return {
