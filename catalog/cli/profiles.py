@@ -179,6 +179,8 @@ def memory(
         names = ", ".join(get_args(Optimizer))
         raise InvalidInput(f"--optimizer takes {names} or none, not {optimizer!r}.")
     question = {key: building.pop(key) for key in ("batch", "length", "gpus", "fits")}
+    if (fits := question["fits"] or "").isdigit() and len(fits) < 4:
+        raise InvalidInput(f"--fits {fits} has no unit. Write {fits}GB or {fits}GiB.")
     question["train"] = train or optimizer is not None
     question["optimizer"] = None if name == "none" else name
     if is_source(model):

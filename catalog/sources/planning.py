@@ -141,9 +141,12 @@ def _advice(
             alone = [item for item in tried({name: value}) if item["options"].count("--") == 1]
             advice += alone
             enough.update([name] if alone else [])
-    if advice or answer["advice"] or not options:
+    if advice or not options:
         return advice
     changes = [*{name: value for name, value, _ in options}.items()]
+    if answer["advice"]:  # More GPUs would do. One more run shows whether these can do instead.
+        together = tried(dict(changes)) if answer["peak"]["parts"]["weights"] <= room else []
+        return [item for item in together if "--gpus" not in item["options"]]
     if "lora" in dict(changes) and _can_quantize(plan, answer):
         changes.append(("quantize", "int4"))
     combined = (tried(dict(changes[:count])) for count in range(1, len(changes) + 1))

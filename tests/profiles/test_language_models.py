@@ -133,3 +133,17 @@ def test_the_command_says_which_options_would_make_it_fit(tmp_path, capfd):
     assert "from labels" in text and "reserve" in text
     status, text = run("--checkpointing", "--json")
     assert status == 0 and json.loads(text)["fit"]["max_batch"] >= 16
+
+
+@pytest.mark.slow
+def test_options_that_fit_together_are_offered_beside_more_gpus(tmp_path, capfd):
+    sizes = {"hidden_size": 4096, "intermediate_size": 11008, "num_hidden_layers": 12}
+    source = write_config(tmp_path, "llama", dtype="bfloat16", **sizes)
+    assert cli.run(["memory", source, "--train", "--length", "2048", "--fits", "7.5GB"]) == 1
+    text = capfd.readouterr().out
+    assert "with --gpus" in text and "with --checkpointing --lora 16, at" in text
+
+
+def test_a_limit_with_no_unit_is_refused(capfd):
+    assert cli.run(["memory", "torchvision:resnet18", "--fits", "24"]) == 2
+    assert "24GB or 24GiB" in capfd.readouterr().err

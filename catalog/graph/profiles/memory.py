@@ -73,7 +73,7 @@ def check_question(
 def no_dimension(name: str, why: str | None) -> NotMeasured:
     return NotMeasured(
         f"This model's inputs have no {name} that is known{f': {why}' if why else ''}. Name one "
-        f"with {name}_dims, or --{name}-dims."
+        f"with {name}_dims, or --{name}-dims, when you profile its source."
     )
 
 
