@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 from catalog.errors import InvalidInput
 from catalog.graph.analysis.diff.module_match import ModuleMatch
+from catalog.graph.analysis.items import input_items
+from catalog.graph.answers import TensorItem
 from catalog.graph.document import Call
 from catalog.graph.formatting import module_name, shape_text
 from catalog.graph.graph import Graph
@@ -47,6 +49,7 @@ class ComparedValues(TypedDict):
     difference: Difference | None
     compared: int
     largest_gap: float
+    inputs: list[TensorItem]
 
 
 class _Sketch(NamedTuple):
@@ -108,17 +111,22 @@ def compare_values(a: Graph, b: Graph) -> ComparedValues:
         g.structure.tensors[name].dtype for g in (a, b) for op in g.ops for name in op.outputs
     }
     rounding = max((_ROUNDING[name] for name in dtypes & _ROUNDING.keys()), default=0)
-    compared, largest = 0, 0.0
+    compared, largest, difference = 0, 0.0, None
     for old, new in _paired_calls(a, b, match.pairs):
         gaps = list(_gaps(a, b, old.outputs, new.outputs))
         allowed = rounding + _GROWTH * largest
         if gaps and max(gaps) > allowed:
             difference = _difference(a, b, old, new, max(gaps), allowed, rounding)
-            return {"difference": difference, "compared": compared, "largest_gap": largest}
+            break
         compared, largest = compared + bool(gaps), max([largest, *gaps])
-    if not compared:
+    if not compared and not difference:
         raise InvalidInput("The two models have no result in common that could be compared.")
-    return {"difference": None, "compared": compared, "largest_gap": largest}
+    return {
+        "difference": difference,
+        "compared": compared,
+        "largest_gap": largest,
+        "inputs": input_items(a.document),
+    }
 
 
 def _sketch(tensor: Tensor) -> _Sketch | None:

@@ -255,4 +255,5 @@ def _show_comparison(body: Body) -> None:
         say(cell(difference["message"]))
         say(f"It ran at {cell(difference['source'])}. Before it the models agree in {agreed}.")
     else:
-        say(f"The models agree in {agreed}.")
+        inputs = ", ".join(map(tensor, body["inputs"])) or "no tensor inputs"
+        say(f"The models agree in {agreed}, on one example: {inputs}.")
