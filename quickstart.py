@@ -1,5 +1,6 @@
 """From a fresh clone to a first answer: install, start the catalog, and ask about ResNet-18."""
 
+import argparse
 import os
 import subprocess
 
@@ -14,11 +15,14 @@ def catalog(*arguments):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--port", type=int, help="as for `catalog up`")
+    port = parser.parse_args().port
     install()
     # This is about the local stack, even for someone whose shell points at their team's.
     for name in ("CATALOG_URL", "CATALOG_TOKEN"):
         os.environ.pop(name, None)
-    catalog("up", "--detach")
+    catalog("up", "--detach", *(["--port", str(port)] if port else []))
     question = ("feeders", "resnet18", "layer2.1.bn1")
     if subprocess.run([CATALOG, *question], capture_output=True).returncode:
         catalog("submit", "torchvision:resnet18")
