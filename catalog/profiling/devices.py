@@ -18,6 +18,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from catalog.tracer.weightless.kernels import has_channels_last
+
 _FLOAT32_UNDER_AUTOCAST = {
     getattr(owner, name)
     for owner in (torch, Tensor, functional)
@@ -46,14 +48,10 @@ def _padded(channels: int) -> int:
     return channels + -channels % _BLOCK
 
 
-def _has_channels_last(tensor: Tensor) -> bool:
-    return tensor.stride(1) == 1 < tensor.stride(-1)
-
-
 def _blocked(tensor: Tensor) -> int:
     """oneDNN copies an image into blocks of channels, unless it has few or they are last."""
     channels = tensor.shape[1]
-    if channels < 4 or _has_channels_last(tensor):
+    if channels < 4 or has_channels_last(tensor):
         return 0
     return tensor.nbytes // channels * _padded(channels)
 
@@ -65,7 +63,7 @@ def _blocked_gradient(weight: Tensor, image: Tensor, groups: int) -> int:
     """
     outputs, inputs = len(weight) // groups, weight.shape[1]
     is_small_depthwise = outputs == inputs == 1 and weight.shape[-1] <= 3
-    if groups == 1 or is_small_depthwise or not _has_channels_last(image):
+    if groups == 1 or is_small_depthwise or not has_channels_last(image):
         return weight.nbytes
     return weight.nbytes // (outputs * inputs) * _padded(outputs) * _padded(inputs)
 
@@ -102,7 +100,7 @@ def _convolution_backward(args: Any, results: Any) -> Scratch:
         return Scratch()
     for_image, for_weight, _ = args[10]
     copied = 0
-    if _has_channels_last(gradient) and not any(map(_has_channels_last, (image, weight))):
+    if has_channels_last(gradient) and not any(map(has_channels_last, (image, weight))):
         # It is first copied into the image's layout.
         gradient = torch.empty(gradient.shape, dtype=gradient.dtype, device="meta")
         copied = gradient.nbytes

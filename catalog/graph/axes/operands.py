@@ -54,6 +54,11 @@ class Operands:
             raise NoRule
         return default
 
+    def listed(self) -> list[Any]:
+        """Return the first argument that is a list, such as a view's sizes, whatever its name."""
+        arguments = (self.op.all_arguments or self.op.arguments).values()
+        return next((value for value in arguments if isinstance(value, list)), [])
+
     def dims(self, name: str = "dim", default: Any = _REQUIRED, rank: int = 0) -> list[int]:
         """Return an argument that names dimensions, counted from the front."""
         value = self.argument(name, default)

@@ -45,8 +45,7 @@ def _view(axes: Propagation, op: Operands, given: list[Dims]) -> list[Dims]:
         (start,) = op.dims()
         stop = start + 1
         shape = shape[start : len(shape) - len(dims) + stop]
-    arguments = (op.op.all_arguments or op.op.arguments).values()
-    sizes = next((value for value in arguments if isinstance(value, list)), [])
+    sizes = op.listed()
     before = leaves(axis for dim in dims[start:stop] for axis in dim)
     if len(sizes) == len(shape) and -1 in sizes:
         new = axes.regroup(dims[start:stop], shape, sizes.index(-1))
@@ -191,8 +190,7 @@ def _keep_even(axes: Propagation, op: Operands, pieces: Dims) -> None:
 
     In `chunk(2)` of 8 channels, channel 1 goes with channel 5.
     """
-    arguments = op.op.all_arguments or op.op.arguments
-    if op.name == "split_with_sizes" or any(isinstance(v, list) for v in arguments.values()):
+    if op.name == "split_with_sizes" or op.listed():
         return
     if size_of(pieces[0]) != size_of(pieces[-1]):
         axes.fix(*pieces)

@@ -202,7 +202,7 @@ class _Experiments:
             raise Untested("No input is a padding mask, such as attention_mask.")
         side = masks[0].side or "right"
         usual, left = self._padded(side, flipped=False), None
-        if not masks[0].side and (_first_leak(usual) or self._bears_left_padding):
+        if not masks[0].side and (_first_leak(usual) or self._expects_left_padding):
             with suppress(Untested):
                 left = self._padded("left", flipped=False)
         for output, outcome in usual.outcomes.items():
@@ -257,12 +257,12 @@ class _Experiments:
             if label in others and len(own.shape) == len(others[label].shape)
             if own.shape and self._counts(label)
         }
-        self._bears_left_padding = any(map(self._must_bear_left_padding, self._axes))
+        self._expects_left_padding = any(map(self._must_bear_left_padding, self._axes))
         # The outputs with one result for each sample, where a mask gives the samples' lengths.
         self._pooled = [
             label
             for label, axes in self._axes.items()
-            if self._inputs.masks and is_shorter and not self._bears_left_padding
+            if self._inputs.masks and is_shorter and not self._expects_left_padding
             if len(axes.batch) == 1 and not any(axes.lengths.values())
         ]
 
@@ -321,11 +321,10 @@ class _Experiments:
             results = self._runner.outputs(after)
         trial = _Trial(before, after, unchanged, outputs, {}, {})
         for label, own in dims.items():
-            old, new = outputs.get(label), results.get(label)
-            if not old or not new or old.shape != new.shape or old.has_nan or new.has_nan:
+            moved = sums.comparable_changes(outputs.get(label), results.get(label))
+            if moved is None:
                 trial.outcomes[label] = "unclear"
                 continue
-            moved = sums.changes(old, new)
             if own:
                 leak = sums.leakage([moved[dim] for dim in own], unchanged)
             elif self._moved_at_one_end(moved, self._axes[label], unchanged):
@@ -401,9 +400,8 @@ class _Experiments:
         """Look for a large move, in the samples that are `unchanged` or else in any."""
         trial, results = _Trial(before, after, unchanged, outputs, {}, {}), self._try(after) or {}
         for label in self._pooled:
-            old, new = outputs.get(label), results.get(label)
-            if old and new and old.shape == new.shape and not old.has_nan and not new.has_nan:
-                moved = sums.changes(old, new)[self._axes[label].batch[0]]
+            if changes := sums.comparable_changes(outputs.get(label), results.get(label)):
+                moved = changes[self._axes[label].batch[0]]
                 leak = sums.leakage([moved], unchanged) if unchanged else sums.largest([moved])
                 if max(_OTHER_KERNELS, self._beyond_rounding) < leak < math.inf:
                     trial.outcomes[label], trial.leakage[label] = "leaks", leak

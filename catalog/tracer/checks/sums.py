@@ -82,6 +82,13 @@ def changes(before: Sums, after: Sums) -> list[Tensor]:
     return [(a.double() - b.double()).abs() * math.sqrt(len(a)) / norm for a, b in pairs]
 
 
+def comparable_changes(before: Sums | None, after: Sums | None) -> list[Tensor] | None:
+    """Return the `changes`, or None if a side is missing, has NaN or has another shape."""
+    if not before or not after or before.shape != after.shape or before.has_nan or after.has_nan:
+        return None
+    return changes(before, after)
+
+
 def largest(moved: list[Tensor]) -> float:
     return max(float(each.max()) for each in moved)
 

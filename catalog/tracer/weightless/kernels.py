@@ -314,11 +314,15 @@ def _key(values: Any) -> tuple[Any, ...]:
 _KEEP_CHANNELS_LAST = {aten.convolution, aten.convolution_backward}
 
 
+def has_channels_last(tensor: Tensor) -> bool:
+    return tensor.stride(1) == 1 < tensor.stride(-1)
+
+
 def _in_format_of(result: Any, tensors: list[Tensor]) -> Any:
     def converted(tensor: Tensor) -> Tensor:
         return tensor.contiguous(memory_format=torch.channels_last) if tensor.dim() == 4 else tensor
 
-    is_channels_last = any(t.dim() == 4 and t.stride(1) == 1 < t.stride(3) for t in tensors)
+    is_channels_last = any(t.dim() == 4 and has_channels_last(t) for t in tensors)
     return tree_map_only(Tensor, converted, result) if is_channels_last else result
 
 

@@ -46,8 +46,9 @@ def findings(index: GraphIndex) -> FindingsAnswer:
             "of a custom autograd function, or to FSDP, and neither is traced."
         )
     if document.invariants["batch"] and document.batch_dims is None:
-        for name in [name for name, dims in index.axes.batch_dims.items() if dims == [1]][:1]:
-            label = index.tensors[name].label or name
+        guessed = [name for name, dims in index.axes.batch_dims.items() if dims == [1]]
+        if guessed:
+            label = index.tensors[guessed[0]].label or guessed[0]
             unchecked.append(
                 f"The model mixes along dimension 0 of {label}, so dimension 1 was taken for the "
                 f"batch. If it is not sequence-first, check with --batch-dims {label}=0."
